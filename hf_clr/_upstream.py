@@ -1,0 +1,187 @@
+"""Every private name of torch, transformers and accelerate that hf_clr relies on.
+
+`tests/test_upstream.py` fails when one of them moves.
+"""
+
+import copy
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import Trainer
+
+
+def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+def set_last_rates(scheduler: Any, rates: list[float]) -> None:
+    """Set what `get_last_lr()` returns, which is what Trainer logs."""
+    scheduler._last_lr = rates
+
+
+def has_hooks(module: nn.Module) -> bool:
+    """Whether calling the module runs anyone's hook, but for the one that activation checkpointing adds."""
+    tables = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks)
+    hooks = [hook for table in tables for hook in table.values()]
+    return any(getattr(hook, "__name__", "") != "make_inputs_require_grads" for hook in hooks)
+
+
+def activation_checkpointer(layer: Any) -> Callable[..., Tensor] | None:
+    """The function that the layer's own forward would checkpoint itself with, if any."""
+    active = layer.gradient_checkpointing and layer.training and torch.is_grad_enabled()
+    return layer._gradient_checkpointing_func if active else None
+
+
+def unprepare(trainer: Trainer) -> None:
+    """Undo accelerate's preparation of the model. It prepares a model once, so an evaluation would cost it its DDP."""
+    trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
+    vars(trainer.model).pop("_is_accelerate_prepared", None)
+    trainer.accelerator._models.clear()
+    trainer.model_wrapped = trainer.model
+
+
+@contextmanager
+def borrowed_model(trainer: Trainer) -> Iterator[None]:
+    """Lend the model to a copy of the trainer, bare, and give it back prepared just as it was."""
+    marks = ("forward", "_original_forward", "_is_accelerate_prepared")
+    attributes = vars(trainer.model)
+    before = {name: attributes[name] for name in marks if name in attributes}
+    trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
+    attributes.pop("_is_accelerate_prepared", None)
+    try:
+        yield
+    finally:
+        for name in marks:
+            attributes.pop(name, None)
+        attributes.update(before)
+
+
+def detach_copy(duplicate: Trainer, original: Trainer) -> None:
+    """Give a shallow copy of a trainer its own accelerator (with its fp16 scaler), loaders and batch size."""
+    duplicate.create_accelerator_and_postprocess()
+    vars(duplicate).pop("_eval_dataloaders", None)
+    duplicate._memory_tracker = copy.copy(original._memory_tracker)
+    duplicate._batch_size_share = batch_size_share(original)
+
+
+def owns_scheduler(trainer: Trainer) -> bool:
+    """False if the user passed a scheduler in `optimizers`."""
+    return trainer.lr_scheduler is None or trainer._created_lr_scheduler
+
+
+def adopt_scheduler(trainer: Trainer, scheduler: Any) -> None:
+    """Install a scheduler that the next `train()` replaces."""
+    trainer.lr_scheduler = scheduler
+    trainer._created_lr_scheduler = True
+
+
+def batch_size_share(trainer: Trainer) -> float:
+    """The share of the batch size that `auto_find_batch_size` has left."""
+    inherited = getattr(trainer, "_batch_size_share", 1.0)
+    return trainer._train_batch_size / trainer.args.train_batch_size if trainer.args.auto_find_batch_size else inherited
+
+
+def drop_unused_columns(trainer: Trainer, dataset: Any) -> tuple[Any, Callable[..., Any]]:
+    """The data set and the collator that Trainer's own loaders would use."""
+    if hasattr(dataset, "data") and hasattr(dataset, "remove_columns"):
+        return trainer._remove_unused_columns(dataset), trainer.data_collator
+    return dataset, trainer._get_collator_with_removed_columns(trainer.data_collator)
+
+
+class TrainerHooks(Trainer):
+    """Turns the private methods that we override into hooks with names of our own."""
+
+    _staging: Path | None = None
+    _started: float
+
+    def around_training(self, checkpoint: str | None) -> AbstractContextManager[None]:
+        """Surrounds the training loop, once the model, the trial's arguments and any checkpoint's weights are in."""
+        return nullcontext()
+
+    def after_loading_scheduler(self) -> None:
+        """Runs when a checkpoint has overwritten the optimizer's and the scheduler's state."""
+
+    def begin_epoch(self, epoch: int) -> bool:
+        """Returns False if there is nothing left to train."""
+        return True
+
+    def after_update(self, loss_since_log: Tensor, report: Callable[[], None], save: Callable[[], None]) -> None:
+        """Runs after each update and after each epoch. `report` logs, evaluates and saves as `control` asks."""
+        report()
+
+    def write_checkpoint(self, run_folder: Path, write_under: Callable[[Path], None]) -> None:
+        """`write_under(parent)` writes the stock checkpoint to `parent/checkpoint-N`."""
+        write_under(run_folder)
+
+    def run_folder(self) -> Path:
+        """`output_dir`, or the current trial's folder in a hyperparameter search."""
+        return Path(super()._get_output_dir(self._trial))
+
+    def prepare_batch(self, batch: dict[str, Any]) -> dict[str, Any]:
+        return self._prepare_inputs(batch)
+
+    def _inner_training_loop(self, batch_size: int | None = None, **kwargs: Any) -> Any:
+        self._started = time.time()
+        if self.args.auto_find_batch_size:
+            self._train_batch_size = batch_size
+        with self.around_training(kwargs["resume_from_checkpoint"]):
+            return super()._inner_training_loop(batch_size, **kwargs)
+
+    def _finalize_training(self, trial: Any, num_train_samples: int, start_time: float) -> Any:
+        # The stock clock leaves out batching, and would leave out a range test.
+        return super()._finalize_training(trial, num_train_samples, self._started)
+
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        super()._load_optimizer_and_scheduler(checkpoint)
+        self.after_loading_scheduler()
+
+    def _run_epoch(self, **kwargs: Any) -> None:
+        if self.begin_epoch(kwargs["epoch"]):
+            super()._run_epoch(**kwargs)
+        else:
+            self.control.should_training_stop = True
+
+    def _maybe_log_save_evaluate(
+        self, tr_loss: Tensor, grad_norm: Any, model: nn.Module, trial: Any, *args: Any, **kwargs: Any
+    ) -> None:
+        def save() -> None:
+            self._save_checkpoint(model, trial)
+            self.control = self.callback_handler.on_save(self.args, self.state, self.control)
+
+        report = partial(super()._maybe_log_save_evaluate, tr_loss, grad_norm, model, trial, *args, **kwargs)
+        self.after_update(tr_loss, report, save)
+
+    def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
+        save = super()._save_checkpoint
+
+        def write_under(parent: Path) -> None:
+            self._staging = parent
+            try:
+                save(model, trial)
+            finally:
+                self._staging = None
+
+        run_folder = Path(self._get_output_dir(trial))
+        self.write_checkpoint(run_folder, write_under)
+        if self.args.push_to_hub:
+            self._push_from_checkpoint(str(run_folder / f"checkpoint-{self.state.global_step}"))
+
+    def _get_output_dir(self, trial: Any) -> str:
+        return str(self._staging) if self._staging else super()._get_output_dir(trial)
+
+    def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
+        if self._staging is None:  # The upload runs in the background, so it must wait for the final path.
+            super()._push_from_checkpoint(checkpoint_folder)
+
+    def _issue_warnings_after_load(self, load_result: Any) -> None:
+        # Checkpoints leave out tied weights and sinusoids by design, and Trainer would call them missing.
+        expected = {*getattr(self.model, "all_tied_weights_keys", ())}
+        expected.update(getattr(self.model, "_keys_to_ignore_on_save", None) or ())
+        missing = [key for key in load_result.missing_keys if key not in expected]
+        super()._issue_warnings_after_load(load_result._replace(missing_keys=missing))

@@ -1,0 +1,56 @@
+"""Files and folders that appear whole or not at all."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def staged(final: Path) -> Iterator[Path]:
+    """Give a path to write a file or a folder at. It becomes `final` if the block ends well."""
+    final.parent.mkdir(parents=True, exist_ok=True)
+    # The leading underscore keeps a leftover out of `push_to_hub`.
+    draft = final.with_name(f"_partial-{os.getpid()}-{final.name}")
+    try:
+        yield draft
+        publish(draft, final)
+    finally:
+        remove(draft)
+
+
+def publish(draft: Path, final: Path) -> None:
+    """Flush a finished file or folder to disk, then rename it: a machine may lose power at any moment."""
+    for path in [draft, *draft.rglob("*")]:
+        if path.is_file():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+    if draft.is_dir() and final.is_dir():
+        discard(final)
+    draft.replace(final)
+
+
+def discard(folder: Path) -> None:
+    """Delete a folder without ever leaving half of it under its own name."""
+    doomed = folder.with_name(f"_partial-old-{folder.name}")
+    remove(doomed)
+    remove(folder.rename(doomed))
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with staged(path) as draft:
+        draft.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))

@@ -1,0 +1,1 @@
+"""Cyclical schedules: the formulas, their sizing, a torch scheduler and a Trainer callback."""

@@ -1,0 +1,59 @@
+"""A cyclical schedule for a Trainer that is not ours."""
+
+from typing import Any
+
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+
+from ..errors import UsageError
+from .scheduler import cycle_factor, peak_of, redirect, require_lambda_scheduler, set_peak
+from .sizing import CyclePlan, count_epoch_updates
+
+
+class CyclicalLRCallback(TrainerCallback):
+    """Give any Trainer a cyclical schedule, in place of the one that its `lr_scheduler_type` names.
+
+    The peak is the Trainer's `learning_rate`, and `full_cosine` warms up for its `warmup_steps`. The other settings
+    mean what they do in `CLRTrainingArguments`.
+
+        Trainer(model, args, train_dataset=train, callbacks=[CyclicalLRCallback("triangular", num_cycles=2)])
+    """
+
+    def __init__(
+        self,
+        name: str = "triangular",
+        *,
+        base_lr: float | None = None,
+        step_size: float | None = None,
+        step_size_epochs: float | None = None,
+        num_cycles: int | None = None,
+        rise_fraction: float = 0.5,
+        shrink: float = 1.0,
+        shrink_base: bool = False,
+    ) -> None:
+        self.plan = CyclePlan(name, step_size, step_size_epochs, num_cycles, rise_fraction, shrink, shrink_base)
+        self.base_lr = base_lr
+        self._last_learning_rate: float | None = None
+
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
+    ) -> None:
+        scheduler = require_lambda_scheduler(kwargs["lr_scheduler"], "CyclicalLRCallback")
+        optimizer = kwargs["optimizer"]
+        require_scheduled(optimizer, scheduler)
+        # A Trainer keeps its optimizer from one train() to the next, and with it the old peak.
+        if self._last_learning_rate not in (None, args.learning_rate):
+            set_peak(optimizer, args.learning_rate)
+        self._last_learning_rate = args.learning_rate
+        if state.global_step == 0:
+            scheduler.last_epoch = 0
+
+        updates_per_epoch = count_epoch_updates(kwargs["train_dataloader"], args.gradient_accumulation_steps)
+        cycle = self.plan.fit(state.max_steps, updates_per_epoch, args.get_warmup_steps(state.max_steps))
+        redirect(scheduler, cycle_factor(cycle, self.base_lr, peak_of(optimizer)))
+
+
+def require_scheduled(optimizer: Any, scheduler: Any) -> None:
+    """Refuse a scheduler of another optimizer, whose rates would be logged and never applied."""
+    driven = getattr(scheduler, "optimizer", optimizer)
+    if optimizer is None or driven.param_groups[0]["params"] is not optimizer.param_groups[0]["params"]:
+        raise UsageError("The scheduler in `optimizers` drives another optimizer. Pass both: (optimizer, scheduler).")

@@ -1,0 +1,87 @@
+"""The cyclical schedules, as pure functions of the update count."""
+
+import math
+from dataclasses import dataclass
+
+from ..errors import UsageError, require_positive, unknown_name
+
+SHAPES = ("triangular", "sine", "full_cosine")
+DEFAULT_BASE_SHARE = 0.01
+
+# Whole cycles fitted to a run have fractional lengths, and rounding must not move a trough past its update.
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """A rate that swings between a floor and a peak (Smith 2017; for translation, Wang et al. 2022).
+
+    After `t` finished updates, in cycle `c = floor(t / (2 * step_size))`, the rate is `lo + (hi - lo) * height`,
+    where `hi = peak * shrink**c` and `lo = base` (or `base * shrink**c` with `shrink_base`). The height goes from 0
+    to 1 and back: in straight lines for `triangular`, as a squared sine for `sine`. `full_cosine` is that sine entered
+    at its top, after a linear warm-up from zero. Once `hi < lo` the rate stays at `lo`.
+
+    >>> cycle = Cycle("triangular", step_size=2, shrink=0.5)
+    >>> [cycle.rate(t, base=1.0, peak=9.0) for t in range(9)]
+    [1.0, 5.0, 9.0, 5.0, 1.0, 2.75, 4.5, 2.75, 1.0]
+    """
+
+    shape: str
+    step_size: float
+    shrink: float = 1.0
+    shrink_base: bool = False
+    rise_fraction: float = 0.5
+    warmup_steps: int = 0
+
+    def __post_init__(self) -> None:
+        if self.shape not in SHAPES:
+            raise unknown_name("cyclical schedule", self.shape, SHAPES)
+        require_positive(step_size=self.step_size, shrink=self.shrink, rise_fraction=self.rise_fraction)
+        if self.shrink > 1:
+            raise UsageError(f"shrink multiplies the peak after each cycle and is at most 1, not {self.shrink}.")
+        if self.rise_fraction >= 1:
+            raise UsageError(f"rise_fraction is a share of the cycle and must be below 1, not {self.rise_fraction}.")
+        if self.warmup_steps < 0:
+            raise UsageError(f"warmup_steps cannot be negative, but is {self.warmup_steps}.")
+        if self.warmup_steps and self.shape != "full_cosine":
+            raise UsageError(
+                f"{self.shape} takes no warmup_steps: it warms up by rising from base_lr. "
+                "Set rise_fraction to change how long that takes."
+            )
+
+    def rate(self, step: int, base: float, peak: float) -> float:
+        """The rate of the update that follows `step` finished ones."""
+        if step < self.warmup_steps:
+            return peak * step / self.warmup_steps
+        index, phase = self._locate(step)
+        rise = self.rise_fraction
+        height = phase / rise if phase < rise else (1 - phase) / (1 - rise)
+        if self.shape != "triangular":
+            height = math.sin(math.pi / 2 * height) ** 2
+        scale = self.shrink**index
+        low = base * scale if self.shrink_base else base
+        return low + max(peak * scale - low, 0.0) * height
+
+    def is_trough(self, step: int) -> bool:
+        """Whether update number `step`, counted from 1, completes a descent."""
+        return step > self.warmup_steps and self._locate(step)[0] > self._locate(step - 1)[0]
+
+    def _locate(self, step: int) -> tuple[int, float]:
+        """The cycle's number, and the share of it that has passed. Cycles run from trough to trough."""
+        cycles = (step - self.warmup_steps) / (2 * self.step_size)
+        if self.shape == "full_cosine":
+            cycles += self.rise_fraction
+        index = math.floor(cycles + _ROUNDING)
+        return index, max(cycles - index, 0.0)
+
+
+def resolve_base(base_lr: float | None, peak: float) -> float:
+    """The floor that goes with `peak`: the given one, checked, or else the default."""
+    require_positive(learning_rate=peak)
+    if base_lr is None:
+        return peak * DEFAULT_BASE_SHARE
+    if not base_lr >= 0:
+        raise UsageError(f"base_lr must be zero or more, not {base_lr}.")
+    if base_lr > peak:
+        raise UsageError(f"base_lr ({base_lr:g}) is above the peak, learning_rate ({peak:g}).")
+    return base_lr

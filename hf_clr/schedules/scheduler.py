@@ -1,0 +1,99 @@
+"""A cycle as a torch scheduler."""
+
+from collections.abc import Callable
+
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR
+
+from .._upstream import set_last_rates
+from ..errors import UsageError
+from .cycle import Cycle, resolve_base
+from .sizing import CyclePlan
+
+
+def get_scheduler(
+    name: str,
+    optimizer: Optimizer,
+    *,
+    base_lr: float | None = None,
+    step_size: float | None = None,
+    shrink: float = 1.0,
+    shrink_base: bool = False,
+    rise_fraction: float = 0.5,
+    num_warmup_steps: int = 0,
+    num_cycles: int | None = None,
+    num_training_steps: int | None = None,
+) -> LambdaLR:
+    """Build a cyclical scheduler for a plain loop, or for a Trainer's `optimizers=`.
+
+    Step it once per optimizer update. Do not pass it through `accelerator.prepare`, which steps a scheduler once per
+    process.
+
+    Args:
+        name: `triangular`, `sine` or `full_cosine`.
+        optimizer: Each group's `lr` is its peak.
+        base_lr: The first group's floor, by default a hundredth of its peak. Other groups keep their ratio to it.
+        step_size: Half a cycle, in updates.
+        shrink: What the peak is multiplied by after each cycle.
+        shrink_base: Shrink the floor too.
+        rise_fraction: The share of a cycle spent rising.
+        num_warmup_steps: The linear warm-up of `full_cosine`.
+        num_cycles: Whole cycles to fit to `num_training_steps`, in place of `step_size`. By default one.
+        num_training_steps: The run's length in updates.
+    """
+    plan = CyclePlan(name, step_size, None, num_cycles, rise_fraction, shrink, shrink_base)
+    return cyclical_scheduler(plan.fit(num_training_steps, None, num_warmup_steps), optimizer, base_lr)
+
+
+def cyclical_scheduler(cycle: Cycle, optimizer: Optimizer, base_lr: float | None) -> LambdaLR:
+    return LambdaLR(optimizer, cycle_factor(cycle, base_lr, peak_of(optimizer)))
+
+
+def cycle_factor(cycle: Cycle, base_lr: float | None, peak: float) -> Callable[[int], float]:
+    """The cycle as a share of its peak, for `LambdaLR`."""
+    base = resolve_base(base_lr, peak)
+
+    # LambdaLR saves the attributes of a callable object, but nothing of a plain function.
+    def factor(step: int) -> float:
+        return cycle.rate(step, base, peak) / peak
+
+    factor.cycle = cycle  # type: ignore[attr-defined]
+    return factor
+
+
+def cycle_of(scheduler: object) -> Cycle | None:
+    """The cycle that a scheduler follows, by whichever route it got one."""
+    return getattr(scheduler.lr_lambdas[0], "cycle", None) if isinstance(scheduler, LambdaLR) else None
+
+
+def peak_of(optimizer: Optimizer) -> float:
+    """The first group's rate before any scheduler changed it."""
+    first = optimizer.param_groups[0]
+    return float(first.get("initial_lr", first["lr"]))
+
+
+def set_peak(optimizer: Optimizer, peak: float) -> None:
+    """Give the first group this peak, and keep the others' ratio to it."""
+    old_peak = peak_of(optimizer)
+    for group in optimizer.param_groups:
+        ratio = group.get("initial_lr", group["lr"]) / old_peak if old_peak else 1.0
+        group["initial_lr"] = group["lr"] = peak * ratio
+
+
+def require_lambda_scheduler(scheduler: object, feature: str) -> LambdaLR:
+    if not isinstance(scheduler, LambdaLR):
+        raise UsageError(
+            f"{feature} cannot drive a {type(scheduler).__name__}. Leave lr_scheduler_type at its default, "
+            "and pass no scheduler in `optimizers`."
+        )
+    return scheduler
+
+
+def redirect(scheduler: LambdaLR, factor: Callable[[int], float]) -> None:
+    """Make a running scheduler follow `factor`, from the next update on, in the optimizer and in the log alike."""
+    groups = scheduler.optimizer.param_groups
+    scheduler.lr_lambdas = [factor] * len(groups)
+    scheduler.base_lrs = [group["initial_lr"] for group in groups]
+    for group in groups:
+        group["lr"] = group["initial_lr"] * factor(scheduler.last_epoch)
+    set_last_rates(scheduler, [group["lr"] for group in groups])
