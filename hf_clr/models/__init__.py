@@ -1,0 +1,1 @@
+"""Marian: its shapes, its repairs and its fast path. Nothing here knows a Trainer."""

@@ -1,0 +1,77 @@
+"""Matrix products and dropout: torch's own on accelerators, and quicker equivalents on a CPU."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .._upstream import onednn_linear
+
+_DRAWS = 2**16
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`functional.linear` for a matrix of inputs."""
+    if _suits_onednn(inputs) and not torch.is_autocast_enabled("cpu"):
+        return _OneDnnLinear.apply(inputs, weight, bias)
+    return functional.linear(inputs, weight, bias)
+
+
+def weight_gradient(output_gradient: Tensor, inputs: Tensor) -> Tensor:
+    """`output_gradient.T @ inputs`."""
+    if not _suits_onednn(inputs):
+        return output_gradient.T @ inputs
+    # oneDNN copies its first operand to transpose it, so the narrower one goes first.
+    if inputs.shape[1] < output_gradient.shape[1]:
+        return onednn_linear(inputs.T, output_gradient.T, None).T
+    return onednn_linear(output_gradient.T, inputs.T, None)
+
+
+def dropout(inputs: Tensor, rate: float, residual: Tensor | None = None) -> Tensor:
+    """Dropout, added to `residual` if there is one."""
+    if inputs.is_cpu and 0 < rate < 1 - 1 / _DRAWS:
+        dropped = round(rate * _DRAWS)
+        mask = _cpu_mask(inputs.shape, dropped)
+        scale = _DRAWS / (_DRAWS - dropped)
+        return inputs * mask * scale if residual is None else torch.addcmul(residual, inputs, mask, value=scale)
+    outputs = functional.dropout(inputs, rate)
+    return outputs if residual is None else residual + outputs
+
+
+def _cpu_mask(shape: torch.Size, dropped: int) -> Tensor:
+    """Cut four 16-bit draws from each word of a quick generator, where torch spends a slow draw per element."""
+    # Seeded from torch, so that the seed, a checkpoint's RNG state and activation checkpointing all govern it.
+    words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(-(-shape.numel() // 4))
+    keep = words.view(np.uint16)[: shape.numel()] >= dropped
+    return torch.from_numpy(keep.view(np.uint8)).view(shape)
+
+
+def _suits_onednn(inputs: Tensor) -> bool:
+    return inputs.is_cpu and inputs.dtype == torch.float32 and _onednn_is_quicker()
+
+
+@cache
+def _onednn_is_quicker() -> bool:
+    # torch's default for float32 is Intel's MKL, which keeps its best kernels for Intel's processors.
+    return torch.backends.mkldnn.is_available() and "AMD" in str(torch.cpu.get_capabilities().get("cpu_name"))
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        return onednn_linear(inputs, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+        inputs, weight = ctx.saved_tensors
+        wants_inputs, wants_weight, wants_bias = ctx.needs_input_grad
+        gradient = gradient.contiguous()
+        return (
+            onednn_linear(gradient, weight.T, None) if wants_inputs else None,
+            weight_gradient(gradient, inputs) if wants_weight else None,
+            gradient.sum(0) if wants_bias else None,
+        )

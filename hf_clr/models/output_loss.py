@@ -1,0 +1,86 @@
+"""The output layer and its loss, a chunk of tokens at a time, so that the whole table of logits never exists."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .kernels import linear, weight_gradient
+
+IGNORED_LABEL = -100
+
+# A CPU wants a chunk that stays in its cache. An accelerator wants few kernel launches.
+_CPU_CHUNK_LOGITS = 2**21
+_ACCELERATOR_CHUNK_LOGITS = 2**26
+_MIN_CHUNK_TOKENS = 512
+
+
+def output_loss(
+    hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The summed, smoothed cross-entropy of `hidden @ weight.T + bias`, then each token's loss and NLL, detached.
+
+    `bias` is a constant, as in Marian. Tokens labelled `IGNORED_LABEL` count as zero.
+    """
+    device = hidden.device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
+    with torch.autocast(device, enabled=False):
+        return _OutputLoss.apply(hidden, weight, bias, labels, smoothing, dtype, torch.is_grad_enabled())
+
+
+class _OutputLoss(torch.autograd.Function):
+    """Takes each chunk's gradient while its logits are at hand, which leaves `backward` only a scale to apply."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        hidden: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        labels: Tensor,
+        smoothing: float,
+        dtype: torch.dtype,
+        training: bool,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        real = (labels != IGNORED_LABEL)[:, None]
+        labels = labels.clamp(min=0)[:, None]
+        hidden = hidden * real  # Ignored tokens then add nothing to the weight's gradient.
+        cast_hidden, cast_weight, cast_bias = hidden.to(dtype), weight.to(dtype), bias.to(dtype)
+        exact = torch.promote_types(hidden.dtype, torch.float32)
+        nll, label_logits = hidden.new_empty(2, len(hidden), 1, dtype=exact)
+        hidden_gradient = torch.empty_like(hidden) if training else None
+        total_weight_gradient = None
+
+        budget = _CPU_CHUNK_LOGITS if hidden.is_cpu else _ACCELERATOR_CHUNK_LOGITS
+        size = max(_MIN_CHUNK_TOKENS, budget // len(weight) // 64 * 64)
+        for start in range(0, len(hidden), size):
+            chunk = slice(start, start + size)
+            scores = linear(cast_hidden[chunk], cast_weight, cast_bias).to(exact)
+            label_logits[chunk] = scores.gather(1, labels[chunk])
+            torch.log_softmax(scores, 1, out=scores)
+            nll[chunk] = -scores.gather(1, labels[chunk])
+            if hidden_gradient is not None:
+                scores.exp_().scatter_add_(1, labels[chunk], torch.full_like(nll[chunk], smoothing - 1))
+                scores = scores.to(dtype)
+                hidden_gradient[chunk] = linear(scores, cast_weight.T)
+                part = weight_gradient(scores, cast_hidden[chunk])
+                total_weight_gradient = (
+                    part.to(exact) if total_weight_gradient is None else total_weight_gradient.add_(part)
+                )
+
+        # Smoothing adds `smoothing * (label's logit - mean logit)`, and the mean logit needs only the mean weight.
+        mean_weight = weight.mean(0)
+        mean_logits = (hidden @ mean_weight.to(hidden.dtype) + bias.mean())[:, None]
+        losses = ((nll + smoothing * (label_logits - mean_logits)) * real).squeeze(1)
+        nll = (nll * real).squeeze(1)
+        if hidden_gradient is not None and total_weight_gradient is not None:
+            hidden_gradient.sub_(mean_weight, alpha=smoothing).mul_(real)
+            total_weight_gradient.sub_(hidden.sum(0), alpha=smoothing / len(weight))
+            ctx.save_for_backward(hidden_gradient, total_weight_gradient)
+        ctx.mark_non_differentiable(losses, nll)
+        return losses.sum(), losses, nll
+
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
+        hidden_gradient, total_weight_gradient = ctx.saved_tensors
+        return hidden_gradient * scale, total_weight_gradient * scale, None, None, None, None, None
