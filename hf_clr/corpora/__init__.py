@@ -1,0 +1,1 @@
+"""What every kind of corpus needs: finding it, reading its lines, and caching what is made from it."""

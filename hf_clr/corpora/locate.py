@@ -1,0 +1,78 @@
+"""From what `--dataset_name` says (a folder, an archive or a Hub id) to a folder or a loaded data set."""
+
+import re
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+import datasets
+import huggingface_hub
+
+from ..errors import UsageError, first_line
+from .cache import cached_folder, file_fingerprint
+
+_ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
+
+
+def locate(name: str, config: str | None, choose_archive: Callable[[str], bool]) -> Path | datasets.DatasetDict:
+    """`choose_archive` says whether an archive in a Hub repository, given by its file name, is the wanted corpus."""
+    path = Path(name).expanduser()
+    if is_archive(path) and path.is_file():
+        path = extract(path)
+    if (path / datasets.config.DATASETDICT_JSON_FILENAME).is_file():
+        return datasets.load_from_disk(str(path))
+    if (path / datasets.config.DATASET_STATE_JSON_FILENAME).is_file() and any(path.glob("*.arrow")):
+        return datasets.DatasetDict(train=datasets.load_from_disk(str(path)))
+    if path.exists():
+        return path
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) or is_archive(path) or path.parent.is_dir():
+        raise UsageError(f"There is no folder or archive {name}. A Hub id has the form owner/name.")
+    return _from_hub(name, config, choose_archive)
+
+
+def is_archive(path: Path) -> bool:
+    return bool(_ARCHIVE.search(path.name))
+
+
+def extract(archive: Path) -> Path:
+    """Unpack into the cache. Both libraries keep every member inside the folder that they are given."""
+
+    def unpack(folder: Path) -> None:
+        try:
+            if archive.suffix.lower() == ".zip":
+                with zipfile.ZipFile(archive) as members:
+                    _require_room(archive, sum(member.file_size for member in members.infolist()), folder)
+                    members.extractall(folder)
+            else:
+                with tarfile.open(archive) as bundle:
+                    _require_room(archive, sum(member.size for member in bundle), folder)
+                    bundle.extractall(folder, filter="data")
+        # zipfile reports a password as a RuntimeError.
+        except (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, OSError, RuntimeError) as error:
+            raise UsageError(f"Cannot unpack {archive}: {first_line(error)}.") from error
+
+    return cached_folder("unpacked", file_fingerprint(archive), unpack)
+
+
+def _require_room(archive: Path, size: int, folder: Path) -> None:
+    if size > shutil.disk_usage(folder).free:
+        raise UsageError(f"{archive} unpacks to {size // 2**20:,} MB, more than {folder.parent} has room for.")
+
+
+def _from_hub(name: str, config: str | None, choose_archive: Callable[[str], bool]) -> Path | datasets.DatasetDict:
+    try:
+        files = [] if datasets.config.HF_HUB_OFFLINE else huggingface_hub.list_repo_files(name, repo_type="dataset")
+        # Repositories built on a loading script, which `datasets` no longer runs, keep the raw archive beside it.
+        archives = [file for file in files if is_archive(Path(file)) and choose_archive(Path(file).name)]
+        if not archives:
+            return datasets.load_dataset(name, config)
+        archive = huggingface_hub.hf_hub_download(name, archives[0], repo_type="dataset")
+    except Exception as error:  # The client has no common base for network, permission and format errors.
+        raise UsageError(
+            f"{name} is no local folder, and loading it from the Hub failed: {first_line(error)}. "
+            "--dataset_name also takes a downloaded folder or archive."
+        ) from error
+    return extract(Path(archive))

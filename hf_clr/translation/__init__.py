@@ -1,0 +1,1 @@
+"""Translation: parallel corpora, vocabularies, training runs, decoding, scoring and export."""

@@ -1,0 +1,1 @@
+"""Parallel corpora as they are distributed: finding the files, reading them, cleaning and splitting."""

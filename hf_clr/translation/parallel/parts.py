@@ -1,0 +1,109 @@
+"""One readable part of a corpus: two aligned files, one file of pairs, or a split that `datasets` has loaded."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, Protocol
+
+from ...corpora.cache import file_fingerprint
+from ...corpora.lines import read_lines
+from ...errors import UsageError
+from . import columns, markup
+from .columns import Columns, Pair
+
+TABLE_READERS: dict[str, Callable[[Path, Columns], Iterator[Pair]]] = {
+    ".csv": partial(columns.read_delimited, usual_separator=","),
+    ".tsv": partial(columns.read_delimited, usual_separator="\t"),
+    ".json": columns.read_json,
+    ".jsonl": columns.read_json_lines,
+    ".ndjson": columns.read_json_lines,
+    ".parquet": columns.read_parquet,
+    ".tmx": lambda path, wanted: markup.read_tmx(path, wanted.languages),
+}
+SIDE_READERS = {".sgm": markup.read_sgm, ".xml": markup.read_xml}
+
+
+class Part(Protocol):
+    def pairs(self, wanted: Columns) -> Iterator[Pair]: ...
+
+    def fingerprint(self) -> Any: ...
+
+
+def extension(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_side(path: Path) -> Iterator[str]:
+    """The sentences of one language's file."""
+    plain = markup.read_talks if ".tags." in path.name.lower() else read_lines
+    return SIDE_READERS.get(extension(path), plain)(path)
+
+
+def align(first: Path, second: Path) -> Iterator[Pair]:
+    """The two files' sentences side by side. Blank lines at the end of a file do not count."""
+    counts, blank_pairs, is_uneven = [0, 0], 0, False
+    for source, target in zip_longest(read_side(first), read_side(second)):
+        counts[0] += source is not None
+        counts[1] += target is not None
+        if not (source or "").strip() and not (target or "").strip():
+            blank_pairs += 1
+        elif source is None or target is None:
+            is_uneven = True
+        else:
+            if blank_pairs:
+                yield from [("", "")] * blank_pairs
+                blank_pairs = 0
+            yield source, target
+    if is_uneven:
+        for path, count in zip((first, second), counts, strict=True):
+            if not count:
+                raise UsageError(f"{path} is empty.")
+        raise UsageError(f"Line counts differ: {first} has {counts[0]} and {second} has {counts[1]}.")
+
+
+@dataclass(frozen=True)
+class AlignedFiles:
+    source: Path
+    target: Path
+
+    def pairs(self, wanted: Columns) -> Iterator[Pair]:
+        return align(self.source, self.target)
+
+    def fingerprint(self) -> Any:
+        return [(path.name, file_fingerprint(path)) for path in (self.source, self.target)]
+
+    def __str__(self) -> str:
+        return f"{self.source} with {self.target.name}"
+
+
+@dataclass(frozen=True)
+class PairFile:
+    path: Path
+
+    def pairs(self, wanted: Columns) -> Iterator[Pair]:
+        return TABLE_READERS.get(extension(self.path), TABLE_READERS[".tsv"])(self.path, wanted)
+
+    def fingerprint(self) -> Any:
+        return extension(self.path), file_fingerprint(self.path)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+@dataclass(frozen=True)
+class LoadedSplit:
+    name: str
+    dataset: Any
+
+    def pairs(self, wanted: Columns) -> Iterator[Pair]:
+        tables = self.dataset.with_format("arrow").iter(batch_size=10_000)
+        rows = (row for table in tables for row in table.to_pylist())
+        return columns.read_records(enumerate(rows, 1), wanted, f"{self.name}, row")
+
+    def fingerprint(self) -> Any:
+        return [file_fingerprint(Path(file["filename"])) for file in self.dataset.cache_files] or self.dataset[:]
+
+    def __str__(self) -> str:
+        return self.name
