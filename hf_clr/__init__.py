@@ -6,7 +6,11 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from .errors import TrainingError as TrainingError
     from .errors import UsageError as UsageError
+    from .range_test.callback import RangeTestCallback as RangeTestCallback
+    from .range_test.result import RangeTestResult as RangeTestResult
+    from .range_test.search import find_learning_rate as find_learning_rate
     from .schedules.callback import CyclicalLRCallback as CyclicalLRCallback
     from .schedules.scheduler import get_scheduler as get_scheduler
     from .training.arguments import CLRSeq2SeqTrainingArguments as CLRSeq2SeqTrainingArguments
@@ -14,6 +18,14 @@ if TYPE_CHECKING:
     from .training.token_batches import TokenBatchSampler as TokenBatchSampler
     from .training.trainer import CLRSeq2SeqTrainer as CLRSeq2SeqTrainer
     from .training.trainer import CLRTrainer as CLRTrainer
+    from .translation.decoding import Translator as Translator
+    from .translation.decoding import translate as translate
+    from .translation.demo import demo as demo
+    from .translation.evaluate import evaluate as evaluate
+    from .translation.export import export as export
+    from .translation.prepare import prepare as prepare
+    from .translation.train import run_range_test as run_range_test
+    from .translation.train import train as train
 
 # Resolved on first use, so that `hf-clr --help` does not wait for torch.
 _HOMES = {
@@ -22,9 +34,21 @@ _HOMES = {
     "CLRTrainer": "training.trainer",
     "CLRTrainingArguments": "training.arguments",
     "CyclicalLRCallback": "schedules.callback",
+    "RangeTestCallback": "range_test.callback",
+    "RangeTestResult": "range_test.result",
     "TokenBatchSampler": "training.token_batches",
+    "TrainingError": "errors",
+    "Translator": "translation.decoding",
     "UsageError": "errors",
+    "demo": "translation.demo",
+    "evaluate": "translation.evaluate",
+    "export": "translation.export",
+    "find_learning_rate": "range_test.search",
     "get_scheduler": "schedules.scheduler",
+    "prepare": "translation.prepare",
+    "run_range_test": "translation.train",
+    "train": "translation.train",
+    "translate": "translation.decoding",
 }
 __all__ = list(_HOMES)
 

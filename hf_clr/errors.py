@@ -15,6 +15,10 @@ class TrainingError(RuntimeError):
     """Training began and could not go on. The message says what to try."""
 
 
+class DivergenceError(TrainingError):
+    """The loss or the weights stopped being finite."""
+
+
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> UsageError:
     """Build the error for a misspelt name, with the nearest known one."""
     known = sorted(known)

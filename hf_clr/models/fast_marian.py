@@ -12,6 +12,7 @@ from transformers import MarianMTModel
 from transformers.models.marian import modeling_marian
 
 from .._upstream import activation_checkpointer, has_hooks
+from . import kernels
 from .kernels import dropout, linear
 from .output_loss import IGNORED_LABEL, output_loss
 from .packing import Packing, real_slots
@@ -126,9 +127,7 @@ def _project(attention: Any, hidden: Tensor, packing: Packing, *projections: nn.
 
 def _attend(attention: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, packing: Packing) -> Tensor:
     """Attention and its output projection. With no mask it is causal, which also hides the target's padding."""
-    mixed = functional.scaled_dot_product_attention(
-        query, key, value, mask, dropout_p=attention.dropout * attention.training, is_causal=mask is None
-    )
+    mixed = kernels.attention(query, key, value, mask, attention.dropout * attention.training)
     return linear(packing.pack(mixed.transpose(1, 2).flatten(2)), attention.out_proj.weight, attention.out_proj.bias)
 
 

@@ -1,5 +1,6 @@
-"""Matrix products and dropout: torch's own on accelerators, and quicker equivalents on a CPU."""
+"""Matrix products, attention, softmax and dropout: torch's own on accelerators, and quicker equivalents on a CPU."""
 
+import math
 from functools import cache
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch.nn import functional
 from .._upstream import onednn_linear
 
 _DRAWS = 2**16
+_LOG2_E = math.log2(math.e)
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -30,11 +32,37 @@ def weight_gradient(output_gradient: Tensor, inputs: Tensor) -> Tensor:
     return onednn_linear(output_gradient.T, inputs.T, None)
 
 
+def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout_rate: float) -> Tensor:
+    """Scaled dot-product attention. `mask` is True for the keys to attend to; with none, attention is causal."""
+    if not query.is_cpu:
+        return functional.scaled_dot_product_attention(query, key, value, mask, dropout_rate, is_causal=mask is None)
+    # The CPU's fused kernel is built for long sequences, and on sentences takes twice as long (in bf16, twenty times).
+    if mask is None:
+        mask = torch.ones(query.shape[2], key.shape[2], dtype=torch.bool).tril()
+    bias = torch.where(mask, 0.0, torch.finfo(query.dtype).min).to(query.dtype)
+    weights = bias.add(query @ key.contiguous().mT, alpha=query.shape[3] ** -0.5).softmax(3)
+    return dropout(weights, dropout_rate) @ value
+
+
+def softmax_(scores: Tensor) -> Tensor:
+    """Turn each row of scores into probabilities, in place, and return the log of each row's normaliser."""
+    if not scores.is_cpu:
+        first = scores[:, :1].clone()
+        normaliser = first - torch.log_softmax(scores, 1, out=scores)[:, :1]
+        scores.exp_()
+        return normaliser
+    # On a CPU, exp2 is three times as quick as exp or softmax.
+    top = scores.amax(1, keepdim=True)
+    total = torch.add(top * -_LOG2_E, scores, alpha=_LOG2_E, out=scores).exp2_().sum(1, keepdim=True)
+    scores.mul_(1 / total)
+    return top + total.log()
+
+
 def dropout(inputs: Tensor, rate: float, residual: Tensor | None = None) -> Tensor:
     """Dropout, added to `residual` if there is one."""
     if inputs.is_cpu and 0 < rate < 1 - 1 / _DRAWS:
         dropped = round(rate * _DRAWS)
-        mask = _cpu_mask(inputs.shape, dropped)
+        mask = _cpu_mask(inputs.shape, dropped).to(inputs.dtype)
         scale = _DRAWS / (_DRAWS - dropped)
         return inputs * mask * scale if residual is None else torch.addcmul(residual, inputs, mask, value=scale)
     outputs = functional.dropout(inputs, rate)

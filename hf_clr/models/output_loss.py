@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .kernels import linear, weight_gradient
+from .kernels import linear, softmax_, weight_gradient
 
 IGNORED_LABEL = -100
 
@@ -53,15 +53,17 @@ class _OutputLoss(torch.autograd.Function):
 
         budget = _CPU_CHUNK_LOGITS if hidden.is_cpu else _ACCELERATOR_CHUNK_LOGITS
         size = max(_MIN_CHUNK_TOKENS, budget // len(weight) // 64 * 64)
+        # Under autocast the softmax needs a float32 copy. One buffer serves every chunk: fresh memory is slow on a CPU.
+        buffer = None if dtype == exact else hidden.new_empty(min(size, len(hidden)), len(weight), dtype=exact)
         for start in range(0, len(hidden), size):
             chunk = slice(start, start + size)
-            scores = linear(cast_hidden[chunk], cast_weight, cast_bias).to(exact)
+            logits = linear(cast_hidden[chunk], cast_weight, cast_bias)
+            scores = logits if buffer is None else buffer[: len(logits)].copy_(logits)
             label_logits[chunk] = scores.gather(1, labels[chunk])
-            torch.log_softmax(scores, 1, out=scores)
-            nll[chunk] = -scores.gather(1, labels[chunk])
+            nll[chunk] = softmax_(scores) - label_logits[chunk]
             if hidden_gradient is not None:
-                scores.exp_().scatter_add_(1, labels[chunk], torch.full_like(nll[chunk], smoothing - 1))
-                scores = scores.to(dtype)
+                scores.scatter_add_(1, labels[chunk], torch.full_like(nll[chunk], smoothing - 1))
+                scores = scores if buffer is None else logits.copy_(scores)
                 hidden_gradient[chunk] = linear(scores, cast_weight.T)
                 part = weight_gradient(scores, cast_hidden[chunk])
                 total_weight_gradient = (

@@ -61,6 +61,10 @@ class Encoder:
             for text, ids in zip(texts, pieces.encode(texts), strict=True)
         ]
 
+    def decode(self, rows: list[list[int]]) -> list[str]:
+        special = set(self.tokenizer.all_special_ids)  # Dropped here: the tokenizer looks them up again for each token.
+        return self.tokenizer.batch_decode([[token for token in row if token not in special] for row in rows])
+
     def fingerprint(self) -> Any:
         tokenizer = self.tokenizer
         if isinstance(tokenizer, MarianTokenizer):

@@ -1,0 +1,47 @@
+"""The command line. Each verb is a module that parses, calls one function and prints."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from .. import __version__
+from ..errors import TrainingError, UsageError, unknown_name
+from .process import configure_output, tune_allocator
+
+VERBS = {
+    "demo": "train and score a model on a synthetic corpus, offline",
+    "prepare": "read, clean and split a corpus, and write it as JSON Lines",
+    "range-test": "find the bounds of the learning rate",
+    "train": "train, score and save a translation model",
+    "translate": "translate a file or standard input, line for line",
+    "evaluate": "score a model on a corpus, or translations against references",
+    "export": "convert a model for CTranslate2",
+}
+BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    verb, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if verb in ("-h", "--help", "--version"):
+        print(f"hf-clr {__version__}" if verb == "--version" else _usage())
+        return
+    tune_allocator()
+    configure_output()
+    try:
+        if verb not in VERBS:
+            raise unknown_name("command", verb, VERBS)
+        import_module(f".{verb.replace('-', '_')}", __name__).main(words)
+    except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(FAILED)
+    except (UsageError, TrainingError, OSError) as error:
+        print(f"hf-clr: error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT if isinstance(error, UsageError) else FAILED)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+
+
+def _usage() -> str:
+    verbs = "\n".join(f"  {verb:<12}{purpose}" for verb, purpose in VERBS.items())
+    return f"usage: hf-clr COMMAND ...\n\n{verbs}\n\n`hf-clr COMMAND --help` lists a command's flags."

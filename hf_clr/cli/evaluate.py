@@ -1,0 +1,17 @@
+import json
+
+from ..translation.evaluate import SETTINGS, evaluate
+from .flags import parse_flags
+from .summary import print_scores
+
+_USAGE = """evaluate MODEL --dataset_name CORPUS [--json] [--flag value ...]
+       hf-clr evaluate --translations FILE --references FILE [--target_lang LANGUAGE] [--json]"""
+
+
+def main(words: list[str]) -> None:
+    model, settings = parse_flags([word for word in words if word != "--json"], _USAGE, SETTINGS)
+    scores = evaluate(model, **settings)
+    if "--json" in words:
+        print(json.dumps(scores, indent=2))
+    else:
+        print_scores(scores)

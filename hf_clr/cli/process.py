@@ -1,0 +1,35 @@
+"""Changes to the whole process, which only the command line may make."""
+
+import ctypes
+import logging
+import os
+import platform
+import sys
+import warnings
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def is_main_process() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+def tune_allocator() -> None:
+    """Keep freed memory for the next update, in huge pages: on a CPU, page faults are a tenth of training or more."""
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # Token batches come in more shapes than oneDNN's default of 1,024 kernels.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(_M_MMAP_MAX, 0)
+
+
+def configure_output() -> None:
+    """Progress and warnings go to standard error, a line each and from one process."""
+    logger = logging.getLogger("hf_clr")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.setLevel(logging.INFO if is_main_process() else logging.ERROR)
+    warnings.showwarning = lambda message, *_, **__: logger.warning("Warning: %s", message)
+    # The bars for reading and writing weights would cut across ours.
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")

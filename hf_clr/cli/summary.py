@@ -1,0 +1,31 @@
+"""What a command prints when it has scores."""
+
+from typing import Any
+
+from .process import is_main_process
+
+_NAMES = {"bleu": "BLEU", "chrf": "chrF", "eval_nll": "Validation NLL"}
+_NOT_SCORES = ("epoch", "updates", "train_runtime", "learning_rate", "best_eval_nll")
+
+
+def print_scores(results: dict[str, Any]) -> None:
+    for key, score in results.items():
+        if isinstance(score, str) or key.startswith("before_") or key in _NOT_SCORES:
+            continue
+        name = key.removeprefix("test_")
+        digits = 3 if name.endswith("nll") or abs(score) < 1 else 2
+        notes = [f"before fine-tuning: {results[f'before_{key}']:.{digits}f}"] if f"before_{key}" in results else []
+        notes += [results[f"{key}_{note}"] for note in ("kind", "signature") if f"{key}_{note}" in results]
+        label = "Test " * (name != key) + _NAMES.get(name, name.replace("_", " "))
+        print(f"{label}: {score:.{digits}f}" + f"  ({'; '.join(notes)})" * bool(notes))
+
+
+def print_run(results: dict[str, Any]) -> None:
+    if not is_main_process():
+        return
+    print(
+        f"Trained {results['updates']:,} updates ({results['epoch']:.3g} epochs) in {results['train_runtime']:,.0f} s, "
+        f"at a peak rate of {results['learning_rate']:.3g}."
+    )
+    print_scores(results)
+    print(f"The model, its scores (all_results.json) and its curves (curves.png) are in {results['output_dir']}")

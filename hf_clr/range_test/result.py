@@ -1,0 +1,103 @@
+"""What a range test found: its verdict, its file and its picture."""
+
+import io
+import math
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import UsageError, first_line
+from ..files import read_json, staged, write_json
+from .picture import draw
+from .rule import Curve, read_curve
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+RANGE_TEST_FILE = "range_test.json"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, repr=False)
+class RangeTestResult:
+    """The bounds for a cycle, and the curve that they were read from.
+
+    Attributes:
+        base_lr: The floor.
+        max_lr: The peak. With a stock schedule, it is the `learning_rate`.
+        confident: If False, the bounds are cautious ones, and `doubt` says why and which range to try.
+        updates: All the updates that the search spent.
+        first_stall: The rate at which the loss's steep fall ends, if it does.
+        second_stall: The rate at which the loss stops falling, if it does.
+    """
+
+    base_lr: float
+    max_lr: float
+    confident: bool
+    updates: int
+    first_stall: float | None
+    second_stall: float | None
+    doubt: str | None
+    curve: Curve
+
+    @classmethod
+    def read(cls, curve: Curve, run_updates: int) -> "RangeTestResult":
+        reading = read_curve(curve, run_updates)
+        return cls(**asdict(reading), confident=reading.doubt is None, updates=curve.updates, curve=curve)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "RangeTestResult":
+        """Open a `range_test.json`, or the folder that holds one."""
+        path = Path(path, RANGE_TEST_FILE) if Path(path).is_dir() else Path(path)
+        try:
+            stored = read_json(path)
+            if stored.pop("format_version") > FORMAT_VERSION:
+                raise ValueError("a newer hf-clr wrote it")
+            curve = stored.pop("curve")
+            curve["losses"] = [math.nan if loss is None else loss for loss in curve["losses"]]
+            return cls(**stored, curve=Curve(**curve))
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise UsageError(f"Cannot read the range test {path}: {first_line(error)}.") from error
+
+    def to_dict(self) -> dict[str, Any]:
+        content = {"format_version": FORMAT_VERSION, **asdict(self)}
+        content["curve"]["losses"] = [loss if math.isfinite(loss) else None for loss in self.curve.losses]
+        return content
+
+    def save(self, path: str | Path) -> Path:
+        """Write the JSON and the picture into a folder, or at a `.json` path and beside it. Returns the JSON's path."""
+        path = Path(path) if Path(path).suffix == ".json" else Path(path, RANGE_TEST_FILE)
+        self.plot(path.with_suffix(".png"))
+        write_json(path, self.to_dict())
+        return path
+
+    def plot(self, path: str | Path | None = None) -> "Figure":
+        figure = draw(self)
+        if path is not None:
+            with staged(Path(path)) as draft:
+                figure.savefig(draft, dpi=110, format=Path(path).suffix[1:] or "png")
+        return figure
+
+    def report(self, integrations: Sequence[str]) -> None:
+        """Print the verdict, and send it to W&B if that is among the Trainer's `report_to`."""
+        print(self, file=sys.stderr)
+        if "wandb" in integrations:
+            import wandb
+
+            run = wandb.run or wandb.init(project=os.environ.get("WANDB_PROJECT", "huggingface"))
+            facts = {name: getattr(self, name) for name in ("base_lr", "max_lr", "confident", "updates")}
+            run.log(
+                {f"range_test/{name}": value for name, value in {**facts, "curve": wandb.Image(self.plot())}.items()}
+            )
+
+    def __repr__(self) -> str:
+        bounds = f"base {self.base_lr:.2g}, peak {self.max_lr:.2g}, from {self.updates} updates"
+        return f"Range test: {bounds}." if self.confident else f"Range test, unsure: {bounds}. {self.doubt}"
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.plot().savefig(picture, format="png")
+        return picture.getvalue()

@@ -1,0 +1,1 @@
+"""Recipes and run folders, for any task. Reading a run needs no torch."""

@@ -1,0 +1,146 @@
+"""A run's folder: what it holds, who may write to it, and whether a command continues the run that is in it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from .. import __version__
+from ..errors import UsageError
+from ..files import discard, read_json, remove, staged
+from .recipe import RECORD_KEY
+
+FORMAT_VERSION = 1
+RECIPE_FILE = "recipe.yaml"
+RESULTS_FILE = "all_results.json"
+STATE_FILE = "trainer_state.json"
+CURVES_FILE = "curves.png"
+FAILURE_FILE = "diverged.txt"
+
+_LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "sentencepiece", "sacrebleu")
+_SECRETS = ("hub_token",)
+# Settings that change neither the model nor its scores. The corpus is compared by content, wherever it lies.
+_FREE_PREFIXES = ("log", "dataloader_", "ddp_", "hub_", "trackio_", "save_total_", "do_")
+_FREE_SETTINGS = {
+    *("output_dir", "overwrite_output_dir", "resume_from_checkpoint", "disable_tqdm", "report_to", "run_name"),
+    *("project", "push_to_hub", "use_cpu", "local_rank", "dataset_name", "train_file", "validation_file", "test_file"),
+}
+# What overwriting deletes, in an order that never leaves a finished run with parts missing. Other files stay.
+_RUN_FILES = (
+    *(RESULTS_FILE, "checkpoint-*", "*.safetensors", "config.json", "generation_config.json", "tokenizer*.json"),
+    *("vocab.json", "*.spm", "added_tokens.json", "translation.json", "test_translations.txt", "range_test.json"),
+    *("range_test.png", "wandb_run.json", STATE_FILE, CURVES_FILE, FAILURE_FILE),
+)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def is_run(self) -> bool:
+        return (self.path / RECIPE_FILE).is_file() and RECORD_KEY in self._stored()
+
+    @property
+    def is_finished(self) -> bool:
+        """The results are the last thing that a run writes."""
+        return self.is_run and (self.path / RESULTS_FILE).is_file()
+
+    @property
+    def has_diverged(self) -> bool:
+        return (self.path / FAILURE_FILE).is_file()
+
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in self._stored().items() if name != RECORD_KEY}
+
+    def record(self) -> dict[str, Any]:
+        """The format version, the task, the corpus's fingerprint and the libraries' versions."""
+        return self._stored()[RECORD_KEY]
+
+    def results(self) -> dict[str, Any]:
+        return read_json(self.path / RESULTS_FILE)
+
+    def history(self) -> list[dict[str, Any]]:
+        """The log of the finished run, or of its newest checkpoint."""
+        saved = sorted(self.path.glob(f"checkpoint-*/{STATE_FILE}"), key=lambda path: (len(str(path)), path))
+        states = [path for path in [*saved, self.path / STATE_FILE] if path.is_file()]
+        return read_json(states[-1])["log_history"] if states else []
+
+    def differences(self, settings: Mapping[str, Any], defaults: Mapping[str, Any], corpus: str | None) -> list[str]:
+        """How this command differs from the one that began the run. `corpus` is a fingerprint, if it is known yet."""
+        if not self.is_run:
+            return ["it holds files that hf-clr did not write"]
+        stored, changes = self.settings(), []
+        for name in sorted({*stored, *settings} - _FREE_SETTINGS):
+            old, new = (side.get(name, defaults.get(name)) for side in (stored, settings))
+            if old != new and not name.startswith(_FREE_PREFIXES):
+                changes.append(f"{name} was {old} and is now {new}")
+        if corpus not in (None, self.record()["corpus"]):
+            changes.append("the corpus's content has changed")
+        return changes
+
+    def require_continuable(self, settings: Mapping[str, Any], defaults: Mapping[str, Any], corpus: str | None) -> None:
+        """Refuse to touch another run's weights. A run that never got as far as a checkpoint has nothing to lose."""
+        if self.path.exists() and not self.path.is_dir():
+            raise UsageError(f"output_dir {self.path} is a file.")
+        # The user's own recipe.yaml counts, since the stored one would replace it.
+        patterns = [
+            RESULTS_FILE,
+            "checkpoint-*",
+            "*.safetensors",
+            *([] if self.is_run else [RECIPE_FILE, "config.json"]),
+        ]
+        if any(any(self.path.glob(pattern)) for pattern in patterns) and (
+            changes := self.differences(settings, defaults, corpus)
+        ):
+            raise UsageError(
+                f"{self.path} holds another run: {'; '.join(changes)}. "
+                "Choose another --output_dir, or start afresh with --overwrite_output_dir."
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The operating system holds the lock, and so frees it when a run is killed."""
+        lock = FileLock(self.path / "_lock", timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise UsageError(
+                f"Another run is writing to {self.path}. Stop it, or choose another --output_dir."
+            ) from None
+        except OSError as error:
+            raise UsageError(f"Cannot write to {self.path}: {error.strerror}.") from None
+        try:
+            for leftover in self.path.glob("_partial-*"):
+                remove(leftover)
+            yield
+        finally:
+            lock.release()
+
+    def begin(self, task: str, settings: Mapping[str, Any], corpus: str) -> None:
+        """Clear away any earlier run, and store the recipe of a new one."""
+        for path in [path for pattern in _RUN_FILES for path in self.path.glob(pattern)]:
+            discard(path) if path.is_dir() else remove(path)
+        versions = {"hf-clr": __version__, **{library: version(library) for library in _LIBRARIES}}
+        record = {"format_version": FORMAT_VERSION, "task": task, "corpus": corpus, "versions": versions}
+        public = {name: value for name, value in sorted(settings.items()) if name not in _SECRETS}
+        with staged(self.path / RECIPE_FILE) as draft:
+            text = yaml.safe_dump({**public, RECORD_KEY: record}, sort_keys=False, allow_unicode=True)
+            draft.write_text(text, encoding="utf-8")
+
+    def _stored(self) -> dict[str, Any]:
+        try:
+            stored = yaml.safe_load((self.path / RECIPE_FILE).read_bytes())
+        except yaml.YAMLError:
+            return {}
+        if not isinstance(stored, dict):
+            return {}
+        if stored.get(RECORD_KEY, {}).get("format_version", 0) > FORMAT_VERSION:
+            raise UsageError(f"{self.path} was written by a newer hf-clr. Upgrade to open it.")
+        return stored

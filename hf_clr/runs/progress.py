@@ -1,0 +1,78 @@
+"""What a run shows and logs while it trains."""
+
+import sys
+import time
+from typing import Any
+
+from tqdm.auto import tqdm
+from transformers import PrinterCallback, ProgressCallback, TrainerCallback, TrainerState
+
+from ..training.trainer import CLRTrainer
+
+
+class ProgressTrainer(CLRTrainer):
+    """Adds the time and the token counts to the log, and shows one bar in place of a dictionary for each entry."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.remove_callback(ProgressCallback)
+        self.remove_callback(PrinterCallback)
+        self.add_callback(_Display())
+        self._clock = time.monotonic()
+        self._tokens: Any = 0
+
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        self._clock, self._tokens = time.monotonic(), 0
+        return super().train(*args, **kwargs)
+
+    def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
+        batches, tokens = super().get_batch_samples(*args, **kwargs)
+        self._tokens = self._tokens + (0 if tokens is None else tokens.sum())
+        return batches, tokens
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        # Counted on from the log, which a checkpoint holds, so that the time covers every sitting of a resumed run.
+        history, now = self.state.log_history, time.monotonic()
+        logs["seconds"] = round((history[-1].get("seconds", 0) if history else 0) + now - self._clock, 3)
+        self._clock = now
+        if "loss" in logs and self._tokens:
+            last = next((entry for entry in reversed(history) if "loss" in entry), {"step": 0, "seconds": 0})
+            logs["tokens_per_update"] = float(self._tokens) / (self.state.global_step - last["step"])
+            logs["tokens_per_second"] = float(self._tokens) / max(logs["seconds"] - last.get("seconds", 0), 1e-3)
+            self._tokens = 0
+        if "train_runtime" in logs:
+            logs["train_runtime"] = logs["seconds"]
+        super().log(logs, start_time)
+
+
+class _Display(TrainerCallback):
+    bar: tqdm | None = None
+
+    def on_train_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+        if state.is_world_process_zero:
+            self.bar = tqdm(
+                desc="Training",
+                initial=state.global_step,
+                total=state.max_steps,
+                mininterval=1,
+                disable=args.disable_tqdm,
+            )
+
+    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+        if self.bar is not None:
+            self.bar.update()
+
+    def on_log(self, args: Any, state: TrainerState, control: Any, logs: Any = None, **_: Any) -> None:
+        if self.bar is None:
+            return
+        if "loss" in logs:
+            self.bar.set_postfix_str(f"loss {logs['loss']:.3f}, rate {logs['learning_rate']:.2g}", refresh=False)
+        if "eval_nll" in logs:
+            bleu = f", BLEU {logs['eval_bleu']:.1f}" if "eval_bleu" in logs else ""
+            line = f"Epoch {state.epoch:.3g}, update {state.global_step}: validation NLL {logs['eval_nll']:.3f}{bleu}"
+            self.bar.write(line, file=sys.stderr)
+
+    def on_train_end(self, *args: Any, **kwargs: Any) -> None:
+        if self.bar is not None:
+            self.bar.close()
+            self.bar = None

@@ -1,0 +1,38 @@
+"""A range test on its own, for a recipe's run."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ..errors import UsageError
+from ..range_test.result import RANGE_TEST_FILE, RangeTestResult
+from ..range_test.search import find_learning_rate
+from ..range_test.sweep import Sweep
+from ..settings import setting
+from ..training.processes import on_main_process
+from .run import Run
+from .tracking import tracked
+
+
+@dataclass
+class SearchSettings:
+    """How the range test sweeps."""
+
+    start_lr: float | None = setting(None, "The first rate. Unset, it suits the optimizer.")
+    end_lr: float | None = setting(None, "The last rate, unless the loss diverges first.")
+    num_updates: int | None = setting(None, "The sweep's length. Unset, a fifth of the run, from 100 to 1,000.")
+    mode: str | None = setting(None, "exponential or linear.")
+    loss: str | None = setting(None, "train or validation.")
+    num_epochs: int | None = setting(None, "The paper's protocol: a linear rise each epoch, on validation loss.")
+
+    def __post_init__(self) -> None:
+        Sweep(**asdict(self))
+
+    def check_folder(self, run: Run) -> None:
+        if run.folder.is_run and (run.folder.path / RANGE_TEST_FILE).exists():
+            raise UsageError(f"{run.folder.path} holds a run with its own range test. Choose another --output_dir.")
+
+    def run(self, trainer: Any, run: Run) -> RangeTestResult:
+        with tracked(trainer.args, run.values):
+            result = find_learning_rate(trainer, **asdict(self))
+        on_main_process(lambda: result.save(run.folder.path))
+        return result

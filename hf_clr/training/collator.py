@@ -1,0 +1,50 @@
+"""Pad tokenised pairs into a batch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import DataCollatorForSeq2Seq
+
+from ..models import fast_marian
+from ..models.output_loss import IGNORED_LABEL
+
+
+@dataclass
+class PairCollator:
+    """What `DataCollatorForSeq2Seq` does, without a Python loop per row for the usual columns."""
+
+    tokenizer: Any
+
+    def __call__(self, rows: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
+        fillers = {"input_ids": self.tokenizer.pad_token_id, "attention_mask": 0, "labels": IGNORED_LABEL}
+        if self.tokenizer.padding_side != "right" or not {"input_ids"} <= rows[0].keys() <= fillers.keys():
+            return dict(DataCollatorForSeq2Seq(self.tokenizer)(rows))
+        batch = {}
+        for column in rows[0]:
+            batch[column], real = _pad([row[column] for row in rows], fillers[column])
+            if column == "input_ids":
+                batch.setdefault("attention_mask", real.long())
+        return batch
+
+
+def _pad(sequences: list[Sequence[int]], filler: int) -> tuple[torch.Tensor, torch.Tensor]:
+    lengths = np.array([len(sequence) for sequence in sequences])
+    real = np.arange(lengths.max()) < lengths[:, None]
+    padded = np.full(real.shape, filler, dtype=np.int64)
+    padded[real] = np.fromiter(chain.from_iterable(sequences), np.int64)
+    return torch.from_numpy(padded), torch.from_numpy(real)
+
+
+@dataclass
+class LocatingCollator:
+    """Adds where the real tokens are, for the fast path, while the batch is still on the CPU."""
+
+    collate: Callable[..., Any]
+
+    def __call__(self, rows: list[Any]) -> Any:
+        batch = self.collate(rows)
+        return {**batch, **fast_marian.locate_tokens(batch)} if fast_marian.supports_batch(batch) else batch

@@ -1,0 +1,55 @@
+"""Convert a model for CTranslate2, which serves it faster."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ..errors import UsageError, first_line, require_extra, unknown_name
+from ..files import staged, write_json
+from .decoding import EXPORT_FILE
+from .language_codes import apply_languages
+from .loading import load_model, load_tokenizer, max_positions
+from .profile import TextProfile
+
+QUANTIZATIONS = ("float32", "int8")
+
+
+def export(model: str | Path, output_dir: str | Path, *, quantization: str = "float32", **profile: Any) -> Path:
+    """Write a CTranslate2 model with its tokenizer and settings, as `hf-clr export` does. LoRA is merged first."""
+    require_extra("ctranslate2", "export", "Exporting")
+    from ctranslate2.converters import TransformersConverter
+
+    name, folder = str(model), Path(output_dir)
+    if quantization not in QUANTIZATIONS:
+        raise unknown_name("quantization", quantization, QUANTIZATIONS)
+    if Path(name, EXPORT_FILE).is_file():
+        raise UsageError(f"{name} is already an export. Name the run that it came from.")
+    if folder.is_file() or (folder.is_dir() and any(folder.iterdir()) and not (folder / EXPORT_FILE).is_file()):
+        raise UsageError(f"{folder} holds files that are not an export. Choose another --output_dir.")
+    tokenizer, network = load_tokenizer(name), load_model(name)
+    text = apply_languages(tokenizer, network.generation_config, TextProfile.load(name).updated(profile))
+    _require_exportable(network)
+    with tempfile.TemporaryDirectory() as merged, staged(folder) as draft:
+        network.config.decoder_start_token_id = network.generation_config.decoder_start_token_id
+        network.save_pretrained(merged)
+        tokenizer.save_pretrained(merged)
+        try:
+            TransformersConverter(merged).convert(str(draft), quantization=quantization)
+        except (ValueError, NotImplementedError) as error:
+            raise UsageError(f"CTranslate2 cannot convert {name}: {first_line(error)}.") from error
+        tokenizer.save_pretrained(draft)
+        network.generation_config.save_pretrained(draft)
+        text.save(draft)
+        write_json(draft / EXPORT_FILE, {"quantization": quantization, "max_positions": max_positions(network.config)})
+    return folder
+
+
+def _require_exportable(network: Any) -> None:
+    config = network.config
+    if config.model_type == "marian":
+        start = network.get_decoder().embed_tokens.weight[config.pad_token_id]
+        if config.pad_token_id != config.vocab_size - 1 or start.any():
+            raise UsageError(
+                "CTranslate2 needs Marian's <pad> embedding to be the last and all zeros, and this model's is not, so "
+                "its translations would change. Models that hf_clr trains keep it so."
+            )

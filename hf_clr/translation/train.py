@@ -1,0 +1,121 @@
+"""Train a translation model from a recipe, or run only its range test."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from ..range_test.result import RangeTestResult
+from ..runs import recipe as recipes
+from ..runs.card import write_card
+from ..runs.run import describe_schedule
+from ..runs.search import SearchSettings
+from ..runs.tracking import track_results
+from ..training.processes import on_main_process
+from .assembly import SETTINGS, Assembly
+from .parallel.languages import base_language
+
+logger = logging.getLogger(__name__)
+
+TRANSLATIONS_FILE = "test_translations.txt"
+_TRACKED_SAMPLES = 20
+
+
+def train(recipe: str | Path | None = None, **overrides: Any) -> dict[str, Any]:
+    """Train, score and save a model, as `hf-clr train` does, and return the content of its `all_results.json`.
+
+    Called again with the same settings, it resumes an unfinished run and leaves a finished one as it is.
+    """
+    parts = Assembly(recipes.resolve(recipes.read_recipe(recipe) | overrides, *SETTINGS))
+    run = parts.run
+    run.check_folder()
+    parts.load_corpus()
+    run.check_folder(parts.corpus.fingerprint)
+    trainer = parts.build_trainer()
+    with run.claimed(parts.args, parts.corpus.fingerprint) as is_unfinished:
+        if is_unfinished:
+            on_main_process(lambda: parts.profile.save(run.folder.path))  # Checkpoints read it from here.
+            before = _scores_before(parts, trainer)
+            results = run.train(trainer) | before
+            _finish(parts, trainer, results)
+    return on_main_process(run.folder.results) | {"output_dir": str(run.folder.path)}
+
+
+def run_range_test(recipe: str | Path | None = None, **overrides: Any) -> RangeTestResult:
+    """Run the range test of a recipe, as `hf-clr range-test` does, and save it in `output_dir`."""
+    values = recipes.resolve(recipes.read_recipe(recipe) | overrides, *SETTINGS, SearchSettings)
+    search = SearchSettings(**recipes.pick(values, SearchSettings))
+    parts = Assembly(values)
+    search.check_folder(parts.run)
+    parts.load_corpus()
+    return search.run(parts.build_trainer(), parts.run)
+
+
+def _scores_before(parts: Assembly, trainer: Any) -> dict[str, Any]:
+    """How a pretrained model does before fine-tuning."""
+    if not parts.model_settings.model_name_or_path:
+        return {}
+    scores = {} if trainer.eval_dataset is None else {"eval_nll": trainer.evaluate()["eval_nll"]}
+    scores |= {name: score for name, score in _test(parts, trainer)[0].items() if not isinstance(score, str)}
+    if scores:
+        logger.info("Before fine-tuning: %s.", ", ".join(f"{name} {score:.4g}" for name, score in scores.items()))
+    return {f"before_{name}": score for name, score in scores.items()}
+
+
+def _test(parts: Assembly, trainer: Any) -> tuple[dict[str, Any], list[tuple[str, str, str]]]:
+    """The test scores, and each source with its translation and reference."""
+    if "test" not in parts.corpus.rows:
+        return {}, []
+    sources, references = parts.corpus.raw("test")
+    # In float32, as the saved model will be run.
+    trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
+    translations = parts.translator(sources, progress=not parts.args.disable_tqdm)
+    scores = on_main_process(lambda: parts.scorer(translations, references, sources))
+    return {f"test_{name}": score for name, score in scores.items()}, [
+        *zip(sources, translations, references, strict=True)
+    ]
+
+
+def _finish(parts: Assembly, trainer: Any, results: dict[str, Any]) -> None:
+    if parts.model_settings.lora_rank:
+        trainer.model.merge_and_unload()
+    parts.model.config.use_cache = True  # Trainer turned it off.
+    scores, rows = _test(parts, trainer)
+    results |= scores
+
+    def write(folder: Path) -> None:
+        parts.model.save_pretrained(folder)
+        parts.tokenizer.save_pretrained(folder)
+        if rows:
+            (folder / TRANSLATIONS_FILE).write_text("".join(f"{row[1]}\n" for row in rows), encoding="utf-8")
+        _write_card(parts, trainer, results)
+
+    track_results(parts.args, results, ("source", "translation", "reference"), rows[:_TRACKED_SAMPLES])
+    parts.run.publish(trainer, results, write)
+
+
+def _write_card(parts: Assembly, trainer: Any, results: dict[str, Any]) -> None:
+    settings, model, profile = parts.corpus_settings, parts.model_settings, parts.profile
+    data = {
+        # A path would tell the Hub's readers about the user's machine.
+        "Corpus": ", ".join(
+            _public_name(name) for name in [settings.dataset_name, *(settings.train_file or ())] if name
+        ),
+        "Splits": parts.corpus.summary(),
+        "Moses tokens": "yes" if profile.moses_tokenize else None,
+        "Lower-cased": "yes" if profile.lowercase else None,
+        "Source prefix": profile.source_prefix,
+    }
+    start = _public_name(model.model_name_or_path) if model.model_name_or_path else f"scratch ({model.architecture})"
+    training = {"Started from": start, "LoRA rank (merged)": model.lora_rank, **describe_schedule(trainer)}
+    scores = {name: value for name, value in results.items() if "test_" in name or "eval_" in name}
+    scores["Beams"] = parts.model.generation_config.num_beams
+    write_card(
+        parts.run.folder.path,
+        "Translation from {} to {}".format(*settings.languages),
+        {"pipeline_tag": "translation", "language": [base_language(code) for code in settings.languages]},
+        {"Scores": scores, "Data": data, "Training": training},
+    )
+
+
+def _public_name(name: str) -> str:
+    return Path(name).resolve().name if Path(name).exists() else name
