@@ -1,0 +1,54 @@
+"""The grid that the range test competes with: peaks in steps of 2, grown until the best is not at an edge."""
+
+import math
+import sys
+import time
+
+from hf_clr.errors import TrainingError
+
+from .rate_tasks import IWSLT_MODEL, TASKS
+from .records import Record
+
+TRIALS = Record("rate_trials")
+SEED = 42
+
+
+def validation_nll(trainer):
+    metrics = trainer.evaluate()
+    nll = metrics.get("eval_nll", metrics["eval_loss"])
+    return nll if math.isfinite(nll) else None
+
+
+def trial(name, peak, base=None, seed=SEED):
+    """The final validation NLL of one whole run, or infinity if it diverged."""
+
+    def measure():
+        task = TASKS[name]
+        trainer = task.build(name, task.updates, peak, base, seed)
+        start = time.perf_counter()
+        try:
+            trainer.train()
+        except TrainingError:
+            return {"nll": None, "seconds": round(time.perf_counter() - start)}
+        if (name, peak, base, seed) == ("iwslt", task.grid_start, None, SEED):
+            trainer.save_model(IWSLT_MODEL)
+        return {"nll": validation_nll(trainer), "seconds": round(time.perf_counter() - start)}
+
+    return TRIALS.once(measure, task=name, peak=peak, base=base, seed=seed)["nll"] or math.inf
+
+
+def grid(name):
+    """The NLL at each peak of the grid."""
+    start = TASKS[name].grid_start
+    losses = {start: trial(name, start)}
+    while True:
+        best = min(losses, key=losses.get)
+        missing = [peak for peak in (best * 2, best / 2) if peak not in losses]
+        if not missing:
+            return dict(sorted(losses.items()))
+        losses[missing[0]] = trial(name, missing[0])
+
+
+if __name__ == "__main__":
+    for task_name in sys.argv[1:]:
+        print(task_name, grid(task_name))

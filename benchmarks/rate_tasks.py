@@ -1,0 +1,129 @@
+"""The tasks on which the range test is compared with a grid. Each trains in one triangle, in bf16."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from transformers import (
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    Trainer,
+    TrainingArguments,
+    set_seed,
+)
+
+from hf_clr import CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments, CyclicalLRCallback
+from hf_clr.models.marian import build_marian
+
+from .records import WORK, corpus
+from .translation_data import pairs, tokenised, vocabulary
+
+ADAM = {"adam_beta2": 0.98, "label_smoothing_factor": 0.1}
+PAPER_SGD = {"optim": "sgd", "max_grad_norm": 0.1}
+# The IWSLT grid's first trial leaves its model here, for the fine-tuning task.
+IWSLT_MODEL = WORK / "iwslt-model"
+
+
+@dataclass(frozen=True)
+class Task:
+    title: str
+    build: Callable  # (name, updates, peak, base, seed) -> Trainer
+    updates: int
+    grid_start: float
+    fine_tuning: bool = False
+
+
+def penn_treebank(name, updates, peak, base, seed):
+    tokenizer = AutoTokenizer.from_pretrained("distilbert/distilgpt2")
+
+    def blocks(split, count, length=64):
+        lines = (corpus("ptb") / f"ptb.{split}.txt").read_text().splitlines(keepends=True)[: count * 4]
+        ids = [token for line in tokenizer(lines).input_ids for token in line]
+        rows = [ids[start : start + length] for start in range(0, count * length, length)]
+        return [{"input_ids": row, "labels": row} for row in rows]
+
+    args = TrainingArguments(
+        WORK / name,
+        learning_rate=peak,
+        max_steps=updates,
+        per_device_train_batch_size=4,
+        seed=seed,
+        bf16=True,
+        use_cpu=True,
+        save_strategy="no",
+        disable_tqdm=True,
+    )
+    return Trainer(
+        AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2"),
+        args,
+        train_dataset=blocks("train", 4000),
+        eval_dataset=blocks("valid", 128),
+        callbacks=[CyclicalLRCallback("triangular", base_lr=base)],
+    )
+
+
+def translation_trainer(model, tokenizer, data, name, updates, peak, base, seed, **arguments):
+    args = CLRSeq2SeqTrainingArguments(
+        WORK / name,
+        lr_scheduler_type="triangular",
+        learning_rate=peak,
+        base_lr=base,
+        max_steps=updates,
+        seed=seed,
+        bf16=True,
+        use_cpu=True,
+        save_strategy="no",
+        disable_tqdm=True,
+        **arguments,
+    )
+    return CLRSeq2SeqTrainer(model, args, train_dataset=data[0], eval_dataset=data[1], processing_class=tokenizer)
+
+
+def from_scratch(
+    corpus_name, architecture, pieces, name, updates, peak, base, seed, languages=("de", "en"), **arguments
+):
+    text = pairs(corpus_name, *languages, max_eval_samples=2000)
+    tokenizer = vocabulary(text, pieces)
+    set_seed(seed)
+    model = build_marian(architecture, len(tokenizer))
+    return translation_trainer(
+        model, tokenizer, tokenised(text, tokenizer), name, updates, peak, base, seed, **arguments
+    )
+
+
+def tuned_marian(*run):
+    if not IWSLT_MODEL.is_dir():
+        task = TASKS["iwslt"]
+        trainer = task.build("iwslt", task.updates, task.grid_start, None, 42)
+        trainer.train()
+        trainer.save_model(IWSLT_MODEL)
+    tokenizer = AutoTokenizer.from_pretrained(IWSLT_MODEL)
+    data = tokenised(pairs("multi30k", moses_tokenize=True, lowercase=True), tokenizer)
+    model = AutoModelForSeq2SeqLM.from_pretrained(IWSLT_MODEL)
+    return translation_trainer(model, tokenizer, data, *run, max_tokens=1024, **ADAM)
+
+
+def t5_lora(name, updates, peak, base, seed):
+    from peft import LoraConfig, get_peft_model
+
+    tokenizer = AutoTokenizer.from_pretrained("google-t5/t5-small")
+    data = tokenised(pairs("multi30k", "en", "de", max_eval_samples=300), tokenizer, "translate English to German: ")
+    set_seed(seed)
+    model = AutoModelForSeq2SeqLM.from_pretrained("google-t5/t5-small")
+    model = get_peft_model(model, LoraConfig(task_type="SEQ_2_SEQ_LM", r=8, lora_alpha=16))
+    return translation_trainer(model, tokenizer, data, name, updates, peak, base, seed, max_tokens=256)
+
+
+multi30k = partial(from_scratch, "multi30k", "tiny", 5000)
+iwslt = partial(from_scratch, "iwslt14-partial", "small", 8000)
+
+TASKS = {
+    "m30k-256": Task("Multi30k, `tiny`, Adam, 256 tokens", partial(multi30k, max_tokens=256, **ADAM), 1500, 2e-3),
+    "m30k-2048": Task("Multi30k, `tiny`, Adam, 2,048 tokens", partial(multi30k, max_tokens=2048, **ADAM), 1500, 4e-3),
+    "m30k-sgd": Task("Multi30k, `tiny`, SGD, 512 tokens", partial(multi30k, max_tokens=512, **PAPER_SGD), 1500, 4.0),
+    "iwslt": Task("Partial IWSLT14, `small`, Adam, 1,024 tokens", partial(iwslt, max_tokens=1024, **ADAM), 1500, 1e-3),
+    "marian-tuning": Task("That Marian, fine-tuned on Multi30k", tuned_marian, 300, 1e-3, fine_tuning=True),
+    "t5-lora": Task("Multi30k en-de, t5-small with LoRA", t5_lora, 200, 4e-3, fine_tuning=True),
+    "ptb-gpt2": Task("Penn Treebank, distilgpt2, stock Trainer", penn_treebank, 200, 2e-4, fine_tuning=True),
+}

@@ -1,0 +1,55 @@
+"""Where benchmarks find their corpora and keep their figures."""
+
+import json
+import os
+import platform
+import re
+import sys
+from pathlib import Path
+
+RESULTS = Path(os.environ.get("HF_CLR_RESULTS", Path(__file__).parent / "results"))
+WORK = Path(os.environ.get("HF_CLR_WORK", Path.home() / ".cache" / "hf_clr_benchmarks"))
+
+
+def corpus(name):
+    folder = Path(os.environ.get("HF_CLR_DATA", "")) / name
+    if not folder.is_dir():
+        sys.exit(f"Set HF_CLR_DATA to a folder that holds {name}/ (see benchmarks/README.md).")
+    return folder.resolve()
+
+
+def hardware():
+    import torch
+
+    if torch.cuda.is_available():
+        return torch.cuda.get_device_name()
+    info = Path("/proc/cpuinfo")
+    fields = dict(re.findall(r"(.+?)\t*: (.*)", info.read_text())) if info.exists() else {}
+    if "model name" not in fields:
+        return platform.processor()
+    return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']}), {os.cpu_count()} vCPUs"
+
+
+class Record:
+    """Trials on record, one JSON line each, so that a long benchmark can stop and go on elsewhere."""
+
+    def __init__(self, name):
+        self.path = RESULTS / f"{name}.jsonl"
+
+    def trials(self, **key):
+        rows = map(json.loads, self.path.read_text().splitlines()) if self.path.exists() else []
+        return [row for row in rows if key.items() <= row.items()]
+
+    def once(self, measure, **key):
+        """The recorded trial with this key, after running `measure` if there is none."""
+        if not self.trials(**key):
+            row = {**key, **measure(), "hardware": hardware()}
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("a") as file:
+                file.write(json.dumps(row) + "\n")
+        return self.trials(**key)[0]
+
+
+def print_table(header, rows):
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(str, row)) + " |")

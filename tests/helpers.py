@@ -1,0 +1,123 @@
+"""Small models, data and launchers that the tests share."""
+
+import os
+import random
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+from transformers import MarianConfig, MarianMTModel, TrainerCallback
+
+from hf_clr import CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments
+from hf_clr.translation.synthetic import sentence
+
+ROOT = Path(__file__).parents[1]
+VOCAB, PAD = 24, 23
+QUIET = {"use_cpu": True, "save_strategy": "no", "disable_tqdm": True}
+
+
+def marian(dropout=0.0, seed=0, **changes):
+    torch.manual_seed(seed)
+    sizes = {"layers": 1, "ffn_dim": 24, "attention_heads": 2}
+    settings = {f"{half}_{name}": size for half in ("encoder", "decoder") for name, size in sizes.items()}
+    settings |= {"pad_token_id": PAD, "decoder_start_token_id": PAD, "eos_token_id": 0, "forced_eos_token_id": 0}
+    settings |= {"max_position_embeddings": 64, "scale_embedding": True, "init_std": 0.1, **changes}
+    return MarianMTModel(MarianConfig(vocab_size=VOCAB, d_model=16, dropout=dropout, **settings))
+
+
+def rows(count=21, seed=0):
+    """Pairs of unequal lengths, whose target is the start of the source."""
+    generator = random.Random(seed)
+    sources = [[generator.randrange(2, PAD) for _ in range(generator.randint(1, 9))] for _ in range(count)]
+    return [{"input_ids": [*ids, 0], "labels": [*ids[: generator.randint(1, 9)], 0]} for ids in sources]
+
+
+def collate(batch):
+    def pad(name, filler):
+        return torch.nn.utils.rnn.pad_sequence([torch.tensor(row[name]) for row in batch], True, filler)
+
+    ids = pad("input_ids", PAD)
+    return {"input_ids": ids, "attention_mask": (ids != PAD).long(), "labels": pad("labels", -100)}
+
+
+def trainer(folder, model=None, data=None, extras=None, kind=CLRSeq2SeqTrainer, **arguments):
+    args = CLRSeq2SeqTrainingArguments(str(folder), **QUIET | arguments)
+    extras = {"train_dataset": rows() if data is None else data, "eval_dataset": rows(seed=1), **(extras or {})}
+    return kind(None if "model_init" in extras else model or marian(), args, collate, **extras)
+
+
+def weights(model):
+    return torch.cat([weight.detach().flatten() for weight in model.parameters()])
+
+
+def logged(trainer, name):
+    return [entry[name] for entry in trainer.state.log_history if name in entry]
+
+
+class AppliedRates(TrainerCallback):
+    """The rate that the optimizer really has at each update."""
+
+    def on_train_begin(self, *args, **kwargs):
+        self.rates = []
+
+    def on_pre_optimizer_step(self, args, state, control, optimizer=None, **kwargs):
+        self.rates.append(optimizer.param_groups[0]["lr"])
+
+
+class At(TrainerCallback):
+    """Calls `action(model)` at the end of one update."""
+
+    def __init__(self, step, action):
+        self.step, self.action = step, action
+
+    def on_step_end(self, args, state, control, model=None, **kwargs):
+        if state.global_step == self.step:
+            self.action(model)
+
+
+def text_pairs(count, seed=0):
+    generator, pairs = random.Random(seed), {}
+    while len(pairs) < count:
+        pairs.setdefault(*sentence(generator))
+    return list(pairs.items())
+
+
+def write_corpus(folder, sizes=(("train", 240), ("valid", 12), ("test", 12))):
+    folder.mkdir(parents=True, exist_ok=True)
+    pairs = iter(text_pairs(sum(size for _, size in sizes)))
+    for split, size in sizes:
+        for language, lines in zip(("de", "en"), zip(*(next(pairs) for _ in range(size)), strict=True), strict=True):
+            (folder / f"{split}.{language}").write_text("\n".join(lines) + "\n")
+    return folder
+
+
+def quick_settings(corpus, output_dir, **changes):
+    settings = {"dataset_name": corpus, "output_dir": output_dir, "source_lang": "de", "target_lang": "en"}
+    settings |= {"architecture": "tiny", "vocab_size": 200, "max_tokens": 256, "max_steps": 3, "learning_rate": 3e-3}
+    return {name: value for name, value in (settings | changes).items() if value is not None}
+
+
+def as_flags(settings):
+    return [f"--{name}={value}" for name, value in settings.items()]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def on_two_processes(*words):
+    config = ROOT / "recipes" / "accelerate" / "two-cpus.yaml"
+    launcher = [sys.executable, "-m", "accelerate.commands.launch", f"--config_file={config}"]
+    return [*launcher, f"--main_process_port={free_port()}", *map(str, words)]
+
+
+def run(command, **options):
+    options = {"capture_output": True, "text": True, "timeout": 400, **options}
+    options["env"] = {**os.environ, **options.get("env", {})}
+    done = subprocess.run([*map(str, command)], **options)
+    assert done.returncode == 0, done.stderr[-4000:]
+    return done

@@ -1,0 +1,56 @@
+import json
+
+import pytest
+import torch
+from helpers import ROOT, as_flags, marian, on_two_processes, quick_settings, run, trainer
+from two_process_checks import measure
+
+import hf_clr
+
+
+@pytest.fixture(scope="module")
+def launched(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    run(on_two_processes(ROOT / "tests" / "two_process_checks.py", folder))
+    ranks = [torch.load(folder / f"rank{rank}.pt") for rank in (0, 1)]
+    assert [rank["size"] for rank in ranks] == [2, 2]
+    return folder, ranks
+
+
+def test_two_processes_give_one_processes_losses_weights_rates_and_predictions(tmp_path, launched):
+    for name, expected in measure(tmp_path, 1).items():
+        for rank in launched[1]:
+            torch.testing.assert_close(rank[name], expected, atol=1e-5, rtol=1e-4, msg=name)
+
+
+def test_ranks_agree_after_a_search_and_after_a_resume_in_a_later_epoch(launched):
+    first, second = launched[1]
+    assert first["peak"] == second["peak"] and first["stopped"] == second["stopped"] == 5
+    assert all(torch.equal(rank[name], first["alone"]) for rank in (first, second) for name in ("alone", "searched", "resumed"))
+
+
+def test_resuming_on_another_number_of_processes_is_refused(tmp_path, launched):
+    with pytest.raises(hf_clr.UsageError, match="number of processes was 2 and is now 1"):
+        trainer(tmp_path, marian(), max_tokens=30).train(str(launched[0] / "checkpoint-2"))
+
+
+def test_a_launcher_that_the_process_does_not_see_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
+    with pytest.raises(hf_clr.UsageError, match="WORLD_SIZE"):
+        hf_clr.CLRTrainingArguments(str(tmp_path))
+
+
+def test_the_command_line_runs_on_two_processes_at_one_processes_rates(tmp_path, corpus):
+    def rates(folder):
+        history = json.loads((folder / "trainer_state.json").read_text())["log_history"]
+        return [entry["learning_rate"] for entry in history if "learning_rate" in entry]
+
+    settings = {"step_size": 2, "max_steps": 6, "generation_max_length": 6}
+    recipe = ROOT / "recipes" / "multi30k.yaml"
+    done = run(on_two_processes("-m", "hf_clr", "train", recipe, *as_flags(quick_settings(corpus, tmp_path / "two", **settings))))
+    hf_clr.train(recipe, **quick_settings(corpus, tmp_path / "one", **settings))
+    assert done.stdout.count("Test BLEU") == 1 and len(list((tmp_path / "two" / "checkpoint-6").glob("rng_state*"))) == 2
+    assert rates(tmp_path / "two") == rates(tmp_path / "one") and len(rates(tmp_path / "one")) == 6
+    sources = (corpus / "test.de").read_text().splitlines()
+    assert (tmp_path / "two" / "test_translations.txt").read_text().splitlines() == hf_clr.translate(tmp_path / "two", sources)

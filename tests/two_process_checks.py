@@ -1,0 +1,65 @@
+"""Runs on one process and on two, for `test_processes.py` to compare."""
+
+import sys
+from pathlib import Path
+
+import torch
+from helpers import AppliedRates, marian, rows, trainer, weights
+
+from hf_clr import CLRSeq2SeqTrainer, find_learning_rate
+from hf_clr.training.processes import rank_and_size
+
+
+def measure(folder, size):
+    seen = {}
+    for fast_path in (True, False):
+        for smoothing in (0.0, 0.1):
+            run = trainer(
+                folder,
+                data=rows(24),
+                **{"per_device_train_batch_size": 6, "gradient_accumulation_steps": 4 // size, "max_steps": 2},
+                **{"optim": "sgd", "learning_rate": 1, "fast_path": fast_path, "label_smoothing_factor": smoothing},
+            )
+            run.evaluate()
+            seen[f"loss {fast_path} {smoothing}"] = torch.tensor(run.train().training_loss)
+            seen[f"weights {fast_path} {smoothing}"] = weights(run.model)
+
+    for name, batching in {"rows": {"per_device_eval_batch_size": 4}, "tokens": {"max_tokens": 30}}.items():
+        output = trainer(folder, predict_with_generate=True, generation_max_length=5, **batching).predict(rows())
+        seen[f"nll {name}"] = torch.tensor(output.metrics["test_nll"])
+        seen[f"labels {name}"], seen[f"generated {name}"] = map(torch.tensor, (output.label_ids, output.predictions))
+
+    for accumulation in (1, 2):
+        applied, cycle = AppliedRates(), {"lr_scheduler_type": "triangular", "step_size": 3, "max_steps": 9}
+        extras = {"callbacks": [applied]}
+        trainer(folder, extras=extras, max_tokens=30, gradient_accumulation_steps=accumulation, **cycle).train()
+        seen[f"rates {accumulation}"] = torch.tensor(applied.rates, dtype=torch.float64) * 1e5
+    return seen
+
+
+class SpoiltOnOneRank(CLRSeq2SeqTrainer):
+    def training_step(self, *args):
+        loss = super().training_step(*args)
+        return loss * torch.nan if self.args.process_index == 1 and self.state.global_step == 4 else loss
+
+
+def measure_ranks(folder):
+    settings = {"lr_scheduler_type": "sine", "learning_rate": 1e-2, "max_tokens": 30, "num_train_epochs": 3}
+    alone = trainer(folder, marian(0.2), save_strategy="steps", save_steps=1, **settings)
+    alone.train()
+    searched = trainer(folder, marian(0.2), **settings)
+    peak = find_learning_rate(searched, num_updates=10).max_lr
+    searched.train()
+    resumed = trainer(folder, marian(0.2), **settings)
+    resumed.train(str(folder / f"checkpoint-{alone.state.global_step // 3 + 1}"))
+    stopped = find_learning_rate(trainer(folder, kind=SpoiltOnOneRank, **settings), loss="train").updates
+    trained = {"alone": alone, "searched": searched, "resumed": resumed}
+    return {"peak": peak, "stopped": stopped, **{name: weights(run.model) for name, run in trained.items()}}
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    seen = measure(folder, 2) | measure_ranks(folder)
+    rank, size = rank_and_size()
+    torch.save({**seen, "size": size}, folder / f"rank{rank}.pt")
+    torch.distributed.destroy_process_group()
