@@ -11,6 +11,8 @@ import torch
 from transformers import MarianConfig, MarianMTModel, TrainerCallback
 
 from hf_clr import CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments
+from hf_clr.translation.parallel.corpus import load_corpus
+from hf_clr.translation.settings import CorpusSettings
 from hf_clr.translation.synthetic import sentence
 
 ROOT = Path(__file__).parents[1]
@@ -88,9 +90,22 @@ def write_corpus(folder, sizes=(("train", 240), ("valid", 12), ("test", 12))):
     folder.mkdir(parents=True, exist_ok=True)
     pairs = iter(text_pairs(sum(size for _, size in sizes)))
     for split, size in sizes:
-        for language, lines in zip(("de", "en"), zip(*(next(pairs) for _ in range(size)), strict=True), strict=True):
-            (folder / f"{split}.{language}").write_text("\n".join(lines) + "\n")
+        write_pairs(folder, split, [next(pairs) for _ in range(size)])
     return folder
+
+
+def open_corpus(name, source="de", target="en", **settings):
+    return load_corpus(CorpusSettings(name and str(name), source_lang=source, target_lang=target, **settings))
+
+
+def read_corpus(*where, **settings):
+    corpus = open_corpus(*where, **{"validation_size": 0, "test_size": 0, **settings})
+    return {split: list(zip(*corpus.raw(split), strict=True)) for split in corpus.rows}
+
+
+def write_pairs(folder, split, pairs, languages=("de", "en")):
+    for language, lines in zip(languages, zip(*pairs, strict=True), strict=True):
+        (folder / f"{split}.{language}").write_text("\n".join(lines) + "\n")
 
 
 def quick_settings(corpus, output_dir, **changes):

@@ -42,7 +42,7 @@ def test_fast_path_under_autocast_is_close_to_float32(dtype):
     exact = loss_and_gradients(model, batch, 0.1, fast=False)
     with torch.autocast("cpu", dtype):
         rounded = loss_and_gradients(model, batch, 0.1, fast=True)
-    assert (rounded - exact)[1:].norm() < 0.03 * exact[1:].norm() and rounded[0] == pytest.approx(exact[0], rel=0.01)
+    assert (rounded - exact)[1:].norm() < 0.03 * exact[1:].norm() and abs(rounded[0] / exact[0] - 1) < 0.01
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.3])

@@ -17,6 +17,7 @@ def measure(folder, size):
             run = trainer(
                 folder,
                 data=rows(24),
+                logging_steps=1,
                 **{"per_device_train_batch_size": 6, "gradient_accumulation_steps": 4 // size, "max_steps": 2},
                 **{"optim": "sgd", "learning_rate": 1, "fast_path": fast_path, "label_smoothing_factor": smoothing},
             )

@@ -36,7 +36,7 @@ def load_model(name: str, dropout: float | None = None) -> Any:
         model = AutoModelForSeq2SeqLM.from_pretrained(
             name, config=config, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
         )
-    if (model.generation_config.max_length or 0) <= _STOCK_MAX_LENGTH:
+    if model.generation_config.max_length in (None, _STOCK_MAX_LENGTH):
         model.generation_config.max_length = max_positions(config)
     return model
 

@@ -1,0 +1,141 @@
+import io
+import json
+import shutil
+import sys
+
+import pytest
+import sacrebleu
+import yaml
+from helpers import quick_settings, run, write_pairs
+
+import hf_clr
+
+
+def test_a_run_is_a_plain_model_folder_that_gives_the_scored_translations(finished_run, corpus):
+    script = """
+import sys
+sys.modules["hf_clr"] = None
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+model, tokenizer = (kind.from_pretrained(sys.argv[1]) for kind in (AutoModelForSeq2SeqLM, AutoTokenizer))
+batch = tokenizer(sys.stdin.read().splitlines(), return_tensors="pt", padding=True)
+print(*tokenizer.batch_decode(model.generate(**batch), skip_special_tokens=True), sep="\\n")
+"""
+    plain = run([sys.executable, "-c", script, finished_run], input=(corpus / "test.de").read_text()).stdout
+    assert plain == (finished_run / "test_translations.txt").read_text()
+    results = json.loads((finished_run / "all_results.json").read_text())
+    bleu = sacrebleu.corpus_bleu(plain.splitlines(), [(corpus / "test.en").read_text().splitlines()])
+    assert results["test_bleu"] == pytest.approx(bleu.score) and "tok:13a" in results["test_bleu_signature"]
+    assert results["epoch"] == 6 and results["best_eval_nll"] <= results["eval_nll"] < 3.5
+    assert results["train_runtime"] > 0 and (finished_run / "curves.png").read_bytes()[:4] == b"\x89PNG"
+    card = (finished_run / "README.md").read_text()
+    assert all(fact in card for fact in ("triangular", "0.003", "240 train", "tok:13a")) and str(corpus) not in card
+
+
+def test_translate_keeps_lines_and_reports_an_over_long_one(finished_run, corpus, cli, tmp_path, monkeypatch):
+    first, second = (corpus / "test.de").read_text().splitlines()[:2]
+    expected = (finished_run / "test_translations.txt").read_text().splitlines()
+    text = f"{first}\n\n \n{second}\r\n{f'{first} ' * 60}"
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    status, output, errors = cli("translate", finished_run)
+    assert status == 0 and output.split("\n")[:4] == [expected[0], "", "", expected[1]] and output.count("\n") == 5
+    assert "Line 5 has" in errors
+    assert cli("translate", finished_run, corpus / "test.de", output_file=tmp_path / "out")[0] == 0
+    assert (tmp_path / "out").read_text().splitlines() == expected
+
+
+def test_evaluate_repeats_the_runs_scores(finished_run, corpus, cli):
+    stored = json.loads((finished_run / "all_results.json").read_text())
+    files = {"translations": finished_run / "test_translations.txt", "references": corpus / "test.en"}
+    for words, flags in (([finished_run], {"dataset_name": corpus}), ([], files)):
+        scores = json.loads(cli("evaluate", *words, "--json", **flags)[1])
+        assert (scores["bleu"], scores["chrf"]) == (stored["test_bleu"], stored["test_chrf"])
+
+
+def test_any_evaluate_metric_can_be_added(tmp_path):
+    (tmp_path / "same.py").write_text("""
+import datasets
+import evaluate
+class Same(evaluate.Metric):
+    def _info(self):
+        text = datasets.Value("string")
+        return evaluate.MetricInfo("", "", datasets.Features(predictions=text, references=text))
+    def _compute(self, predictions, references):
+        return {"score": sum(a == b for a, b in zip(predictions, references))}
+""")
+    write_pairs(tmp_path, "text", [("a", "a"), ("b", "c")], ("out", "ref"))
+    files = {"translations": tmp_path / "text.out", "references": tmp_path / "text.ref"}
+    assert hf_clr.evaluate(metrics=[tmp_path / "same.py"], **files)["same"] == 1
+
+
+def test_chinese_is_scored_by_characters_and_survives_the_vocabulary(tmp_path):
+    targets = ["他说：“你好，世界！”（１２３）", "昨天下午我们在图书馆里读了很多书。"]
+    write_pairs(tmp_path, "train", list(zip(["He said hello world", "We read many books"], targets, strict=True)), ("en", "zh"))
+    write_pairs(tmp_path, "text", [(targets[1].replace("很多", "许多"), targets[1])], ("out", "ref"))
+    files = {"translations": tmp_path / "text.out", "references": tmp_path / "text.ref"}
+    assert hf_clr.evaluate(target_lang="zh-CN", **files)["bleu"] > 70
+    assert hf_clr.evaluate(target_lang="zh-CN", bleu_tokenize="13a", **files)["bleu"] == 0
+
+    hf_clr.train(**quick_settings(None, tmp_path / "run", train_file=tmp_path / "train", source_lang="en", target_lang="zh"))
+    encoder = hf_clr.Translator.load(tmp_path / "run").encoder
+    assert encoder.decode(encoder.targets(targets)) == targets
+
+
+def test_the_papers_preparation_is_stored_with_the_model(tmp_path, corpus):
+    paper = {"moses_tokenize": True, "lowercase": True, "bleu_tokenize": "moses"}
+    results = hf_clr.train(**quick_settings(corpus, tmp_path, generation_max_length=5, **paper))
+    translator = hf_clr.Translator.load(tmp_path / "checkpoint-3")
+    assert results["test_bleu_kind"] == "lower-cased, tokenised BLEU"
+    assert translator.prepare("Hallo, Welt!") == "hallo , welt !" and translator.restore("it 's so .") == "it's so."
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ({"base_lr": 1}, "base_lr (1) is above the peak"),
+        ({"step_size": 0}, "step_size must be a number above zero"),
+        ({"step_size": 2, "num_cycles": 2}, "step_size and num_cycles each size the cycle"),
+        ({"max_token": 9}, "Did you mean 'max_tokens'?"),
+        ({"max_tokens": "many"}, "max_tokens: invalid int value"),
+        ({"architecture": "tinny"}, "Did you mean 'tiny'?"),
+        ({"auto_find_lr": True}, "give one or the other"),
+        ({"warmup_steps": 2}, "rise_fraction"),
+        ({"dataset_name": "./nowhere"}, "no folder or archive"),
+        ({"target_lang": "fr"}, "Found no de-fr pairs"),
+        ({"metrics": "./missing.py"}, "Cannot load the metric"),
+        ({"fsdp": "full_shard"}, "FSDP"),
+        ({"lora_rank": 4}, "no model_name_or_path"),
+    ],
+)
+def test_bad_settings_get_one_line_and_leave_nothing(tmp_path, corpus, refusal, flags, cause):
+    assert cause in refusal("train", **quick_settings(corpus, tmp_path / "out", **flags))
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("seed: 1\nseed: 2", "line 2: malformed YAML (seed is set twice)"), ("- a", "no recipe"), ("extends: r.yaml", "itself")],
+)
+def test_bad_recipes(tmp_path, refusal, text, cause):
+    (tmp_path / "r.yaml").write_text(text)
+    assert cause in refusal("train", tmp_path / "r.yaml")
+
+
+def test_a_stored_recipe_runs_again_to_the_same_weights(tmp_path, corpus, cli):
+    hf_clr.train(**quick_settings(corpus, tmp_path / "a", test_size=0, generation_max_length=4))
+    assert cli("train", tmp_path / "a" / "recipe.yaml", output_dir=tmp_path / "b")[0] == 0
+    assert len({(tmp_path / name / "model.safetensors").read_bytes() for name in "ab"}) == 1
+    assert yaml.safe_load((tmp_path / "a" / "recipe.yaml").read_text())["hf_clr"]["versions"]["hf-clr"] == hf_clr.__version__
+
+
+def test_range_test_saves_its_result_and_train_takes_it_up(tmp_path, corpus, cli):
+    settings = quick_settings(corpus, tmp_path, learning_rate=None, max_tokens=64, generation_max_length=4)
+    status, _, errors = cli("range-test", num_updates=12, **settings)
+    found = json.loads((tmp_path / "range_test.json").read_text())
+    assert status == 0 and "Range test" in errors and (tmp_path / "range_test.png").exists() and found["updates"] <= 12
+    assert hf_clr.train(**settings)["learning_rate"] == found["max_lr"]
+
+
+def test_pickled_weights_are_not_loaded(tmp_path, finished_run, corpus, refusal):
+    shutil.copytree(finished_run, tmp_path / "model", ignore=shutil.ignore_patterns("checkpoint-*"))
+    (tmp_path / "model" / "model.safetensors").rename(tmp_path / "model" / "pytorch_model.bin")
+    assert "safetensors" in refusal("translate", tmp_path / "model", corpus / "test.de")

@@ -1,0 +1,77 @@
+import json
+import shutil
+
+import pytest
+from helpers import ROOT, quick_settings, text_pairs, write_pairs
+
+import hf_clr
+from hf_clr.runs.folder import RunFolder
+
+
+@pytest.fixture
+def settings(tmp_path, corpus):
+    shutil.copytree(corpus, tmp_path / "corpus")
+    return quick_settings(tmp_path / "corpus", tmp_path / "run", max_steps=4, save_steps=2, generation_max_length=4)
+
+
+def contents(folder):
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("[!_]*") if path.is_file()}
+
+
+def test_the_same_command_resumes_and_then_leaves_the_run_alone(settings, cli):
+    folder = settings["output_dir"]
+    cli("train", **settings)
+    unbroken = (folder / "model.safetensors").read_bytes()
+    (folder / "all_results.json").unlink()
+    (folder / "checkpoint-4" / "optimizer.pt").write_bytes(b"PK")
+    status, _, errors = cli("train", **settings)
+    assert status == 0 and "checkpoint-4: optimizer.pt is cut short" in errors and "Resuming from" in errors
+    assert (folder / "model.safetensors").read_bytes() == unbroken
+
+    before = contents(folder)
+    status, output, _ = cli("train", **settings, logging_steps=3)
+    assert status == 0 and "Test BLEU" in output and contents(folder) == before
+
+
+def test_a_changed_recipe_or_corpus_is_refused_until_overwritten(settings, cli, refusal):
+    folder = settings["output_dir"]
+    cli("train", **settings)
+    (folder / "notes.txt").write_text("mine")
+    before = contents(folder)
+    message = refusal("train", **settings | {"max_steps": 2, "seed": 1})
+    assert all(part in message for part in ("max_steps was 4 and is now 2", "seed was 42", "--overwrite_output_dir"))
+    write_pairs(settings["dataset_name"], "train", text_pairs(200, seed=5))
+    assert "corpus's content has changed" in refusal("train", **settings) and contents(folder) == before
+
+    assert cli("train", "--overwrite_output_dir", **settings | {"max_steps": 2})[0] == 0
+    assert [path.name for path in folder.glob("checkpoint-*")] == ["checkpoint-2"] and (folder / "notes.txt").exists()
+
+
+def test_two_runs_cannot_share_a_folder(settings, refusal):
+    with RunFolder(settings["output_dir"]).locked():
+        assert "Another run is writing" in refusal("train", **settings)
+
+
+def test_divergence_ends_with_advice_and_a_failure_status(settings, cli):
+    status, _, errors = cli("train", **settings | {"optim": "sgd", "max_grad_norm": 0, "learning_rate": 1e30})
+    assert status == 1 and "stopped being finite at update" in errors.splitlines()[-1]
+    assert RunFolder(settings["output_dir"]).has_diverged
+
+
+def test_a_run_stored_in_format_1_opens_translates_and_resumes(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "tests" / "stored" / "format-1", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    run = RunFolder(tmp_path / "run")
+    stored, translations = run.results(), (run.path / "test_translations.txt").read_text().splitlines()
+    assert run.is_finished and run.record()["format_version"] == 1 and run.history()[-1]["step"] == stored["updates"]
+    assert hf_clr.RangeTestResult.load(run.path).max_lr == stored["learning_rate"]
+    assert hf_clr.translate(run.path, (tmp_path / "corpus" / "test.de").read_text().splitlines()) == translations
+
+    (run.path / "all_results.json").unlink()
+    assert hf_clr.train("run/recipe.yaml")["eval_nll"] == pytest.approx(stored["eval_nll"], rel=1e-3)
+
+
+def test_a_newer_format_is_refused_by_name(tmp_path):
+    (tmp_path / "recipe.yaml").write_text(json.dumps({"hf_clr": {"format_version": 99}}))
+    with pytest.raises(hf_clr.UsageError, match="newer hf-clr"):
+        RunFolder(tmp_path).settings()
