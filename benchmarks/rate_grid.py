@@ -6,7 +6,7 @@ import time
 
 from hf_clr.errors import TrainingError
 
-from .rate_tasks import IWSLT_MODEL, TASKS
+from .rate_tasks import TASKS
 from .records import Record
 
 TRIALS = Record("rate_trials")
@@ -30,8 +30,6 @@ def trial(name, peak, base=None, seed=SEED):
             trainer.train()
         except TrainingError:
             return {"nll": None, "seconds": round(time.perf_counter() - start)}
-        if (name, peak, base, seed) == ("iwslt", task.grid_start, None, SEED):
-            trainer.save_model(IWSLT_MODEL)
         return {"nll": validation_nll(trainer), "seconds": round(time.perf_counter() - start)}
 
     return TRIALS.once(measure, task=name, peak=peak, base=base, seed=seed)["nll"] or math.inf

@@ -21,8 +21,8 @@ from .translation_data import pairs, tokenised, vocabulary
 
 ADAM = {"adam_beta2": 0.98, "label_smoothing_factor": 0.1}
 PAPER_SGD = {"optim": "sgd", "max_grad_norm": 0.1}
-# The IWSLT grid's first trial leaves its model here, for the fine-tuning task.
-IWSLT_MODEL = WORK / "iwslt-model"
+# The fine-tuning task starts from the best run of the IWSLT grid.
+IWSLT_MODEL, IWSLT_PEAK = WORK / "iwslt-model", 2e-3
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def from_scratch(
 def tuned_marian(*run):
     if not IWSLT_MODEL.is_dir():
         task = TASKS["iwslt"]
-        trainer = task.build("iwslt", task.updates, task.grid_start, None, 42)
+        trainer = task.build("iwslt", task.updates, IWSLT_PEAK, None, 42)
         trainer.train()
         trainer.save_model(IWSLT_MODEL)
     tokenizer = AutoTokenizer.from_pretrained(IWSLT_MODEL)

@@ -65,5 +65,7 @@ def timed(trainer, *args, **kwargs):
 
 Trainer.train = timed
 train(config)
-peak = torch.cuda.max_memory_allocated() / 2**20 if torch.cuda.is_available() else resource.getrusage(0).ru_maxrss / 2**10
+peak = (
+    torch.cuda.max_memory_allocated() / 2**20 if torch.cuda.is_available() else resource.getrusage(0).ru_maxrss / 2**10
+)
 print(json.dumps({**figures, "peak_mb": round(peak)}))

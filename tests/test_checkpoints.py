@@ -8,7 +8,13 @@ from helpers import At, logged, marian, trainer, weights
 
 from hf_clr import CLRSeq2SeqTrainer, TrainingError, UsageError
 
-RUN = {"lr_scheduler_type": "triangular", "step_size": 3, "learning_rate": 1e-2, "max_tokens": 30, "num_train_epochs": 4}
+RUN = {
+    "lr_scheduler_type": "triangular",
+    "step_size": 3,
+    "learning_rate": 1e-2,
+    "max_tokens": 30,
+    "num_train_epochs": 4,
+}
 RUN |= {"gradient_accumulation_steps": 2, "save_strategy": "steps", "save_steps": 1, "eval_strategy": "epoch"}
 
 
@@ -48,7 +54,9 @@ def test_a_signal_saves_at_the_end_of_the_update(tmp_path, unbroken, number):
     handler = signal.getsignal(number)
     with pytest.raises(SystemExit) as stop:
         build(tmp_path, At(5, lambda _: os.kill(os.getpid(), number)), save_strategy="no").train()
-    assert stop.value.code == 128 + number and names(tmp_path) == ["checkpoint-5"] and signal.getsignal(number) == handler
+    assert (
+        stop.value.code == 128 + number and names(tmp_path) == ["checkpoint-5"] and signal.getsignal(number) == handler
+    )
     resumed = build(tmp_path, save_strategy="no")
     resumed.train(resume_from_checkpoint=True)
     assert torch.equal(weights(resumed.model), weights(unbroken[1].model))

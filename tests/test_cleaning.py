@@ -27,7 +27,10 @@ def test_losing_over_30_percent_stops_with_the_likely_cause(tmp_path):
 
 @pytest.mark.parametrize(
     ("language", "text"),
-    [("zh", "昨天下午我们在市中心的图书馆里读了很多有趣的书。"), ("ja", "昨日の午後、私たちは図書館で面白い本をたくさん読みました。")],
+    [
+        ("zh", "昨天下午我们在市中心的图书馆里读了很多有趣的书。"),
+        ("ja", "昨日の午後、私たちは図書館で面白い本をたくさん読みました。"),
+    ],
 )
 def test_scripts_without_spaces_are_kept(tmp_path, language, text):
     pair = ("Yesterday afternoon we read many interesting books in the library in the city centre.", text)

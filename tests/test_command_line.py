@@ -69,13 +69,17 @@ class Same(evaluate.Metric):
 
 def test_chinese_is_scored_by_characters_and_survives_the_vocabulary(tmp_path):
     targets = ["他说：“你好，世界！”（１２３）", "昨天下午我们在图书馆里读了很多书。"]
-    write_pairs(tmp_path, "train", list(zip(["He said hello world", "We read many books"], targets, strict=True)), ("en", "zh"))
+    write_pairs(
+        tmp_path, "train", list(zip(["He said hello world", "We read many books"], targets, strict=True)), ("en", "zh")
+    )
     write_pairs(tmp_path, "text", [(targets[1].replace("很多", "许多"), targets[1])], ("out", "ref"))
     files = {"translations": tmp_path / "text.out", "references": tmp_path / "text.ref"}
     assert hf_clr.evaluate(target_lang="zh-CN", **files)["bleu"] > 70
     assert hf_clr.evaluate(target_lang="zh-CN", bleu_tokenize="13a", **files)["bleu"] == 0
 
-    hf_clr.train(**quick_settings(None, tmp_path / "run", train_file=tmp_path / "train", source_lang="en", target_lang="zh"))
+    hf_clr.train(
+        **quick_settings(None, tmp_path / "run", train_file=tmp_path / "train", source_lang="en", target_lang="zh")
+    )
     encoder = hf_clr.Translator.load(tmp_path / "run").encoder
     assert encoder.decode(encoder.targets(targets)) == targets
 
@@ -113,7 +117,11 @@ def test_bad_settings_get_one_line_and_leave_nothing(tmp_path, corpus, refusal, 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("seed: 1\nseed: 2", "line 2: malformed YAML (seed is set twice)"), ("- a", "no recipe"), ("extends: r.yaml", "itself")],
+    [
+        ("seed: 1\nseed: 2", "line 2: malformed YAML (seed is set twice)"),
+        ("- a", "no recipe"),
+        ("extends: r.yaml", "itself"),
+    ],
 )
 def test_bad_recipes(tmp_path, refusal, text, cause):
     (tmp_path / "r.yaml").write_text(text)
@@ -124,7 +132,10 @@ def test_a_stored_recipe_runs_again_to_the_same_weights(tmp_path, corpus, cli):
     hf_clr.train(**quick_settings(corpus, tmp_path / "a", test_size=0, generation_max_length=4))
     assert cli("train", tmp_path / "a" / "recipe.yaml", output_dir=tmp_path / "b")[0] == 0
     assert len({(tmp_path / name / "model.safetensors").read_bytes() for name in "ab"}) == 1
-    assert yaml.safe_load((tmp_path / "a" / "recipe.yaml").read_text())["hf_clr"]["versions"]["hf-clr"] == hf_clr.__version__
+    assert (
+        yaml.safe_load((tmp_path / "a" / "recipe.yaml").read_text())["hf_clr"]["versions"]["hf-clr"]
+        == hf_clr.__version__
+    )
 
 
 def test_range_test_saves_its_result_and_train_takes_it_up(tmp_path, corpus, cli):
@@ -133,6 +144,15 @@ def test_range_test_saves_its_result_and_train_takes_it_up(tmp_path, corpus, cli
     found = json.loads((tmp_path / "range_test.json").read_text())
     assert status == 0 and "Range test" in errors and (tmp_path / "range_test.png").exists() and found["updates"] <= 12
     assert hf_clr.train(**settings)["learning_rate"] == found["max_lr"]
+    assert json.loads((tmp_path / "range_test.json").read_text()) == found
+
+
+@pytest.mark.parametrize(("change", "is_kept"), [({"learning_rate": 1e-3}, True), ({"optim": "sgd"}, False)])
+def test_a_range_test_stays_beside_a_given_rate_and_is_redone_for_another_recipe(tmp_path, corpus, change, is_kept):
+    settings = quick_settings(corpus, tmp_path, learning_rate=None, max_tokens=32, generation_max_length=4)
+    found = hf_clr.run_range_test(num_updates=6, **settings)
+    hf_clr.train(**settings | change)
+    assert (hf_clr.RangeTestResult.load(tmp_path) == found) == is_kept
 
 
 def test_pickled_weights_are_not_loaded(tmp_path, finished_run, corpus, refusal):

@@ -147,7 +147,9 @@ def test_a_broken_file_is_named_with_its_line(tmp_path, files, message):
 def test_columns_can_be_named_or_numbered(tmp_path):
     (tmp_path / "named.csv").write_text("id,text,translated\n1,a,b\n")
     (tmp_path / "bare.tsv").write_text("1\ta\tb\n")
-    assert read_corpus(tmp_path / "named.csv", source_column="text", target_column="translated")["train"] == [("a", "b")]
+    assert read_corpus(tmp_path / "named.csv", source_column="text", target_column="translated")["train"] == [
+        ("a", "b")
+    ]
     assert read_corpus(tmp_path / "bare.tsv", source_column="2", target_column="3")["train"] == [("a", "b")]
 
 

@@ -45,7 +45,7 @@ def save_multilingual(folder, family, finished_run):
     sizes = {"layers": 1, "ffn_dim": 16, "attention_heads": 2}
     shape = {f"{half}_{name}": size for half in ("encoder", "decoder") for name, size in sizes.items()}
     torch.manual_seed(0)
-    size = max(tokenizer.get_vocab().values()) + 1 + getattr(tokenizer, "num_madeup_words", 0)
+    size = max((tokenizer.get_vocab() | getattr(tokenizer, "lang_token_to_id", {})).values()) + 1
     M2M100ForConditionalGeneration(M2M100Config(vocab_size=size, d_model=16, **shape)).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder

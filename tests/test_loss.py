@@ -47,7 +47,9 @@ def test_loss_and_gradient_are_a_mean_over_tokens(tmp_path, smoothing, fast_path
     torch.testing.assert_close(weights(run.model), weights(reference), atol=2e-6, rtol=1e-4)
 
 
-@pytest.mark.parametrize("batching", [{"per_device_eval_batch_size": 2}, {"max_tokens": 30}, {"max_tokens": 70, "fast_path": False}])
+@pytest.mark.parametrize(
+    "batching", [{"per_device_eval_batch_size": 2}, {"max_tokens": 30}, {"max_tokens": 70, "fast_path": False}]
+)
 def test_eval_nll_is_unsmoothed_and_ignores_batching(tmp_path, batching):
     metrics = trainer(tmp_path, label_smoothing_factor=0.2, **batching).evaluate()
     assert metrics["eval_nll"] == pytest.approx(true_mean(marian(), rows(seed=1)).item(), rel=1e-5)
@@ -80,7 +82,9 @@ def test_with_no_new_arguments_other_tasks_train_as_stock_does(tmp_path):
         kind(model, arguments(str(tmp_path), gradient_accumulation_steps=2, **QUIET), train_dataset=data).train()
         return weights(model)
 
-    assert torch.equal(train(CLRTrainer, CLRTrainingArguments), train(transformers.Trainer, transformers.TrainingArguments))
+    assert torch.equal(
+        train(CLRTrainer, CLRTrainingArguments), train(transformers.Trainer, transformers.TrainingArguments)
+    )
 
 
 def test_a_custom_loss_is_kept(tmp_path):

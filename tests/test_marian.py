@@ -20,10 +20,14 @@ def loss_and_gradients(model, batch, smoothing, fast):
         logits, labels = model(**batch).logits.flatten(0, 1).float(), batch["labels"].flatten()
         loss = torch.nn.functional.cross_entropy(logits, labels, label_smoothing=smoothing, reduction="sum")
     loss.backward()
-    return torch.cat([loss.detach()[None], *(weight.grad.flatten() for weight in model.parameters() if weight.requires_grad)])
+    return torch.cat(
+        [loss.detach()[None], *(weight.grad.flatten() for weight in model.parameters() if weight.requires_grad)]
+    )
 
 
-@given(st.integers(1, 40), st.integers(0, 99), st.sampled_from([0, 0.1]), st.sampled_from(["relu", "swish"]), st.booleans())
+@given(
+    st.integers(1, 40), st.integers(0, 99), st.sampled_from([0, 0.1]), st.sampled_from(["relu", "swish"]), st.booleans()
+)
 def test_fast_path_equals_the_stock_model(count, seed, smoothing, activation, tied):
     model = marian(activation_function=activation, share_encoder_decoder_embeddings=tied, tie_word_embeddings=tied)
     model.final_logits_bias.normal_()
@@ -57,7 +61,9 @@ def test_dropout_has_its_rate_and_follows_the_seed(rate):
 
 
 def test_activation_checkpointing_changes_nothing_and_the_fast_path_leaves(tmp_path):
-    runs = [trainer(tmp_path, marian(0.2), max_tokens=50, max_steps=4, activation_checkpointing=on) for on in (False, True)]
+    runs = [
+        trainer(tmp_path, marian(0.2), max_tokens=50, max_steps=4, activation_checkpointing=on) for on in (False, True)
+    ]
     for run in runs:
         torch.manual_seed(1)
         run.train()
@@ -87,8 +93,14 @@ def test_a_saved_model_is_the_trained_one_and_pad_stays_zero(tmp_path):
         assert not model.model.shared.weight[PAD].any()
 
 
-@pytest.mark.parametrize(("name", "layers", "width"), [("tiny", 3, 128), ("small", 3, 256), ("iwslt", 6, 512), ("base", 6, 512)])
+@pytest.mark.parametrize(
+    ("name", "layers", "width"), [("tiny", 3, 128), ("small", 3, 256), ("iwslt", 6, 512), ("base", 6, 512)]
+)
 def test_architectures(name, layers, width):
     with torch.device("meta"):
         config = build_marian(name, 50).config
-    assert (config.decoder_layers, config.d_model, config.encoder_ffn_dim) == (layers, width, ARCHITECTURES[name].feed_forward)
+    assert (config.decoder_layers, config.d_model, config.encoder_ffn_dim) == (
+        layers,
+        width,
+        ARCHITECTURES[name].feed_forward,
+    )

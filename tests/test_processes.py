@@ -26,7 +26,9 @@ def test_two_processes_give_one_processes_losses_weights_rates_and_predictions(t
 def test_ranks_agree_after_a_search_and_after_a_resume_in_a_later_epoch(launched):
     first, second = launched[1]
     assert first["peak"] == second["peak"] and first["stopped"] == second["stopped"] == 5
-    assert all(torch.equal(rank[name], first["alone"]) for rank in (first, second) for name in ("alone", "searched", "resumed"))
+    assert all(
+        torch.equal(rank[name], first["alone"]) for rank in (first, second) for name in ("alone", "searched", "resumed")
+    )
 
 
 def test_resuming_on_another_number_of_processes_is_refused(tmp_path, launched):
@@ -48,9 +50,17 @@ def test_the_command_line_runs_on_two_processes_at_one_processes_rates(tmp_path,
 
     settings = {"step_size": 2, "max_steps": 6, "generation_max_length": 6}
     recipe = ROOT / "recipes" / "multi30k.yaml"
-    done = run(on_two_processes("-m", "hf_clr", "train", recipe, *as_flags(quick_settings(corpus, tmp_path / "two", **settings))))
+    done = run(
+        on_two_processes(
+            "-m", "hf_clr", "train", recipe, *as_flags(quick_settings(corpus, tmp_path / "two", **settings))
+        )
+    )
     hf_clr.train(recipe, **quick_settings(corpus, tmp_path / "one", **settings))
-    assert done.stdout.count("Test BLEU") == 1 and len(list((tmp_path / "two" / "checkpoint-6").glob("rng_state*"))) == 2
+    assert (
+        done.stdout.count("Test BLEU") == 1 and len(list((tmp_path / "two" / "checkpoint-6").glob("rng_state*"))) == 2
+    )
     assert rates(tmp_path / "two") == rates(tmp_path / "one") and len(rates(tmp_path / "one")) == 6
     sources = (corpus / "test.de").read_text().splitlines()
-    assert (tmp_path / "two" / "test_translations.txt").read_text().splitlines() == hf_clr.translate(tmp_path / "two", sources)
+    assert (tmp_path / "two" / "test_translations.txt").read_text().splitlines() == hf_clr.translate(
+        tmp_path / "two", sources
+    )

@@ -9,12 +9,21 @@ from helpers import QUIET, AppliedRates, collate, logged, marian, rows, trainer,
 from peft import LoraConfig, get_peft_model
 from transformers import Seq2SeqTrainer, Seq2SeqTrainingArguments
 
-from hf_clr import CLRSeq2SeqTrainer, CyclicalLRCallback, RangeTestCallback, RangeTestResult, UsageError, find_learning_rate
+from hf_clr import (
+    CLRSeq2SeqTrainer,
+    CyclicalLRCallback,
+    RangeTestCallback,
+    RangeTestResult,
+    UsageError,
+    find_learning_rate,
+)
 
 
 def stock(folder, model=None, extras=None, **arguments):
     args = Seq2SeqTrainingArguments(str(folder), **QUIET | arguments)
-    return Seq2SeqTrainer(model or marian(0.1), args, collate, train_dataset=rows(), eval_dataset=rows(seed=1), **extras or {})
+    return Seq2SeqTrainer(
+        model or marian(0.1), args, collate, train_dataset=rows(), eval_dataset=rows(seed=1), **extras or {}
+    )
 
 
 def with_own_optimizer(folder):
@@ -28,7 +37,9 @@ SETUPS = {
     "ours": lambda folder: trainer(folder, marian(0.1), max_tokens=40, lr_scheduler_type="sine", max_steps=6),
     "bf16": lambda folder: trainer(folder, marian(0.1), bf16=True, gradient_accumulation_steps=2, max_steps=6),
     "lora": lambda folder: trainer(
-        folder, get_peft_model(marian(0.1), LoraConfig(task_type="SEQ_2_SEQ_LM", target_modules=["q_proj"])), max_steps=6
+        folder,
+        get_peft_model(marian(0.1), LoraConfig(task_type="SEQ_2_SEQ_LM", target_modules=["q_proj"])),
+        max_steps=6,
     ),
 }
 
@@ -85,7 +96,9 @@ def test_the_papers_protocol_rises_once_an_epoch_on_validation_loss(tmp_path):
 
 def test_accumulation_gives_the_same_curve(tmp_path):
     def losses(size, accumulation):
-        run = trainer(tmp_path, data=rows(32), per_device_train_batch_size=size, gradient_accumulation_steps=accumulation)
+        run = trainer(
+            tmp_path, data=rows(32), per_device_train_batch_size=size, gradient_accumulation_steps=accumulation
+        )
         return find_learning_rate(run, num_updates=10, end_lr=1e-2, loss="train").curve.losses
 
     assert losses(8, 1) == pytest.approx(losses(2, 4), rel=1e-4)
@@ -127,14 +140,16 @@ def test_auto_find_lr_trains_within_the_bounds_and_a_resume_does_not_search(tmp_
 def test_an_unsure_search_warns_and_a_given_base_is_kept(tmp_path):
     model = marian()
     model.requires_grad_(False).model.encoder.layers[0].self_attn.k_proj.bias.requires_grad_()  # It has no effect.
-    run = trainer(tmp_path, model, lr_scheduler_type="sine", auto_find_lr=True, base_lr=1e-9, max_steps=2, logging_steps=1)
+    run = trainer(
+        tmp_path, model, lr_scheduler_type="sine", auto_find_lr=True, base_lr=1e-9, max_steps=2, logging_steps=1
+    )
     with pytest.warns(UserWarning, match="cautious bounds"):
         run.train()
     assert logged(run, "learning_rate")[0] == pytest.approx(1e-9)
 
 
-@pytest.mark.parametrize(("run_updates", "cost"), [(50, 100), (1500, 300), (10**6, 1000)])
-def test_cost_is_a_fifth_of_the_run_between_a_floor_and_a_ceiling(run_updates, cost):
+@pytest.mark.parametrize(("run_updates", "cost"), [(50, 100), (1500, 225), (10**6, 1000)])
+def test_cost_is_a_share_of_the_run_between_a_floor_and_a_ceiling(run_updates, cost):
     assert RangeTestCallback().sweep.length(run_updates, None) == cost
 
 

@@ -38,12 +38,21 @@ def test_rates_equal_the_authors(real_data):
         table = [row for row in csv.DictReader(file) if row["schedule"] in ("triangular", "sine")]
     assert len(table) > 20
     for row in table:
-        cycle = Cycle(row["schedule"], float(row["step_size"]), float(row["shrink"]), row["shrink_base"].lower() in ("1", "true"))
+        cycle = Cycle(
+            row["schedule"], float(row["step_size"]), float(row["shrink"]), row["shrink_base"].lower() in ("1", "true")
+        )
         rate = cycle.rate(int(row["step"]), float(row["base_lr"]), float(row["max_lr"]))
         assert rate == pytest.approx(float(row["lr"]), rel=1e-9, abs=0)
 
 
-@given(st.sampled_from(SHAPES), st.integers(0, 900), st.integers(1, 60), st.floats(0.1, 1), st.booleans(), st.integers(0, 9))
+@given(
+    st.sampled_from(SHAPES),
+    st.integers(0, 900),
+    st.integers(1, 60),
+    st.floats(0.1, 1),
+    st.booleans(),
+    st.integers(0, 9),
+)
 def test_cycle_follows_the_formula(name, step, size, shrink, shrink_base, warmup):
     warmup *= name == "full_cosine"
     rate = Cycle(name, size, shrink, shrink_base, warmup_steps=warmup).rate(step, 1e-4, 1e-2)

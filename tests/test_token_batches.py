@@ -8,7 +8,12 @@ from hf_clr import TokenBatchSampler, UsageError
 from hf_clr.training.token_batches import TokenBatchStream, measure_lengths
 
 
-@given(st.lists(st.integers(1, 30), min_size=8, max_size=200), st.integers(30, 200), st.integers(1, 4), st.sampled_from([1, 8]))
+@given(
+    st.lists(st.integers(1, 30), min_size=8, max_size=200),
+    st.integers(30, 200),
+    st.integers(1, 4),
+    st.sampled_from([1, 8]),
+)
 def test_batches_keep_the_budget_and_cover_every_row(lengths, budget, replicas, multiple):
     sampler = TokenBatchSampler(lengths, budget, num_replicas=replicas, row_multiple=multiple)
     for epoch in range(2):
@@ -36,7 +41,9 @@ def test_a_row_over_the_budget_is_kept_and_reported():
 
 
 def test_lengths_are_the_same_from_arrow_and_from_lists():
-    assert list(measure_lengths(Dataset.from_list(rows()).select([4, 2]))) == list(measure_lengths([rows()[4], rows()[2]]))
+    assert list(measure_lengths(Dataset.from_list(rows()).select([4, 2]))) == list(
+        measure_lengths([rows()[4], rows()[2]])
+    )
 
 
 def test_a_stream_is_dealt_evenly():
@@ -47,7 +54,13 @@ def test_a_stream_is_dealt_evenly():
 
 def test_streamed_data_trains_by_updates_but_not_by_epochs(tmp_path):
     stream = Dataset.from_list(rows()).to_iterable_dataset()
-    settings = {"data": stream, "max_tokens": 40, "max_steps": 12, "lr_scheduler_type": "triangular", "logging_steps": 1}
+    settings = {
+        "data": stream,
+        "max_tokens": 40,
+        "max_steps": 12,
+        "lr_scheduler_type": "triangular",
+        "logging_steps": 1,
+    }
     run = trainer(tmp_path, **settings)
     run.train()
     assert len(logged(run, "loss")) == 12 and min(logged(run, "loss")) > 0

@@ -116,7 +116,7 @@ class RangeTestCallback(TrainerCallback):
     def on_train_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         vars(args).update(self._user_arguments)
         self._user_arguments = {}
-        curve = Curve(self._rates, self._losses, self.ramp.loss, self._adaptive, state.global_step)
+        curve = Curve(self._rates, self._losses, self.ramp.loss, self._adaptive, state.global_step, self._pretrained)
         self.result = RangeTestResult.read(curve, self._run_updates)
         if state.is_world_process_zero:
             self.result.report(args.report_to)

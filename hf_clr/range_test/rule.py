@@ -29,6 +29,7 @@ class Curve:
     loss: str = "train"
     adaptive: bool = True
     updates: int = 0
+    pretrained: bool = False
 
     def finite(self) -> tuple[np.ndarray, np.ndarray]:
         """The rates and losses before the first loss that is not finite."""

@@ -33,9 +33,10 @@ _FREE_SETTINGS = {
 # What overwriting deletes, in an order that never leaves a finished run with parts missing. Other files stay.
 _RUN_FILES = (
     *(RESULTS_FILE, "checkpoint-*", "*.safetensors", "config.json", "generation_config.json", "tokenizer*.json"),
-    *("vocab.json", "*.spm", "added_tokens.json", "translation.json", "test_translations.txt", "range_test.json"),
-    *("range_test.png", "wandb_run.json", STATE_FILE, CURVES_FILE, FAILURE_FILE),
+    *("vocab.json", "*.spm", "added_tokens.json", "translation.json", "test_translations.txt"),
+    *("wandb_run.json", STATE_FILE, CURVES_FILE, FAILURE_FILE),
 )
+_RANGE_TEST_FILES = ("range_test.json", "range_test.png")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,13 @@ class RunFolder:
     @property
     def has_diverged(self) -> bool:
         return (self.path / FAILURE_FILE).is_file()
+
+    @property
+    def is_occupied(self) -> bool:
+        """Whether beginning a run here would lose something. Before its first checkpoint, a run has nothing to lose."""
+        # The user's own recipe.yaml counts, since the stored one would replace it.
+        foreign = () if self.is_run else (RECIPE_FILE, "config.json")
+        return any(any(self.path.glob(name)) for name in (RESULTS_FILE, "checkpoint-*", "*.safetensors", *foreign))
 
     def settings(self) -> dict[str, Any]:
         return {name: value for name, value in self._stored().items() if name != RECORD_KEY}
@@ -85,19 +93,10 @@ class RunFolder:
         return changes
 
     def require_continuable(self, settings: Mapping[str, Any], defaults: Mapping[str, Any], corpus: str | None) -> None:
-        """Refuse to touch another run's weights. A run that never got as far as a checkpoint has nothing to lose."""
+        """Refuse to touch another run's weights."""
         if self.path.exists() and not self.path.is_dir():
             raise UsageError(f"output_dir {self.path} is a file.")
-        # The user's own recipe.yaml counts, since the stored one would replace it.
-        patterns = [
-            RESULTS_FILE,
-            "checkpoint-*",
-            "*.safetensors",
-            *([] if self.is_run else [RECIPE_FILE, "config.json"]),
-        ]
-        if any(any(self.path.glob(pattern)) for pattern in patterns) and (
-            changes := self.differences(settings, defaults, corpus)
-        ):
+        if self.is_occupied and (changes := self.differences(settings, defaults, corpus)):
             raise UsageError(
                 f"{self.path} holds another run: {'; '.join(changes)}. "
                 "Choose another --output_dir, or start afresh with --overwrite_output_dir."
@@ -125,7 +124,10 @@ class RunFolder:
 
     def begin(self, task: str, settings: Mapping[str, Any], corpus: str) -> None:
         """Clear away any earlier run, and store the recipe of a new one."""
-        for path in [path for pattern in _RUN_FILES for path in self.path.glob(pattern)]:
+        # A range test on its own stays beside a run that was given its rate, which most likely came from it.
+        keeps_test = not (settings.get("auto_find_lr") or self.is_occupied)
+        patterns = _RUN_FILES if keeps_test else (*_RUN_FILES, *_RANGE_TEST_FILES)
+        for path in [path for pattern in patterns for path in self.path.glob(pattern)]:
             discard(path) if path.is_dir() else remove(path)
         versions = {"hf-clr": __version__, **{library: version(library) for library in _LIBRARIES}}
         record = {"format_version": FORMAT_VERSION, "task": task, "corpus": corpus, "versions": versions}

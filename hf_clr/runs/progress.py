@@ -17,13 +17,17 @@ class ProgressTrainer(CLRTrainer):
         super().__init__(*args, **kwargs)
         self.remove_callback(ProgressCallback)
         self.remove_callback(PrinterCallback)
-        self.add_callback(_Display())
+        self._display = _Display()
+        self.add_callback(self._display)
         self._clock = time.monotonic()
         self._tokens: Any = 0
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
         self._clock, self._tokens = time.monotonic(), 0
-        return super().train(*args, **kwargs)
+        try:
+            return super().train(*args, **kwargs)
+        finally:  # An exception skips on_train_end, and the bar would then be drawn over the error.
+            self._display.close()
 
     def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
         batches, tokens = super().get_batch_samples(*args, **kwargs)
@@ -72,7 +76,7 @@ class _Display(TrainerCallback):
             line = f"Epoch {state.epoch:.3g}, update {state.global_step}: validation NLL {logs['eval_nll']:.3f}{bleu}"
             self.bar.write(line, file=sys.stderr)
 
-    def on_train_end(self, *args: Any, **kwargs: Any) -> None:
+    def close(self) -> None:
         if self.bar is not None:
             self.bar.close()
             self.bar = None

@@ -50,9 +50,7 @@ class TransformersEngine:
             name: ids.to(self.model.device) for name, ids in self.pad([{"input_ids": ids} for ids in sources]).items()
         }
         cache = _SharedSourceCache(DynamicCache(), DynamicCache())
-        return (
-            self.model.eval().generate(**batch, max_length=max_length, cache=cache, use_cache=True).tolist()
-        )
+        return self.model.eval().generate(**batch, max_length=max_length, cache=cache, use_cache=True).tolist()
 
 
 class _SharedSourceCache(EncoderDecoderCache):

@@ -47,7 +47,7 @@ def run_range_test(recipe: str | Path | None = None, **overrides: Any) -> RangeT
     parts = Assembly(values)
     search.check_folder(parts.run)
     parts.load_corpus()
-    return search.run(parts.build_trainer(), parts.run)
+    return search.run(parts.build_trainer(), parts.run, parts.corpus.fingerprint)
 
 
 def _scores_before(parts: Assembly, trainer: Any) -> dict[str, Any]:

@@ -1,0 +1,45 @@
+# To choose a build of torch, name it: make install TORCH="torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu"
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+EOLE := .venv-eole
+OLDEST := .venv-oldest
+
+.PHONY: install demo test test-oldest lint bench
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $(TORCH)
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/hf-clr demo --output_dir out/demo
+
+test: install
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# The same tests, on exactly the lower bounds in pyproject.toml.
+test-oldest:
+	$(PYTHON) -m venv $(OLDEST)
+	sed -n '/^dependencies/,/^dev /p' pyproject.toml | grep -o '[a-z0-9]*>=[0-9.]*' | sed 's/>=/==/' > $(OLDEST)/bounds.txt
+	$(OLDEST)/bin/pip install --quiet --requirement $(OLDEST)/bounds.txt --editable ".[dev]"
+	$(OLDEST)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Eole pins its own dependencies, and uses aiohttp without declaring it.
+$(EOLE)/installed:
+	$(PYTHON) -m venv $(EOLE)
+	$(EOLE)/bin/pip install --quiet $(TORCH)
+	$(EOLE)/bin/pip install --quiet eole==0.6.4 aiohttp
+	touch $@
+
+bench: install $(EOLE)/installed
+	EOLE_PYTHON=$(EOLE)/bin/python $(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.decoding
