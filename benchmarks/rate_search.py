@@ -1,16 +1,19 @@
 """The range test against a grid, task by task: `python -m benchmarks.rate_search [TASK ...]`."""
 
 import math
+import sys
 import time
 
 from hf_clr import RangeTestResult, find_learning_rate
 from hf_clr.range_test.rule import Curve
 
-from .rate_grid import SEED, validation_nll
+from .rate_grid import SEED, grid, trial, validation_nll
+from .rate_rivals import steepest_slope, valley
 from .rate_tasks import TASKS
-from .records import Record
+from .records import Record, print_table
 
 CURVES = Record("rate_curves")
+NOISE_TASK, NOISE_SEEDS = "m30k-256", (SEED, 1, 2)
 
 
 def sweep(name, loss="validation", seed=SEED):
@@ -27,6 +30,38 @@ def sweep(name, loss="validation", seed=SEED):
         before = validation_nll(trainer) if task.fine_tuning else None
         return {"run_updates": task.updates, "seconds": seconds, "nll_before": before, "curve": curve}
 
-    trial = CURVES.once(measure, task=name, loss=loss, seed=seed)
-    losses = [math.nan if value is None else value for value in trial["curve"]["losses"]]
-    return RangeTestResult.read(Curve(**trial["curve"] | {"losses": losses}), task.updates), trial
+    search = CURVES.once(measure, task=name, loss=loss, seed=seed)
+    losses = [math.nan if value is None else value for value in search["curve"]["losses"]]
+    return RangeTestResult.read(Curve(**search["curve"] | {"losses": losses}), task.updates), search
+
+
+def compare(name):
+    """The task's row of the table."""
+    task, (result, search) = TASKS[name], sweep(name)
+    losses = grid(name)
+    best_peak, best = min(losses.items(), key=lambda point: point[1])
+    found = trial(name, result.max_lr)
+    regret = f"{found / best - 1:+.1%}"
+    if task.fine_tuning:
+        regret += f", keeps {(search['nll_before'] - found) / (search['nll_before'] - best):.0%}"
+    rivals = (f"{rule(result.curve):.2g}" for rule in (steepest_slope, valley))
+    cost = f"{result.updates} of {task.updates:,}"
+    return [task.title, f"{best_peak:g}", f"{best:.3f}", f"{result.max_lr:g}", f"{found:.3f}", regret, cost, *rivals]
+
+
+def seed_noise():
+    """The search and the run at its peak, repeated from other weights and in another order."""
+    peaks = [sweep(NOISE_TASK, seed=seed)[0].max_lr for seed in NOISE_SEEDS]
+    losses = [trial(NOISE_TASK, peaks[0], seed=seed) for seed in NOISE_SEEDS]
+    return (
+        f"{NOISE_TASK} on {len(peaks)} seeds: found peaks {peaks}; NLL at {peaks[0]:g}: {[round(x, 3) for x in losses]}"
+    )
+
+
+if __name__ == "__main__":
+    names = sys.argv[1:] or TASKS
+    header = ["Task", "Grid's best", "NLL", "Found", "NLL", "Regret", "Search updates", "Steepest slope", "Valley"]
+    rows = [compare(name) for name in names]
+    noise = seed_noise() if NOISE_TASK in names else ""
+    print_table(header, rows)
+    print(f"\n{noise}")

@@ -126,4 +126,11 @@ TASKS = {
     "marian-tuning": Task("That Marian, fine-tuned on Multi30k", tuned_marian, 300, 1e-3, fine_tuning=True),
     "t5-lora": Task("Multi30k en-de, t5-small with LoRA", t5_lora, 200, 4e-3, fine_tuning=True),
     "ptb-gpt2": Task("Penn Treebank, distilgpt2, stock Trainer", penn_treebank, 200, 2e-4, fine_tuning=True),
+    # The rule was fixed before this task was first run. A change to the rule calls for a new one.
+    "held-out": Task(
+        "Held out: partial IWSLT14 en-de, `tiny`, Adam, 512 tokens",
+        partial(from_scratch, "iwslt14-partial", "tiny", 4000, languages=("en", "de"), max_tokens=512, **ADAM),
+        2500,
+        2e-3,
+    ),
 }

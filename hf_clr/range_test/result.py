@@ -30,8 +30,8 @@ class RangeTestResult:
         max_lr: The peak. With a stock schedule, it is the `learning_rate`.
         confident: If False, the bounds are cautious ones, and `doubt` says why and which range to try.
         updates: All the updates that the search spent.
-        first_stall: The rate at which the loss's steep fall ends, if it does.
-        second_stall: The rate at which the loss stops falling, if it does.
+        first_stall: The rate at which the loss's fall ends, if it does.
+        second_stall: The rate at which the plateau after that ends and the loss rises, if it does.
     """
 
     base_lr: float

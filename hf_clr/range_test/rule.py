@@ -10,19 +10,36 @@ from ..schedules.cycle import DEFAULT_BASE_SHARE
 
 _MIN_POINTS = 5
 # The width of the smoothing, in decades of rate. One batch's loss is far noisier than a fixed slice's.
-_SMOOTHING = {"train": 0.15, "validation": 0.06}
-# The loss has first stalled once it falls at under this share of its steepest slope.
-_STALL_SLOPE = 0.4
-_PEAK_SHARE = 0.5
+_SMOOTHING = {"train": 0.1, "validation": 0.06}
+# The loss first stalls with this share of its fall still to come. A pretrained model has more to lose by overshooting.
+_FIRST_STALL = {False: 0.01, True: 0.03}
+# The plateau ends, at the second stall, when the loss has given back this share of its fall.
+_SECOND_STALL = 0.15
+# One lucky point must not set the floor, so it is the mean of this share of the points, the lowest ones.
+_FLOOR_POINTS = 0.1
+# A fall counts if it is this many times the noise that is left after smoothing.
+_SIGNAL_TO_NOISE = 6
+_MIN_FALL = 1e-3
 # The loss has diverged when it is above its start by this share of its start.
 _DIVERGED = 0.5
-# With no lowest point to go by: Trainer's default for Adam, and the same caution for SGD.
+# A run over this many times as long as its sweep gets a lower peak, by the fifth root of the excess.
+_LONG_RUN, _LONG_RUN_POWER = 10, 0.2
+# With no fall to go by, the peak stays this far below a rate that does harm.
+_CAUTIOUS_SHARE = 0.05
+# With no harm to go by either: Trainer's default for Adam, and the same caution for SGD.
 _CAUTIOUS_PEAK = {True: 5e-5, False: 1e-2}
 
 
 @dataclass(frozen=True)
 class Curve:
-    """`loss` is train or validation, `adaptive` is False for SGD, and `updates` is what the sweep cost."""
+    """The loss at each rate, and what the rule may know of the run.
+
+    Attributes:
+        loss: `train` or `validation`.
+        adaptive: False for SGD.
+        updates: What the sweep cost.
+        pretrained: Whether the model was loaded, not newly built.
+    """
 
     rates: Sequence[float]
     losses: Sequence[float]
@@ -70,11 +87,90 @@ def has_diverged(losses: Sequence[float], loss: str) -> bool:
 
 
 def read_curve(curve: Curve, run_updates: int) -> Reading:
+    """The peak is the first stall for Adam, and the second for SGD, whose clipped steps stay safe along the plateau."""
     rates, losses = curve.finite()
+    has_blown_up = len(rates) < len(curve.rates)
+    if len(rates) < _MIN_POINTS:
+        if has_blown_up:
+            return _too_high(curve.rates[0])
+        advice = f"The sweep has {len(rates)} points, and needs {_MIN_POINTS}. Try a larger num_updates."
+        return _unsure(_CAUTIOUS_PEAK[curve.adaptive], advice)
+
     smooth = curve.smoothed()
     lowest = int(smooth.argmin())
-    peak = float(rates[lowest]) * _PEAK_SHARE
-    return Reading(peak * DEFAULT_BASE_SHARE, peak)
+    start = _start(losses) if curve.loss == "train" else smooth[0]
+    floor = np.sort(smooth)[: math.ceil(_FLOOR_POINTS * len(smooth))].mean()
+    fall, least = start - floor, max(_SIGNAL_TO_NOISE * _noise(curve), _MIN_FALL * abs(start))
+    if fall <= least:
+        return _read_without_fall(curve, smooth > start + least, has_blown_up)
+
+    level = floor + _FIRST_STALL[curve.pretrained] * fall
+    first = _crossing(rates, smooth, int(np.argmax(smooth <= level)), level)
+    level = floor + _SECOND_STALL * fall
+    # Unsmoothed, since a blow-up would pull the end of the plateau towards itself.
+    last = int(np.flatnonzero((smooth <= level) | (losses <= level) & (curve.loss == "validation"))[-1])
+    second = math.sqrt(rates[last] * curve.rates[last + 1]) if last + 1 < len(curve.rates) else None
+    peak = (second if second and not curve.adaptive else first) * _long_run_share(curve.updates, run_updates)
+    if second is None and rates[lowest] > rates[-1] / 2:
+        advice = f"The loss was still falling at {rates[-1]:.2g}. {_try(rates[-1] / 100, rates[-1] * 100)}"
+        return _unsure(peak, advice)
+    return Reading(*_bounds(peak), first, second)
+
+
+def _read_without_fall(curve: Curve, is_harmed: np.ndarray, has_blown_up: bool) -> Reading:
+    rates = curve.rates
+    if not (is_harmed[-1] or has_blown_up):
+        advice = (
+            f"The loss did not move beyond its noise up to {rates[-1]:.2g}. {_try(rates[-1] / 100, rates[-1] * 100)}"
+        )
+        return _unsure(min(_CAUTIOUS_PEAK[curve.adaptive], rates[-1]), advice)
+    harmful = rates[min(max(np.flatnonzero(~is_harmed), default=-1) + 1, len(rates) - 1)]
+    if harmful < 10 * rates[0]:
+        return _too_high(rates[0])
+    remedy = " with loss='validation'" if curve.loss == "train" else " with a larger num_updates"
+    advice = (
+        f"The loss did not fall beyond its noise, and rose from {harmful:.2g}. {_try(harmful / 1000, harmful, remedy)}"
+    )
+    return _unsure(harmful * _CAUTIOUS_SHARE, advice)
+
+
+def _too_high(first_rate: float) -> Reading:
+    advice = f"The loss rose from the first rate on. {_try(first_rate / 10_000, first_rate)}"
+    return _unsure(first_rate * _CAUTIOUS_SHARE, advice)
+
+
+def _try(start: float, end: float, remedy: str = "") -> str:
+    return f"Try start_lr={start:.2g} and end_lr={end:.2g}{remedy}."
+
+
+def _unsure(peak: float, doubt: str) -> Reading:
+    return Reading(*_bounds(peak), doubt=doubt)
+
+
+def _bounds(peak: float) -> tuple[float, float]:
+    """To two digits, which is all that a curve can tell, so that the printed rates repeat the run."""
+    peak = float(f"{peak:.2g}")
+    return float(f"{peak * DEFAULT_BASE_SHARE:.2g}"), peak
+
+
+def _long_run_share(sweep_updates: int, run_updates: int) -> float:
+    return min(_LONG_RUN * sweep_updates / run_updates, 1) ** _LONG_RUN_POWER if sweep_updates else 1
+
+
+def _crossing(rates: np.ndarray, smooth: np.ndarray, index: int, level: float) -> float:
+    """The rate at which the curve comes down to `level`, on its way to the point at `index`."""
+    if index == 0:
+        return float(rates[0])
+    share = (smooth[index - 1] - level) / (smooth[index - 1] - smooth[index])
+    return float(rates[index - 1] * (rates[index] / rates[index - 1]) ** share)
+
+
+def _noise(curve: Curve) -> float:
+    """The spread of the smoothed loss, from the median second difference, which a trend or a blow-up hardly moves."""
+    rates, losses = curve.finite()
+    spread = np.median(np.abs(np.diff(losses, 2))) / (0.6745 * math.sqrt(6))
+    points_per_decade = len(rates) / max(math.log10(rates[-1] / rates[0]), _SMOOTHING[curve.loss])
+    return float(spread / math.sqrt(max(2 * _SMOOTHING[curve.loss] * points_per_decade, 1)))
 
 
 def _start(losses: Sequence[float] | np.ndarray) -> float:

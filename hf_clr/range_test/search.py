@@ -1,7 +1,7 @@
 """A range test that leaves no trace."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,7 +13,7 @@ from transformers import DefaultFlowCallback, SchedulerType, Trainer, TrainerCal
 from transformers.trainer_callback import CallbackHandler
 
 from .._upstream import borrowed_model, detach_copy
-from ..errors import UsageError
+from ..errors import UsageError, require_positive
 from ..randomness import preserved_rng
 from ..schedules.sizing import count_epoch_updates
 from .callback import QUIET_ARGUMENTS, RangeTestCallback
@@ -21,6 +21,7 @@ from .result import RangeTestResult
 
 # The sweep replaces the rate, but optimizers refuse to be built without one.
 _PLACEHOLDER_RATE = 1e-3
+_VALIDATION_ROWS = (8, 96)
 _SEARCH_ARGUMENTS = {
     **QUIET_ARGUMENTS,
     "learning_rate": _PLACEHOLDER_RATE,
@@ -35,20 +36,22 @@ _SEARCH_ARGUMENTS = {
 }
 
 
-def find_learning_rate(trainer: Trainer, *, validation_rows: int = 96, **settings: Any) -> RangeTestResult:
+def find_learning_rate(trainer: Trainer, *, validation_rows: int | None = None, **settings: Any) -> RangeTestResult:
     """Run a range test on any Trainer, and restore everything: training afterwards equals training alone.
 
     The Trainer's callbacks do not take part, and no file is written.
 
     Args:
         trainer: Set up for the real run, whose length sets the cost of the search and bears on the peak.
-        validation_rows: With `loss="validation"`, the size of the fixed slice of `eval_dataset` that is read.
+        validation_rows: With `loss="validation"`, the size of the fixed slice of `eval_dataset` that is read. By
+            default as many rows as are trained on between two readings, from 8 to 96.
         settings: `start_lr`, `end_lr`, `num_updates`, `mode`, `loss` and `num_epochs`, as in `Sweep`. The loss is
             the validation loss if the Trainer has an `eval_dataset`.
     """
     # A fixed slice shows the turn far more clearly than the loss of one batch after another.
     if settings.get("loss") is None and trainer.eval_dataset is not None and trainer.label_names:
         settings["loss"] = "validation"
+    require_positive(validation_rows=validation_rows)
     test = RangeTestCallback(**settings)
     if trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled or trainer.args.parallelism_config is not None:
         raise UsageError(
@@ -63,7 +66,8 @@ def find_learning_rate(trainer: Trainer, *, validation_rows: int = 96, **setting
         updates = test.sweep.length(test.run_updates, per_epoch)
         scout.args.max_steps = 2 * updates  # The callback stops it. The rest is room for updates that fp16 skips.
         if test.sweep.reads_validation:
-            scout.eval_dataset = _validation_slice(trainer.eval_dataset, validation_rows)
+            rows = validation_rows or _affordable_rows(scout, per_epoch, test.sweep.hold(updates))
+            scout.eval_dataset = _validation_slice(trainer.eval_dataset, rows)
         hidden = trainer.args.disable_tqdm or not trainer.is_world_process_zero()
         with tqdm(desc="Range test", total=updates, disable=hidden, leave=False) as bar:
             scout.add_callback(_Progress(bar))
@@ -114,6 +118,16 @@ def _copy_trainer(trainer: Trainer, test: RangeTestCallback) -> Trainer:
     )
     detach_copy(scout, trainer)
     return scout
+
+
+def _affordable_rows(trainer: Trainer, updates_per_epoch: int | None, updates_between: int) -> int:
+    """Reading a row costs a third of training on it, so this many add a third to the sweep's time at most."""
+    args = trainer.args
+    if updates_per_epoch and isinstance(trainer.train_dataset, Sized):
+        per_update = len(trainer.train_dataset) / updates_per_epoch
+    else:
+        per_update = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+    return int(np.clip(per_update * updates_between, *_VALIDATION_ROWS))
 
 
 def _validation_slice(dataset: Any, rows: int) -> Any:

@@ -63,6 +63,12 @@ class Sweep:
             return int(epochs_to_updates("A range test in epochs", self.num_epochs, updates_per_epoch))
         return int(self.num_updates or min(max(RUN_SHARE * run_updates, MIN_UPDATES), MAX_UPDATES))
 
+    def hold(self, updates: int) -> int:
+        """The updates from one reading of the loss to the next."""
+        if self.num_epochs:
+            return updates // self.num_epochs
+        return max(updates // VALIDATION_POINTS, 1) if self.reads_validation else 1
+
     def fit(self, updates: int, adaptive: bool, pretrained: bool) -> "Ramp":
         """Spread the rates over this many updates, for an optimizer that is adaptive (as Adam is) or not."""
         start, end = _ADAPTIVE_RANGE if adaptive else _SGD_RANGE
@@ -70,11 +76,7 @@ class Sweep:
         bounds = replace(self, start_lr=self.start_lr or start, end_lr=self.end_lr or end)
         assert bounds.start_lr and bounds.end_lr
         loss = "validation" if self.reads_validation else "train"
-        if self.num_epochs:
-            mode, hold = self.mode or "linear", updates // self.num_epochs
-        else:
-            mode = self.mode or "exponential"
-            hold = max(updates // VALIDATION_POINTS, 1) if self.reads_validation else 1
+        mode, hold = self.mode or ("linear" if self.num_epochs else "exponential"), self.hold(updates)
         return Ramp(bounds.start_lr, bounds.end_lr, updates // hold, hold, mode, loss, bool(self.num_epochs))
 
 
