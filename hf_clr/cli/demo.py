@@ -1,9 +1,9 @@
 from pathlib import Path
 
 from ..corpora.lines import read_lines
+from ..runs.folder import TRANSLATIONS_FILE
 from ..translation.assembly import SETTINGS
 from ..translation.demo import CORPUS_FOLDER, demo
-from ..translation.train import TRANSLATIONS_FILE
 from .flags import parse_flags
 from .process import is_main_process
 from .summary import print_run

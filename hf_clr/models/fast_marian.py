@@ -21,7 +21,7 @@ _INPUTS = {"input_ids", "attention_mask", "labels", "decoder_input_ids", "source
 _STOCK_HOMES = (modeling_marian.__name__, "transformers.activations", "torch.nn.modules.")
 
 
-def supports_model(model: nn.Module) -> bool:
+def supports_model(model: Any) -> bool:
     """Whether this is stock Marian all through. The fast path would skip an adapter, a hook or a subclass's code."""
     return (
         type(model) is MarianMTModel

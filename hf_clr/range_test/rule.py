@@ -124,7 +124,7 @@ def _read_without_fall(curve: Curve, is_harmed: np.ndarray, has_blown_up: bool) 
             f"The loss did not move beyond its noise up to {rates[-1]:.2g}. {_try(rates[-1] / 100, rates[-1] * 100)}"
         )
         return _unsure(min(_CAUTIOUS_PEAK[curve.adaptive], rates[-1]), advice)
-    harmful = rates[min(max(np.flatnonzero(~is_harmed), default=-1) + 1, len(rates) - 1)]
+    harmful = rates[min(max(np.flatnonzero(~is_harmed).tolist(), default=-1) + 1, len(rates) - 1)]
     if harmful < 10 * rates[0]:
         return _too_high(rates[0])
     remedy = " with loss='validation'" if curve.loss == "train" else " with a larger num_updates"

@@ -21,6 +21,8 @@ RESULTS_FILE = "all_results.json"
 STATE_FILE = "trainer_state.json"
 CURVES_FILE = "curves.png"
 FAILURE_FILE = "diverged.txt"
+TRANSLATIONS_FILE = "test_translations.txt"
+REFERENCES_FILE = "test_references.txt"
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "sentencepiece", "sacrebleu")
 _SECRETS = ("hub_token",)
@@ -33,10 +35,14 @@ _FREE_SETTINGS = {
 # What overwriting deletes, in an order that never leaves a finished run with parts missing. Other files stay.
 _RUN_FILES = (
     *(RESULTS_FILE, "checkpoint-*", "*.safetensors", "config.json", "generation_config.json", "tokenizer*.json"),
-    *("vocab.json", "*.spm", "added_tokens.json", "translation.json", "test_translations.txt"),
+    *("vocab.json", "*.spm", "added_tokens.json", "translation.json", TRANSLATIONS_FILE, REFERENCES_FILE),
     *("wandb_run.json", STATE_FILE, CURVES_FILE, FAILURE_FILE),
 )
 _RANGE_TEST_FILES = ("range_test.json", "range_test.png")
+
+
+def affects_results(setting: str) -> bool:
+    return setting not in _FREE_SETTINGS and not setting.startswith(_FREE_PREFIXES)
 
 
 @dataclass(frozen=True)
@@ -84,9 +90,9 @@ class RunFolder:
         if not self.is_run:
             return ["it holds files that hf-clr did not write"]
         stored, changes = self.settings(), []
-        for name in sorted({*stored, *settings} - _FREE_SETTINGS):
+        for name in sorted(filter(affects_results, {*stored, *settings})):
             old, new = (side.get(name, defaults.get(name)) for side in (stored, settings))
-            if old != new and not name.startswith(_FREE_PREFIXES):
+            if old != new:
                 changes.append(f"{name} was {old} and is now {new}")
         if corpus not in (None, self.record()["corpus"]):
             changes.append("the corpus's content has changed")

@@ -21,7 +21,7 @@ from ..training.checkpoints import newest_checkpoint
 from ..training.processes import on_main_process
 from . import recipe as recipes
 from .curves import draw_curves
-from .folder import CURVES_FILE, FAILURE_FILE, RESULTS_FILE, STATE_FILE, RunFolder
+from .folder import CURVES_FILE, FAILURE_FILE, REFERENCES_FILE, RESULTS_FILE, STATE_FILE, RunFolder
 from .tracking import sweep_trial, tracked
 
 logger = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class Run:
         self._defaults = {name: value for name, value in recipes.defaults(classes).items() if value is not MISSING}
 
     def arguments(self, kind: type, **changes: Any) -> Any:
-        values = recipes.pick(self.values, kind) | changes | {"output_dir": str(self.folder.path)}
+        values: dict[str, Any] = recipes.pick(self.values, kind) | changes | {"output_dir": str(self.folder.path)}
         # Without this, a launcher's processes on a machine with no accelerator would each think themselves alone.
         values.setdefault("use_cpu", not torch.accelerator.is_available())
         counts = ("gradient_accumulation_steps", "num_train_epochs", "per_device_train_batch_size")
@@ -108,7 +108,7 @@ class Run:
             raise
         state = trainer.state
         results = {"epoch": state.epoch, "updates": state.global_step, "train_runtime": output.metrics["train_runtime"]}
-        results["learning_rate"] = trainer.args.learning_rate
+        results |= {"learning_rate": trainer.args.learning_rate, "num_processes": trainer.args.world_size}
         if trainer.eval_dataset is not None:
             nll = {entry["step"]: entry["eval_nll"] for entry in state.log_history if "eval_nll" in entry}
             is_best_loaded = trainer.args.load_best_model_at_end and state.best_model_checkpoint
@@ -135,7 +135,7 @@ class Run:
             remove(path / FAILURE_FILE)
             write_json(path / RESULTS_FILE, results)
             if args.push_to_hub:
-                hidden = ["_*", "checkpoint-*"]
+                hidden = ["_*", "checkpoint-*", REFERENCES_FILE]  # A corpus's terms may not let it be published.
                 upload = {"token": args.hub_token, "revision": args.hub_revision, "ignore_patterns": hidden}
                 upload_folder(repo_id=trainer.hub_model_id, folder_path=path, **upload)
 

@@ -58,14 +58,14 @@ class CLRTrainingArguments(TrainingArguments):
             self.greater_is_better = False
         # Our trainers always save on SIGTERM, and at a point that resumes exactly.
         self.enable_jit_checkpoint = False
-        default_loading = self.accelerator_config is None  # type: ignore[has-type]
+        default_loading = self.accelerator_config is None
 
         self.lr_scheduler_type = "constant" if schedule in SHAPES else schedule
         super().__post_init__()
         self.lr_scheduler_type = ScheduleName(schedule)  # type: ignore[assignment]
 
         if default_loading and self.device.type == "cuda" and self.dataloader_pin_memory:
-            self.accelerator_config.non_blocking = True  # type: ignore[has-type]
+            self.accelerator_config.non_blocking = True
         self._settle_schedule()
         self._check_combinations()
 
@@ -98,7 +98,7 @@ class CLRTrainingArguments(TrainingArguments):
                 schedule = ScheduleName(self.lr_scheduler_type).value
                 warnings.warn(f"{schedule} is not cyclical, so it does not use {', '.join(unused)}.", stacklevel=4)
             return
-        nested = self.lr_scheduler_kwargs or {}  # type: ignore[has-type]
+        nested = self.lr_scheduler_kwargs or {}
         for name, value in (json.loads(nested) if isinstance(nested, str) else nested).items():
             if name not in _SCHEDULE_SETTINGS:
                 raise unknown_name("key in lr_scheduler_kwargs", name, _SCHEDULE_SETTINGS)
@@ -132,7 +132,7 @@ class CLRTrainingArguments(TrainingArguments):
             )
 
     def _check_token_batches(self) -> None:
-        loading = self.accelerator_config  # type: ignore[has-type]
+        loading = self.accelerator_config
         clashes = {
             "train_sampling_strategy": self.train_sampling_strategy not in ("random", "group_by_length"),
             "dataloader_drop_last": self.dataloader_drop_last,

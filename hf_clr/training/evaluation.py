@@ -109,6 +109,7 @@ class EvaluatingTrainer(TokenBatchTrainer):
             return stock_step(inputs)
         self._rows.step += 1
         inputs = self.prepare_batch(inputs)
+        sums: Tensor | None
         if self.generates_text and "labels" in inputs:
             sums, predictions, labels = self._token_step(model, inputs, stock_step, prediction_loss_only)
         else:

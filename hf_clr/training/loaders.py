@@ -24,6 +24,8 @@ class TokenBatchTrainer(TokenLossTrainer):
     def get_train_dataloader(self) -> DataLoader:
         if self.args.max_tokens is None or self.train_dataset is None:
             return super().get_train_dataloader()
+        if self.is_sharded:
+            raise UsageError("max_tokens is not supported under FSDP or DeepSpeed. Use DDP, or batches of rows.")
         dataset, collate = drop_unused_columns(self, self.train_dataset)
         if self.is_in_train and self.uses_fast_path:
             collate = LocatingCollator(collate)

@@ -41,9 +41,8 @@ class TokenLossTrainer(TrainerHooks):
 
     def choose_loss_path(self) -> None:
         if self.generates_text and not self.has_custom_loss:
-            self.model_accepts_loss_kwargs = (
-                True  # Trainer then counts each update's tokens, and leaves the scale to us.
-            )
+            # Trainer then counts each update's tokens, and leaves the scale to us.
+            self.model_accepts_loss_kwargs = True
         self.uses_fast_path = (
             self.args.fast_path
             and not (self.has_custom_loss or self.is_sharded or self.is_model_parallel)

@@ -100,6 +100,9 @@ class SchedulingTrainer(TrainerHooks):
             if self.args.is_cyclical or self.args.auto_find_lr:
                 setting = "auto_find_lr" if self.args.auto_find_lr else "lr_scheduler_type"
                 raise UsageError(f"The scheduler in `optimizers` would override {setting}. Pass (optimizer, None).")
+        deepspeed = self.args.hf_deepspeed_config.config if self.is_deepspeed_enabled else {}
+        if self.args.is_cyclical and "scheduler" in deepspeed:
+            raise UsageError("The DeepSpeed config's scheduler would override lr_scheduler_type. Remove it.")
         callbacks = self.callback_handler.callbacks
         if self.args.is_cyclical and any(isinstance(callback, CyclicalLRCallback) for callback in callbacks):
             raise UsageError("CyclicalLRCallback and lr_scheduler_type each set a cycle: keep only one.")

@@ -120,7 +120,7 @@ def measure_lengths(dataset: Any) -> np.ndarray:
     first = dataset[0]
     if not isinstance(first, Mapping) or "input_ids" not in first:
         raise UsageError("max_tokens measures rows by their input_ids, which these lack. Tokenise the data set first.")
-    sides = [side for side in _SIDES if np.ndim(first.get(side)) > 0]
+    sides = [side for side in _SIDES if np.ndim(first.get(side, 0)) > 0]
     if hasattr(dataset, "with_format") and dataset.format["type"] != "custom":
         tables = dataset.select_columns(sides).with_format("arrow").iter(batch_size=100_000)
         parts = [[pyarrow.compute.list_value_length(table[side]).to_numpy() for side in sides] for table in tables]

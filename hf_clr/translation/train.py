@@ -7,6 +7,7 @@ from typing import Any
 from ..range_test.result import RangeTestResult
 from ..runs import recipe as recipes
 from ..runs.card import write_card
+from ..runs.folder import REFERENCES_FILE, TRANSLATIONS_FILE
 from ..runs.run import describe_schedule
 from ..runs.search import SearchSettings
 from ..runs.tracking import track_results
@@ -16,7 +17,6 @@ from .parallel.languages import base_language
 
 logger = logging.getLogger(__name__)
 
-TRANSLATIONS_FILE = "test_translations.txt"
 _TRACKED_SAMPLES = 20
 
 
@@ -85,8 +85,9 @@ def _finish(parts: Assembly, trainer: Any, results: dict[str, Any]) -> None:
     def write(folder: Path) -> None:
         parts.model.save_pretrained(folder)
         parts.tokenizer.save_pretrained(folder)
-        if rows:
-            (folder / TRANSLATIONS_FILE).write_text("".join(f"{row[1]}\n" for row in rows), encoding="utf-8")
+        for column, name in enumerate((TRANSLATIONS_FILE, REFERENCES_FILE) if rows else (), 1):
+            lines = (" ".join(row[column].splitlines()) for row in rows)
+            (folder / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
         _write_card(parts, trainer, results)
 
     track_results(parts.args, results, ("source", "translation", "reference"), rows[:_TRACKED_SAMPLES])
