@@ -113,3 +113,11 @@ def test_out_of_memory_is_explained_or_worked_around(tmp_path):
 def test_resuming_with_other_batches_is_refused(tmp_path, unbroken):
     with pytest.raises(UsageError, match="max_tokens was 30 and is now 60"):
         build(tmp_path, max_tokens=60).train(str(unbroken[0] / "checkpoint-2"))
+
+
+def test_token_batches_and_the_search_are_refused_under_sharding(tmp_path):
+    for changes in ({}, {"max_tokens": None, "learning_rate": None, "auto_find_lr": True}):
+        sharded = build(tmp_path, **changes)
+        sharded.is_fsdp_enabled = True
+        with pytest.raises(UsageError, match="FSDP"):
+            sharded.train()

@@ -38,7 +38,7 @@ def save_multilingual(folder, family, finished_run):
     vocab = {name: index for index, name in enumerate(dict.fromkeys(["<s>", "<pad>", "</s>", "<unk>", *pieces]))}
     folder.mkdir()
     if family == "nllb":
-        tokenizer = NllbTokenizer(vocab={name: index for name, index in vocab.items()}, merges=[])
+        tokenizer = NllbTokenizer(vocab=vocab, merges=[])
     else:
         (folder / "vocab.json").write_text(json.dumps(vocab))
         tokenizer = M2M100Tokenizer(str(folder / "vocab.json"), str(finished_run / "source.spm"))

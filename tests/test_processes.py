@@ -1,8 +1,10 @@
 import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from helpers import ROOT, as_flags, marian, on_two_processes, quick_settings, run, trainer
+from helpers import ROOT, as_flags, free_port, marian, on_two_processes, quick_settings, run, trainer
 from two_process_checks import measure
 
 import hf_clr
@@ -41,6 +43,17 @@ def test_a_launcher_that_the_process_does_not_see_is_an_error(tmp_path, monkeypa
     monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
     with pytest.raises(hf_clr.UsageError, match="WORLD_SIZE"):
         hf_clr.CLRTrainingArguments(str(tmp_path))
+
+
+def test_two_launchers_train_as_two_machines(tmp_path, corpus):
+    config = ROOT / "recipes" / "accelerate" / "multi-machine.yaml"
+    launcher = [sys.executable, "-m", "accelerate.commands.launch", f"--config_file={config}", "--num_processes=2"]
+    launcher += ["--main_process_ip=127.0.0.1", f"--main_process_port={free_port()}"]
+    command = ["-m", "hf_clr", "train", *as_flags(quick_settings(corpus, tmp_path, generation_max_length=4))]
+    with ThreadPoolExecutor(2) as machines:
+        outputs = [*machines.map(lambda rank: run([*launcher, f"--machine_rank={rank}", *command]).stdout, (0, 1))]
+    assert ["Test BLEU" in output for output in outputs] == [True, False]
+    assert len(list((tmp_path / "checkpoint-3").glob("rng_state*"))) == 2
 
 
 def test_the_command_line_runs_on_two_processes_at_one_processes_rates(tmp_path, corpus):

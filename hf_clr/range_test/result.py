@@ -86,12 +86,13 @@ class RangeTestResult:
         print(self, file=sys.stderr)
         if "wandb" in integrations:
             import wandb
+            from PIL import Image
 
             run = wandb.run or wandb.init(project=os.environ.get("WANDB_PROJECT", "huggingface"))
             facts = {name: getattr(self, name) for name in ("base_lr", "max_lr", "confident", "updates")}
-            run.log(
-                {f"range_test/{name}": value for name, value in {**facts, "curve": wandb.Image(self.plot())}.items()}
-            )
+            # Given the figure itself, wandb would need pyplot, and so a display backend.
+            facts["curve"] = wandb.Image(Image.open(io.BytesIO(self._repr_png_())))
+            run.log({f"range_test/{name}": value for name, value in facts.items()})
 
     def __repr__(self) -> str:
         bounds = f"base {self.base_lr:.2g}, peak {self.max_lr:.2g}, from {self.updates} updates"

@@ -17,8 +17,6 @@ QUANTIZATIONS = ("float32", "int8")
 def export(model: str | Path, output_dir: str | Path, *, quantization: str = "float32", **profile: Any) -> Path:
     """Write a CTranslate2 model with its tokenizer and settings, as `hf-clr export` does. LoRA is merged first."""
     require_extra("ctranslate2", "export", "Exporting")
-    from ctranslate2.converters import TransformersConverter
-
     name, folder = str(model), Path(output_dir)
     if quantization not in QUANTIZATIONS:
         raise unknown_name("quantization", quantization, QUANTIZATIONS)
@@ -34,7 +32,7 @@ def export(model: str | Path, output_dir: str | Path, *, quantization: str = "fl
         network.save_pretrained(merged)
         tokenizer.save_pretrained(merged)
         try:
-            TransformersConverter(merged).convert(str(draft), quantization=quantization)
+            _converter(merged, network.config.vocab_size).convert(str(draft), quantization=quantization)
         except (ValueError, NotImplementedError) as error:
             raise UsageError(f"CTranslate2 cannot convert {name}: {first_line(error)}.") from error
         tokenizer.save_pretrained(draft)
@@ -42,6 +40,21 @@ def export(model: str | Path, output_dir: str | Path, *, quantization: str = "fl
         text.save(draft)
         write_json(draft / EXPORT_FILE, {"quantization": quantization, "max_positions": max_positions(network.config)})
     return folder
+
+
+def _converter(folder: str, vocab_size: int) -> Any:
+    from ctranslate2.converters import TransformersConverter
+
+    class Converter(TransformersConverter):
+        def load_tokenizer(self, *args: Any, **kwargs: Any) -> Any:
+            tokenizer = super().load_tokenizer(*args, **kwargs)
+            # M2M100 keeps its language codes outside its vocabulary, where the converter no longer finds them.
+            if codes := getattr(tokenizer, "lang_token_to_id", None):
+                vocabulary = tokenizer.get_vocab() | codes
+                tokenizer.get_vocab, tokenizer.num_madeup_words = vocabulary.copy, vocab_size - len(vocabulary)
+            return tokenizer
+
+    return Converter(folder)
 
 
 def _require_exportable(network: Any) -> None:
