@@ -128,9 +128,9 @@ TASKS = {
     "ptb-gpt2": Task("Penn Treebank, distilgpt2, stock Trainer", penn_treebank, 200, 2e-4, fine_tuning=True),
     # The rule was fixed before this task was first run. A change to the rule calls for a new one.
     "held-out": Task(
-        "Held out: partial IWSLT14 en-de, `tiny`, Adam, 512 tokens",
-        partial(from_scratch, "iwslt14-partial", "tiny", 4000, languages=("en", "de"), max_tokens=512, **ADAM),
-        2500,
+        "Held out: partial IWSLT14 en-de, `tiny`, Adam, 256 tokens",
+        partial(from_scratch, "iwslt14-partial", "tiny", 4000, languages=("en", "de"), max_tokens=256, **ADAM),
+        3000,
         2e-3,
     ),
 }

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from .range_test.search import find_learning_rate as find_learning_rate
     from .schedules.callback import CyclicalLRCallback as CyclicalLRCallback
     from .schedules.scheduler import get_scheduler as get_scheduler
+    from .study.landscape import landscape as landscape
+    from .study.report import report as report
+    from .study.sweep import sweep as sweep
     from .training.arguments import CLRSeq2SeqTrainingArguments as CLRSeq2SeqTrainingArguments
     from .training.arguments import CLRTrainingArguments as CLRTrainingArguments
     from .training.token_batches import TokenBatchSampler as TokenBatchSampler
@@ -45,8 +48,11 @@ _HOMES = {
     "export": "translation.export",
     "find_learning_rate": "range_test.search",
     "get_scheduler": "schedules.scheduler",
+    "landscape": "study.landscape",
     "prepare": "translation.prepare",
+    "report": "study.report",
     "run_range_test": "translation.train",
+    "sweep": "study.sweep",
     "train": "translation.train",
     "translate": "translation.decoding",
 }

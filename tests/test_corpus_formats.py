@@ -59,6 +59,8 @@ LAYOUTS = {
     "tsv": lambda at: (at / "train.tsv").write_text("de\ten\n" + "".join(f"{a}\t{b}\n" for a, b in PAIRS)),
     "csv": lambda at: delimited(at / "train.csv"),
     "spreadsheet": lambda at: delimited(at / "train.csv", "My corpus;\n\n", (" DE", "en-GB"), delimiter=";"),
+    "mac spreadsheet": lambda at: delimited(at / "train.csv", lineterminator="\r"),
+    "array in jsonl": lambda at: (at / "train.jsonl").write_text(json.dumps(RECORDS, indent=1)),
     "spreadsheet tsv": lambda at: delimited(at / "train.tsv", dialect="excel-tab"),
     "jsonl": lambda at: (at / "train.jsonl").write_text("\n\n".join(map(json.dumps, NESTED))),
     "json": lambda at: (at / "train.json").write_text(json.dumps(RECORDS, indent=1)),

@@ -148,7 +148,7 @@ def test_an_unsure_search_warns_and_a_given_base_is_kept(tmp_path):
     assert logged(run, "learning_rate")[0] == pytest.approx(1e-9)
 
 
-@pytest.mark.parametrize(("run_updates", "cost"), [(50, 100), (1500, 225), (10**6, 1000)])
+@pytest.mark.parametrize(("run_updates", "cost"), [(50, 100), (1500, 225), (10**6, 250)])
 def test_cost_is_a_share_of_the_run_between_a_floor_and_a_ceiling(run_updates, cost):
     assert RangeTestCallback().sweep.length(run_updates, None) == cost
 

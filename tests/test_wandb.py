@@ -17,7 +17,7 @@ def test_a_run_logs_its_search_and_scores_and_a_resume_continues_it(tmp_path, co
     logged = b"".join(file.read_bytes() for file in sittings[0].glob("*.wandb"))
     for key in ("range_test/max_lr", "train/learning_rate", "train/tokens_per_second", "eval/nll", "test/bleu"):
         assert key.encode() in logged
-    assert list(sittings[0].glob("files/media/images/range_test/*.png")) and list(sittings[0].rglob("samples*.json"))
+    assert list(sittings[0].glob("files/media/images/range_test/*.png")) and list(sittings[0].rglob("samples*.html"))
 
 
 def test_wandb_is_not_touched_unless_asked_for(tmp_path, corpus):

@@ -17,6 +17,9 @@ VERBS = {
     "translate": "translate a file or standard input, line for line",
     "evaluate": "score a model on a corpus, or translations against references",
     "export": "convert a model for CTranslate2",
+    "sweep": "run a W&B grid file on this machine, with no account",
+    "report": "compare a folder of runs, in a spreadsheet and a page",
+    "landscape": "draw the loss around the path that training took",
 }
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 

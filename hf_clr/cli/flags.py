@@ -1,4 +1,4 @@
-"""Read `[FIRST] --flag value --flag=value` into the keys that a recipe has."""
+"""A verb's flags, and its help."""
 
 import argparse
 import sys
@@ -7,16 +7,8 @@ from dataclasses import MISSING, fields
 from typing import Any, NoReturn
 
 from ..errors import UsageError
+from ..runs.words import read_words
 
-_LIST_FLAGS = (
-    "train_file",
-    "validation_file",
-    "test_file",
-    "metrics",
-    "report_to",
-    "label_names",
-    "include_for_metrics",
-)
 _HELP_WIDTH = 30
 
 
@@ -31,29 +23,10 @@ class Parser(argparse.ArgumentParser):
 
 
 def parse_flags(words: Sequence[str], usage: str, classes: Sequence[type]) -> tuple[str | None, dict[str, Any]]:
-    """The leading argument, if there is one, and the flags' values as text. A flag with no value is true."""
     if {"-h", "--help"} & {*words}:
         print(_help(usage, classes))
         sys.exit()
-    first, given, current = None, {}, None
-    for word in words:
-        if word.startswith("--"):
-            name, has_value, value = word[2:].partition("=")
-            name = name.replace("-", "_")
-            current = given[name] = [value] if has_value else []
-            if has_value and name not in _LIST_FLAGS:
-                current = None
-        elif current is not None and (not current or name in _LIST_FLAGS):
-            current.append(word)
-        elif first is None and (not given or word.endswith((".yaml", ".yml"))):
-            first = word
-        else:
-            raise UsageError(f"Unexpected argument {word!r}. A value with spaces needs quotes.")
-    switches = {field.name for kind in classes for field in fields(kind) if "bool" in str(field.type)}
-    known = {field.name for kind in classes for field in fields(kind)}
-    if lacking := [name for name, values in given.items() if not values and name in known - switches]:
-        raise UsageError(f"--{lacking[0]} needs a value.")
-    return first, {name: values if len(values) > 1 else (values or ["true"])[0] for name, values in given.items()}
+    return read_words(words, classes)
 
 
 def _help(usage: str, classes: Sequence[type]) -> str:

@@ -29,9 +29,7 @@ def read_lines(path: Path, *, keep_ends: bool = False) -> Iterator[str]:
 
 
 def split_lines(file: IO[bytes], name: str, *, keep_ends: bool = False) -> Iterator[str]:
-    for number, raw in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
-        if number == 1 and not raw.endswith(b"\n") and b"\r" in raw.rstrip():
-            raise UsageError(f"{name} ends its lines with a carriage return alone. Save it with LF or CRLF line ends.")
+    for number, raw in enumerate(_raw_lines(file), 1):
         if len(raw) > MAX_LINE_BYTES:
             raise UsageError(f"{name}, line {number}: longer than the limit of {MAX_LINE_BYTES:,} bytes.")
         try:
@@ -41,3 +39,12 @@ def split_lines(file: IO[bytes], name: str, *, keep_ends: bool = False) -> Itera
         if "\0" in line:
             raise UsageError(f"{name}, line {number}: holds a NUL byte, as UTF-16 does. Save the file as UTF-8.")
         yield line if keep_ends else line.rstrip("\r\n")
+
+
+def _raw_lines(file: IO[bytes]) -> Iterator[bytes]:
+    for number, raw in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b"")):
+        # A Mac's spreadsheet may end its lines with a carriage return, and then the file has no line feed at all.
+        if not number and b"\r" in raw and b"\n" not in raw and b"\n" not in (raw := raw + file.read()):
+            yield from raw.splitlines(keepends=True)
+        else:
+            yield raw

@@ -11,7 +11,8 @@ LOSSES = ("train", "validation")
 
 RUN_SHARE = 0.15
 MIN_UPDATES = 100
-MAX_UPDATES = 1000
+# A slower sweep stalls at a higher rate, while a longer run wants no higher peak.
+MAX_UPDATES = 250
 # A validation curve needs no more points than this, and each costs an evaluation.
 VALIDATION_POINTS = 30
 
@@ -27,7 +28,7 @@ class Sweep:
     Args:
         start_lr: The first rate. By default 1e-5, or 1e-3 for SGD; for a pretrained model, a tenth of that.
         end_lr: The last rate, unless the loss diverges first. By default 0.1, or 1,000 for SGD.
-        num_updates: The sweep's length. By default 15% of the run, from 100 to 1,000 updates.
+        num_updates: The sweep's length. By default 15% of the run, from 100 to 250 updates.
         mode: `exponential` or `linear`.
         loss: `train`, or `validation` to evaluate as the rate rises.
         num_epochs: The paper's protocol, in place of the three above: the rate rises linearly, once an epoch for this

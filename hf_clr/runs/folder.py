@@ -63,6 +63,10 @@ class RunFolder:
         return (self.path / FAILURE_FILE).is_file()
 
     @property
+    def status(self) -> str:
+        return "finished" if self.is_finished else "diverged" if self.has_diverged else "unfinished"
+
+    @property
     def is_occupied(self) -> bool:
         """Whether beginning a run here would lose something. Before its first checkpoint, a run has nothing to lose."""
         # The user's own recipe.yaml counts, since the stored one would replace it.

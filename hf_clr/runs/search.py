@@ -20,7 +20,7 @@ class SearchSettings:
 
     start_lr: float | None = setting(None, "The first rate. Unset, it suits the optimizer.")
     end_lr: float | None = setting(None, "The last rate, unless the loss diverges first.")
-    num_updates: int | None = setting(None, "The sweep's length. Unset, 15% of the run, from 100 to 1,000.")
+    num_updates: int | None = setting(None, "The sweep's length. Unset, 15% of the run, from 100 to 250.")
     mode: str | None = setting(None, "exponential or linear.")
     loss: str | None = setting(None, "train or validation.")
     num_epochs: int | None = setting(None, "The paper's protocol: a linear rise each epoch, on validation loss.")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -48,5 +49,7 @@ def track_results(args: Any, results: dict[str, Any], columns: Sequence[str] = (
 
     named = {name.replace("_", "/", name.startswith(("test_", "eval_"))): value for name, value in results.items()}
     if samples:
-        named["test/samples"] = wandb.Table(list(columns), [list(row) for row in samples])
+        # A wandb.Table would add an artifact to every trial of a sweep.
+        rows = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in [columns, *samples])
+        named["test/samples"] = wandb.Html(f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table>")
     wandb.log(named)

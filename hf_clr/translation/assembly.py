@@ -99,6 +99,7 @@ class Assembly:
         generation.num_beams, generation.max_length = beams, self.args.generation_max_length or generation.max_length
         # Stopping at the first full set of finished beams, as fairseq does, keeps long loops from winning.
         generation.early_stopping = True if beams > 1 else None
+        generation.no_repeat_ngram_size = self.model_settings.no_repeat_ngram_size or generation.no_repeat_ngram_size
         if beams == 1:
             generation.length_penalty = None
 

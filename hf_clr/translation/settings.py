@@ -77,6 +77,7 @@ class ModelSettings:
     tie_embeddings: bool | None = setting(None, "From scratch: share one embedding matrix. Unset, true.")
     dropout: float | None = setting(None, "Unset, 0.1 from scratch, and else the model's own.")
     lora_rank: int | None = setting(None, "Fine-tune LoRA adapters of this rank, and merge them at the end.")
+    no_repeat_ngram_size: int | None = setting(None, "Translations never repeat so many tokens, which ends loops.")
     source_prefix: str | None = setting(None, "Text put before each source, as in 'translate English to German: '.")
     source_lang_code: str | None = setting(None, "A multilingual model's code for the source, such as deu_Latn.")
     target_lang_code: str | None = setting(
@@ -84,7 +85,9 @@ class ModelSettings:
     )
 
     def __post_init__(self) -> None:
-        require_positive(vocab_size=self.vocab_size, lora_rank=self.lora_rank)
+        require_positive(
+            vocab_size=self.vocab_size, lora_rank=self.lora_rank, no_repeat_ngram_size=self.no_repeat_ngram_size
+        )
         if self.architecture not in (None, *ARCHITECTURES):
             raise unknown_name("architecture", self.architecture, ARCHITECTURES)
         if self.dropout is not None and not 0 <= self.dropout < 1:

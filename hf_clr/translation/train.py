@@ -90,8 +90,8 @@ def _finish(parts: Assembly, trainer: Any, results: dict[str, Any]) -> None:
             (folder / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
         _write_card(parts, trainer, results)
 
-    track_results(parts.args, results, ("source", "translation", "reference"), rows[:_TRACKED_SAMPLES])
     parts.run.publish(trainer, results, write)
+    track_results(parts.args, results, ("source", "translation", "reference"), rows[:_TRACKED_SAMPLES])
 
 
 def _write_card(parts: Assembly, trainer: Any, results: dict[str, Any]) -> None:

@@ -123,15 +123,11 @@ def _csv_rows(path: Path, lines: Iterable[str], separator: str, skipped: int) ->
         raise UsageError(f"{path}, line {number}: malformed CSV ({error}). Is a quotation mark unpaired?") from None
 
 
-def read_json_lines(path: Path, columns: Columns) -> Iterator[Pair]:
-    return read_records(_json_records(path), columns, f"{path}, line")
-
-
 def read_json(path: Path, columns: Columns) -> Iterator[Pair]:
-    """A `.json` file holds one array of records or, as `datasets` writes it, JSON Lines."""
+    """One array of records, or JSON Lines. Each is found under the other's extension."""
     with open_bytes(path) as file:
         if not file.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["):
-            return read_json_lines(path, columns)
+            return read_records(_json_records(path), columns, f"{path}, line")
         file.seek(0)
         return read_records(enumerate(_parse_json(file.read(), path, None), 1), columns, f"{path}, record")
 

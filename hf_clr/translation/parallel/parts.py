@@ -17,8 +17,8 @@ TABLE_READERS: dict[str, Callable[[Path, Columns], Iterator[Pair]]] = {
     ".csv": partial(columns.read_delimited, usual_separator=","),
     ".tsv": partial(columns.read_delimited, usual_separator="\t"),
     ".json": columns.read_json,
-    ".jsonl": columns.read_json_lines,
-    ".ndjson": columns.read_json_lines,
+    ".jsonl": columns.read_json,
+    ".ndjson": columns.read_json,
     ".parquet": columns.read_parquet,
     ".tmx": lambda path, wanted: markup.read_tmx(path, wanted.languages),
 }

@@ -1,0 +1,19 @@
+from itertools import takewhile
+
+from ..study.landscape import SETTINGS, landscape
+from .flags import parse_flags
+from .process import is_main_process
+
+
+def main(words: list[str]) -> None:
+    runs = list(takewhile(lambda word: not word.startswith("-"), words))
+    _, settings = parse_flags(
+        words[len(runs) :], "landscape RUN [RUN ...] --output_dir OUT [--flag value ...]", SETTINGS
+    )
+    content = landscape(*runs, **settings)
+    if is_main_process():
+        explained = sum(content["explained_variance"])
+        print(
+            f"The plane explains {explained:.0%} of the variance. The final model's NLL is {content['final_loss']:.3f}."
+        )
+        print(f"landscape.json, contours.png and surface.png are in {settings['output_dir']}")

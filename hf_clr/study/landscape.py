@@ -1,0 +1,126 @@
+"""The validation loss on the plane that training moved in (Li et al. 2018)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import PartialState
+from tqdm.auto import tqdm
+
+from ..errors import UsageError
+from ..files import write_json
+from ..runs import recipe as recipes
+from ..settings import setting
+from ..training.processes import map_across_processes, on_main_process
+from ..translation.settings import CorpusSettings
+from ..translation.validation import ValidationLoss
+from .landscape_pictures import draw_landscape
+from .plane import Plane, fit_plane
+from .snapshots import Snapshot, Trajectory
+
+LANDSCAPE_FILE = "landscape.json"
+FORMAT_VERSION = 1
+_MARGIN = 0.2
+_GRID_SIZES = range(2, 201)
+
+
+@dataclass
+class LandscapeSettings:
+    """The grid. Its loss is the NLL of the first 500 validation pairs, or max_eval_samples."""
+
+    output_dir: str | None = setting(None, "The folder for landscape.json, contours.png and surface.png.")
+    grid_size: int = setting(20, "The points along each axis, from 2 to 200.")
+    source_prefix: str | None = setting(None, "For a stock Trainer's run: the text put before each source.")
+    source_lang_code: str | None = setting(None, "For a stock Trainer's run: a multilingual model's source code.")
+    target_lang_code: str | None = setting(None, "Its code for the target.")
+
+    def __post_init__(self) -> None:
+        if self.output_dir is None:
+            raise UsageError("Name a folder to write to, with --output_dir.")
+        if self.grid_size not in _GRID_SIZES:
+            raise UsageError(f"grid_size must be from 2 to {_GRID_SIZES[-1]}, not {self.grid_size}.")
+
+
+SETTINGS = (LandscapeSettings, CorpusSettings)
+
+
+def landscape(*runs: str | Path, **settings: Any) -> dict[str, Any]:
+    """Measure and draw a loss landscape, as `hf-clr landscape` does, and return the content of `landscape.json`.
+
+    Several runs share one plane, whose origin is the first run's model.
+    """
+    values = recipes.resolve(settings, *SETTINGS)
+    wanted = LandscapeSettings(**recipes.pick(values, LandscapeSettings))
+    if not runs:
+        raise UsageError("Name one run's folder, or several.")
+    folders = [Path(run).expanduser() for run in runs]
+    trajectories = [*map(Trajectory.open, folders)]
+    output = Path(str(wanted.output_dir)).expanduser()
+    output.mkdir(parents=True, exist_ok=True)
+
+    state = PartialState(cpu=not torch.accelerator.is_available())
+    loss = ValidationLoss(folders[0], trajectories[0].final.folder, values, state.device)
+    weights = _matrices(loss.model, trajectories[0].final)
+    snapshots = [snapshot for trajectory in trajectories for snapshot in trajectory.checkpoints]
+    plane = fit_plane({name: weight.clone() for name, weight in weights.items()}, snapshots, state.is_main_process)
+    xs, ys = (_axis(plane.coordinates[:, index], wanted.grid_size) for index in (0, 1))
+
+    def measure(points: Sequence[tuple[float, float]]) -> list[float | None]:
+        losses = []
+        for x, y in tqdm(points, "Measuring the loss", unit=" points", disable=not state.is_main_process):
+            plane.move(weights, x, y)
+            losses.append(nll if math.isfinite(nll := loss()) else None)
+        return losses
+
+    final_loss, *grid = map_across_processes(measure, [(0.0, 0.0), *((x, y) for y in ys for x in xs)])
+    content = {
+        "format_version": FORMAT_VERSION,
+        "final_loss": final_loss,
+        "pairs": loss.pairs,
+        "explained_variance": plane.explained_variance,
+        "x": xs,
+        "y": ys,
+        "losses": [grid[start : start + len(xs)] for start in range(0, len(grid), len(xs))],
+        "trajectories": _describe(trajectories, plane),
+    }
+
+    def save() -> None:
+        write_json(output / LANDSCAPE_FILE, content)
+        draw_landscape(content, trajectories, output)
+
+    on_main_process(save)
+    return content
+
+
+def _matrices(model: torch.nn.Module, saved: Snapshot) -> dict[str, torch.Tensor]:
+    """The weights that move, by their saved names. Biases and norms do not, and tied weights count once."""
+    parameters = dict(model.named_parameters(remove_duplicate=False))
+    names: dict[int, str] = {}
+    for name in sorted(saved.shapes.keys() & parameters.keys()):
+        names.setdefault(id(parameters[name]), name)
+    return {name: parameters[name].detach() for name in names.values() if parameters[name].ndim > 1}
+
+
+def _axis(coordinates: np.ndarray, size: int) -> list[float]:
+    low, high = min(coordinates.min(), 0), max(coordinates.max(), 0)
+    return np.linspace(low - _MARGIN * (high - low), high + _MARGIN * (high - low), size).tolist()
+
+
+def _describe(trajectories: list[Trajectory], plane: Plane) -> list[dict[str, Any]]:
+    ends = np.cumsum([len(trajectory.steps) for trajectory in trajectories])
+    return [
+        {
+            "run": trajectory.name,
+            "steps": trajectory.steps,
+            "x": points[:, 0].tolist(),
+            "y": points[:, 1].tolist(),
+            "learning_rates": [
+                None if math.isnan(rate) else rate for rate in trajectory.rates(np.array(trajectory.steps))
+            ],
+        }
+        for trajectory, points in zip(trajectories, np.split(plane.coordinates, ends[:-1]), strict=True)
+    ]

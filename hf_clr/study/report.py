@@ -1,0 +1,141 @@
+"""Turn a folder of runs into a spreadsheet, figures and one page."""
+
+import csv
+import math
+from pathlib import Path
+from typing import Any
+
+from ..files import staged
+from . import page
+from .figures import draw_batch_sizes, draw_curves_against
+from .records import Group, RunRecord, group_seeds, read_runs, swept_settings
+from .significance import RESAMPLES, find_baseline, p_values, scored_text
+
+TABLE_FILE, PAGE_FILE = "runs.csv", "report.html"
+
+_SCORES = {"eval_nll": 3, "best_eval_nll": 3, "test_bleu": 2, "test_chrf": 2, "train_runtime": 0}
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_SAMPLE_SENTENCES, _SAMPLE_RUNS = 3, 3
+_LEVEL = 0.05
+
+
+def report(runs: str | Path, output_dir: str | Path, *, baseline: str | Path | None = None) -> Path:
+    """Write `runs.csv`, the figures and `report.html`, as `hf-clr report` does, and return the page's path.
+
+    `baseline` is the run, by name or path, that the others' test translations are tested against.
+    """
+    root, folder = Path(runs).expanduser(), Path(output_dir).expanduser()
+    # Ranked on validation data, so that the order chooses nothing by the test set.
+    records = sorted(read_runs(root), key=lambda run: run.score("eval_nll") or math.inf)
+    chosen = None if baseline is None else find_baseline(records, str(baseline))
+    significance = p_values(records, chosen) if chosen else {}
+    groups, swept = group_seeds(records), swept_settings(records)
+    sections = [
+        _runs_section(records, swept),
+        _seeds_section(groups),
+        _significance_section(records, chosen, significance),
+        *_figure_sections(groups, folder),
+        _samples_section(records),
+    ]
+    _write_table(folder / TABLE_FILE, records, swept, significance)
+    with staged(folder / PAGE_FILE) as draft:
+        draft.write_text(page.document(f"Runs in {root.resolve().name}", sections), encoding="utf-8")
+    return folder / PAGE_FILE
+
+
+def _write_table(path: Path, runs: list[RunRecord], swept: list[str], significance: dict[str, float]) -> None:
+    def as_text(value: Any) -> Any:
+        """A spreadsheet would run text that starts like a formula."""
+        return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) else value
+
+    rows = [
+        {"run": run.name, "status": run.status}
+        | {name: run.settings.get(name) for name in swept}
+        | run.results
+        | ({"p_value": significance.get(run.name)} if significance else {})
+        for run in runs
+    ]
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    with staged(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        lines: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
+        csv.writer(file).writerows(map(as_text, line) for line in lines)
+
+
+def _runs_section(runs: list[RunRecord], swept: list[str]) -> str:
+    def cells(run: RunRecord) -> list[Any]:
+        scores = [
+            None if (score := run.score(name)) is None else f"{score:.{places}f}" for name, places in _SCORES.items()
+        ]
+        return [run.name, run.status, *((run.settings | run.results).get(name) for name in swept), *scores]
+
+    signatures = sorted({run.results["test_bleu_signature"] for run in runs if "test_bleu_signature" in run.results})
+    note = "From the lowest validation NLL up. Times are in seconds." + "".join(f" BLEU: {each}" for each in signatures)
+    return page.section("Runs", note, page.table(["run", "status", *swept, *_SCORES], map(cells, runs)))
+
+
+def _seeds_section(groups: list[Group]) -> str:
+    def cell(group: Group, name: str) -> str | None:
+        if (summary := group.summary(name)) is None:
+            return None
+        return " ± ".join(f"{figure:.{_SCORES[name]}f}" for figure in summary if figure is not None)
+
+    if all(len(group.runs) == 1 for group in groups):
+        return page.section("Over seeds", "Each setting has one run, so the seed noise is unknown.")
+    rows = [
+        [
+            group.label,
+            f"{sum(bool(run.results) for run in group.runs)} of {len(group.runs)}",
+            *(cell(group, name) for name in _SCORES),
+        ]
+        for group in groups
+    ]
+    note = "The mean and the standard deviation of the finished runs that differ only in their seed."
+    return page.section("Over seeds", note, page.table(["settings", "finished", *_SCORES], rows))
+
+
+def _significance_section(runs: list[RunRecord], baseline: RunRecord | None, significance: dict[str, float]) -> str:
+    if baseline is None:
+        return page.section("Significance", "To test the runs' BLEU against one of them, name it with --baseline.")
+
+    def cells(run: RunRecord) -> list[Any]:
+        if run.name not in significance:
+            return [run.name, None, None, "not scored as the baseline was"]
+        gap, p_value = run.results["test_bleu"] - baseline.results["test_bleu"], significance[run.name]
+        verdict = "tie" if p_value >= _LEVEL else "better" if gap > 0 else "worse"
+        return [run.name, f"{gap:+.2f}", f"{p_value:.3f}", verdict]
+
+    note = (
+        f"sacreBLEU's paired bootstrap, with {RESAMPLES:,} resamples, against {baseline.name}. It covers the choice of "
+        "test sentences, and not the seed."
+    )
+    rows = [cells(run) for run in runs if run is not baseline]
+    return page.section("Significance", note, page.table(["run", "BLEU gap", "p", f"at {_LEVEL}"], rows))
+
+
+def _figure_sections(groups: list[Group], folder: Path) -> list[str]:
+    figures = {
+        "by_epoch": ("By epoch", "The rate and the validation loss.", draw_curves_against(groups, "epoch", "Epoch")),
+        "by_time": ("By time", "The same, with any search counted.", draw_curves_against(groups, "seconds", "Seconds")),
+        "batch_size": ("Batch size", "Each schedule's best setting, as a mean over seeds.", draw_batch_sizes(groups)),
+    }
+    sections = []
+    for name, (heading, note, figure) in figures.items():
+        if figure is not None:
+            with staged(path := folder / f"{name}.png") as draft:
+                figure.savefig(draft, dpi=110)
+            sections.append(page.section(heading, note, page.image(path, note)))
+    return sections
+
+
+def _samples_section(runs: list[RunRecord]) -> str:
+    texts = {run.name: text for run in runs[:_SAMPLE_RUNS] if (text := scored_text(run))}
+    if not texts:
+        return ""
+    references = next(iter(texts.values()))[1]
+    tables = [
+        page.table(
+            ["reference", reference], [[name, text[0][line]] for name, text in texts.items() if text[1] == references]
+        )
+        for line, reference in enumerate(references[:_SAMPLE_SENTENCES])
+    ]
+    return page.section("Translations", "The first test sentences, from the best runs on validation data.", *tables)

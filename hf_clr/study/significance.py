@@ -1,0 +1,60 @@
+"""sacreBLEU's paired bootstrap test of each run's test translations against a baseline's."""
+
+from pathlib import Path
+from typing import Any
+
+import sacrebleu
+from sacrebleu.significance import PairedTest
+
+from ..corpora.lines import read_lines
+from ..errors import UsageError, unknown_name
+from ..runs.folder import REFERENCES_FILE, TRANSLATIONS_FILE
+from .records import RunRecord
+
+RESAMPLES = 1000
+
+
+def scored_text(run: RunRecord) -> tuple[list[str], list[str]] | None:
+    """The run's test translations and their references."""
+    files = [run.folder / name for name in (TRANSLATIONS_FILE, REFERENCES_FILE)]
+    if not all(file.is_file() for file in files):
+        return None
+    translations, references = (list(read_lines(file)) for file in files)
+    if len(translations) != len(references):
+        raise UsageError(f"{files[0]} has {len(translations)} lines, and its references have {len(references)}.")
+    return translations, references
+
+
+def find_baseline(runs: list[RunRecord], wanted: str) -> RunRecord:
+    for run in runs:
+        if run.name == wanted.rstrip("/") or run.folder.resolve() == Path(wanted).resolve():
+            if scored_text(run) is None:
+                raise UsageError(f"The baseline {run.name} has no test translations.")
+            return run
+    raise unknown_name("baseline", wanted, [run.name for run in runs])
+
+
+def p_values(runs: list[RunRecord], baseline: RunRecord) -> dict[str, float]:
+    """By run, for those that were scored as the baseline was, on its references."""
+    from ..translation.profile import TextProfile
+    from ..translation.scoring import Scorer
+
+    texts = {run.name: text for run in runs if (text := scored_text(run))}
+    translations, references = texts[baseline.name]
+    rivals = [
+        run.name
+        for run in runs
+        if run is not baseline
+        and texts.get(run.name, (None, None))[1] == references
+        and run.results.get("test_bleu_kind") == baseline.results.get("test_bleu_kind")
+    ]
+    # The test takes no difference at all for a significant one, since no resample exceeds it.
+    same = {name: 1.0 for name in rivals if texts[name][0] == translations}
+    rivals = [name for name in rivals if name not in same]
+    if not rivals:
+        return same
+    scorer = Scorer(TextProfile.load(baseline.folder))
+    systems: list[Any] = [(name, scorer.for_bleu(texts[name][0])) for name in [baseline.name, *rivals]]
+    metric = {"BLEU": sacrebleu.BLEU(**scorer.bleu_options)}
+    results: Any = PairedTest(systems, metric, [scorer.for_bleu(references)], test_type="bs", n_samples=RESAMPLES)()[1]
+    return same | {name: result.p_value for name, result in zip(rivals, results["BLEU"][1:], strict=True)}

@@ -1,0 +1,64 @@
+"""A saved model with a fixed slice of validation data, for measuring its loss again and again."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from ..models import fast_marian
+from ..models.output_loss import IGNORED_LABEL
+from ..runs import recipe as recipes
+from ..runs.folder import RunFolder
+from ..training.collator import PairCollator
+from ..training.token_batches import TokenBatchSampler, measure_lengths
+from .decoding import TransformersEngine, Translator
+from .loading import load_model, load_tokenizer
+from .parallel.corpus import load_split
+from .preparation import preparer
+from .profile import TextProfile
+from .settings import CorpusSettings
+
+PAIRS = 500
+_BATCH_TOKENS = 2048
+_LOCATIONS = ("dataset_name", "dataset_config_name", "train_file", "validation_file", "test_file")
+
+
+class ValidationLoss:
+    """Call it for the NLL of `model`, as its weights are now. The corpus is the run's, unless `settings` names one."""
+
+    def __init__(self, run: Path, model: Path, settings: dict[str, Any], device: torch.device) -> None:
+        stored = RunFolder(run).settings() if RunFolder(run).is_run else {}
+        if "dataset_name" in settings:
+            stored = {name: value for name, value in stored.items() if name not in _LOCATIONS}
+        profile = TextProfile.load(model).updated(settings)
+        values = asdict(profile) | stored | {"max_eval_samples": PAIRS} | settings
+        sources, targets = load_split(CorpusSettings(**recipes.pick(values, CorpusSettings)), "validation")
+
+        tokenizer, self.model = load_tokenizer(str(model)), load_model(str(model)).to(device).eval()
+        text = Translator(TransformersEngine(self.model, tokenizer), tokenizer, profile)
+        prepare_target = preparer(profile.target_lang or "en", profile.moses_tokenize, profile.lowercase)
+        sides = (
+            text.encoder.sources([*map(text.prepare, sources)]),
+            text.encoder.targets([*map(prepare_target, targets)]),
+        )
+        limit = text.engine.max_positions
+        rows = [{"input_ids": source[:limit], "labels": target[:limit]} for source, target in zip(*sides, strict=True)]
+        self.pairs, self._tokens = len(rows), sum(len(row["labels"]) for row in rows)
+        self._batches = [
+            {name: ids.to(device) for name, ids in PairCollator(tokenizer)([rows[row] for row in batch]).items()}
+            for batch in TokenBatchSampler(measure_lengths(rows), max(_BATCH_TOKENS, limit), shuffle=False)
+        ]
+        self._is_fast = fast_marian.supports_model(self.model)
+
+    @torch.no_grad()
+    def __call__(self) -> float:
+        return float(sum(map(self._summed_nll, self._batches))) / self._tokens
+
+    def _summed_nll(self, batch: dict[str, torch.Tensor]) -> torch.Tensor:
+        if self._is_fast:
+            with fast_marian.fast_forward(self.model, smoothing=0):
+                return self.model(**batch)[0]
+        logits = self.model(**batch).logits.flatten(0, 1)
+        return functional.cross_entropy(logits, batch["labels"].flatten(), ignore_index=IGNORED_LABEL, reduction="sum")

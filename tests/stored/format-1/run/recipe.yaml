@@ -1,0 +1,33 @@
+auto_find_lr: true
+dataset_name: corpus
+disable_tqdm: true
+drop_duplicates: true
+drop_overlap: true
+eval_strategy: epoch
+generation_max_length: 8
+logging_steps: 4.0
+lr_scheduler_type: triangular
+max_dropped_share: 0.3
+max_length_ratio: 9.0
+max_steps: 12
+max_tokens: 256
+max_words: 250
+model_name_or_path: base
+output_dir: run
+save_steps: 8.0
+save_strategy: steps
+source_lang: de
+split_seed: 0
+target_lang: en
+hf_clr:
+  format_version: 1
+  task: translation
+  corpus: 44858656865e951ae67bb0d9
+  versions:
+    hf-clr: 0.1.0
+    torch: 2.13.0+cpu
+    transformers: 5.27.1
+    accelerate: 1.16.0
+    datasets: 5.2.0
+    sentencepiece: 0.2.3
+    sacrebleu: 2.6.0
