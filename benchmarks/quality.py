@@ -18,7 +18,10 @@ RECIPES = Path(__file__).parents[1] / "recipes"
 # Each run's corpus, and what it changes in the Multi30k recipe.
 RUNS = {
     "multi30k": ("multi30k", {}),
-    "multi30k-default-rate": ("multi30k", {"learning_rate": 5e-5, "lr_scheduler_type": "linear"}),
+    "multi30k-default-rate": (
+        "multi30k",
+        {"learning_rate": 5e-5, "lr_scheduler_type": "linear", "rise_fraction": None},
+    ),
     # This corpus comes lower-cased and tokenised, so BLEU must not tokenise it again.
     "iwslt14-partial": (
         "iwslt14-partial",

@@ -8,5 +8,7 @@ max_tokens: 1024
 num_train_epochs: 6
 label_smoothing_factor: 0.1
 adam_beta2: 0.98
+rise_fraction: 0.3
+weight_decay: 0.1
 # One translation that loops up to the length limit costs plain `generate` most of a BLEU point.
 no_repeat_ngram_size: 4
