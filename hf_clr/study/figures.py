@@ -19,7 +19,8 @@ def draw_curves_against(groups: list[Group], axis: str, title: str) -> Figure | 
         return None
     labelled: dict[str, list[RunRecord]] = defaultdict(list)
     for group in groups:
-        labelled[group.label if len(groups) <= _COLOURS else _schedule(group)] += group.runs
+        label = group.label if len(group.label) <= _LABEL_LENGTH else group.runs[0].name
+        labelled[label if len(groups) <= _COLOURS else _schedule(group)] += group.runs
     figure = Figure(figsize=(9, 6 + 0.22 * len(labelled)), layout="constrained")
     rates, losses = figure.subplots(2, sharex=True, height_ratios=(2, 3))
     handles = {}
@@ -70,7 +71,7 @@ def _schedule(group: Group) -> str:
 def _finish(figure: Figure, handles: dict[str, Any]) -> Figure:
     for axes in figure.axes:
         axes.grid(alpha=0.3)
-    labels = [label if len(label) <= _LABEL_LENGTH else f"{label[:_LABEL_LENGTH]}…" for label in handles]
+    labels = [label[-_LABEL_LENGTH:] for label in handles]
     legend = figure.legend(handles.values(), labels, loc="outside lower left", frameon=False, fontsize=9)
     for text in legend.get_texts():
         text.set_parse_math(False)  # A run's name may have dollar signs.

@@ -66,11 +66,11 @@ def _runs_section(runs: list[RunRecord], swept: list[str]) -> str:
         scores = [
             None if (score := run.score(name)) is None else f"{score:.{places}f}" for name, places in _SCORES.items()
         ]
-        return [run.name, run.status, *((run.settings | run.results).get(name) for name in swept), *scores]
+        return [run.name, run.status, *scores, *((run.settings | run.results).get(name) for name in swept)]
 
     signatures = sorted({run.results["test_bleu_signature"] for run in runs if "test_bleu_signature" in run.results})
     note = "From the lowest validation NLL up. Times are in seconds." + "".join(f" BLEU: {each}" for each in signatures)
-    return page.section("Runs", note, page.table(["run", "status", *swept, *_SCORES], map(cells, runs)))
+    return page.section("Runs", note, page.table(["run", "status", *_SCORES, *swept], map(cells, runs)))
 
 
 def _seeds_section(groups: list[Group]) -> str:
