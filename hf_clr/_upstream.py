@@ -70,6 +70,11 @@ def detach_copy(duplicate: Trainer, original: Trainer) -> None:
     duplicate._batch_size_share = batch_size_share(original)
 
 
+def use_one_gpu(args: Any) -> None:
+    """Keep Trainer from spreading one process over every GPU with DataParallel."""
+    args._n_gpu = min(args.n_gpu, 1)
+
+
 def owns_scheduler(trainer: Trainer) -> bool:
     """False if the user passed a scheduler in `optimizers`."""
     return trainer.lr_scheduler is None or trainer._created_lr_scheduler

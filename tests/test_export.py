@@ -1,9 +1,12 @@
 import json
 
 import pytest
+from helpers import quick_settings, text_pairs
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 import hf_clr
+from hf_clr.translation.evaluation_sets import load_evaluation_set
+from hf_clr.translation.profile import TextProfile
 
 
 def test_an_export_translates_and_scores_as_its_run_does(finished_run, corpus, cli, tmp_path):
@@ -27,3 +30,18 @@ def test_a_drifted_pad_embedding_is_refused(finished_run, tmp_path, refusal):
     for part in (model, AutoTokenizer.from_pretrained(finished_run)):
         part.save_pretrained(tmp_path / "model")
     assert "<pad>" in refusal("export", tmp_path / "model", output_dir=tmp_path / "out")
+
+
+def test_a_run_its_checkpoint_and_its_export_are_scored_on_the_pairs_that_it_held_out(tmp_path):
+    pairs, run, served = tmp_path / "pairs.tsv", tmp_path / "run", tmp_path / "served"
+    pairs.write_text("".join(f"{source}\t{target}\n" for source, target in text_pairs(100)))
+    draw = {"source_column": 1, "target_column": 2, "split_seed": 1, "validation_size": 3, "test_size": 5}
+    trained = hf_clr.train(**quick_settings(pairs, run, generation_max_length=4, **draw))
+    hf_clr.export(run, served)
+    (served / "Dockerfile").write_text("mine")
+    hf_clr.export(run, served, quantization="int8")
+    assert (served / "Dockerfile").exists() and not list(served.glob("_*"))
+    for model in (run, run / "checkpoint-3", served):
+        _, references = load_evaluation_set(model, TextProfile.load(model), {"dataset_name": str(pairs)}, "test")
+        assert references == (run / "test_references.txt").read_text().splitlines() and len(references) == 5
+    assert hf_clr.evaluate(run, dataset_name=pairs)["chrf"] == trained["test_chrf"]

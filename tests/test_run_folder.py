@@ -75,3 +75,22 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
     (tmp_path / "recipe.yaml").write_text(json.dumps({"hf_clr": {"format_version": 99}}))
     with pytest.raises(hf_clr.UsageError, match="newer hf-clr"):
         RunFolder(tmp_path).settings()
+
+
+def test_a_users_own_files_and_the_runs_inputs_are_never_replaced(settings, refusal):
+    folder = settings["output_dir"]
+    folder.mkdir()
+    (folder / "vocab.json").write_text("mine")
+    assert "would replace (vocab.json)" in refusal("train", **settings)
+    for flag in ({"resume_from_checkpoint": folder / "checkpoint-2"}, {"model_name_or_path": folder}):
+        unset = {"architecture": None, "vocab_size": None}
+        assert "is in output_dir" in refusal("train", "--overwrite_output_dir", **settings | unset | flag)
+    assert (folder / "vocab.json").read_text() == "mine"
+
+
+def test_a_run_inside_its_corpus_keeps_its_best_model_by_steps_and_is_found_again(settings, cli):
+    settings |= {"output_dir": settings["dataset_name"] / "out", "load_best_model_at_end": True}
+    assert cli("train", **settings, resume_from_checkpoint=True)[0] == 0
+    assert [entry["step"] for entry in RunFolder(settings["output_dir"]).history() if "eval_nll" in entry] == [2, 4]
+    (settings["output_dir"] / "range_test.json").write_text("{}")
+    assert "finished. It is left as it is" in cli("train", **settings)[2]

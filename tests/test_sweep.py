@@ -88,3 +88,11 @@ def test_trials_are_spread_over_the_gpus(monkeypatch):
     assert [share["CUDA_VISIBLE_DEVICES"] for share in share_machine(5, 2, None)] == ["1,3", "4,6"]
     with pytest.raises(UsageError, match="needs 8 GPUs"):
         share_machine(5, 8, None)
+
+
+@pytest.mark.parametrize(
+    "flags", [["--multi_gpu", "--num_processes=4"], ["--config-file", f"{ROOT}/recipes/accelerate/multi-gpu.yaml"]]
+)
+def test_a_trials_processes_are_read_from_its_launcher(tmp_path, flags):
+    command = ["accelerate", "launch", *flags, "-m", "hf_clr", "train", "${args}"]
+    assert read_grid(write_sweep(tmp_path, {"seed": {"value": 1}}, command=command), {})[0].processes == 4

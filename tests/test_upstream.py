@@ -46,6 +46,8 @@ def test_private_attributes(tmp_path):
     assert run.lr_scheduler._last_lr == run.lr_scheduler.get_last_lr()
     assert _upstream.activation_checkpointer(run.model.train().model.encoder.layers[0])
     assert "_eval_dataloaders" in inspect.getsource(Trainer)
+    run.args._n_gpu = 4
+    assert run.args.n_gpu == 4
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")

@@ -36,7 +36,7 @@ _FREE_SETTINGS = {
 _RUN_FILES = (
     *(RESULTS_FILE, "checkpoint-*", "*.safetensors", "config.json", "generation_config.json", "tokenizer*.json"),
     *("vocab.json", "*.spm", "added_tokens.json", "translation.json", TRANSLATIONS_FILE, REFERENCES_FILE),
-    *("wandb_run.json", STATE_FILE, CURVES_FILE, FAILURE_FILE),
+    *(STATE_FILE, CURVES_FILE, FAILURE_FILE),
 )
 _RANGE_TEST_FILES = ("range_test.json", "range_test.png")
 
@@ -69,8 +69,8 @@ class RunFolder:
     @property
     def is_occupied(self) -> bool:
         """Whether beginning a run here would lose something. Before its first checkpoint, a run has nothing to lose."""
-        # The user's own recipe.yaml counts, since the stored one would replace it.
-        foreign = () if self.is_run else (RECIPE_FILE, "config.json")
+        # The user's own files count, if they have names that a run would replace.
+        foreign = () if self.is_run else (RECIPE_FILE, *_RUN_FILES)
         return any(any(self.path.glob(name)) for name in (RESULTS_FILE, "checkpoint-*", "*.safetensors", *foreign))
 
     def settings(self) -> dict[str, Any]:
@@ -92,7 +92,8 @@ class RunFolder:
     def differences(self, settings: Mapping[str, Any], defaults: Mapping[str, Any], corpus: str | None) -> list[str]:
         """How this command differs from the one that began the run. `corpus` is a fingerprint, if it is known yet."""
         if not self.is_run:
-            return ["it holds files that hf-clr did not write"]
+            clashing = sorted({path.name for name in (RECIPE_FILE, *_RUN_FILES) for path in self.path.glob(name)})
+            return [f"it holds files that hf-clr did not write and would replace ({', '.join(clashing[:6])})"]
         stored, changes = self.settings(), []
         for name in sorted(filter(affects_results, {*stored, *settings})):
             old, new = (side.get(name, defaults.get(name)) for side in (stored, settings))
@@ -137,7 +138,7 @@ class RunFolder:
         # A range test on its own stays beside a run that was given its rate, which most likely came from it.
         keeps_test = not (settings.get("auto_find_lr") or self.is_occupied)
         patterns = _RUN_FILES if keeps_test else (*_RUN_FILES, *_RANGE_TEST_FILES)
-        for path in [path for pattern in patterns for path in self.path.glob(pattern)]:
+        for path in [path for pattern in (*patterns, "wandb_run.json") for path in self.path.glob(pattern)]:
             discard(path) if path.is_dir() else remove(path)
         versions = {"hf-clr": __version__, **{library: version(library) for library in _LIBRARIES}}
         record = {"format_version": FORMAT_VERSION, "task": task, "corpus": corpus, "versions": versions}

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from huggingface_hub import upload_folder
 
-from ..errors import DivergenceError, UsageError, first_line, require_extra, require_positive
+from ..errors import DivergenceError, TrainingError, UsageError, first_line, require_extra, require_positive
 from ..files import publish, remove, write_json
 from ..range_test.result import RANGE_TEST_FILE, RangeTestResult
 from ..schedules.cycle import resolve_base
@@ -47,6 +47,8 @@ class Run:
         self.task, self.values = task, _with_defaults(values)
         self.folder = RunFolder(Path(self.values["output_dir"]).expanduser())
         self.overwrites = self.values.pop("overwrite_output_dir", False)
+        if str(self.values.get("resume_from_checkpoint")).lower() in ("true", "false"):
+            del self.values["resume_from_checkpoint"]  # A run always resumes.
         self._defaults = {name: value for name, value in recipes.defaults(classes).items() if value is not MISSING}
 
     def arguments(self, kind: type, **changes: Any) -> Any:
@@ -65,11 +67,27 @@ class Run:
         try:
             return kind(**values)
         except (ValueError, TypeError) as error:
-            raise UsageError(f"{first_line(error)}.") from error
+            raise UsageError(f"{' '.join(str(error).split()).rstrip('.')}.") from error
 
     def check_folder(self, corpus: str | None = None) -> None:
+        self._require_inputs_elsewhere()
         if not self.overwrites:
             self.folder.require_continuable(self.values, self._defaults, corpus)
+
+    def starts_afresh(self, corpus: str) -> bool:
+        return self.overwrites or bool(self.folder.differences(self.values, self._defaults, corpus))
+
+    def _require_inputs_elsewhere(self) -> None:
+        """The weights that a run starts from must not be among those that it replaces, or resumes in their place."""
+        folder = self.folder.path.resolve()
+        for name in filter(self.values.get, ("model_name_or_path", "resume_from_checkpoint")):
+            path = Path(self.values[name]).resolve()
+            is_own = path == folder or (path.parent == folder and path.name.startswith("checkpoint-"))
+            is_next = name == "resume_from_checkpoint" and not self.overwrites and path == newest_checkpoint(folder)
+            if is_own and not is_next:
+                raise UsageError(
+                    f"{name} is in output_dir, whose weights the run replaces. Choose another --output_dir."
+                )
 
     @contextmanager
     def claimed(self, args: Any, corpus: str) -> Iterator[bool]:
@@ -78,7 +96,7 @@ class Run:
         def claim() -> bool:
             stack.enter_context(self.folder.locked())
             self.check_folder(corpus)
-            if self.overwrites or self.folder.differences(self.values, self._defaults, corpus):
+            if self.starts_afresh(corpus):
                 self.folder.begin(self.task, self.values, corpus)
             if self.folder.is_finished:
                 logger.info("%s holds this run, finished. It is left as it is.", self.folder.path)
@@ -121,7 +139,7 @@ class Run:
         """Move in, each one whole, the files that `write` puts in a folder. The results go last, and finish the run."""
 
         def move_in() -> None:
-            path, args = self.folder.path, trainer.args
+            path = self.folder.path
             draft = path / "_partial-final"
             draft.mkdir()
             try:
@@ -134,15 +152,34 @@ class Run:
                 remove(draft)
             remove(path / FAILURE_FILE)
             write_json(path / RESULTS_FILE, results)
-            if args.push_to_hub:
-                hidden = ["_*", "checkpoint-*", REFERENCES_FILE]  # A corpus's terms may not let it be published.
-                upload = {"token": args.hub_token, "revision": args.hub_revision, "ignore_patterns": hidden}
-                upload_folder(repo_id=trainer.hub_model_id, folder_path=path, **upload)
 
         on_main_process(move_in)
 
+    def push(self, trainer: Any) -> None:
+        """Upload the finished run, if that is asked for. The same command repeats an upload that failed."""
+
+        def upload() -> None:
+            hidden = ["_*", "checkpoint-*", REFERENCES_FILE]  # A corpus's terms may not let it be published.
+            options = {
+                "token": trainer.args.hub_token,
+                "revision": trainer.args.hub_revision,
+                "ignore_patterns": hidden,
+            }
+            try:
+                upload_folder(repo_id=trainer.hub_model_id, folder_path=self.folder.path, **options)
+            except Exception as error:  # The client has no common base for network and permission errors.
+                raise TrainingError(f"The run is saved, but its upload failed: {first_line(error)}.") from error
+
+        if trainer.args.push_to_hub:
+            on_main_process(upload)
+
 
 def _with_defaults(values: dict[str, Any]) -> dict[str, Any]:
+    if values.get("load_best_model_at_end") and (steps := values.get("save_steps") or values.get("eval_steps")):
+        values = {"save_steps": steps, "eval_steps": steps} | values  # Each checkpoint then needs its evaluation.
+    for kind in ("save", "eval"):
+        if f"{kind}_steps" in values and (strategy := values.get(f"{kind}_strategy", "steps")) != "steps":
+            logger.warning("%s_steps is not used, since %s_strategy is %s. Set it to steps.", kind, kind, strategy)
     defaults: dict[str, Any] = {
         "lr_scheduler_type": "triangular",
         "auto_find_lr": "learning_rate" not in values,

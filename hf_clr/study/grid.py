@@ -21,6 +21,7 @@ _AGENT_KEYS = ("early_terminate", "controller", "scheduler", "job")
 _OWN_COMMAND = ["${interpreter}", "-m", "hf_clr", "train", "${args}"]
 _USE_AGENT = "Run this file with `wandb sweep` and `wandb agent`."
 _NAME_LENGTH = 180
+_FLAG = re.compile(r"--([\w-]+)[=\n](?!-)(.*)")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Trial:
 
     @property
     def processes(self) -> int:
-        flags = dict(re.findall(r"--(\w+)[=\n](.*)", "\n".join(self.launcher).replace("num-", "num_")))
+        flags = {name.replace("-", "_"): value for name, value in _FLAG.findall("\n".join(self.launcher))}
         config = read_yaml(Path(flags["config_file"])) if "config_file" in flags else {}
         return _whole_number("num_processes", flags.get("num_processes", config.get("num_processes", 1)))
 

@@ -70,6 +70,8 @@ def _read_run(name: str, run: RunFolder) -> RunRecord:
     if not run.is_run:
         return RunRecord(name, run.path, "stock Trainer", {}, results, history)
     settings = {key: value for key, value in run.settings().items() if affects_results(key)}
+    if results.get("num_processes", 1) > 1:  # It sets the size of an update, as a setting would.
+        settings["num_processes"] = results["num_processes"]
     # The corpus is told apart by its content, and shown by its name.
     corpus = f"{Path(run.settings().get('dataset_name', 'files')).name}@{run.record()['corpus'][:6]}"
     return RunRecord(name, run.path, run.status, settings | {"corpus": corpus}, results, history)

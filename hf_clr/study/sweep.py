@@ -61,7 +61,7 @@ def _is_due(trial: Trial, folder: Path, corpora: dict[str, str]) -> bool:
         parts.run.check_folder(corpora[key])
     except UsageError as error:
         raise UsageError(f"In the trial {trial.name}: {error}") from error
-    return parts.run.overwrites or parts.run.folder.status == "unfinished"
+    return parts.run.starts_afresh(corpora[key]) or parts.run.folder.status == "unfinished"
 
 
 def _outcome(log: Path) -> str:

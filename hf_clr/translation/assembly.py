@@ -1,10 +1,12 @@
 """From a translation run's settings to its corpus, its model and its trainer."""
 
+import logging
 from dataclasses import asdict, replace
 from typing import Any
 
 from transformers import set_seed
 
+from .._upstream import use_one_gpu
 from ..errors import UsageError, unknown_name
 from ..models.marian import build_marian
 from ..runs import recipe as recipes
@@ -20,6 +22,8 @@ from .profile import TextProfile
 from .scoring import Scorer
 from .settings import CorpusSettings, ModelSettings, ScoringSettings
 from .vocabulary import learn_vocabulary
+
+logger = logging.getLogger(__name__)
 
 SETTINGS = (CorpusSettings, ModelSettings, ScoringSettings, RunSettings, CLRSeq2SeqTrainingArguments)
 
@@ -69,6 +73,9 @@ class Assembly:
         engine, encoder = self.translator.engine, self.translator.encoder
         splits = [split for split in ("train", "validation") if split in corpus.rows]
         data = {split: encode_split(corpus, split, encoder, engine.max_positions) for split in splits}
+        if self.args.n_gpu > 1:
+            logger.warning("Using one of %d GPUs. To use them all, start with `accelerate launch`.", self.args.n_gpu)
+            use_one_gpu(self.args)
         trainer = _Trainer(
             add_lora(self.model, settings.lora_rank) if settings.lora_rank else self.model,
             self.args,

@@ -18,12 +18,11 @@ from .encoding import Encoder
 from .language_codes import apply_languages, source_prefix
 from .loading import load_model, load_tokenizer, max_positions
 from .preparation import moses_detokenizer, preparer
-from .profile import TextProfile
+from .profile import EXPORT_FILE, TextProfile
 from .settings import ScoringSettings
 
 logger = logging.getLogger(__name__)
 
-EXPORT_FILE = "export.json"
 # A translation that runs this far past its source is a loop, and would hold up its whole batch.
 _LENGTH_FACTOR, _LENGTH_MARGIN = 3, 10
 # Source tokens times beams. A CPU is quickest while a step's scores fit its cache.

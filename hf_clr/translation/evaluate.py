@@ -7,9 +7,8 @@ from typing import Any
 from ..corpora.lines import read_lines
 from ..errors import UsageError, unknown_name
 from ..runs import recipe as recipes
-from ..runs.folder import RunFolder
 from ..settings import setting
-from .parallel.corpus import load_split
+from .evaluation_sets import load_evaluation_set
 from .parallel.parts import align
 from .profile import TextProfile
 from .scoring import Scorer
@@ -51,10 +50,7 @@ def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]
         if not pairs:
             raise UsageError(f"{wanted.references} is empty.")
         return scorer(*zip(*pairs, strict=True))
-    corpus = CorpusSettings(
-        **recipes.pick(asdict(profile) | _split_settings(wanted.model_name_or_path) | values, CorpusSettings)
-    )
-    sources, references = load_split(corpus, wanted.split)
+    sources, references = load_evaluation_set(wanted.model_name_or_path, profile, values, wanted.split)
     if wanted.translations:
         translations = list(read_lines(Path(wanted.translations)))
         if len(translations) != len(references):
@@ -69,10 +65,3 @@ def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]
             sources
         )
     return scorer(translations, references, sources)
-
-
-def _split_settings(model: str | None) -> dict[str, Any]:
-    """How the model's run drew its held-out pairs. Drawn another way, they would be pairs that it trained on."""
-    run = RunFolder(Path(model or ""))
-    names = ("validation_size", "test_size", "split_seed", "max_words", "max_length_ratio")
-    return {name: value for name, value in run.settings().items() if name in names} if model and run.is_run else {}

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError, first_line, require_extra, unknown_name
-from ..files import staged, write_json
-from .decoding import EXPORT_FILE
+from ..files import publish, read_json, remove, write_json
+from .evaluation_sets import training_corpus
 from .language_codes import apply_languages
 from .loading import load_model, load_tokenizer, max_positions
-from .profile import TextProfile
+from .profile import EXPORT_FILE, TextProfile
 
 QUANTIZATIONS = ("float32", "int8")
 
@@ -22,12 +22,14 @@ def export(model: str | Path, output_dir: str | Path, *, quantization: str = "fl
         raise unknown_name("quantization", quantization, QUANTIZATIONS)
     if Path(name, EXPORT_FILE).is_file():
         raise UsageError(f"{name} is already an export. Name the run that it came from.")
-    if folder.is_file() or (folder.is_dir() and any(folder.iterdir()) and not (folder / EXPORT_FILE).is_file()):
+    if folder.is_file() or (folder.is_dir() and any(folder.glob("[!_]*")) and not (folder / EXPORT_FILE).is_file()):
         raise UsageError(f"{folder} holds files that are not an export. Choose another --output_dir.")
     tokenizer, network = load_tokenizer(name), load_model(name)
     text = apply_languages(tokenizer, network.generation_config, TextProfile.load(name).updated(profile))
     _require_exportable(network)
-    with tempfile.TemporaryDirectory() as merged, staged(folder) as draft:
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="_partial-", dir=folder) as scratch:
+        merged, draft = f"{scratch}/merged", Path(scratch, "export")
         network.config.decoder_start_token_id = network.generation_config.decoder_start_token_id
         network.save_pretrained(merged)
         tokenizer.save_pretrained(merged)
@@ -38,8 +40,21 @@ def export(model: str | Path, output_dir: str | Path, *, quantization: str = "fl
         tokenizer.save_pretrained(draft)
         network.generation_config.save_pretrained(draft)
         text.save(draft)
-        write_json(draft / EXPORT_FILE, {"quantization": quantization, "max_positions": max_positions(network.config)})
+        facts = {"quantization": quantization, "max_positions": max_positions(network.config)}
+        _move_in(draft, folder, facts | {"corpus": training_corpus(name)})
     return folder
+
+
+def _move_in(draft: Path, folder: Path, facts: dict[str, Any]) -> None:
+    """Replace an earlier export's files, and leave any others that have been put beside them."""
+    files = sorted(path.name for path in draft.iterdir())
+    earlier = read_json(folder / EXPORT_FILE)["files"] if (folder / EXPORT_FILE).is_file() else []
+    for path in folder.iterdir():
+        if path.name in earlier and path.name not in files:
+            remove(path)
+    for name in files:
+        publish(draft / name, folder / name)
+    write_json(folder / EXPORT_FILE, facts | {"files": files})
 
 
 def _converter(folder: str, vocab_size: int) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 from ..files import read_json, write_json
 
 PROFILE_FILE = "translation.json"
+EXPORT_FILE = "export.json"
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ def train(recipe: str | Path | None = None, **overrides: Any) -> dict[str, Any]:
             before = _scores_before(parts, trainer)
             results = run.train(trainer) | before
             _finish(parts, trainer, results)
+        run.push(trainer)
     return on_main_process(run.folder.results) | {"output_dir": str(run.folder.path)}
 
 

@@ -1,6 +1,5 @@
 """A saved model with a fixed slice of validation data, for measuring its loss again and again."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,32 +8,30 @@ from torch.nn import functional
 
 from ..models import fast_marian
 from ..models.output_loss import IGNORED_LABEL
-from ..runs import recipe as recipes
 from ..runs.folder import RunFolder
 from ..training.collator import PairCollator
 from ..training.token_batches import TokenBatchSampler, measure_lengths
 from .decoding import TransformersEngine, Translator
+from .evaluation_sets import load_evaluation_set
 from .loading import load_model, load_tokenizer
-from .parallel.corpus import load_split
+from .parallel.corpus import LOCATIONS
 from .preparation import preparer
 from .profile import TextProfile
-from .settings import CorpusSettings
 
 PAIRS = 500
 _BATCH_TOKENS = 2048
-_LOCATIONS = ("dataset_name", "dataset_config_name", "train_file", "validation_file", "test_file")
 
 
 class ValidationLoss:
     """Call it for the NLL of `model`, as its weights are now. The corpus is the run's, unless `settings` names one."""
 
     def __init__(self, run: Path, model: Path, settings: dict[str, Any], device: torch.device) -> None:
-        stored = RunFolder(run).settings() if RunFolder(run).is_run else {}
-        if "dataset_name" in settings:
-            stored = {name: value for name, value in stored.items() if name not in _LOCATIONS}
+        names_corpus = settings.keys() & {*LOCATIONS}
+        stored = RunFolder(run).settings() if RunFolder(run).is_run and not names_corpus else {}
+        values = {name: stored[name] for name in (*LOCATIONS, "dataset_config_name") if name in stored} | settings
         profile = TextProfile.load(model).updated(settings)
-        values = asdict(profile) | stored | {"max_eval_samples": PAIRS} | settings
-        sources, targets = load_split(CorpusSettings(**recipes.pick(values, CorpusSettings)), "validation")
+        pairs = settings.get("max_eval_samples", PAIRS)
+        sources, targets = (side[:pairs] for side in load_evaluation_set(run, profile, values, "validation"))
 
         tokenizer, self.model = load_tokenizer(str(model)), load_model(str(model)).to(device).eval()
         text = Translator(TransformersEngine(self.model, tokenizer), tokenizer, profile)

@@ -26,7 +26,7 @@ from .parts import Part
 logger = logging.getLogger(__name__)
 
 _SCHEMA = pa.schema({"source": pa.string(), "target": pa.string()})
-_LOCATIONS = ("dataset_name", "train_file", "validation_file", "test_file")
+LOCATIONS = ("dataset_name", "train_file", "validation_file", "test_file")
 _HELD_OUT_PAIRS = 1000
 _HELD_OUT_SHARE = 0.05
 _IWSLT14_STRIDE = 23
@@ -76,19 +76,31 @@ def load_corpus(settings: CorpusSettings) -> Corpus:
     if "train" not in parts:
         found = " and ".join(parts) or "no split"
         raise UsageError(f"The corpus has no training set (found: {found}). Name one with --train_file.")
-    options = {name: value for name, value in asdict(settings).items() if name not in _LOCATIONS}
-    content = fingerprint({split: [part.fingerprint() for part in found] for split, found in parts.items()})
+    options = {name: value for name, value in asdict(settings).items() if name not in LOCATIONS}
+    content = _fingerprint(parts)
     folder = cached_folder("corpus", [content, options], _Builder(settings, parts).build)
     corpus = Corpus(folder, settings, content, **read_json(folder / "summary.json"))
     logger.info(corpus.summary())
     return corpus
 
 
-def load_split(settings: CorpusSettings, split: str) -> tuple[list[str], list[str]]:
-    """One evaluation set's raw sources and targets. The training set is read only if the set is drawn from it."""
-    parts = find_parts(settings, (split,))
+def corpus_fingerprint(settings: CorpusSettings) -> str:
+    return _fingerprint(find_parts(settings, SPLITS))
+
+
+def _fingerprint(parts: dict[str, list[Part]]) -> str:
+    return fingerprint({split: [part.fingerprint() for part in found] for split, found in parts.items()})
+
+
+def load_split(settings: CorpusSettings, split: str, is_training_corpus: bool = False) -> tuple[list[str], list[str]]:
+    """One evaluation set's raw sources and targets. The training set is read only if the set is drawn from it.
+
+    Files whose names give no split are that set, unless they are known to be the training corpus.
+    """
+    parts = find_parts(settings, SPLITS if is_training_corpus else (split,))
     if split in parts:
         pairs = _Builder(settings, parts).evaluation_pairs(split)
+        logger.info("The %s set is %s pairs of %s.", split, f"{len(pairs):,}", ", ".join(map(str, parts[split])))
         return [source for source, _ in pairs], [target for _, target in pairs]
     if not find_parts(settings, ("train",)) or split not in (corpus := load_corpus(settings)).rows:
         raise UsageError(f"Found no {split} set. Name one with --{split}_file.")

@@ -125,6 +125,7 @@ def _folder_parts(
 ) -> dict[str, list[Part]]:
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     files = [path for path in files if not any(part[0] in "._" for part in path.relative_to(folder).parts)]
+    files = [path for path in files if path.name != "range_test.json"]  # A run's folder may lie in the corpus's.
     if settings.dataset_config_name and (folder / settings.dataset_config_name).is_dir():
         files = [path for path in files if path.is_relative_to(folder / settings.dataset_config_name)]
     aligned, lone = _align_files(files, settings)

@@ -1,0 +1,48 @@
+"""The pairs that a saved model is scored on. On its own corpus they are its run's, so that none was trained on."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ..errors import UsageError
+from ..files import read_json
+from ..runs import recipe as recipes
+from ..runs.folder import RunFolder
+from .parallel.corpus import LOCATIONS, corpus_fingerprint, load_split
+from .profile import EXPORT_FILE, TextProfile
+from .settings import CorpusSettings
+
+# An edited copy of the corpus still holds mostly the same pairs out, if it is drawn from in the same way.
+_DRAW_SETTINGS = ("validation_size", "test_size", "split_seed", "max_words", "max_length_ratio")
+
+
+def training_corpus(model: str | Path) -> dict[str, Any]:
+    """The fingerprint of the corpus behind a run, a checkpoint or an export, and how it was read and split."""
+    folder = Path(model)
+    if (folder / EXPORT_FILE).is_file():
+        return read_json(folder / EXPORT_FILE)["corpus"]
+    run = RunFolder(folder.parent if folder.name.startswith("checkpoint-") else folder)
+    if not run.is_run:
+        return {}
+    settings = {
+        name: value for name, value in recipes.pick(run.settings(), CorpusSettings).items() if name not in LOCATIONS
+    }
+    return {"fingerprint": run.record()["corpus"], "settings": settings}
+
+
+def load_evaluation_set(
+    model: str | Path | None, profile: TextProfile, values: dict[str, Any], split: str
+) -> tuple[list[str], list[str]]:
+    """The raw sources and targets of the corpus that `values` names."""
+
+    def settings(stored: dict[str, Any]) -> CorpusSettings:
+        return CorpusSettings(**recipes.pick(asdict(profile) | stored | values, CorpusSettings))
+
+    trained = training_corpus(model) if model else {}
+    stored = trained.get("settings", {})
+    try:
+        is_own = bool(trained) and corpus_fingerprint(settings(stored)) == trained["fingerprint"]
+    except UsageError:  # What cannot be read as the run read its corpus is another corpus.
+        is_own = False
+    kept = stored if is_own else {name: stored[name] for name in _DRAW_SETTINGS if name in stored}
+    return load_split(settings(kept), split, is_training_corpus=is_own)
