@@ -29,7 +29,7 @@ RUNS = {
         | {"rise_fraction": 0.5, "weight_decay": 0, "no_repeat_ngram_size": None},
     ),
 }
-KEPT = ("updates", "train_runtime", "learning_rate", "eval_nll", "test_bleu", "test_chrf", "test_bleu_signature")
+KEPT = ("updates", "learning_rate", "eval_nll", "test_bleu", "test_chrf", "test_bleu_signature")
 
 
 def trained(name):

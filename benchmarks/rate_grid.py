@@ -2,7 +2,6 @@
 
 import math
 import sys
-import time
 
 from hf_clr.errors import TrainingError
 
@@ -25,12 +24,11 @@ def trial(name, peak, base=None, seed=SEED):
     def measure():
         task = TASKS[name]
         trainer = task.build(name, task.updates, peak, base, seed)
-        start = time.perf_counter()
         try:
             trainer.train()
         except TrainingError:
-            return {"nll": None, "seconds": round(time.perf_counter() - start)}
-        return {"nll": validation_nll(trainer), "seconds": round(time.perf_counter() - start)}
+            return {"nll": None}
+        return {"nll": validation_nll(trainer)}
 
     return TRIALS.once(measure, task=name, peak=peak, base=base, seed=seed)["nll"] or math.inf
 

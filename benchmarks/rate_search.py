@@ -2,7 +2,6 @@
 
 import math
 import sys
-import time
 
 from hf_clr import RangeTestResult, find_learning_rate
 from hf_clr.range_test.rule import Curve
@@ -22,13 +21,11 @@ def sweep(name, loss="validation", seed=SEED):
 
     def measure():
         trainer = task.build(name, task.updates, task.grid_start, None, seed)
-        start = time.perf_counter()
         curve = find_learning_rate(trainer, loss=loss).to_dict()["curve"]
-        seconds = round(time.perf_counter() - start)
         for column in ("rates", "losses"):
             curve[column] = [value and float(f"{value:.5g}") for value in curve[column]]
         before = validation_nll(trainer) if task.fine_tuning else None
-        return {"run_updates": task.updates, "seconds": seconds, "nll_before": before, "curve": curve}
+        return {"run_updates": task.updates, "nll_before": before, "curve": curve}
 
     search = CURVES.once(measure, task=name, loss=loss, seed=seed)
     losses = [math.nan if value is None else value for value in search["curve"]["losses"]]
