@@ -163,7 +163,12 @@ def test_archives_stay_inside_the_cache(tmp_path):
     with zipfile.ZipFile(tmp_path / "corpus.zip", "w") as members:
         members.writestr(climbing, "a")
     (tmp_path / "cut.zip").write_bytes((tmp_path / "corpus.zip").read_bytes()[:30])
-    for name in ("corpus.tar", "corpus.zip", "cut.zip"):
+    with tarfile.open(tmp_path / "link.tar", "w") as bundle:
+        link = tarfile.TarInfo("train.de")
+        link.type, link.linkname = tarfile.SYMTYPE, str(outside)
+        bundle.addfile(link)
+        bundle.addfile(tarfile.TarInfo("train.de"))
+    for name in ("corpus.tar", "link.tar", "corpus.zip", "cut.zip"):
         with pytest.raises(UsageError):
             read_corpus(tmp_path / name)
     assert not outside.exists()

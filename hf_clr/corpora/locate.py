@@ -38,7 +38,7 @@ def is_archive(path: Path) -> bool:
 
 
 def extract(archive: Path) -> Path:
-    """Unpack into the cache. Both libraries keep every member inside the folder that they are given."""
+    """Unpack into the cache, and never outside it."""
 
     def unpack(folder: Path) -> None:
         try:
@@ -49,12 +49,24 @@ def extract(archive: Path) -> Path:
             else:
                 with tarfile.open(archive) as bundle:
                     _require_room(archive, sum(member.size for member in bundle), folder)
-                    bundle.extractall(folder, filter="data")
-        # zipfile reports a password as a RuntimeError.
-        except (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, OSError, RuntimeError) as error:
+                    _copy_files(bundle, folder.resolve())
+        # zipfile reports a password as a RuntimeError, and tarfile a link to the outside as a KeyError.
+        except (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, OSError, RuntimeError, KeyError) as error:
             raise UsageError(f"Cannot unpack {archive}: {first_line(error)}.") from error
 
     return cached_folder("unpacked", file_fingerprint(archive), unpack)
+
+
+def _copy_files(bundle: tarfile.TarFile, folder: Path) -> None:
+    """Write plain files only. `extractall` is safe only from Python 3.11.4 on, and Debian 12 has 3.11.2."""
+    for member in bundle:
+        target = (folder / member.name.lstrip("/")).resolve()
+        if not target.is_relative_to(folder):
+            raise tarfile.TarError(f"{member.name} lies outside the archive")
+        if content := bundle.extractfile(member):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with content, target.open("wb") as file:
+                shutil.copyfileobj(content, file)
 
 
 def _require_room(archive: Path, size: int, folder: Path) -> None:
