@@ -4,6 +4,8 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 EOLE := .venv-eole
 OLDEST := .venv-oldest
+# Reordering would leave the files with a few long tests to the end, on one core.
+IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo test test-oldest lint bench
 
@@ -19,14 +21,14 @@ demo: install
 	$(BIN)/hf-clr demo --output_dir out/demo
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest $(IN_PARALLEL)
 
 # The same tests, on exactly the lower bounds in pyproject.toml.
 test-oldest:
 	$(PYTHON) -m venv $(OLDEST)
 	sed -n '/^dependencies/,/^dev /p' pyproject.toml | grep -o '[a-z0-9]*>=[0-9.]*' | sed 's/>=/==/' > $(OLDEST)/bounds.txt
 	$(OLDEST)/bin/pip install --quiet --requirement $(OLDEST)/bounds.txt --editable ".[dev]"
-	$(OLDEST)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(OLDEST)/bin/pytest $(IN_PARALLEL)
 
 lint: install
 	$(BIN)/ruff check .
