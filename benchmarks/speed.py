@@ -12,6 +12,8 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import torch
+
 from .records import Record, hardware, print_table
 from .speed_workloads import WORKLOADS, prepare
 
@@ -30,8 +32,16 @@ TITLES = {
 EXTRAS = ("ours-cli", "grouped-bf16", "ours-bf16")
 
 
+def has_native_bf16():
+    """Elsewhere bf16 is emulated, and slower than float32."""
+    if torch.cuda.is_available():
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
+
+
 def contenders(shape):
     names = [name for name in TITLES if shape == "tiny" or name not in EXTRAS]
+    names = [name for name in names if not name.endswith("bf16") or has_native_bf16()]
     return [name for name in names if name != "eole" or os.environ.get("EOLE_PYTHON")]
 
 
