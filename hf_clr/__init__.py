@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .study.sweep import sweep as sweep
     from .training.arguments import CLRSeq2SeqTrainingArguments as CLRSeq2SeqTrainingArguments
     from .training.arguments import CLRTrainingArguments as CLRTrainingArguments
+    from .training.averaging.callback import WeightAveragingCallback as WeightAveragingCallback
     from .training.token_batches import TokenBatchSampler as TokenBatchSampler
     from .training.trainer import CLRSeq2SeqTrainer as CLRSeq2SeqTrainer
     from .training.trainer import CLRTrainer as CLRTrainer
@@ -43,6 +44,7 @@ _HOMES = {
     "TrainingError": "errors",
     "Translator": "translation.decoding",
     "UsageError": "errors",
+    "WeightAveragingCallback": "training.averaging.callback",
     "demo": "translation.demo",
     "evaluate": "translation.evaluate",
     "export": "translation.export",

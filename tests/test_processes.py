@@ -33,6 +33,12 @@ def test_ranks_agree_after_a_search_and_after_a_resume_in_a_later_epoch(launched
     )
 
 
+def test_ranks_agree_on_the_average_and_resume_it(launched):
+    first, second = launched[1]
+    assert first["began"] == second["began"] and first["began"][0] < 10
+    assert all(torch.equal(average, first["averages"][0]) for average in first["averages"] + second["averages"])
+
+
 def test_resuming_on_another_number_of_processes_is_refused(tmp_path, launched):
     with pytest.raises(hf_clr.UsageError, match="number of processes was 2 and is now 1"):
         trainer(tmp_path, marian(), max_tokens=30).train(str(launched[0] / "checkpoint-2"))

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import torch
-from helpers import AppliedRates, marian, rows, trainer, weights
+from helpers import AppliedRates, logged, marian, rows, trainer, weights
 
 from hf_clr import CLRSeq2SeqTrainer, find_learning_rate
 from hf_clr.training.processes import rank_and_size
@@ -58,9 +58,19 @@ def measure_ranks(folder):
     return {"peak": peak, "stopped": stopped, **{name: weights(run.model) for name, run in trained.items()}}
 
 
+def measure_averaging(folder):
+    settings = {"lr_scheduler_type": "constant", "learning_rate": 0.1, "max_tokens": 30, "max_steps": 12}
+    settings |= {"weight_averaging": "nt_asgd", "averaging_patience": 0, "eval_strategy": "steps", "eval_steps": 1}
+    whole = trainer(folder, marian(0.2), save_strategy="steps", save_steps=10, **settings)
+    whole.train()
+    resumed = trainer(folder, marian(0.2), **settings)
+    resumed.train(str(folder / "checkpoint-10"))
+    return {"began": logged(whole, "averaging_began"), "averages": [weights(run.model) for run in (whole, resumed)]}
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    seen = measure(folder, 2) | measure_ranks(folder)
+    seen = measure(folder, 2) | measure_ranks(folder) | measure_averaging(folder / "averaged")
     rank, size = rank_and_size()
     torch.save({**seen, "size": size}, folder / f"rank{rank}.pt")
     torch.distributed.destroy_process_group()

@@ -5,7 +5,15 @@ from typing import Any
 from .process import is_main_process
 
 _NAMES = {"bleu": "BLEU", "chrf": "chrF", "eval_nll": "Validation NLL"}
-_NOT_SCORES = ("epoch", "updates", "train_runtime", "learning_rate", "num_processes", "best_eval_nll")
+_NOT_SCORES = (
+    "epoch",
+    "updates",
+    "train_runtime",
+    "learning_rate",
+    "num_processes",
+    "best_eval_nll",
+    "averaging_began",
+)
 
 
 def print_scores(results: dict[str, Any]) -> None:

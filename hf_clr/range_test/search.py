@@ -31,6 +31,7 @@ _SEARCH_ARGUMENTS = {
     "warmup_epochs": None,
     "auto_find_lr": False,
     "early_stopping_patience": None,
+    "weight_averaging": "none",
     "push_to_hub": False,
 }
 

@@ -127,6 +127,7 @@ class Run:
         state = trainer.state
         results = {"epoch": state.epoch, "updates": state.global_step, "train_runtime": output.metrics["train_runtime"]}
         results |= {"learning_rate": trainer.args.learning_rate, "num_processes": trainer.args.world_size}
+        results |= {name: entry[name] for entry in state.log_history for name in entry if name == "averaging_began"}
         if trainer.eval_dataset is not None:
             nll = {entry["step"]: entry["eval_nll"] for entry in state.log_history if "eval_nll" in entry}
             is_best_loaded = trainer.args.load_best_model_at_end and state.best_model_checkpoint
@@ -181,7 +182,7 @@ def _with_defaults(values: dict[str, Any]) -> dict[str, Any]:
         if f"{kind}_steps" in values and (strategy := values.get(f"{kind}_strategy", "steps")) != "steps":
             logger.warning("%s_steps is not used, since %s_strategy is %s. Set it to steps.", kind, kind, strategy)
     defaults: dict[str, Any] = {
-        "lr_scheduler_type": "triangular",
+        "lr_scheduler_type": "constant_with_warmup" if values.get("weight_averaging") == "nt_asgd" else "triangular",
         "auto_find_lr": "learning_rate" not in values,
         "logging_steps": 1 / _LOG_ENTRIES,
         "eval_strategy": "steps" if "eval_steps" in values else "epoch",
@@ -199,5 +200,7 @@ def describe_schedule(trainer: Any) -> dict[str, Any]:
     if cycle:
         base = resolve_base(trainer.base_lr, args.learning_rate)
         facts |= {"Base rate": base, "Half a cycle, in updates": round(cycle.step_size), "Shrink": cycle.shrink}
+    if args.weight_averaging != "none":
+        facts["Weight averaging"] = args.weight_averaging
     facts["Bounds"] = f"found by a range test of {test.updates} updates" if test else "given"
     return facts | {"Updates": trainer.state.global_step, "Epochs": trainer.state.epoch}

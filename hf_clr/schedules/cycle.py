@@ -66,6 +66,9 @@ class Cycle:
         """Whether update number `step`, counted from 1, completes a descent."""
         return step > self.warmup_steps and self._locate(step)[0] > self._locate(step - 1)[0]
 
+    def troughs_until(self, step: int) -> int:
+        return self._locate(step)[0] if step > self.warmup_steps else 0
+
     def _locate(self, step: int) -> tuple[int, float]:
         """The cycle's number, and the share of it that has passed. Cycles run from trough to trough."""
         cycles = (step - self.warmup_steps) / (2 * self.step_size)

@@ -1,4 +1,4 @@
-"""The stock training arguments, with schedules, token batches and the range test added."""
+"""The stock training arguments, with schedules, token batches, the range test and averaging added."""
 
 import json
 import os
@@ -12,6 +12,7 @@ from ..errors import UsageError, require_positive, unknown_name
 from ..schedules.cycle import SHAPES, resolve_base
 from ..schedules.sizing import CyclePlan
 from ..settings import setting
+from .averaging.rules import METHODS, check_patience, check_schedule
 
 STOCK_LEARNING_RATE = 5e-5
 
@@ -47,6 +48,8 @@ class CLRTrainingArguments(TrainingArguments):
     fast_path: bool = setting(True, "Compute stock Marian's loss on real tokens only, with the tuned kernels.")
     # The stock filter hides divergence, and makes every step wait for the device.
     logging_nan_inf_filter: bool = setting(False, "Log a loss that is not finite as the recent mean, and train on.")
+    weight_averaging: str = setting("none", "none, nt_asgd (every update, once validation stalls) or cycle_ends.")
+    averaging_patience: int | None = setting(None, "The latest evaluations that nt_asgd passes over. Unset, 5.")
 
     def __post_init__(self) -> None:
         schedule = self._parse_schedule_name()
@@ -68,6 +71,7 @@ class CLRTrainingArguments(TrainingArguments):
             self.accelerator_config.non_blocking = True
         self._settle_schedule()
         self._check_combinations()
+        self._check_averaging()
 
     @property
     def is_cyclical(self) -> bool:
@@ -130,6 +134,18 @@ class CLRTrainingArguments(TrainingArguments):
                 f"The launcher started {launched} processes (WORLD_SIZE), but this one sees {self.world_size}. "
                 "Without GPUs, set use_cpu."
             )
+
+    def _check_averaging(self) -> None:
+        method = self.weight_averaging = self.weight_averaging or "none"
+        if method not in ("none", *METHODS):
+            raise unknown_name("weight_averaging", method, ("none", *METHODS))
+        check_schedule(method, self.is_cyclical)
+        if method == "nt_asgd" and self.eval_strategy == "no":
+            raise UsageError("nt_asgd needs a validation set, and an eval_strategy of epoch or steps.")
+        if self.averaging_patience is not None:
+            check_patience("averaging_patience", self.averaging_patience)
+            if method != "nt_asgd":
+                warnings.warn(f"averaging_patience is for nt_asgd, and weight_averaging is {method}.", stacklevel=4)
 
     def _check_token_batches(self) -> None:
         loading = self.accelerator_config

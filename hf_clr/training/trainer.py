@@ -10,14 +10,15 @@ from .._upstream import unprepare
 from ..errors import UsageError
 from ..models.marian import freeze_positions, zero_pad_embedding
 from .arguments import CLRSeq2SeqTrainingArguments, CLRTrainingArguments
+from .averaging.trainer import AveragingTrainer
 from .collator import PairCollator
 from .evaluation import EvaluatingTrainer
 from .stopping import StoppingTrainer
 from .troughs import TroughTrainer
 
 
-class CLRTrainer(TroughTrainer, StoppingTrainer, EvaluatingTrainer):
-    """A `Trainer` with cyclical schedules, token batches, a range test and exact resuming.
+class CLRTrainer(TroughTrainer, StoppingTrainer, AveragingTrainer, EvaluatingTrainer):
+    """A `Trainer` with cyclical schedules, token batches, a range test, weight averaging and exact resuming.
 
     It takes what `Trainer` takes, with `CLRTrainingArguments` as its `args`.
     """

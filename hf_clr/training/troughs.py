@@ -35,7 +35,7 @@ class TroughTrainer(TrainerHooks):
     def begin_epoch(self, epoch: int) -> bool:
         # Resumed from its last checkpoint, a finished run would otherwise train one more update.
         finished = self.state.global_step >= self.state.max_steps or self._is_out_of_patience()
-        return not finished and super().begin_epoch(epoch)
+        return not (finished or self.control.should_training_stop) and super().begin_epoch(epoch)
 
     def after_update(self, loss_since_log: Tensor, report: Callable[[], None], save: Callable[[], None]) -> None:
         step, control = self.state.global_step, self.control
