@@ -8,6 +8,9 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from .errors import TrainingError as TrainingError
     from .errors import UsageError as UsageError
+    from .language_model.train import train_lm as train_lm
+    from .models.awd_lstm import AwdLstmConfig as AwdLstmConfig
+    from .models.awd_lstm import AwdLstmForCausalLM as AwdLstmForCausalLM
     from .range_test.callback import RangeTestCallback as RangeTestCallback
     from .range_test.result import RangeTestResult as RangeTestResult
     from .range_test.search import find_learning_rate as find_learning_rate
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
     from .study.landscape import landscape as landscape
     from .study.report import report as report
     from .study.sweep import sweep as sweep
+    from .tasks import evaluate as evaluate
+    from .tasks import run_range_test as run_range_test
     from .training.arguments import CLRSeq2SeqTrainingArguments as CLRSeq2SeqTrainingArguments
     from .training.arguments import CLRTrainingArguments as CLRTrainingArguments
     from .training.averaging.callback import WeightAveragingCallback as WeightAveragingCallback
@@ -25,14 +30,14 @@ if TYPE_CHECKING:
     from .translation.decoding import Translator as Translator
     from .translation.decoding import translate as translate
     from .translation.demo import demo as demo
-    from .translation.evaluate import evaluate as evaluate
     from .translation.export import export as export
     from .translation.prepare import prepare as prepare
-    from .translation.train import run_range_test as run_range_test
     from .translation.train import train as train
 
 # Resolved on first use, so that `hf-clr --help` does not wait for torch.
 _HOMES = {
+    "AwdLstmConfig": "models.awd_lstm",
+    "AwdLstmForCausalLM": "models.awd_lstm",
     "CLRSeq2SeqTrainer": "training.trainer",
     "CLRSeq2SeqTrainingArguments": "training.arguments",
     "CLRTrainer": "training.trainer",
@@ -46,16 +51,17 @@ _HOMES = {
     "UsageError": "errors",
     "WeightAveragingCallback": "training.averaging.callback",
     "demo": "translation.demo",
-    "evaluate": "translation.evaluate",
+    "evaluate": "tasks",
     "export": "translation.export",
     "find_learning_rate": "range_test.search",
     "get_scheduler": "schedules.scheduler",
     "landscape": "study.landscape",
     "prepare": "translation.prepare",
     "report": "study.report",
-    "run_range_test": "translation.train",
+    "run_range_test": "tasks",
     "sweep": "study.sweep",
     "train": "translation.train",
+    "train_lm": "language_model.train",
     "translate": "translation.decoding",
 }
 __all__ = list(_HOMES)

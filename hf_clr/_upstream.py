@@ -5,6 +5,7 @@
 
 import copy
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -13,11 +14,32 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import Trainer
+from transformers import GenerationMixin, Trainer
 
 
 def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+def fused_lstm(inputs: Tensor, hidden: Tensor, cell: Tensor, weights: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    """The kernel behind `nn.LSTM`, for one layer and these weights. `inputs` is (time, row, feature)."""
+    state = [part[None].to(inputs.dtype).contiguous() for part in (hidden, cell)]
+    with warnings.catch_warnings() if inputs.is_cuda else nullcontext():
+        if inputs.is_cuda:  # cuDNN warns that it copies the weights, but a dropped matrix is new at each call anyway.
+            warnings.filterwarnings("ignore", "RNN module weights")
+        outputs, hidden, cell = torch.lstm(inputs, state, weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)
+    return outputs, hidden[0], cell[0]
+
+
+class RecurrentGenerationMixin(GenerationMixin):
+    """`generate` for a model whose cache is each layer's tuple of (row, feature) tensors."""
+
+    @classmethod
+    def _supports_default_dynamic_cache(cls) -> bool:
+        return False
+
+    def _reorder_cache(self, cache: Any, beams: Tensor) -> Any:
+        return tuple(tuple(part[beams] for part in layer) for layer in cache)
 
 
 def set_last_rates(scheduler: Any, rates: list[float]) -> None:

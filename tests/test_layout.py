@@ -9,7 +9,8 @@ from helpers import ROOT, run
 
 import hf_clr
 
-LAYERS = ["cli", "study", "translation", "runs", "corpora", "training", "range_test", "models", "schedules"]
+LAYERS = ["cli", "study", "tasks", "translation", "language_model", "runs", "corpora", "training", "range_test"]
+LAYERS += ["models", "schedules"]
 
 
 def test_imports_point_down_the_layers():
@@ -17,13 +18,13 @@ def test_imports_point_down_the_layers():
         name = [*module.split("."), ""][1]
         return LAYERS.index(name) if name in LAYERS else len(LAYERS)
 
-    assert {path.parent.name for path in (ROOT / "hf_clr").glob("*/__init__.py")} == {*LAYERS}
+    assert {path.parent.name for path in (ROOT / "hf_clr").glob("*/__init__.py")} == {*LAYERS} - {"tasks"}
     for path in (ROOT / "hf_clr").rglob("*.py"):
         package = ".".join(path.parent.relative_to(ROOT).parts)
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.level and not (package == "hf_clr" and "__" in path.name):
                 imported = resolve_name("." * node.level + (node.module or ""), package)
-                assert depth(imported) >= depth(package), f"{path} imports {imported}"
+                assert depth(imported) >= depth(f"{package}.{path.stem}"), f"{path} imports {imported}"
 
 
 def test_imports_are_lazy_and_leave_the_process_alone():

@@ -14,6 +14,7 @@ VERBS = {
     "prepare": "read, clean and split a corpus, and write it as JSON Lines",
     "range-test": "find the bounds of the learning rate",
     "train": "train, score and save a translation model",
+    "train-lm": "train, score and save an AWD-LSTM language model",
     "translate": "translate a file or standard input, line for line",
     "evaluate": "score a model on a corpus, or translations against references",
     "export": "convert a model for CTranslate2",

@@ -1,11 +1,13 @@
 import json
 
-from ..translation.evaluate import SETTINGS, evaluate
+from ..tasks import evaluate
+from ..translation.evaluate import SETTINGS
 from .flags import parse_flags
 from .summary import print_scores
 
 _USAGE = """evaluate MODEL --dataset_name CORPUS [--json] [--flag value ...]
-       hf-clr evaluate --translations FILE --references FILE [--target_lang LANGUAGE] [--json]"""
+       hf-clr evaluate --translations FILE --references FILE [--target_lang LANGUAGE] [--json]
+       hf-clr evaluate AWD_LSTM --dataset_name TEXT [--cache_window N --cache_lambda X --cache_theta X] [--json]"""
 
 
 def main(words: list[str]) -> None:

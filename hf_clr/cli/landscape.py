@@ -1,6 +1,7 @@
 from itertools import takewhile
 
-from ..study.landscape import SETTINGS, landscape
+from ..study.landscape import LandscapeSettings, landscape
+from ..translation.settings import CorpusSettings
 from .flags import parse_flags
 from .process import is_main_process
 
@@ -8,7 +9,9 @@ from .process import is_main_process
 def main(words: list[str]) -> None:
     runs = list(takewhile(lambda word: not word.startswith("-"), words))
     _, settings = parse_flags(
-        words[len(runs) :], "landscape RUN [RUN ...] --output_dir OUT [--flag value ...]", SETTINGS
+        words[len(runs) :],
+        "landscape RUN [RUN ...] --output_dir OUT [--flag value ...]",
+        (LandscapeSettings, CorpusSettings),
     )
     content = landscape(*runs, **settings)
     if is_main_process():

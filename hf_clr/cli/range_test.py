@@ -1,12 +1,13 @@
 from ..runs.search import SearchSettings
+from ..tasks import run_range_test
 from ..translation.assembly import SETTINGS
-from ..translation.train import run_range_test
 from .flags import parse_flags
 from .process import is_main_process
 
 
 def main(words: list[str]) -> None:
     usage = "range-test [RECIPE.yaml] --output_dir OUT [--flag value ...]"
+    usage += "\nWith --task language_model, the flags are those of train-lm."
     recipe, overrides = parse_flags(words, usage, (SearchSettings, *SETTINGS))
     run_range_test(recipe, **overrides)  # It prints its own verdict.
     if is_main_process():

@@ -4,7 +4,8 @@ from typing import Any
 
 from .process import is_main_process
 
-_NAMES = {"bleu": "BLEU", "chrf": "chrF", "eval_nll": "Validation NLL"}
+_NAMES = {"bleu": "BLEU", "chrf": "chrF", "eval_nll": "Validation NLL", "nll": "NLL"}
+_NAMES |= {"eval_perplexity": "Validation perplexity", "cache_perplexity": "perplexity with the cache"}
 _NOT_SCORES = (
     "epoch",
     "updates",
@@ -21,7 +22,7 @@ def print_scores(results: dict[str, Any]) -> None:
         if isinstance(score, str) or key.startswith("before_") or key in _NOT_SCORES:
             continue
         name = key.removeprefix("test_")
-        digits = 3 if name.endswith("nll") or abs(score) < 1 else 2
+        digits = 0 if isinstance(score, int) else 3 if name.endswith("nll") or abs(score) < 1 else 2
         notes = [f"before fine-tuning: {results[f'before_{key}']:.{digits}f}"] if f"before_{key}" in results else []
         notes += [results[f"{key}_{note}"] for note in ("kind", "signature") if f"{key}_{note}" in results]
         label = "Test " * (name != key) + _NAMES.get(name, name.replace("_", " "))

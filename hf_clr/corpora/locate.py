@@ -1,5 +1,6 @@
 """From what `--dataset_name` says (a folder, an archive or a Hub id) to a folder or a loaded data set."""
 
+import io
 import re
 import shutil
 import tarfile
@@ -48,13 +49,19 @@ def extract(archive: Path) -> Path:
                     members.extractall(folder)
             else:
                 with tarfile.open(archive) as bundle:
-                    _require_room(archive, sum(member.size for member in bundle), folder)
+                    _require_room(archive, sum(_copied_size(bundle, member) for member in bundle), folder)
                     _copy_files(bundle, folder.resolve())
         # zipfile reports a password as a RuntimeError, and tarfile a link to the outside as a KeyError.
         except (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, OSError, RuntimeError, KeyError) as error:
             raise UsageError(f"Cannot unpack {archive}: {first_line(error)}.") from error
 
     return cached_folder("unpacked", file_fingerprint(archive), unpack)
+
+
+def _copied_size(bundle: tarfile.TarFile, member: tarfile.TarInfo) -> int:
+    """A link becomes a copy of its file, though its own size is zero."""
+    is_link = member.issym() or member.islnk()
+    return content.seek(0, io.SEEK_END) if is_link and (content := bundle.extractfile(member)) else member.size
 
 
 def _copy_files(bundle: tarfile.TarFile, folder: Path) -> None:

@@ -20,7 +20,7 @@ def output_loss(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The summed, smoothed cross-entropy of `hidden @ weight.T + bias`, then each token's loss and NLL, detached.
 
-    `bias` is a constant, as in Marian. Tokens labelled `IGNORED_LABEL` count as zero.
+    Tokens labelled `IGNORED_LABEL` count as zero.
     """
     device = hidden.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
@@ -50,6 +50,7 @@ class _OutputLoss(torch.autograd.Function):
         nll, label_logits = hidden.new_empty(2, len(hidden), 1, dtype=exact)
         hidden_gradient = torch.empty_like(hidden) if training else None
         total_weight_gradient = None
+        bias_gradient = torch.zeros_like(bias, dtype=exact) if training and bias.requires_grad else None
 
         budget = _CPU_CHUNK_LOGITS if hidden.is_cpu else _ACCELERATOR_CHUNK_LOGITS
         size = max(_MIN_CHUNK_TOKENS, budget // len(weight) // 64 * 64)
@@ -63,6 +64,8 @@ class _OutputLoss(torch.autograd.Function):
             nll[chunk] = softmax_(scores) - label_logits[chunk]
             if hidden_gradient is not None:
                 scores.scatter_add_(1, labels[chunk], torch.full_like(nll[chunk], smoothing - 1))
+                if bias_gradient is not None:
+                    bias_gradient.addmv_(scores.T, real[chunk, 0].to(exact))
                 scores = scores if buffer is None else logits.copy_(scores)
                 hidden_gradient[chunk] = linear(scores, cast_weight.T)
                 part = weight_gradient(scores, cast_hidden[chunk])
@@ -78,11 +81,13 @@ class _OutputLoss(torch.autograd.Function):
         if hidden_gradient is not None and total_weight_gradient is not None:
             hidden_gradient.sub_(mean_weight, alpha=smoothing).mul_(real)
             total_weight_gradient.sub_(hidden.sum(0), alpha=smoothing / len(weight))
-            ctx.save_for_backward(hidden_gradient, total_weight_gradient)
+            if bias_gradient is not None:
+                bias_gradient.sub_(real.sum() * (smoothing / len(weight)))
+            ctx.save_for_backward(hidden_gradient, total_weight_gradient, bias_gradient)
         ctx.mark_non_differentiable(losses, nll)
         return losses.sum(), losses, nll
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
-        hidden_gradient, total_weight_gradient = ctx.saved_tensors
-        return hidden_gradient * scale, total_weight_gradient * scale, None, None, None, None, None
+        gradients = [None if gradient is None else gradient * scale for gradient in ctx.saved_tensors]
+        return *gradients, None, None, None, None

@@ -38,3 +38,8 @@ def write_card(
 def _as_text(value: Any) -> str:
     text = f"{value:.4g}" if isinstance(value, float) else " ".join(str(value).split())
     return re.sub(r"([\\`*_\[\]<>|&#$~])", r"\\\1", text)
+
+
+def public_name(name: str) -> str:
+    """A path would tell the Hub's readers about the user's machine."""
+    return Path(name).resolve().name if Path(name).exists() else name

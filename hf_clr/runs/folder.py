@@ -23,6 +23,7 @@ CURVES_FILE = "curves.png"
 FAILURE_FILE = "diverged.txt"
 TRANSLATIONS_FILE = "test_translations.txt"
 REFERENCES_FILE = "test_references.txt"
+FINETUNE_FOLDER = "finetune-checkpoints"
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "sentencepiece", "sacrebleu")
 _SECRETS = ("hub_token",)
@@ -31,12 +32,13 @@ _FREE_PREFIXES = ("log", "dataloader_", "ddp_", "hub_", "trackio_", "save_total_
 _FREE_SETTINGS = {
     *("output_dir", "overwrite_output_dir", "resume_from_checkpoint", "disable_tqdm", "report_to", "run_name"),
     *("project", "push_to_hub", "use_cpu", "local_rank", "dataset_name", "train_file", "validation_file", "test_file"),
+    "task",
 }
 # What overwriting deletes, in an order that never leaves a finished run with parts missing. Other files stay.
 _RUN_FILES = (
     *(RESULTS_FILE, "checkpoint-*", "*.safetensors", "config.json", "generation_config.json", "tokenizer*.json"),
     *("vocab.json", "*.spm", "added_tokens.json", "translation.json", TRANSLATIONS_FILE, REFERENCES_FILE),
-    *(STATE_FILE, CURVES_FILE, FAILURE_FILE),
+    *(FINETUNE_FOLDER, STATE_FILE, CURVES_FILE, FAILURE_FILE),
 )
 _RANGE_TEST_FILES = ("range_test.json", "range_test.png")
 
@@ -48,6 +50,12 @@ def affects_results(setting: str) -> bool:
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+
+    @classmethod
+    def of_model(cls, model: str | Path) -> "RunFolder":
+        """The run that a model's folder is, or is a checkpoint of."""
+        folder = Path(model).parent if Path(model).name.startswith("checkpoint-") else Path(model)
+        return cls(folder.parent if folder.name == FINETUNE_FOLDER else folder)
 
     @property
     def is_run(self) -> bool:
@@ -69,9 +77,9 @@ class RunFolder:
     @property
     def is_occupied(self) -> bool:
         """Whether beginning a run here would lose something. Before its first checkpoint, a run has nothing to lose."""
-        # The user's own files count, if they have names that a run would replace.
-        foreign = () if self.is_run else (RECIPE_FILE, *_RUN_FILES)
-        return any(any(self.path.glob(name)) for name in (RESULTS_FILE, "checkpoint-*", "*.safetensors", *foreign))
+        if not self.is_run:
+            return bool(self._clashing_names())
+        return any(any(self.path.glob(name)) for name in (RESULTS_FILE, "checkpoint-*", "*.safetensors"))
 
     def settings(self) -> dict[str, Any]:
         return {name: value for name, value in self._stored().items() if name != RECORD_KEY}
@@ -92,8 +100,8 @@ class RunFolder:
     def differences(self, settings: Mapping[str, Any], defaults: Mapping[str, Any], corpus: str | None) -> list[str]:
         """How this command differs from the one that began the run. `corpus` is a fingerprint, if it is known yet."""
         if not self.is_run:
-            clashing = sorted({path.name for name in (RECIPE_FILE, *_RUN_FILES) for path in self.path.glob(name)})
-            return [f"it holds files that hf-clr did not write and would replace ({', '.join(clashing[:6])})"]
+            clashing = ", ".join(self._clashing_names()[:6])
+            return [f"it holds files that hf-clr did not write and would replace ({clashing})"]
         stored, changes = self.settings(), []
         for name in sorted(filter(affects_results, {*stored, *settings})):
             old, new = (side.get(name, defaults.get(name)) for side in (stored, settings))
@@ -146,6 +154,9 @@ class RunFolder:
         with staged(self.path / RECIPE_FILE) as draft:
             text = yaml.safe_dump({**public, RECORD_KEY: record}, sort_keys=False, allow_unicode=True)
             draft.write_text(text, encoding="utf-8")
+
+    def _clashing_names(self) -> list[str]:
+        return sorted({path.name for name in (RECIPE_FILE, *_RUN_FILES) for path in self.path.glob(name)})
 
     def _stored(self) -> dict[str, Any]:
         try:

@@ -1,5 +1,6 @@
 """What a run shows and logs while it trains."""
 
+import logging
 import sys
 import time
 from typing import Any
@@ -7,14 +8,22 @@ from typing import Any
 from tqdm.auto import tqdm
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback, TrainerState
 
+from .._upstream import use_one_gpu
 from ..training.trainer import CLRTrainer
+
+logger = logging.getLogger(__name__)
+
+_SHOWN_SCORES = {"eval_bleu": "BLEU", "eval_perplexity": "perplexity"}
 
 
 class ProgressTrainer(CLRTrainer):
     """Adds the time and the token counts to the log, and shows one bar in place of a dictionary for each entry."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(self, model: Any, args: Any, **kwargs: Any) -> None:
+        if args.n_gpu > 1:
+            logger.warning("Using one of %d GPUs. To use them all, start with `accelerate launch`.", args.n_gpu)
+            use_one_gpu(args)
+        super().__init__(model, args, **kwargs)
         self.remove_callback(ProgressCallback)
         self.remove_callback(PrinterCallback)
         self._display = _Display()
@@ -72,8 +81,8 @@ class _Display(TrainerCallback):
         if "loss" in logs:
             self.bar.set_postfix_str(f"loss {logs['loss']:.3f}, rate {logs['learning_rate']:.2g}", refresh=False)
         if "eval_nll" in logs:
-            bleu = f", BLEU {logs['eval_bleu']:.1f}" if "eval_bleu" in logs else ""
-            line = f"Epoch {state.epoch:.3g}, update {state.global_step}: validation NLL {logs['eval_nll']:.3f}{bleu}"
+            line = f"Epoch {state.epoch:.3g}, update {state.global_step}: validation NLL {logs['eval_nll']:.3f}"
+            line += "".join(f", {name} {logs[key]:.1f}" for key, name in _SHOWN_SCORES.items() if key in logs)
             self.bar.write(line, file=sys.stderr)
 
     def close(self) -> None:

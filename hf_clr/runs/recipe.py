@@ -12,6 +12,9 @@ from ..errors import UsageError, first_line, unknown_name
 
 # A stored recipe keeps the format and library versions under this key, and can be run again as it is.
 RECORD_KEY = "hf_clr"
+TRANSLATION, LANGUAGE_MODEL = "translation", "language_model"
+# The command that trains each task.
+TRAINING_VERBS = {TRANSLATION: "train", LANGUAGE_MODEL: "train-lm"}
 _NOTHING = ("None", "null")
 
 
@@ -54,6 +57,20 @@ def read_recipe(path: str | Path | None, _children: tuple[Path, ...] = ()) -> di
     recipe.pop(RECORD_KEY, None)
     parent = recipe.pop("extends", None)
     return read_recipe(parent and path.parent / str(parent), (*_children, path.resolve())) | recipe
+
+
+def named_task(values: Mapping[str, Any], default: str = TRANSLATION) -> str:
+    if (task := str(values.get("task") or default)) not in TRAINING_VERBS:
+        raise unknown_name("task", task, TRAINING_VERBS)
+    return task
+
+
+def read_for(task: str, path: str | Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """A recipe with its overrides, unless it is another task's."""
+    values = {**read_recipe(path), **overrides}
+    if (named := named_task(values, task)) != task:
+        raise UsageError(f"This recipe's task is {named}. Run it with `hf-clr {TRAINING_VERBS[named]}`.")
+    return values
 
 
 def resolve(values: Mapping[str, Any], *classes: type) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import MISSING, dataclass
+from dataclasses import MISSING, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from ..training.checkpoints import newest_checkpoint
 from ..training.processes import on_main_process
 from . import recipe as recipes
 from .curves import draw_curves
-from .folder import CURVES_FILE, FAILURE_FILE, REFERENCES_FILE, RESULTS_FILE, STATE_FILE, RunFolder
+from .folder import CURVES_FILE, FAILURE_FILE, FINETUNE_FOLDER, REFERENCES_FILE, RESULTS_FILE, STATE_FILE, RunFolder
 from .tracking import sweep_trial, tracked
 
 logger = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ _LOG_ENTRIES = 100
 class RunSettings:
     """What a run adds to the training arguments."""
 
+    task: str | None = setting(None, "translation or language_model. range-test needs it to tell the two apart.")
     overwrite_output_dir: bool = setting(False, "Start afresh, deleting the run that output_dir holds.")
 
 
@@ -68,6 +69,11 @@ class Run:
             return kind(**values)
         except (ValueError, TypeError) as error:
             raise UsageError(f"{' '.join(str(error).split()).rstrip('.')}.") from error
+
+    def without_validation(self, args: Any) -> Any:
+        if args.load_best_model_at_end or args.early_stopping_patience:
+            raise UsageError("Choosing the best model or stopping early needs a validation set: set --validation_size.")
+        return replace(args, eval_strategy="no")
 
     def check_folder(self, corpus: str | None = None) -> None:
         self._require_inputs_elsewhere()
@@ -109,7 +115,7 @@ class Run:
 
     def train(self, trainer: Any) -> dict[str, Any]:
         """Train from the newest checkpoint, or from the start, and return the results that every task has."""
-        path = self.folder.path
+        path = Path(trainer.args.output_dir)
         checkpoint = on_main_process(lambda: newest_checkpoint(path) or trainer.args.resume_from_checkpoint)
         if checkpoint:
             logger.info("Resuming from %s.", checkpoint)
@@ -122,7 +128,7 @@ class Run:
             output = trainer.train(resume_from_checkpoint=checkpoint)
         except DivergenceError as error:
             if trainer.is_world_process_zero():
-                (path / FAILURE_FILE).write_text(f"{error}\n", encoding="utf-8")
+                (self.folder.path / FAILURE_FILE).write_text(f"{error}\n", encoding="utf-8")
             raise
         state = trainer.state
         results = {"epoch": state.epoch, "updates": state.global_step, "train_runtime": output.metrics["train_runtime"]}
@@ -160,7 +166,8 @@ class Run:
         """Upload the finished run, if that is asked for. The same command repeats an upload that failed."""
 
         def upload() -> None:
-            hidden = ["_*", "checkpoint-*", REFERENCES_FILE]  # A corpus's terms may not let it be published.
+            # A corpus's terms may not let its references be published.
+            hidden = ["_*", "checkpoint-*", f"{FINETUNE_FOLDER}/*", REFERENCES_FILE]
             options = {
                 "token": trainer.args.hub_token,
                 "revision": trainer.args.hub_revision,

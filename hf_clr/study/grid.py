@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError, unknown_name
-from ..runs.recipe import read_yaml
+from ..runs.recipe import TRAINING_VERBS, read_yaml
 from ..runs.words import as_words
 
 MAX_TRIALS = 10_000
@@ -26,11 +26,15 @@ _FLAG = re.compile(r"--([\w-]+)[=\n](?!-)(.*)")
 
 @dataclass(frozen=True)
 class Trial:
-    """`launcher` is the command up to and including `train`, and `words` is the rest."""
+    """`launcher` is the command up to and including `train` or `train-lm`, and `words` is the rest."""
 
     name: str
     launcher: list[str]
     words: list[str]
+
+    @property
+    def task(self) -> str:
+        return next(task for task, verb in TRAINING_VERBS.items() if verb == self.launcher[-1])
 
     @property
     def processes(self) -> int:
@@ -96,9 +100,9 @@ def _split_command(sweep: dict[str, Any]) -> tuple[list[str], list[str]]:
             raise UsageError(f"hf-clr sweep cannot fill in {word}. Use ${{args}}.")
         words += filter(None, [macros.get(word, word)])
     for end in range(2, len(words) + 1):
-        if Path(words[end - 2]).name in ("hf_clr", "hf-clr") and words[end - 1] == "train":
+        if Path(words[end - 2]).name in ("hf_clr", "hf-clr") and words[end - 1] in TRAINING_VERBS.values():
             return words[:end], words[end:]
-    raise UsageError(f"The sweep's command does not run `hf_clr train`. {_USE_AGENT}")
+    raise UsageError(f"The sweep's command does not run `hf_clr train` or `train-lm`. {_USE_AGENT}")
 
 
 def _name(point: dict[str, Any]) -> str:

@@ -15,9 +15,8 @@ from ..errors import UsageError
 from ..files import write_json
 from ..runs import recipe as recipes
 from ..settings import setting
+from ..tasks import task_module, task_of_model
 from ..training.processes import map_across_processes, on_main_process
-from ..translation.settings import CorpusSettings
-from ..translation.validation import ValidationLoss
 from .landscape_pictures import draw_landscape
 from .plane import Plane, fit_plane
 from .snapshots import Snapshot, Trajectory
@@ -30,7 +29,7 @@ _GRID_SIZES = range(2, 201)
 
 @dataclass
 class LandscapeSettings:
-    """The grid. Its loss is the NLL of the first 500 validation pairs, or max_eval_samples."""
+    """The grid. Its loss is the NLL of the first 500 validation pairs or lines, or max_eval_samples."""
 
     output_dir: str | None = setting(None, "The folder for landscape.json, contours.png and surface.png.")
     grid_size: int = setting(20, "The points along each axis, from 2 to 200.")
@@ -45,25 +44,23 @@ class LandscapeSettings:
             raise UsageError(f"grid_size must be from 2 to {_GRID_SIZES[-1]}, not {self.grid_size}.")
 
 
-SETTINGS = (LandscapeSettings, CorpusSettings)
-
-
 def landscape(*runs: str | Path, **settings: Any) -> dict[str, Any]:
     """Measure and draw a loss landscape, as `hf-clr landscape` does, and return the content of `landscape.json`.
 
     Several runs share one plane, whose origin is the first run's model.
     """
-    values = recipes.resolve(settings, *SETTINGS)
-    wanted = LandscapeSettings(**recipes.pick(values, LandscapeSettings))
+    wanted = LandscapeSettings(**recipes.resolve(recipes.pick(settings, LandscapeSettings), LandscapeSettings))
     if not runs:
         raise UsageError("Name one run's folder, or several.")
     folders = [Path(run).expanduser() for run in runs]
     trajectories = [*map(Trajectory.open, folders)]
+    validation = task_module(task_of_model(trajectories[0].final.folder), "validation")
+    values = recipes.resolve(settings, LandscapeSettings, validation.CORPUS_SETTINGS)
     output = Path(str(wanted.output_dir)).expanduser()
     output.mkdir(parents=True, exist_ok=True)
 
     state = PartialState(cpu=not torch.accelerator.is_available())
-    loss = ValidationLoss(folders[0], trajectories[0].final.folder, values, state.device)
+    loss = validation.ValidationLoss(folders[0], trajectories[0].final.folder, values, state.device)
     weights = _matrices(loss.model, trajectories[0].final)
     snapshots = [snapshot for trajectory in trajectories for snapshot in trajectory.checkpoints]
     plane = fit_plane({name: weight.clone() for name, weight in weights.items()}, snapshots, state.is_main_process)
@@ -80,7 +77,7 @@ def landscape(*runs: str | Path, **settings: Any) -> dict[str, Any]:
     content = {
         "format_version": FORMAT_VERSION,
         "final_loss": final_loss,
-        "pairs": loss.pairs,
+        loss.unit: loss.rows,
         "explained_variance": plane.explained_variance,
         "x": xs,
         "y": ys,

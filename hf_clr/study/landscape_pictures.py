@@ -32,7 +32,8 @@ def draw_landscape(content: dict[str, Any], trajectories: list[Trajectory], fold
             (axes.set_xlabel, axes.set_ylabel), ("First", "Second"), content["explained_variance"], strict=True
         ):
             label(f"{rank} direction ({share:.0%} of the variance)")
-        axes.set_title(f"Validation NLL on {content['pairs']:,} pairs")
+        unit = "pairs" if "pairs" in content else "lines"
+        axes.set_title(f"Validation NLL on {content[unit]:,} {unit}")
         if np.isfinite(rates).any():
             figure.colorbar(
                 colours, ax=axes, label="Learning rate", shrink=0.7, pad=0.08 if name == "surface" else 0.02

@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from ..errors import UsageError, first_line
-from ..runs.folder import RESULTS_FILE, STATE_FILE, RunFolder, affects_results
+from ..runs.folder import FINETUNE_FOLDER, RESULTS_FILE, STATE_FILE, RunFolder, affects_results
 
 _SEEDS = ("seed", "data_seed")
 
@@ -52,7 +52,9 @@ def read_runs(root: Path) -> list[RunRecord]:
     records = []
     for place, folders, files in os.walk(root):
         has_checkpoints = any(name.startswith("checkpoint-") for name in folders)
-        folders[:] = sorted(name for name in folders if not name.startswith(("checkpoint-", "_partial-")))
+        folders[:] = sorted(
+            name for name in folders if not name.startswith(("checkpoint-", "_partial-", FINETUNE_FOLDER))
+        )
         if RunFolder(Path(place)).is_run or has_checkpoints or STATE_FILE in files:
             name = Path(place).relative_to(root).as_posix()
             records.append(_read_run(root.resolve().name if name == "." else name, RunFolder(Path(place))))

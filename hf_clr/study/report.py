@@ -13,7 +13,8 @@ from .significance import RESAMPLES, find_baseline, p_values, scored_text
 
 TABLE_FILE, PAGE_FILE = "runs.csv", "report.html"
 
-_SCORES = {"eval_nll": 3, "best_eval_nll": 3, "test_bleu": 2, "test_chrf": 2, "train_runtime": 0}
+_SCORES = {"eval_nll": 3, "best_eval_nll": 3, "test_bleu": 2, "test_chrf": 2}
+_SCORES |= {"test_perplexity": 1, "test_cache_perplexity": 1, "train_runtime": 0}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SAMPLE_SENTENCES, _SAMPLE_RUNS = 3, 3
 _LEVEL = 0.05
@@ -33,7 +34,7 @@ def report(runs: str | Path, output_dir: str | Path, *, baseline: str | Path | N
     sections = [
         _runs_section(records, swept),
         _seeds_section(groups),
-        _significance_section(records, chosen, significance),
+        _significance_section(records, chosen, significance) if "test_bleu" in _scores_of(records) else "",
         *_figure_sections(groups, folder),
         _samples_section(records),
     ]
@@ -61,16 +62,20 @@ def _write_table(path: Path, runs: list[RunRecord], swept: list[str], significan
         csv.writer(file).writerows(map(as_text, line) for line in lines)
 
 
+def _scores_of(runs: list[RunRecord]) -> list[str]:
+    return [name for name in _SCORES if any(name in run.results for run in runs)]
+
+
 def _runs_section(runs: list[RunRecord], swept: list[str]) -> str:
+    names = _scores_of(runs)
+
     def cells(run: RunRecord) -> list[Any]:
-        scores = [
-            None if (score := run.score(name)) is None else f"{score:.{places}f}" for name, places in _SCORES.items()
-        ]
+        scores = [None if (score := run.score(name)) is None else f"{score:.{_SCORES[name]}f}" for name in names]
         return [run.name, run.status, *scores, *((run.settings | run.results).get(name) for name in swept)]
 
     signatures = sorted({run.results["test_bleu_signature"] for run in runs if "test_bleu_signature" in run.results})
     note = "From the lowest validation NLL up. Times are in seconds." + "".join(f" BLEU: {each}" for each in signatures)
-    return page.section("Runs", note, page.table(["run", "status", *_SCORES, *swept], map(cells, runs)))
+    return page.section("Runs", note, page.table(["run", "status", *names, *swept], map(cells, runs)))
 
 
 def _seeds_section(groups: list[Group]) -> str:
@@ -81,16 +86,17 @@ def _seeds_section(groups: list[Group]) -> str:
 
     if all(len(group.runs) == 1 for group in groups):
         return page.section("Over seeds", "Each setting has one run, so the seed noise is unknown.")
+    names = _scores_of([run for group in groups for run in group.runs])
     rows = [
         [
             group.label,
             f"{sum(bool(run.results) for run in group.runs)} of {len(group.runs)}",
-            *(cell(group, name) for name in _SCORES),
+            *(cell(group, name) for name in names),
         ]
         for group in groups
     ]
     note = "The mean and the standard deviation of the finished runs that differ only in their seed."
-    return page.section("Over seeds", note, page.table(["settings", "finished", *_SCORES], rows))
+    return page.section("Over seeds", note, page.table(["settings", "finished", *names], rows))
 
 
 def _significance_section(runs: list[RunRecord], baseline: RunRecord | None, significance: dict[str, float]) -> str:

@@ -12,8 +12,7 @@ from ..errors import UsageError, require_positive
 from ..runs import recipe as recipes
 from ..runs.folder import RunFolder
 from ..runs.words import read_words
-from ..translation.assembly import SETTINGS, Assembly
-from ..translation.parallel.corpus import load_corpus
+from ..tasks import task_module
 from .grid import Trial, read_grid
 from .workers import run_all, share_machine
 
@@ -54,10 +53,13 @@ def sweep(grid: str | Path, output_dir: str | Path, *, jobs: int | None = None, 
 def _is_due(trial: Trial, folder: Path, corpora: dict[str, str]) -> bool:
     """Checks the trial's settings and prepares its corpus, so that a mistake shows before the first trial starts."""
     try:
-        recipe, flags = read_words(trial.words, SETTINGS)
-        parts = Assembly(recipes.resolve(recipes.read_recipe(recipe) | flags | {"output_dir": folder}, *SETTINGS))
+        assembly = task_module(trial.task, "assembly")
+        recipe, flags = read_words(trial.words, assembly.SETTINGS)
+        values = recipes.read_for(trial.task, recipe, flags | {"output_dir": folder})
+        parts = assembly.Assembly(recipes.resolve(values, *assembly.SETTINGS))
         if (key := repr(parts.corpus_settings)) not in corpora:
-            corpora[key] = load_corpus(parts.corpus_settings).fingerprint
+            parts.load_corpus()
+            corpora[key] = parts.corpus.fingerprint
         parts.run.check_folder(corpora[key])
     except UsageError as error:
         raise UsageError(f"In the trial {trial.name}: {error}") from error
@@ -68,6 +70,7 @@ def _outcome(log: Path) -> str:
     run = RunFolder(log.parent)
     if run.status == "finished":
         names = {"eval_nll": "validation NLL {:.3f}", "test_bleu": "test BLEU {:.2f}"}
+        names["test_perplexity"] = "test perplexity {:.1f}"
         return ", ".join(
             ["finished", *(text.format(run.results()[key]) for key, text in names.items() if key in run.results())]
         )

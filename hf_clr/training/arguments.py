@@ -12,7 +12,7 @@ from ..errors import UsageError, require_positive, unknown_name
 from ..schedules.cycle import SHAPES, resolve_base
 from ..schedules.sizing import CyclePlan
 from ..settings import setting
-from .averaging.rules import METHODS, check_patience, check_schedule
+from .averaging.rules import DEFAULT_PATIENCE, METHODS, check_patience, check_schedule
 
 STOCK_LEARNING_RATE = 5e-5
 
@@ -76,6 +76,10 @@ class CLRTrainingArguments(TrainingArguments):
     @property
     def is_cyclical(self) -> bool:
         return self.lr_scheduler_type in SHAPES
+
+    @property
+    def trigger_patience(self) -> int:
+        return DEFAULT_PATIENCE if self.averaging_patience is None else self.averaging_patience
 
     def cycle_plan(self) -> CyclePlan:
         given = {name: getattr(self, name) for name in _CYCLE_SETTINGS if getattr(self, name) is not None}

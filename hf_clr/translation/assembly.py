@@ -1,13 +1,12 @@
 """From a translation run's settings to its corpus, its model and its trainer."""
 
-import logging
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from transformers import set_seed
 
-from .._upstream import use_one_gpu
-from ..errors import UsageError, unknown_name
+from ..errors import unknown_name
+from ..models.loading import load_tokenizer
 from ..models.marian import build_marian
 from ..runs import recipe as recipes
 from ..runs.progress import ProgressTrainer
@@ -16,14 +15,12 @@ from ..training.arguments import CLRSeq2SeqTrainingArguments
 from ..training.trainer import CLRSeq2SeqTrainer
 from .decoding import TransformersEngine, Translator
 from .encoding import encode_split
-from .loading import add_lora, load_model, load_tokenizer
+from .loading import add_lora, load_model
 from .parallel.corpus import load_corpus
 from .profile import TextProfile
 from .scoring import Scorer
 from .settings import CorpusSettings, ModelSettings, ScoringSettings
 from .vocabulary import learn_vocabulary
-
-logger = logging.getLogger(__name__)
 
 SETTINGS = (CorpusSettings, ModelSettings, ScoringSettings, RunSettings, CLRSeq2SeqTrainingArguments)
 
@@ -40,7 +37,7 @@ class Assembly:
     """Construction checks the settings, which is quick. `load_corpus` and `build_trainer` then do the long work."""
 
     def __init__(self, values: dict[str, Any]) -> None:
-        self.run = Run("translation", _with_defaults(values), SETTINGS)
+        self.run = Run(recipes.TRANSLATION, _with_defaults(values), SETTINGS)
         values = self.run.values
         self.model_settings = ModelSettings(**recipes.pick(values, ModelSettings))
         self.scoring = ScoringSettings(**recipes.pick(values, ScoringSettings))
@@ -57,11 +54,7 @@ class Assembly:
             self.translator = Translator(TransformersEngine(self.model, self.tokenizer), self.tokenizer, self.profile)
         self.corpus = load_corpus(self.corpus_settings)
         if "validation" not in self.corpus.rows:
-            if self.args.load_best_model_at_end or self.args.early_stopping_patience:
-                raise UsageError(
-                    "Choosing the best model or stopping early needs a validation set: set --validation_size."
-                )
-            self.args = replace(self.args, eval_strategy="no")
+            self.args = self.run.without_validation(self.args)
 
     def build_trainer(self) -> Any:
         settings, corpus = self.model_settings, self.corpus
@@ -71,11 +64,9 @@ class Assembly:
         self.profile = self.translator.profile
         self._set_decoding()
         engine, encoder = self.translator.engine, self.translator.encoder
+        encoder.is_word_by_word = not settings.model_name_or_path
         splits = [split for split in ("train", "validation") if split in corpus.rows]
         data = {split: encode_split(corpus, split, encoder, engine.max_positions) for split in splits}
-        if self.args.n_gpu > 1:
-            logger.warning("Using one of %d GPUs. To use them all, start with `accelerate launch`.", self.args.n_gpu)
-            use_one_gpu(self.args)
         trainer = _Trainer(
             add_lora(self.model, settings.lora_rank) if settings.lora_rank else self.model,
             self.args,

@@ -11,12 +11,13 @@ from transformers import DynamicCache, EncoderDecoderCache, GenerationConfig
 
 from ..errors import UsageError, require_extra
 from ..files import read_json
+from ..models.loading import load_tokenizer
 from ..training.collator import PairCollator
 from ..training.processes import map_across_processes, rank_and_size
 from ..training.token_batches import TokenBatchSampler
 from .encoding import Encoder
 from .language_codes import apply_languages, source_prefix
-from .loading import load_model, load_tokenizer, max_positions
+from .loading import load_model, max_positions
 from .preparation import moses_detokenizer, preparer
 from .profile import EXPORT_FILE, TextProfile
 from .settings import ScoringSettings

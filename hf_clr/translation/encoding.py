@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from datasets import Dataset
 from datasets.fingerprint import Hasher
 from tqdm.auto import tqdm
@@ -21,10 +22,14 @@ from .parallel.corpus import Corpus
 logger = logging.getLogger(__name__)
 
 _NOTABLE_UNKNOWN_SHARE = 0.01
+_IDS = pa.list_(pa.int32())
 
 
 class Encoder:
     """Gives the ids that the tokenizer gives. For Marian's, which is slow Python, it asks SentencePiece directly."""
+
+    # True of a vocabulary that we learned: no piece spans a space, and nothing is normalised.
+    is_word_by_word = False
 
     def __init__(self, tokenizer: Any, prefix: str = "") -> None:
         self.tokenizer, self.prefix = tokenizer, prefix
@@ -35,6 +40,22 @@ class Encoder:
 
     def targets(self, texts: list[str]) -> list[list[int]]:
         return self._encode(texts, is_target=True)
+
+    def column(self, texts: list[str], is_target: bool) -> pa.ListArray:
+        """The ids of a large batch, for Arrow."""
+        texts = texts if is_target else [self.prefix + text for text in texts]
+        if not self.is_word_by_word:
+            return pa.array(self._encode(texts, is_target), _IDS)
+        # Each distinct word is encoded once. A line that may hold a special token or the mark for a space stays whole.
+        lines = pa.array(texts, pa.string())
+        stays_whole = pc.match_substring_regex(lines, "[<\u2581]")
+        words = pc.if_else(stays_whole, pc.split_pattern(lines, " ", max_splits=0), pc.split_pattern(lines, " "))
+        distinct = words.flatten().dictionary_encode()
+        known = pa.array([ids[:-1] for ids in self._encode(distinct.dictionary.to_pylist(), is_target)], _IDS)
+        pieces = known.take(distinct.indices)
+        edges = pieces.offsets.to_numpy()[words.offsets.to_numpy()]
+        ended = np.insert(pieces.flatten().to_numpy(), edges[1:], self.tokenizer.eos_token_id)
+        return pa.ListArray.from_arrays(edges + np.arange(len(edges), dtype=np.int32), ended)
 
     def _encode(self, texts: list[str], is_target: bool) -> list[list[int]]:
         def stock(texts: list[str]) -> list[list[int]]:
@@ -83,16 +104,15 @@ def encode_split(corpus: Corpus, split: str, encoder: Encoder, max_length: int) 
     def batches() -> Iterator[list[Any]]:
         with tqdm(desc="Tokenising", total=corpus.rows[split], unit=" pairs", delay=2, leave=False) as bar:
             for sources, targets in corpus.prepared(split):
-                pairs = list(zip(encoder.sources(sources), encoder.targets(targets), strict=True))
-                fitting = [pair for pair in pairs if len(pair[0]) <= max_length and len(pair[1]) <= max_length]
-                counts["too_long"] += len(pairs) - len(fitting)
-                if split != "train":
-                    fitting = [(source[:max_length], target[:max_length]) for source, target in pairs]
-                columns = [pa.array([pair[side] for pair in fitting], ids) for side in (0, 1)]
+                sides = encoder.column(sources, is_target=False), encoder.column(targets, is_target=True)
+                fits = np.maximum(*(side.value_lengths().to_numpy() for side in sides)) <= max_length
+                counts["too_long"] += int((~fits).sum())
+                kept = (side.filter(fits) if split == "train" else pc.list_slice(side, 0, max_length) for side in sides)
+                columns = [side.cast(ids) for side in kept]
                 for tokens in (column.flatten().to_numpy() for column in columns):
                     counts["tokens"] += len(tokens)
                     counts["unknown"] += int((tokens == tokenizer.unk_token_id).sum())
-                bar.update(len(pairs))
+                bar.update(len(sources))
                 yield columns
 
     def build(folder: Path) -> None:

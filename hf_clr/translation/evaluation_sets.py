@@ -4,11 +4,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ..corpora.splits import LOCATIONS
 from ..errors import UsageError
 from ..files import read_json
 from ..runs import recipe as recipes
 from ..runs.folder import RunFolder
-from .parallel.corpus import LOCATIONS, corpus_fingerprint, load_split
+from .parallel.corpus import corpus_fingerprint, load_split
 from .profile import EXPORT_FILE, TextProfile
 from .settings import CorpusSettings
 
@@ -21,7 +22,7 @@ def training_corpus(model: str | Path) -> dict[str, Any]:
     folder = Path(model)
     if (folder / EXPORT_FILE).is_file():
         return read_json(folder / EXPORT_FILE)["corpus"]
-    run = RunFolder(folder.parent if folder.name.startswith("checkpoint-") else folder)
+    run = RunFolder.of_model(folder)
     if not run.is_run:
         return {}
     settings = {

@@ -6,9 +6,10 @@ from typing import Any
 
 from ..errors import UsageError, first_line, require_extra, unknown_name
 from ..files import publish, read_json, remove, write_json
+from ..models.loading import load_tokenizer
 from .evaluation_sets import training_corpus
 from .language_codes import apply_languages
-from .loading import load_model, load_tokenizer, max_positions
+from .loading import load_model, max_positions
 from .profile import EXPORT_FILE, TextProfile
 
 QUANTIZATIONS = ("float32", "int8")

@@ -1,32 +1,24 @@
 """Load a sequence-to-sequence model from a folder or the Hub: no pickles, and no code of its own."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForSeq2SeqLM
 
-from ..errors import UsageError, first_line, require_extra
+from ..errors import UsageError, require_extra
 from ..files import read_json
+from ..models.loading import ADAPTER_FILE, explained
 from ..models.marian import MAX_POSITIONS
 
-_ADAPTER_FILE = "adapter_config.json"
 # What `generate` stops at when a model names no length, which would cut most sentences short.
 _STOCK_MAX_LENGTH = 20
 
 
-def load_tokenizer(name: str) -> Any:
-    with _explained(name):
-        return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-
-
 def load_model(name: str, dropout: float | None = None) -> Any:
     """In float32, with any LoRA adapters merged in."""
-    with _explained(name):
-        if (Path(name) / _ADAPTER_FILE).is_file():
+    with explained(name):
+        if (Path(name) / ADAPTER_FILE).is_file():
             return _load_merged(Path(name), dropout)
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         if not config.is_encoder_decoder:
@@ -60,24 +52,5 @@ def _load_merged(folder: Path, dropout: float | None) -> Any:
 
     if not (folder / "adapter_model.safetensors").is_file():
         raise UsageError(f"{folder} has no adapter_model.safetensors. Pickled weights are not loaded.")
-    base = load_model(read_json(folder / _ADAPTER_FILE)["base_model_name_or_path"], dropout)
+    base = load_model(read_json(folder / ADAPTER_FILE)["base_model_name_or_path"], dropout)
     return PeftModel.from_pretrained(base, folder).merge_and_unload().requires_grad_()
-
-
-@contextmanager
-def _explained(name: str) -> Iterator[None]:
-    path = Path(name)
-    looks_local = (
-        name.startswith((".", "/", "~")) or len(path.parts) > 2 or (len(path.parts) == 2 and path.parent.is_dir())
-    )
-    if looks_local and not path.is_dir():
-        raise UsageError(f"There is no model folder {name}.")
-    if path.is_dir() and not any((path / file).is_file() for file in ("config.json", _ADAPTER_FILE)):
-        hint = " Its run is unfinished: name one of its checkpoints." * any(path.glob("checkpoint-*"))
-        raise UsageError(f"{name} holds no model.{hint}")
-    try:
-        yield
-    except UsageError:
-        raise
-    except (OSError, ValueError, TypeError, SafetensorError) as error:
-        raise UsageError(f"Cannot load the model {name}: {first_line(error)}.") from error

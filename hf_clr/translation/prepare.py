@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..corpora.splits import SPLITS
 from ..errors import UsageError
 from ..files import staged
 from ..runs import recipe as recipes
 from ..settings import setting
 from .parallel.corpus import load_corpus
-from .parallel.discovery import SPLITS, find_parts
+from .parallel.discovery import find_parts
 from .settings import CorpusSettings
 
 logger = logging.getLogger(__name__)

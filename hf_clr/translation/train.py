@@ -1,15 +1,13 @@
-"""Train a translation model from a recipe, or run only its range test."""
+"""Train a translation model from a recipe."""
 
 import logging
 from pathlib import Path
 from typing import Any
 
-from ..range_test.result import RangeTestResult
 from ..runs import recipe as recipes
-from ..runs.card import write_card
+from ..runs.card import public_name, write_card
 from ..runs.folder import REFERENCES_FILE, TRANSLATIONS_FILE
 from ..runs.run import describe_schedule
-from ..runs.search import SearchSettings
 from ..runs.tracking import track_results
 from ..training.processes import on_main_process
 from .assembly import SETTINGS, Assembly
@@ -25,7 +23,7 @@ def train(recipe: str | Path | None = None, **overrides: Any) -> dict[str, Any]:
 
     Called again with the same settings, it resumes an unfinished run and leaves a finished one as it is.
     """
-    parts = Assembly(recipes.resolve(recipes.read_recipe(recipe) | overrides, *SETTINGS))
+    parts = Assembly(recipes.resolve(recipes.read_for(recipes.TRANSLATION, recipe, overrides), *SETTINGS))
     run = parts.run
     run.check_folder()
     parts.load_corpus()
@@ -39,16 +37,6 @@ def train(recipe: str | Path | None = None, **overrides: Any) -> dict[str, Any]:
             _finish(parts, trainer, results)
         run.push(trainer)
     return on_main_process(run.folder.results) | {"output_dir": str(run.folder.path)}
-
-
-def run_range_test(recipe: str | Path | None = None, **overrides: Any) -> RangeTestResult:
-    """Run the range test of a recipe, as `hf-clr range-test` does, and save it in `output_dir`."""
-    values = recipes.resolve(recipes.read_recipe(recipe) | overrides, *SETTINGS, SearchSettings)
-    search = SearchSettings(**recipes.pick(values, SearchSettings))
-    parts = Assembly(values)
-    search.check_folder(parts.run)
-    parts.load_corpus()
-    return search.run(parts.build_trainer(), parts.run, parts.corpus.fingerprint)
 
 
 def _scores_before(parts: Assembly, trainer: Any) -> dict[str, Any]:
@@ -98,16 +86,15 @@ def _finish(parts: Assembly, trainer: Any, results: dict[str, Any]) -> None:
 def _write_card(parts: Assembly, trainer: Any, results: dict[str, Any]) -> None:
     settings, model, profile = parts.corpus_settings, parts.model_settings, parts.profile
     data = {
-        # A path would tell the Hub's readers about the user's machine.
         "Corpus": ", ".join(
-            _public_name(name) for name in [settings.dataset_name, *(settings.train_file or ())] if name
+            public_name(name) for name in [settings.dataset_name, *(settings.train_file or ())] if name
         ),
         "Splits": parts.corpus.summary(),
         "Moses tokens": "yes" if profile.moses_tokenize else None,
         "Lower-cased": "yes" if profile.lowercase else None,
         "Source prefix": profile.source_prefix,
     }
-    start = _public_name(model.model_name_or_path) if model.model_name_or_path else f"scratch ({model.architecture})"
+    start = public_name(model.model_name_or_path) if model.model_name_or_path else f"scratch ({model.architecture})"
     training = {"Started from": start, "LoRA rank (merged)": model.lora_rank, **describe_schedule(trainer)}
     scores = {name: value for name, value in results.items() if "test_" in name or "eval_" in name}
     scores["Beams"] = parts.model.generation_config.num_beams
@@ -117,7 +104,3 @@ def _write_card(parts: Assembly, trainer: Any, results: dict[str, Any]) -> None:
         {"pipeline_tag": "translation", "language": [base_language(code) for code in settings.languages]},
         {"Scores": scores, "Data": data, "Training": training},
     )
-
-
-def _public_name(name: str) -> str:
-    return Path(name).resolve().name if Path(name).exists() else name

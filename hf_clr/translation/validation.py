@@ -6,24 +6,29 @@ from typing import Any
 import torch
 from torch.nn import functional
 
+from ..corpora.splits import LOCATIONS
 from ..models import fast_marian
+from ..models.loading import load_tokenizer
 from ..models.output_loss import IGNORED_LABEL
 from ..runs.folder import RunFolder
 from ..training.collator import PairCollator
 from ..training.token_batches import TokenBatchSampler, measure_lengths
 from .decoding import TransformersEngine, Translator
 from .evaluation_sets import load_evaluation_set
-from .loading import load_model, load_tokenizer
-from .parallel.corpus import LOCATIONS
+from .loading import load_model
 from .preparation import preparer
 from .profile import TextProfile
+from .settings import CorpusSettings
 
 PAIRS = 500
+CORPUS_SETTINGS = CorpusSettings
 _BATCH_TOKENS = 2048
 
 
 class ValidationLoss:
     """Call it for the NLL of `model`, as its weights are now. The corpus is the run's, unless `settings` names one."""
+
+    unit = "pairs"
 
     def __init__(self, run: Path, model: Path, settings: dict[str, Any], device: torch.device) -> None:
         names_corpus = settings.keys() & {*LOCATIONS}
@@ -42,7 +47,7 @@ class ValidationLoss:
         )
         limit = text.engine.max_positions
         rows = [{"input_ids": source[:limit], "labels": target[:limit]} for source, target in zip(*sides, strict=True)]
-        self.pairs, self._tokens = len(rows), sum(len(row["labels"]) for row in rows)
+        self.rows, self._tokens = len(rows), sum(len(row["labels"]) for row in rows)
         self._batches = [
             {name: ids.to(device) for name, ids in PairCollator(tokenizer)([rows[row] for row in batch]).items()}
             for batch in TokenBatchSampler(measure_lengths(rows), max(_BATCH_TOKENS, limit), shuffle=False)

@@ -7,7 +7,6 @@ from pathlib import Path
 from ...errors import UsageError
 from ..checkpoints import CheckpointingTrainer
 from .callback import RAW_WEIGHTS_FILE, WeightAveragingCallback
-from .rules import DEFAULT_PATIENCE
 
 
 class AveragingTrainer(CheckpointingTrainer):
@@ -15,11 +14,10 @@ class AveragingTrainer(CheckpointingTrainer):
 
     @contextmanager
     def around_training(self, checkpoint: str | None) -> Iterator[None]:
-        method, patience = self.args.weight_averaging, self.args.averaging_patience
+        method, patience = self.args.weight_averaging, self.args.trigger_patience
         if method != "none":
             if self._averaging() is not None:
                 raise UsageError("WeightAveragingCallback and weight_averaging each average: keep only one.")
-            patience = DEFAULT_PATIENCE if patience is None else patience
             # First, so that the other callbacks see the average, and log when it began.
             self.callback_handler.callbacks.insert(0, WeightAveragingCallback(method, patience=patience))
         try:

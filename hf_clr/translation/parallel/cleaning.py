@@ -23,11 +23,13 @@ _LIKELY_CAUSES = {
 }
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han are written without spaces.
 _UNSPACED = re.compile("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]{1,5}|[\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]{1,2}")
+_MAY_BE_UNSPACED = re.compile("[\u0e00-\u17ff\u3040-\ufaff]")
 
 
 def count_words(text: str) -> int:
     """Words between spaces. In scripts without spaces, runs of a word's usual length."""
-    return len((text if text.isascii() else _UNSPACED.sub(" w ", text)).split())
+    is_spaced = text.isascii() or not _MAY_BE_UNSPACED.search(text)  # Looking costs a fraction of replacing.
+    return len((text if is_spaced else _UNSPACED.sub(" w ", text)).split())
 
 
 def flaw(source: str, target: str, settings: CorpusSettings) -> str | None:

@@ -1,7 +1,6 @@
 """Pairs in tables: TSV, CSV, JSON Lines, Parquet, and what `datasets` has loaded."""
 
 import csv
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet
 
+from ...corpora.json_lines import parse_json, read_json_lines
 from ...corpora.lines import open_bytes, read_lines
 from ...errors import UsageError, first_line
 from .languages import match_language
@@ -127,23 +127,9 @@ def read_json(path: Path, columns: Columns) -> Iterator[Pair]:
     """One array of records, or JSON Lines. Each is found under the other's extension."""
     with open_bytes(path) as file:
         if not file.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["):
-            return read_records(_json_records(path), columns, f"{path}, line")
+            return read_records(read_json_lines(path), columns, f"{path}, line")
         file.seek(0)
-        return read_records(enumerate(_parse_json(file.read(), path, None), 1), columns, f"{path}, record")
-
-
-def _json_records(path: Path) -> Iterator[tuple[int, Any]]:
-    return (
-        (number, _parse_json(line, path, number)) for number, line in enumerate(read_lines(path), 1) if line.strip()
-    )
-
-
-def _parse_json(text: str | bytes, path: Path, line: int | None) -> Any:
-    try:
-        return json.loads(text, parse_float=str, parse_int=str)
-    except (ValueError, RecursionError) as error:
-        problem = getattr(error, "msg", first_line(error))
-        raise UsageError(f"{path}, line {line or getattr(error, 'lineno', 1)}: malformed JSON ({problem}).") from None
+        return read_records(enumerate(parse_json(file.read(), path, None), 1), columns, f"{path}, record")
 
 
 def read_parquet(path: Path, columns: Columns) -> Iterator[Pair]:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from tqdm.auto import tqdm
 
 from ...corpora.cache import cached_folder, fingerprint
+from ...corpora.splits import LOCATIONS, SPLITS
 from ...corpora.tables import batched, scan_table, write_table
 from ...errors import UsageError
 from ...files import read_json, write_json
@@ -20,13 +21,12 @@ from ..preparation import preparer
 from ..settings import CorpusSettings
 from . import cleaning
 from .columns import Columns, Pair
-from .discovery import SPLITS, find_parts
+from .discovery import find_parts
 from .parts import Part
 
 logger = logging.getLogger(__name__)
 
 _SCHEMA = pa.schema({"source": pa.string(), "target": pa.string()})
-LOCATIONS = ("dataset_name", "train_file", "validation_file", "test_file")
 _HELD_OUT_PAIRS = 1000
 _HELD_OUT_SHARE = 0.05
 _IWSLT14_STRIDE = 23

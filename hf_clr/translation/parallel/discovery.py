@@ -7,6 +7,7 @@ from glob import escape, glob
 from pathlib import Path
 
 from ...corpora.locate import locate
+from ...corpora.splits import SPLITS, corpus_files, set_name, split_of
 from ...errors import UsageError
 from ..settings import CorpusSettings
 from .languages import base_language, is_variant, match_language
@@ -14,18 +15,11 @@ from .parts import TABLE_READERS, AlignedFiles, LoadedSplit, PairFile, Part, ext
 
 logger = logging.getLogger(__name__)
 
-SPLITS = ("train", "validation", "test")
-_SPLIT_WORDS = {
-    "train": r"train(ing)?",
-    "validation": r"val(id(ation)?)?|(news)?dev(el(opment)?)?",
-    "test": r"(news|dev)?test(ing)?|tst",
-}
 _IWSLT14_TEST = ("ted.dev2010", "tedx.dev2012", "ted.tst2010", "ted.tst2011", "ted.tst2012")
 _SIDE_NAME = re.compile(
     r"(?P<stem>.*?)(^|[._])(?P<code>[a-z]{2,3}([-_]\w{2,4})?|src|source|tgt|trg|target)(\.txt|\.xml|\.sgm)?(\.gz)?",
     re.IGNORECASE,
 )
-_SHARD_NUMBER = re.compile(r"-\d+-of-\d+|[-_.]part[-_]?\d+|(^|[-_.])\d{4,5}(?=\.parquet)")
 
 
 def find_parts(settings: CorpusSettings, splits: tuple[str, ...]) -> dict[str, list[Part]]:
@@ -48,16 +42,6 @@ def find_parts(settings: CorpusSettings, splits: tuple[str, ...]) -> dict[str, l
     else:
         found = _loaded_parts(root or {}, settings)
     return {split: parts for split in splits if (parts := named.get(split) or found.get(split))}
-
-
-def split_of(name: str) -> str | None:
-    """The split that a path names. A file's own name outranks its folders'."""
-    for component in reversed(Path(name).parts):
-        words = re.findall("[a-z]+", component.lower())
-        for split, pattern in _SPLIT_WORDS.items():
-            if any(re.fullmatch(pattern, word) for word in words):
-                return split
-    return None
 
 
 def _pair_names(languages: tuple[str, str]) -> list[str]:
@@ -116,18 +100,14 @@ def _align_files(files: list[Path], settings: CorpusSettings) -> tuple[list[Alig
     return aligned, lone
 
 
-def _set_name(path: Path) -> str:
+def _leading_name(path: Path) -> str:
     return re.split(r"[-.]", path.name.lstrip("-."))[0]
 
 
 def _folder_parts(
     folder: Path, settings: CorpusSettings, wanted: list[str], taken: list[Part]
 ) -> dict[str, list[Part]]:
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    files = [path for path in files if not any(part[0] in "._" for part in path.relative_to(folder).parts)]
-    files = [path for path in files if path.name != "range_test.json"]  # A run's folder may lie in the corpus's.
-    if settings.dataset_config_name and (folder / settings.dataset_config_name).is_dir():
-        files = [path for path in files if path.is_relative_to(folder / settings.dataset_config_name)]
+    files = corpus_files(folder, settings.dataset_config_name)
     aligned, lone = _align_files(files, settings)
     candidates: dict[Part, Path] = {part: part.source for part in aligned}
     candidates |= {PairFile(path): path for path in files if extension(path) in TABLE_READERS}
@@ -170,10 +150,12 @@ def _choose(split: str, names: dict[Part, str], folder: Path, settings: CorpusSe
             break
     # WMT's SGM may lie beside the plain text that was made from it.
     sgm = {part for part, name in names.items() if extension(Path(name)) == ".sgm"}
-    plain_sets = {_set_name(Path(name)) for part, name in names.items() if part not in sgm}
-    names = {part: name for part, name in names.items() if part not in sgm or _set_name(Path(name)) not in plain_sets}
+    plain_sets = {_leading_name(Path(name)) for part, name in names.items() if part not in sgm}
+    names = {
+        part: name for part, name in names.items() if part not in sgm or _leading_name(Path(name)) not in plain_sets
+    }
     are_documents = all(extension(Path(name)) == ".xml" for name in names.values())
-    if not are_documents and len({_SHARD_NUMBER.sub("", name) for name in names.values()}) > 1:
+    if not are_documents and len({*map(set_name, names.values())}) > 1:
         raise UsageError(
             f"{folder} has several candidates for the {split} set: {', '.join(list(names.values())[:12])}. "
             f"Choose one or more with --{split}_file."

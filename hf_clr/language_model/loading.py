@@ -1,0 +1,20 @@
+"""Load an AWD-LSTM from a folder or the Hub."""
+
+from typing import Any
+
+import torch
+from transformers import AutoConfig
+
+from ..errors import UsageError
+from ..models.awd_lstm import AwdLstmConfig, AwdLstmForCausalLM
+from ..models.loading import explained
+
+
+def load_lstm(name: str, **changes: Any) -> AwdLstmForCausalLM:
+    """In float32, with these changes to its config."""
+    with explained(name):
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if not isinstance(config, AwdLstmConfig):
+            raise UsageError(f"{name} is a {config.model_type} model, not an AWD-LSTM.")
+        config = AwdLstmConfig(**config.to_dict() | changes)
+        return AwdLstmForCausalLM.from_pretrained(name, config=config, dtype=torch.float32, use_safetensors=True)

@@ -1,0 +1,62 @@
+"""A text's splits, as lines."""
+
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from ..corpora.cache import fingerprint
+from ..corpora.splits import SPLITS
+from ..errors import UsageError
+from .settings import TextSettings
+from .sources import Source, find_sources, read_source
+
+_HELD_OUT_SHARE = 0.05
+_LIMITS = {"train": "max_train_samples", "validation": "max_eval_samples", "test": "max_predict_samples"}
+
+
+@dataclass(frozen=True)
+class Text:
+    """`fingerprint` stands for all that was read, before any of it was held out or cut."""
+
+    lines: dict[str, list[str]]
+    fingerprint: str
+
+
+def load_text(settings: TextSettings) -> Text:
+    """A missing set is held out from the end of the training text, in one piece: context matters to the model."""
+    lines = {split: _read(sources, settings) for split, sources in find_sources(settings).items()}
+    content = fingerprint({split: fingerprint(*part) for split, part in lines.items()})
+    train = lines["train"]
+    default = max(round(_HELD_OUT_SHARE * len(train)), 1)
+    for split in ("test", "validation"):
+        size = default if (given := getattr(settings, f"{split}_size")) is None else given
+        if split not in lines and size:
+            lines[split] = train[-size:]
+            del train[-size:]
+            if not (_has_words(train) and _has_words(lines[split])):
+                raise UsageError(
+                    f"The text has too few lines to hold out {size} for {split}. "
+                    f"Name a --{split}_file, or set --{split}_size (0 for none)."
+                )
+    return Text({split: _cut(lines[split], split, settings) for split in SPLITS if split in lines}, content)
+
+
+def load_split(settings: TextSettings, split: str) -> list[str]:
+    """One split of a text that need have no other."""
+    return _cut(_read(find_sources(settings, (split,))[split], settings), split, settings)
+
+
+def _read(sources: list[Source], settings: TextSettings) -> list[str]:
+    lines = list(chain.from_iterable(read_source(source, settings.text_column) for source in sources))
+    if not _has_words(lines):
+        name = sources[0] if isinstance(sources[0], Path) else f"A split of {settings.dataset_name}"
+        raise UsageError(f"{name} has no words.")
+    return lines
+
+
+def _has_words(lines: list[str]) -> bool:
+    return any(line.strip() for line in lines)
+
+
+def _cut(lines: list[str], split: str, settings: TextSettings) -> list[str]:
+    return lines[: getattr(settings, _LIMITS[split])]

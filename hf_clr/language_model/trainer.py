@@ -1,0 +1,114 @@
+"""Trainer for a stream: windows in their order, with the LSTM's state carried from each to the next."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import nn
+from torch.utils.data import DataLoader
+from transformers import TrainerCallback
+from transformers.trainer_utils import EvalLoopOutput
+
+from ..errors import UsageError
+from ..training.trainer import CLRTrainer
+from .settings import StreamArguments
+from .windows import Windows
+
+
+class _RescaledRate(TrainerCallback):
+    """Scales the rate for the optimizer's step alone, so that the scheduler and the log see the schedule's."""
+
+    scale = 1.0
+
+    def on_pre_optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        self._rates = [group["lr"] for group in kwargs["optimizer"].param_groups]
+        for group in kwargs["optimizer"].param_groups:
+            group["lr"] = group["lr"] * self.scale
+
+    def on_optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        for group, rate in zip(kwargs["optimizer"].param_groups, self._rates, strict=True):
+            group["lr"] = rate
+
+
+class StreamTrainer(CLRTrainer):
+    """Its `train_dataset` is `Windows`, and its `eval_dataset` a `ValidationStream`."""
+
+    arguments_class = StreamArguments
+    train_dataset: Windows
+    _carried: Any = None
+
+    @contextmanager
+    def around_training(self, checkpoint: str | None) -> Iterator[None]:
+        self._carried = None if checkpoint is None else self._load_carried(Path(checkpoint))
+        self.loss_is_scaled_for_ga = True
+        self._rescaled = _RescaledRate()
+        self.add_callback(self._rescaled)
+        try:
+            with super().around_training(checkpoint):
+                yield
+        finally:
+            self.remove_callback(self._rescaled)
+
+    def get_train_dataloader(self) -> DataLoader:
+        # A window is a whole batch of this process's own columns, so there is nothing for accelerate to deal out.
+        return DataLoader(self.train_dataset, batch_size=1, collate_fn=itemgetter(0))
+
+    def begin_epoch(self, epoch: int) -> bool:
+        self.train_dataset.set_epoch(epoch)
+        return super().begin_epoch(epoch)
+
+    def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
+        batches, _ = super().get_batch_samples(*args, **kwargs)
+        if self.args.rescale_lr:
+            steps = sum(batch["input_ids"].shape[1] for batch in batches)
+            self._rescaled.scale = steps / (len(batches) * self.args.window_length)
+        return batches, torch.tensor(sum(batch["input_ids"].numel() for batch in batches) * self.args.world_size)
+
+    def compute_loss(
+        self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        cache = None if inputs.pop("is_first") else self._carried
+        output = model(**inputs, cache=cache, output_logits=not self.args.fast_path)
+        self._carried = tuple(tuple(part.detach() for part in layer) for layer in output.cache)
+        # This window's share of the update's tokens. DDP takes the mean over the processes.
+        return output.loss * (inputs["input_ids"].numel() * self.args.world_size / int(num_items_in_batch))
+
+    def get_decay_parameter_names(self, model: nn.Module) -> list[str]:
+        """The paper's SGD decays the biases too."""
+        is_sgd = self.args.optim == "sgd"
+        return [name for name, _ in model.named_parameters()] if is_sgd else super().get_decay_parameter_names(model)
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        return self.eval_dataset if eval_dataset is None else eval_dataset
+
+    def evaluation_loop(self, dataloader: Any, *args: Any, **kwargs: Any) -> EvalLoopOutput:
+        nll, prefix = dataloader.nll(self.model), kwargs.get("metric_key_prefix", "eval")
+        metrics = {"loss": nll, "nll": nll, "perplexity": float(torch.tensor(nll, dtype=torch.float64).exp())}
+        return EvalLoopOutput(
+            None, None, {f"{prefix}_{name}": value for name, value in metrics.items()}, len(dataloader)
+        )
+
+    def write_checkpoint(self, run_folder: Path, write_under: Callable[[Path], None]) -> None:
+        def write_with_carried(parent: Path) -> None:
+            write_under(parent)
+            states = {str(index): torch.stack(layer).cpu() for index, layer in enumerate(self._carried)}
+            path = self._carried_file(parent / f"checkpoint-{self.state.global_step}")
+            if not self.args.save_only_model:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                save_file(states, path)
+
+        super().write_checkpoint(run_folder, write_with_carried)
+
+    def _load_carried(self, checkpoint: Path) -> Any:
+        path = self._carried_file(checkpoint)
+        if not path.is_file():
+            raise UsageError(f"Cannot resume from {checkpoint}: it has no {path.name}.")
+        states = load_file(path)
+        return tuple(states[str(index)].to(self.args.device).unbind() for index in range(len(states)))
+
+    def _carried_file(self, checkpoint: Path) -> Path:
+        return checkpoint / f"lstm_state_{self.args.process_index}.safetensors"
