@@ -24,7 +24,8 @@ def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor
 def fused_lstm(inputs: Tensor, hidden: Tensor, cell: Tensor, weights: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
     """The kernel behind `nn.LSTM`, for one layer and these weights. `inputs` is (time, row, feature)."""
     state = [part[None].to(inputs.dtype).contiguous() for part in (hidden, cell)]
-    with warnings.catch_warnings() if inputs.is_cuda else nullcontext():
+    # Autocast would send oneDNN a bf16 LSTM even on a CPU for which it has none.
+    with warnings.catch_warnings() if inputs.is_cuda else torch.autocast("cpu", enabled=False):
         if inputs.is_cuda:  # cuDNN warns that it copies the weights, but a dropped matrix is new at each call anyway.
             warnings.filterwarnings("ignore", "RNN module weights")
         outputs, hidden, cell = torch.lstm(inputs, state, weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)

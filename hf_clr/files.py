@@ -8,6 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+# Every run's folder has this file, which keeps a run inside a corpus from being read as data.
+RUN_LOCK_FILE = "_lock"
+
 
 @contextmanager
 def staged(final: Path) -> Iterator[Path]:

@@ -180,3 +180,25 @@ def test_an_edit_that_keeps_size_and_time_is_seen(tmp_path):
         path.write_text(f"de,en\n{word},word\n")
         os.utime(path, (0, 0))
         assert read_corpus(tmp_path) == {"train": [(word, "word")]}
+
+
+def test_a_run_inside_the_corpus_is_no_part_of_it(tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "_lock").touch()
+    for name in ("train.csv", "out/test.csv"):
+        (tmp_path / name).write_text("de,en\nWort,word\n")
+    assert read_corpus(tmp_path) == {"train": [("Wort", "word")]}
+
+
+def test_an_archives_links_count_towards_the_room_that_it_needs(tmp_path, monkeypatch):
+    (tmp_path / "big").write_bytes(bytes(100_000))
+    with tarfile.open(tmp_path / "links.tar", "w") as bundle:
+        bundle.add(tmp_path / "big", "big")
+        for number in range(20):
+            link = tarfile.TarInfo(str(number))
+            link.type, link.linkname = tarfile.LNKTYPE, "big"
+            bundle.addfile(link)
+    usage = shutil.disk_usage(tmp_path)._replace(free=1_000_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+    with pytest.raises(UsageError, match="unpacks to"):
+        read_corpus(tmp_path / "links.tar")

@@ -10,7 +10,11 @@ from datasets import Dataset
 from helpers import ROOT, run, text_pairs
 from hub_stand_in import hub
 
-RECIPES = sorted(path.stem for path in (ROOT / "recipes").glob("*.yaml") if path.stem != "paper")
+from hf_clr.runs.recipe import read_recipe
+
+RECIPES = sorted(
+    {path.stem for path in (ROOT / "recipes").glob("*.yaml") if "task" not in read_recipe(path)} - {"paper"}
+)
 IWSLT14_DOCUMENTS = ("TED.dev2010", "TEDX.dev2012", "TED.tst2010", "TED.tst2011", "TED.tst2012")
 SPLIT_SIZES = {"train": 120, "validation": 4, "test": 4}
 VARIANTS = {
@@ -24,6 +28,8 @@ import hf_clr
 from transformers import AutoModelForSeq2SeqLM
 for name, (recipe, settings) in json.load(sys.stdin).items():
     hf_clr.train(recipe, output_dir=name, **settings)
+small = {"embedding_size": 8, "hidden_size": 8, "max_steps": 1, "finetune_epochs": 0}
+hf_clr.train_lm(sys.argv[1], output_dir="wikitext-2", **small)
 model = AutoModelForSeq2SeqLM.from_pretrained("multi30k")
 args = hf_clr.CLRSeq2SeqTrainingArguments(
     "stock-push", push_to_hub=True, hub_model_id="me/stock", hub_strategy="checkpoint", max_steps=2, use_cpu=True
@@ -57,9 +63,12 @@ def write_repositories(root, finished_run):
         Dataset.from_list(rows).to_json(root / "bentrevett/multi30k" / f"{split.removesuffix('idation')}.jsonl")
         nested = Dataset.from_list([{"translation": row} for row in rows])
         nested.to_parquet(root / "wmt/wmt14/de-en" / f"{split}-00000-of-00001.parquet")
-    files = [{"split": split, "path": f"de-en/{split}-*"} for split in splits]
-    card = json.dumps({"configs": [{"config_name": "de-en", "data_files": files}]})
-    (root / "wmt/wmt14/README.md").write_text(f"---\n{card}\n---\n")
+        lines = Dataset.from_dict({"text": [f" {row['en']} \n" for row in rows]})
+        lines.to_parquet(root / "Salesforce/wikitext/wikitext-2-v1" / f"{split}-00000-of-00001.parquet")
+    for repository, config in (("wmt/wmt14", "de-en"), ("Salesforce/wikitext", "wikitext-2-v1")):
+        files = [{"split": split, "path": f"{config}/{split}-*"} for split in splits]
+        card = json.dumps({"configs": [{"config_name": config, "data_files": files}]})
+        (root / repository / "README.md").write_text(f"---\n{card}\n---\n")
 
     write_iwslt(root / "bbaaaa/iwslt14-de-en/data/de-en.zip", "zip", 14, "de", IWSLT14_DOCUMENTS)
     texts = root / "IWSLT/iwslt2017/data/2017-01-trnted/texts"
@@ -89,7 +98,8 @@ def runs(tmp_path_factory, finished_run):
             settings["architecture"] = "tiny"
     jobs["multi30k"][1] |= {"push_to_hub": True, "hub_model_id": "me/multi30k"}
     with hub(folder / "hub", folder / "cache") as environment:
-        run([sys.executable, "-c", SCRIPT], input=json.dumps(jobs), cwd=folder, env=environment)
+        command = [sys.executable, "-c", SCRIPT, ROOT / "recipes/wikitext-2.yaml"]
+        run(command, input=json.dumps(jobs), cwd=folder, env=environment)
     return folder
 
 
@@ -101,6 +111,10 @@ def test_a_recipe_trains_and_scores_its_corpus(runs, name):
     assert (runs / name / "test_translations.txt").read_text().count("\n") == lines
     assert results["updates"] == 2 and results["eval_nll"] > 0
     assert (results["test_bleu_kind"] == "lower-cased, tokenised BLEU") == is_iwslt14
+
+
+def test_the_wikitext_recipe_reads_the_hubs_layout(runs):
+    assert json.loads((runs / "wikitext-2" / "all_results.json").read_text())["test_perplexity"] > 1
 
 
 def test_push_to_hub_uploads_the_model_and_its_card(runs):

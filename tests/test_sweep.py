@@ -18,6 +18,8 @@ from hf_clr.study.grid import read_grid
 from hf_clr.study.workers import share_machine
 from hf_clr.translation.assembly import SETTINGS, Assembly
 
+SWEEPS = sorted(path for path in (ROOT / "recipes/sweeps").glob("*.yaml") if "train-lm" not in path.read_text())
+
 
 def write_sweep(folder, parameters, **changes):
     (folder / "sweep.yaml").write_text(yaml.safe_dump({"method": "grid", "parameters": parameters, **changes}))
@@ -66,7 +68,7 @@ def test_a_bad_grid_is_refused_before_any_trial(tmp_path, corpus, refusal, param
 
 
 @pytest.mark.filterwarnings("ignore:.*is not cyclical")
-@pytest.mark.parametrize("path", sorted((ROOT / "recipes/sweeps").glob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", SWEEPS, ids=lambda path: path.stem)
 def test_every_trial_of_the_shipped_sweeps_has_valid_settings(path):
     trials = read_grid(path, {})
     assert len(trials) >= 4

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from ..files import RUN_LOCK_FILE
+
 SPLITS = ("train", "validation", "test")
 LOCATIONS = ("dataset_name", "train_file", "validation_file", "test_file")
 _SPLIT_WORDS = {
@@ -11,8 +13,6 @@ _SPLIT_WORDS = {
     "test": r"(news|dev)?test(ing)?|tst",
 }
 _SHARD_NUMBER = re.compile(r"-\d+-of-\d+|[-_.]part[-_]?\d+|(^|[-_.])\d{4,5}(?=\.parquet)")
-# Every run's folder has this file. It may lie in the corpus's, or be the corpus's.
-RUN_LOCK_FILE = "_lock"
 
 
 def split_of(name: str) -> str | None:

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from .. import __version__
 from ..errors import UsageError
-from ..files import discard, read_json, remove, staged
+from ..files import RUN_LOCK_FILE, discard, read_json, remove, staged
 from .recipe import RECORD_KEY
 
 FORMAT_VERSION = 1
@@ -124,7 +124,7 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The operating system holds the lock, and so frees it when a run is killed."""
-        lock = FileLock(self.path / "_lock", timeout=0)
+        lock = FileLock(self.path / RUN_LOCK_FILE, timeout=0)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()

@@ -68,7 +68,7 @@ def named_task(values: Mapping[str, Any], default: str = TRANSLATION) -> str:
 def read_for(task: str, path: str | Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """A recipe with its overrides, unless it is another task's."""
     values = {**read_recipe(path), **overrides}
-    if (named := named_task(values, task)) != task:
+    if (named := named_task(values, TRANSLATION if "source_lang" in values else task)) != task:
         raise UsageError(f"This recipe's task is {named}. Run it with `hf-clr {TRAINING_VERBS[named]}`.")
     return values
 

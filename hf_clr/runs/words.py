@@ -35,7 +35,11 @@ def read_words(words: Sequence[str], classes: Sequence[type]) -> tuple[str | Non
             raise UsageError(f"Unexpected argument {word!r}. A value with spaces needs quotes.")
     switches = {field.name for kind in classes for field in fields(kind) if "bool" in str(field.type)}
     known = {field.name for kind in classes for field in fields(kind)}
-    if lacking := [name for name, values in given.items() if not values and name in known - switches]:
+    if "task" in known and given.get("recipe"):  # A sweep can vary only flags.
+        if first:
+            raise UsageError(f"Give one recipe, not {first} and --recipe {given['recipe'][0]}.")
+        first = given.pop("recipe")[0]
+    if lacking := [name for name, values in given.items() if not values and name in {*known, "recipe"} - switches]:
         raise UsageError(f"--{lacking[0]} needs a value.")
     return first, {name: values if len(values) > 1 else (values or ["true"])[0] for name, values in given.items()}
 

@@ -57,6 +57,7 @@ class AwdLstmForCausalLM(PreTrainedModel, RecurrentGenerationMixin):
         labels: Tensor | None = None,
         shift_labels: Tensor | None = None,
         output_logits: bool = True,
+        use_cache: bool = True,
         **kwargs: Any,
     ) -> AwdLstmOutput:
         """In training mode the loss includes the two penalties.
@@ -68,6 +69,7 @@ class AwdLstmForCausalLM(PreTrainedModel, RecurrentGenerationMixin):
             labels: As in any causal model: the inputs again, with -100 where there is no loss.
             shift_labels: In place of `labels`, the word that follows each input, the last one too.
             output_logits: False skips the table of logits, which is most of the memory.
+            use_cache: False returns no state, for a caller that passes the whole text each time.
         """
         config, real = self.config, None
         if attention_mask is not None and not attention_mask[:, -input_ids.shape[1] :].all():
@@ -87,7 +89,8 @@ class AwdLstmForCausalLM(PreTrainedModel, RecurrentGenerationMixin):
         loss = None if shift_labels is None else self._cross_entropy(dropped, logits, shift_labels)
         if loss is not None and self.training:
             loss = loss + self._penalties(hidden.float(), dropped.float(), real)
-        return AwdLstmOutput(loss=loss, logits=logits, cache=tuple(states), last_hidden_state=hidden.transpose(0, 1))
+        cache = tuple(states) if use_cache else None
+        return AwdLstmOutput(loss=loss, logits=logits, cache=cache, last_hidden_state=hidden.transpose(0, 1))
 
     def _drop(self, inputs: Tensor, rate: float) -> Tensor:
         drop = locked_dropout if self.config.variational_dropout else functional.dropout

@@ -1,0 +1,3 @@
+# The embedding is as wide as the hidden layers.
+extends: ../ptb.yaml
+embedding_size: 1150

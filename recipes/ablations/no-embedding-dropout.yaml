@@ -1,0 +1,3 @@
+# No word is dropped whole.
+extends: ../ptb.yaml
+embedding_dropout: 0

@@ -1,0 +1,3 @@
+# SGD with no decay.
+extends: ../ptb.yaml
+weight_decay: 0
