@@ -1,11 +1,14 @@
 """Changes to the whole process, which only the command line may make."""
 
 import ctypes
+import gc
 import logging
 import os
 import platform
 import sys
 import warnings
+from importlib import import_module
+from types import ModuleType
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -33,3 +36,15 @@ def configure_output() -> None:
     warnings.showwarning = lambda message, *_, **__: logger.warning("Warning: %s", message)
     # The bars for reading and writing weights would cut across ours.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
+
+
+def import_quickly(name: str) -> ModuleType:
+    """A third of the time to import torch and transformers goes on looking for garbage among their objects."""
+    if "torch" in sys.modules:
+        return import_module(name)
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -17,7 +17,7 @@ _RECIPE = {
     "vocab_size": 400,
     "dropout": 0.0,
     "max_tokens": 512,
-    "num_train_epochs": 5,
+    "num_train_epochs": 4,
     "adam_beta2": 0.98,
 }
 
