@@ -68,6 +68,7 @@ def test_a_lone_file_gives_its_last_lines_to_validation_and_test(tmp_path):
         ({"train.txt": b"one line\n"}, "too few lines"),
         ({"ptb.train.txt": b"a\n", "ptb.char.train.txt": b"a\n"}, "--train_file"),
         ({"train.jsonl": b'{"title": "a", "body": "b"}\n'}, "--text_column"),
+        ({"train.jsonl": b'{"id": "1"}\n{"id": "2", "text": "b"}\n'}, "row 2: its text is under text"),
         ({"train.parquet": b"PAR1"}, "Cannot read"),
     ],
 )

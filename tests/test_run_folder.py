@@ -71,6 +71,15 @@ def test_a_run_stored_in_format_1_opens_translates_and_resumes(tmp_path, monkeyp
     assert hf_clr.train("run/recipe.yaml")["eval_nll"] == pytest.approx(stored["eval_nll"], rel=1e-3)
 
 
+def test_a_language_model_stored_in_format_1_scores_and_resumes(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "tests" / "stored" / "format-1" / "language-model", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    stored = pytest.approx(RunFolder(tmp_path / "run").results()["test_cache_perplexity"], rel=1e-4)
+    assert hf_clr.evaluate("run", dataset_name="text.txt")["cache_perplexity"] == stored
+    (tmp_path / "run" / "all_results.json").unlink()
+    assert hf_clr.train_lm("run/recipe.yaml")["test_cache_perplexity"] == stored
+
+
 def test_a_newer_format_is_refused_by_name(tmp_path):
     (tmp_path / "recipe.yaml").write_text(json.dumps({"hf_clr": {"format_version": 99}}))
     with pytest.raises(hf_clr.UsageError, match="newer hf-clr"):

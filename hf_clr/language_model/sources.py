@@ -53,10 +53,14 @@ def read_source(source: Source, column: str | None) -> Iterator[str]:
         yield from read_lines(source)
         return
     name = source if isinstance(source, Path) else "The data set"
+    first_key = None
     for number, row in enumerate(_rows(source), 1):
         if not isinstance(row, dict):
             raise UsageError(f"{name}, row {number}: expected an object with a key for the text.")
-        text = row[_text_column(list(row), column, f"{name}, row {number}")]
+        key = _text_column(list(row), column, f"{name}, row {number}")
+        first_key, text = first_key or key, row[key]
+        if key.lower() != first_key.lower():
+            raise UsageError(f"{name}, row {number}: its text is under {key}, but that of row 1 under {first_key}.")
         if not isinstance(text, str | None):
             raise UsageError(f"{name}, row {number}: holds {type(text).__name__}, not text.")
         # On the Hub, WikiText's rows keep their line feeds, but for the blank ones.

@@ -18,7 +18,7 @@ def draw_curves(history: list[dict[str, Any]], path: Path) -> None:
     rates, losses = figure.subplots(2, sharex=True, height_ratios=(1, 2))
     rates.plot(*series(history, "learning_rate"), color="tab:green")
     rates.set(ylabel="Learning rate", ylim=(0, None))
-    losses.plot(*series(history, "loss"), label="Training loss (with dropout and smoothing)")
+    losses.plot(*series(history, "loss"), label="Training loss (with its regularisation)")
     if any("eval_nll" in entry for entry in history):
         losses.plot(*series(history, "eval_nll"), "o-", label="Validation NLL")
     losses.set(xlabel="Update", ylabel="Nats per token")

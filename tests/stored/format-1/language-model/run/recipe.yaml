@@ -1,0 +1,34 @@
+auto_find_lr: false
+averaging_patience: 0
+dataset_name: text.txt
+disable_tqdm: true
+embedding_size: 4
+eval_strategy: epoch
+hidden_size: 4
+learning_rate: 30.0
+logging_steps: 0.01
+lr_scheduler_type: constant_with_warmup
+max_grad_norm: 0.25
+max_train_samples: 30
+num_hidden_layers: 2
+num_train_epochs: 4.0
+optim: sgd
+output_dir: run
+per_device_train_batch_size: 2
+save_strategy: epoch
+save_total_limit: 1
+task: language_model
+weight_averaging: nt_asgd
+window_length: 10
+hf_clr:
+  format_version: 1
+  task: language_model
+  corpus: 149a3917e448370a35789436
+  versions:
+    hf-clr: 0.1.0
+    torch: 2.13.0+cpu
+    transformers: 5.27.1
+    accelerate: 1.16.0
+    datasets: 5.2.0
+    sentencepiece: 0.2.3
+    sacrebleu: 2.6.0
