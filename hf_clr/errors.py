@@ -16,7 +16,7 @@ class TrainingError(RuntimeError):
 
 
 class DivergenceError(TrainingError):
-    """The loss or the weights stopped being finite."""
+    """The loss or the weights stopped being finite, or the model ended far worse than it began."""
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> UsageError:

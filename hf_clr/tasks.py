@@ -39,8 +39,11 @@ def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]
     For translation they are `bleu`, `chrf`, their signatures and any further metrics'. For an AWD-LSTM they are `nll`,
     `perplexity`, `cache_perplexity`, `tokens` and `unknown_words`.
     """
-    task = task_of_model(settings.get("model_name_or_path", model))
-    return task_module(task, "evaluate").evaluate(model, **settings)
+    if name := settings.get("model_name_or_path", model):
+        from .models.loading import require_model
+
+        require_model(str(name))  # First, or a mistyped path would be told of the wrong task's flags.
+    return task_module(task_of_model(name), "evaluate").evaluate(model, **settings)
 
 
 def run_range_test(recipe: str | Path | None = None, **overrides: Any) -> "RangeTestResult":

@@ -25,6 +25,7 @@ def test_imports_point_down_the_layers():
             if isinstance(node, ast.ImportFrom) and node.level and not (package == "hf_clr" and "__" in path.name):
                 imported = resolve_name("." * node.level + (node.module or ""), package)
                 assert depth(imported) >= depth(f"{package}.{path.stem}"), f"{path} imports {imported}"
+                assert not (package.startswith("hf_clr.translation") and imported.startswith("hf_clr.language_model"))
 
 
 def test_imports_are_lazy_and_leave_the_process_alone():

@@ -60,6 +60,18 @@ def test_a_lone_file_gives_its_last_lines_to_validation_and_test(tmp_path):
         assert (len(lines["train"]), lines["validation"], lines["test"]) == (36, ["36", "37"], ["38", "39"])
 
 
+def test_a_pattern_joins_files_in_order_and_plain_text_has_no_columns(tmp_path):
+    folder = tmp_path / "notes [old]"
+    folder.mkdir()
+    for name in "ba":
+        (folder / f"{name}.txt").write_text(name)
+    settings = {"train_file": ["*.txt"], "validation_size": 0, "test_size": 0}
+    assert words_of(folder, **settings) == {"train": [["a"], ["b"]]}
+    assert words_of(tmp_path, **settings | {"train_file": [str(folder / "a.txt")]}) == {"train": [["a"]]}
+    with pytest.raises(UsageError, match="is plain text"):
+        words_of(folder, **settings, text_column="body")
+
+
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
@@ -70,6 +82,7 @@ def test_a_lone_file_gives_its_last_lines_to_validation_and_test(tmp_path):
         ({"train.jsonl": b'{"title": "a", "body": "b"}\n'}, "--text_column"),
         ({"train.jsonl": b'{"id": "1"}\n{"id": "2", "text": "b"}\n'}, "row 2: its text is under text"),
         ({"train.parquet": b"PAR1"}, "Cannot read"),
+        ({"train.CSV": b"id,text\n1,a\n2,b\n3,c\n"}, "would be read as words"),
     ],
 )
 def test_an_unusable_text_is_refused_with_its_cause(tmp_path, files, cause):

@@ -12,6 +12,7 @@ from transformers import AutoModelForCausalLM, pipeline
 import hf_clr
 from hf_clr.language_model.assembly import SETTINGS, Assembly
 from hf_clr.runs import recipe as recipes
+from hf_clr.runs.folder import RunFolder
 from hf_clr.runs.words import read_words
 from hf_clr.study.grid import read_grid
 
@@ -66,6 +67,30 @@ def test_another_text_is_scored_whole_and_its_unknown_words_are_counted(lm_run, 
     (tmp_path / "mine.txt").write_text(f"{text.read_text().split()[0]} zebra quagga\n")
     scores = hf_clr.evaluate(lm_run, dataset_name=tmp_path / "mine.txt")
     assert (scores["tokens"], scores["unknown_words"]) == (4, 2)
+
+
+def test_scoring_what_was_trained_on_brings_a_warning(lm_run, text, tmp_path, cli):
+    (tmp_path / "start.txt").write_text("\n".join(text.read_text().splitlines()[:20]))
+    assert "trained on 100%" in cli("evaluate", lm_run, dataset_name=tmp_path / "start.txt")[2]
+    assert "trained on" in cli("evaluate", lm_run, dataset_name=text, test_size=40)[2]
+    assert "trained on" not in cli("evaluate", lm_run, dataset_name=text)[2]
+
+
+def test_evaluate_names_what_is_missing(lm_run, text, refusal):
+    assert "no model folder" in refusal("evaluate", lm_run / "typo", dataset_name=text, cache_window=5)
+    assert "--test_file" in refusal("evaluate", lm_run)
+
+
+def test_a_finite_loss_far_worse_than_guessing_is_a_divergence(tmp_path, text, cli):
+    settings = SMALL | {"optim": "sgd", "learning_rate": 1e6, "max_steps": 4}
+    status, _, errors = cli("train-lm", **settings, dataset_name=text, output_dir=tmp_path)
+    assert status == 1 and "worse than guessing" in errors and RunFolder(tmp_path).status == "diverged"
+
+
+def test_settings_with_no_effect_are_named(tmp_path, text, cli):
+    settings = SMALL | {"num_hidden_layers": 1, "per_device_eval_batch_size": 3, "max_steps": 1}
+    errors = cli("train-lm", **settings, dataset_name=text, test_file=text, test_size=3, output_dir=tmp_path)[2]
+    assert all(f"{name} is not used" in errors for name in ("hidden_size", "per_device_eval_batch_size", "test_size"))
 
 
 def test_the_saved_model_writes_through_a_stock_pipeline(lm_run, text):
@@ -162,9 +187,10 @@ def test_report_and_landscape_read_a_language_models_run(lm_run, tmp_path, cli):
 @pytest.mark.parametrize("name", ["ptb", "ptb-small", "wikitext-2", "ablations/no-nt-asgd"])
 def test_a_recipe_trains_and_scores(tmp_path, text, name):
     short = {"embedding_size": 8, "hidden_size": 8, "per_device_train_batch_size": 4, "max_steps": 2}
-    short |= {"finetune_epochs": int(name in ("ptb", "wikitext-2")), "dataset_name": text, "dataset_config_name": None}
+    short |= {"dataset_name": text, "dataset_config_name": None}
     results = hf_clr.train_lm(ROOT / "recipes" / f"{name}.yaml", output_dir=tmp_path, **short)
-    assert results["updates"] >= 2 and results["test_cache_perplexity"] > 1
+    stages = 2 if name in ("ptb", "wikitext-2") else 1
+    assert results["updates"] == 2 * stages and results["test_cache_perplexity"] > 1
 
 
 def test_each_trial_of_the_ablation_sweep_changes_the_papers_recipe_in_its_own_way(tmp_path):
@@ -183,6 +209,7 @@ def test_each_trial_of_the_ablation_sweep_changes_the_papers_recipe_in_its_own_w
         ({"weight_dropout": 1.5}, "weight_dropout must be"),
         ({"finetune_epochs": 2}, "nt_asgd"),
         ({"window_lenght": 5}, "window_length"),
+        ({"data_seed": -1}, "data_seed must be between"),
         ({"per_device_train_batch_size": 5000}, "too few"),
     ],
 )

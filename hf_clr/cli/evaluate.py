@@ -2,7 +2,7 @@ import json
 
 from ..tasks import evaluate
 from ..translation.evaluate import SETTINGS
-from .flags import parse_flags
+from .flags import parse_flags, wants_help
 from .summary import print_scores
 
 _USAGE = """evaluate MODEL --dataset_name CORPUS [--json] [--flag value ...]
@@ -11,7 +11,12 @@ _USAGE = """evaluate MODEL --dataset_name CORPUS [--json] [--flag value ...]
 
 
 def main(words: list[str]) -> None:
-    model, settings = parse_flags([word for word in words if word != "--json"], _USAGE, SETTINGS)
+    classes: tuple[type, ...] = SETTINGS
+    if wants_help(words):  # Only then, since they import torch.
+        from ..language_model.settings import CacheSettings, TextSettings
+
+        classes += (TextSettings, CacheSettings)
+    model, settings = parse_flags([word for word in words if word != "--json"], _USAGE, classes)
     scores = evaluate(model, **settings)
     if "--json" in words:
         print(json.dumps(scores, indent=2))

@@ -22,8 +22,12 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
 
+def wants_help(words: Sequence[str]) -> bool:
+    return bool({"-h", "--help"} & {*words})
+
+
 def parse_flags(words: Sequence[str], usage: str, classes: Sequence[type]) -> tuple[str | None, dict[str, Any]]:
-    if {"-h", "--help"} & {*words}:
+    if wants_help(words):
         print(_help(usage, classes))
         sys.exit()
     return read_words(words, classes)

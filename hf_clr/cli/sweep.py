@@ -10,7 +10,7 @@ from .flags import parse_flags
 
 @dataclass
 class SweepSettings:
-    """Runs a W&B grid file with no account. Any flag of `hf-clr train` applies to every trial."""
+    """Runs a W&B grid file with no account. Any flag of `train` or `train-lm` applies to every trial."""
 
     output_dir: str | None = setting(None, "The folder in which each trial gets its own.")
     jobs: int | None = setting(None, "The trials that run at once. Unset, as many as the GPUs allow, or else one.")

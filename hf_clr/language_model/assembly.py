@@ -1,6 +1,7 @@
 """From a language model's settings to its text, its model and its trainers."""
 
 import logging
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +31,7 @@ SETTINGS = (TextSettings, LstmSettings, CacheSettings, RunSettings, StreamArgume
 _DEFAULTS = {"task": LANGUAGE_MODEL, "per_device_train_batch_size": 20, "max_grad_norm": 0.25}
 _SHAPE = ("vocab_size", "embedding_size", "hidden_size", "num_hidden_layers", "tie_word_embeddings")
 _METRICS = ("nll", "loss", "perplexity")
+_FOR_ROWS = ("per_device_eval_batch_size", "train_sampling_strategy", "dataloader_drop_last")
 
 
 class _Trainer(ProgressTrainer, StreamTrainer):
@@ -52,6 +54,8 @@ class Assembly:
         if (metric := values.get("metric_for_best_model", "nll").removeprefix("eval_")) not in _METRICS:
             raise unknown_name("metric_for_best_model", metric, _METRICS)
         self.args = self.run.arguments(StreamArguments, ddp_find_unused_parameters=False)
+        for name in filter(values.get, _FOR_ROWS):
+            logger.warning("%s is not used: a text is read as one stream, in its order.", name)
 
     def load_corpus(self) -> None:
         if self.base:  # First, so that a wrong name costs no reading.
@@ -74,7 +78,9 @@ class Assembly:
 
     def build_finetuner(self, rate: float) -> Any:
         """The paper's last stage, for the model as it now is."""
-        stage = {"num_train_epochs": self.args.finetune_epochs, "finetune_epochs": 0, "max_steps": -1}
+        updates_per_epoch = math.ceil(len(self._windows(self.args)) / self.args.gradient_accumulation_steps)
+        stage = {"num_train_epochs": self.args.finetune_epochs, "finetune_epochs": 0}
+        stage["max_steps"] = min(self.args.max_steps, math.ceil(self.args.finetune_epochs * updates_per_epoch))
         stage |= {"learning_rate": rate, "auto_find_lr": False, "lr_scheduler_type": "constant"}
         stage |= {"warmup_steps": 0, "warmup_epochs": None, "lr_scheduler_kwargs": None, "seed": self.args.seed + 1}
         stage |= {"weight_averaging": "none", "averaging_patience": None, "early_stopping_patience": None}
@@ -95,10 +101,14 @@ class Assembly:
         self.tokenizer = learn_words(self.corpus.lines["train"], self._config.get("vocab_size", DEFAULT_VOCAB_SIZE))
         special = {f"{role}_token_id": self.tokenizer.eos_token_id for role in ("bos", "eos", "pad")}
         self.model = AwdLstmForCausalLM(AwdLstmConfig(**self._config | special | {"vocab_size": len(self.tokenizer)}))
+        if len(self.model.layers) == 1:
+            unused = ("hidden_dropout", "hidden_size") if self.model.config.tie_word_embeddings else ("hidden_dropout",)
+            for name in filter(self._config.get, unused):
+                logger.warning("%s is not used, since num_hidden_layers is 1.", name)
 
-    def _trainer(self, args: StreamArguments) -> Any:
+    def _windows(self, args: StreamArguments) -> Windows:
         seed = args.seed if args.data_seed is None else args.data_seed
-        windows = Windows(
+        return Windows(
             self.streams["train"].ids,
             args.per_device_train_batch_size,
             args.window_length,
@@ -106,7 +116,13 @@ class Assembly:
             args.process_index,
             args.world_size,
         )
+
+    def _trainer(self, args: StreamArguments) -> Any:
         validation = ValidationStream(self.streams["validation"].ids) if "validation" in self.streams else None
         return _Trainer(
-            self.model, args, train_dataset=windows, eval_dataset=validation, processing_class=self.tokenizer
+            self.model,
+            args,
+            train_dataset=self._windows(args),
+            eval_dataset=validation,
+            processing_class=self.tokenizer,
         )

@@ -15,6 +15,6 @@ def load_lstm(name: str, **changes: Any) -> AwdLstmForCausalLM:
     with explained(name):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         if not isinstance(config, AwdLstmConfig):
-            raise UsageError(f"{name} is a {config.model_type} model, not an AWD-LSTM.")
+            raise UsageError(f"{name} is not an AWD-LSTM: its type is {config.model_type}.")
         config = AwdLstmConfig(**config.to_dict() | changes)
         return AwdLstmForCausalLM.from_pretrained(name, config=config, dtype=torch.float32, use_safetensors=True)

@@ -9,7 +9,7 @@ from ..training.arguments import CLRTrainingArguments
 
 @dataclass
 class TextSettings:
-    """Where the text is. Its words are separated by spaces, and each line ends with <eos>."""
+    """A language model's text. Its words are separated by spaces, and each line ends with <eos>."""
 
     dataset_name: str | None = setting(None, "A folder, a zip or tar archive, one text file, or a Hub id.")
     dataset_config_name: str | None = setting(None, "The data set's configuration, such as wikitext-2-v1.")

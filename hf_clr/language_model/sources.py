@@ -1,6 +1,7 @@
 """Find the files of a text's splits, and read their lines."""
 
 from collections.abc import Iterator
+from glob import escape, glob
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ Source = Any
 
 _TEXT_SUFFIXES = ("", ".txt", ".tokens", ".raw", ".text")
 _TABLE_SUFFIXES = (".parquet", ".jsonl")
+_UNREAD_SUFFIXES = (".csv", ".tsv", ".json", ".xml", ".html", ".arrow")
 _TEXT_COLUMNS = ("text", "sentence")
 
 
@@ -28,7 +30,7 @@ def find_sources(settings: TextSettings, splits: tuple[str, ...] = SPLITS) -> di
     root = locate(settings.dataset_name, config, lambda name: False) if settings.dataset_name else {}
     folder = root if isinstance(root, Path) and root.is_dir() else None
     found = {
-        split: [_named_file(name, split, folder) for name in names]
+        split: [path for name in names for path in _named_files(name, split, folder)]
         for split in SPLITS
         if (names := getattr(settings, f"{split}_file"))
     }
@@ -45,11 +47,15 @@ def find_sources(settings: TextSettings, splits: tuple[str, ...] = SPLITS) -> di
     if not found[splits[0]]:
         where = f" in {settings.dataset_name}" if settings.dataset_name else ""
         raise UsageError(f"Found no {splits[0]} text{where}. Name it with --{splits[0]}_file.")
+    if settings.text_column and all(_is_plain(source) for split in splits for source in found[split]):
+        raise UsageError(f"--text_column is for Parquet and JSON Lines, and {found[splits[0]][0]} is plain text.")
     return {split: found[split] for split in splits if found[split]}
 
 
 def read_source(source: Source, column: str | None) -> Iterator[str]:
-    if isinstance(source, Path) and _suffix(source) not in _TABLE_SUFFIXES:
+    if _is_plain(source):
+        if _suffix(source) in _UNREAD_SUFFIXES:
+            raise UsageError(f"{source}: its markup would be read as words. Save it as .txt, .jsonl or .parquet.")
         yield from read_lines(source)
         return
     name = source if isinstance(source, Path) else "The data set"
@@ -92,10 +98,18 @@ def _suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _named_file(name: str, split: str, folder: Path | None) -> Path:
-    for path in [Path(name).expanduser(), *([folder / name] if folder else [])]:
-        if path.is_file():
-            return path
+def _is_plain(source: Source) -> bool:
+    return isinstance(source, Path) and _suffix(source) not in _TABLE_SUFFIXES
+
+
+def _named_files(name: str, split: str, folder: Path | None) -> list[Path]:
+    """A file or a pattern, as it stands or within the text's folder."""
+    name = str(Path(name).expanduser())
+    for root in [Path(), *([folder] if folder else [])]:
+        for pattern in (escape(name), name):
+            paths = [root / match for match in sorted(glob(pattern, root_dir=root, recursive=True))]  # noqa: PTH207
+            if files := [path for path in paths if path.is_file()]:
+                return files
     raise UsageError(f"--{split}_file: there is no file {name}.")
 
 

@@ -1,5 +1,6 @@
 """A text's splits, as lines."""
 
+import logging
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -9,6 +10,8 @@ from ..corpora.splits import SPLITS
 from ..errors import UsageError
 from .settings import TextSettings
 from .sources import Source, find_sources, read_source
+
+logger = logging.getLogger(__name__)
 
 _HELD_OUT_SHARE = 0.05
 _LIMITS = {"train": "max_train_samples", "validation": "max_eval_samples", "test": "max_predict_samples"}
@@ -30,13 +33,15 @@ def load_text(settings: TextSettings) -> Text:
     default = max(round(_HELD_OUT_SHARE * len(train)), 1)
     for split in ("test", "validation"):
         size = default if (given := getattr(settings, f"{split}_size")) is None else given
-        if split not in lines and size:
+        if split in lines and given is not None:
+            logger.warning("%s_size is not used, since the text has a %s set.", split, split)
+        elif split not in lines and size:
             lines[split] = train[-size:]
             del train[-size:]
             if not (_has_words(train) and _has_words(lines[split])):
                 raise UsageError(
                     f"The text has too few lines to hold out {size} for {split}. "
-                    f"Name a --{split}_file, or set --{split}_size (0 for none)."
+                    f"Break it into more, as `fold -s` does, name a --{split}_file, or set --{split}_size (0 for none)."
                 )
     return Text({split: _cut(lines[split], split, settings) for split in SPLITS if split in lines}, content)
 

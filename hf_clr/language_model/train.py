@@ -16,6 +16,9 @@ from .pointer import fit_cache, perplexities
 
 logger = logging.getLogger(__name__)
 
+# Clipped gradients keep a diverged LSTM's loss finite. A healthy run's first updates stay well within this.
+_NATS_WORSE_THAN_GUESSING = 10
+
 
 def train_lm(recipe: str | Path | None = None, **overrides: Any) -> dict[str, Any]:
     """Train, score and save an AWD-LSTM, as `hf-clr train-lm` does, and return the content of `all_results.json`.
@@ -30,7 +33,7 @@ def train_lm(recipe: str | Path | None = None, **overrides: Any) -> dict[str, An
     trainer = parts.build_trainer()
     with run.claimed(parts.args, parts.corpus.fingerprint) as is_unfinished:
         if is_unfinished:
-            results = run.train(trainer)
+            results = run.train(trainer, worst_nll=math.log(len(parts.tokenizer)) + _NATS_WORSE_THAN_GUESSING)
             if parts.args.finetune_epochs:
                 results |= _finetune(parts, trainer, results)
             _finish(parts, trainer, results)
@@ -40,7 +43,7 @@ def train_lm(recipe: str | Path | None = None, **overrides: Any) -> dict[str, An
 
 def _finetune(parts: Assembly, trainer: Any, before: dict[str, Any]) -> dict[str, Any]:
     """The stage joins the run's log, and its model is kept only if it does better on validation data."""
-    logger.info("Fine-tuning from the best model, whose validation NLL is %.3f.", before["eval_nll"])
+    logger.info("Fine-tuning from the best model (validation NLL %.3f). Epochs count from 1 again.", before["eval_nll"])
     best = {name: weight.to("cpu", copy=True) for name, weight in parts.model.state_dict().items()}
     finetuner = parts.build_finetuner(before["learning_rate"])
     after = parts.run.train(finetuner)

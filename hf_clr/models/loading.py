@@ -18,8 +18,8 @@ def load_tokenizer(name: str) -> Any:
         return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
 
 
-@contextmanager
-def explained(name: str) -> Iterator[None]:
+def require_model(name: str) -> None:
+    """Refuse a path that holds no model. What may be a Hub id passes."""
     path = Path(name)
     looks_local = (
         name.startswith((".", "/", "~")) or len(path.parts) > 2 or (len(path.parts) == 2 and path.parent.is_dir())
@@ -29,6 +29,11 @@ def explained(name: str) -> Iterator[None]:
     if path.is_dir() and not any((path / file).is_file() for file in ("config.json", ADAPTER_FILE)):
         hint = " Its run is unfinished: name one of its checkpoints." * any(path.glob("checkpoint-*"))
         raise UsageError(f"{name} holds no model.{hint}")
+
+
+@contextmanager
+def explained(name: str) -> Iterator[None]:
+    require_model(name)
     try:
         yield
     except UsageError:

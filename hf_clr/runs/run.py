@@ -1,6 +1,7 @@
 """The life of a run, whatever its task: settle the settings, claim the folder, train or resume, and publish."""
 
 import logging
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -27,6 +28,7 @@ from .tracking import sweep_trial, tracked
 logger = logging.getLogger(__name__)
 
 _LOG_ENTRIES = 100
+_LARGEST_SEED = 2**31 - 1
 
 
 @dataclass
@@ -58,6 +60,9 @@ class Run:
         values.setdefault("use_cpu", not torch.accelerator.is_available())
         counts = ("gradient_accumulation_steps", "num_train_epochs", "per_device_train_batch_size")
         require_positive(**{name: values.get(name) for name in counts})
+        for name in ("seed", "data_seed"):
+            if not 0 <= values.get(name, 0) <= _LARGEST_SEED:
+                raise UsageError(f"{name} must be between 0 and {_LARGEST_SEED:,}, not {values[name]}.")
         if "wandb" in values.get("report_to", ()):
             require_extra("wandb", "wandb", "report_to=wandb")
         is_sharded = any(os.environ.get(f"ACCELERATE_USE_{name}") == "true" for name in ("FSDP", "DEEPSPEED"))
@@ -113,8 +118,11 @@ class Run:
         with ExitStack() as stack:
             yield on_main_process(claim)
 
-    def train(self, trainer: Any) -> dict[str, Any]:
-        """Train from the newest checkpoint, or from the start, and return the results that every task has."""
+    def train(self, trainer: Any, worst_nll: float = math.inf) -> dict[str, Any]:
+        """Train from the newest checkpoint, or from the start, and return the results that every task has.
+
+        A run whose validation NLL ends above `worst_nll` has diverged, even if its loss stayed finite.
+        """
         path = Path(trainer.args.output_dir)
         checkpoint = on_main_process(lambda: newest_checkpoint(path) or trainer.args.resume_from_checkpoint)
         if checkpoint:
@@ -125,21 +133,16 @@ class Run:
                 lambda: RangeTestResult.load(stored) if stored.is_file() else None
             )
         try:
-            output = trainer.train(resume_from_checkpoint=checkpoint)
+            results = _results(trainer, trainer.train(resume_from_checkpoint=checkpoint).metrics)
+            if results.get("eval_nll", 0) > worst_nll:
+                raise DivergenceError(
+                    f"Training diverged: the validation NLL ended at {results['eval_nll']:.4g}, far worse than "
+                    "guessing. Try a lower learning_rate, or a lower max_grad_norm."
+                )
         except DivergenceError as error:
             if trainer.is_world_process_zero():
                 (self.folder.path / FAILURE_FILE).write_text(f"{error}\n", encoding="utf-8")
             raise
-        state = trainer.state
-        results = {"epoch": state.epoch, "updates": state.global_step, "train_runtime": output.metrics["train_runtime"]}
-        results |= {"learning_rate": trainer.args.learning_rate, "num_processes": trainer.args.world_size}
-        results |= {name: entry[name] for entry in state.log_history for name in entry if name == "averaging_began"}
-        if trainer.eval_dataset is not None:
-            nll = {entry["step"]: entry["eval_nll"] for entry in state.log_history if "eval_nll" in entry}
-            is_best_loaded = trainer.args.load_best_model_at_end and state.best_model_checkpoint
-            saved_step = state.best_global_step if is_best_loaded else state.global_step
-            final = nll[saved_step] if saved_step in nll else trainer.evaluate()["eval_nll"]
-            results |= {"eval_nll": final, "best_eval_nll": min([final, *nll.values()])}
         return results
 
     def publish(self, trainer: Any, results: Mapping[str, Any], write: Callable[[Path], None]) -> None:
@@ -180,6 +183,20 @@ class Run:
 
         if trainer.args.push_to_hub:
             on_main_process(upload)
+
+
+def _results(trainer: Any, metrics: dict[str, float]) -> dict[str, Any]:
+    state = trainer.state
+    results = {"epoch": state.epoch, "updates": state.global_step, "train_runtime": metrics["train_runtime"]}
+    results |= {"learning_rate": trainer.args.learning_rate, "num_processes": trainer.args.world_size}
+    results |= {name: entry[name] for entry in state.log_history for name in entry if name == "averaging_began"}
+    if trainer.eval_dataset is not None:
+        nll = {entry["step"]: entry["eval_nll"] for entry in state.log_history if "eval_nll" in entry}
+        is_best_loaded = trainer.args.load_best_model_at_end and state.best_model_checkpoint
+        saved_step = state.best_global_step if is_best_loaded else state.global_step
+        final = nll[saved_step] if saved_step in nll else trainer.evaluate()["eval_nll"]
+        results |= {"eval_nll": final, "best_eval_nll": min([final, *nll.values()])}
+    return results
 
 
 def _with_defaults(values: dict[str, Any]) -> dict[str, Any]:

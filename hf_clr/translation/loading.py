@@ -22,7 +22,7 @@ def load_model(name: str, dropout: float | None = None) -> Any:
             return _load_merged(Path(name), dropout)
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         if not config.is_encoder_decoder:
-            raise UsageError(f"{name} is a {config.model_type} model, not a sequence-to-sequence one.")
+            raise UsageError(f"{name} is not a sequence-to-sequence model: its type is {config.model_type}.")
         if dropout is not None:
             setattr(config, "dropout_rate" if hasattr(config, "dropout_rate") else "dropout", dropout)
         model = AutoModelForSeq2SeqLM.from_pretrained(
