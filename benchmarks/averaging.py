@@ -22,7 +22,7 @@ RUNS = {
     "cycle_ends": {"learning_rate": 3.3e-3, "num_cycles": 3},
     # Six epochs are too few for five of them to bring no gain, so validation is read more often.
     "nt_asgd": {"learning_rate": 2e-3, "rise_fraction": None, "warmup_steps": 400}
-    | {"eval_steps": 50, "eval_delay": 1500, "averaging_patience": 1},
+    | {"eval_steps": 25, "eval_delay": 1500, "averaging_patience": 2, "max_eval_samples": 300},
 }
 
 

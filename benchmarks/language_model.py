@@ -1,6 +1,7 @@
 """AWD-LSTM on Penn Treebank: `python -m benchmarks.language_model [small | paper_size | slice ...]`."""
 
 import json
+import math
 import statistics
 import subprocess
 import sys
@@ -14,12 +15,13 @@ from .records import WORK, Record, corpus, print_table
 
 TRIALS = Record("language_model")
 KEPT = ("updates", "train_runtime", "averaging_began", "eval_perplexity", "test_perplexity", "test_cache_perplexity")
-SEEDS = (1, 2)
-# The paper's recipe, cut down until it overfits in a couple of minutes.
-SLICE = {"max_train_samples": 1000, "max_eval_samples": 400, "max_predict_samples": 1000, "vocab_size": 1500}
+RATES, SEEDS = (5, 10, 20, 40), (1, 2, 3)
+# The paper's recipe, cut down and regularised less, until it overfits within a minute.
+SLICE = {"max_train_samples": 300, "max_eval_samples": 200, "max_predict_samples": 500, "vocab_size": 800}
 SLICE |= {"embedding_size": 96, "hidden_size": 192, "num_hidden_layers": 2, "finetune_epochs": 0}
-SLICE |= {"input_dropout": 0.2, "hidden_dropout": 0.15, "output_dropout": 0.2, "embedding_dropout": 0.05}
-SLICE |= {"per_device_train_batch_size": 10, "window_length": 35, "num_train_epochs": 45}
+SLICE |= {"input_dropout": 0.1, "hidden_dropout": 0.1, "output_dropout": 0.1, "embedding_dropout": 0.05}
+SLICE |= {"activation_penalty": 0, "temporal_penalty": 0}
+SLICE |= {"per_device_train_batch_size": 10, "window_length": 35, "num_train_epochs": 40}
 ARMS = {
     "SGD": {"weight_averaging": None},
     "NT-ASGD": {},
@@ -51,24 +53,32 @@ def measure_paper_size():
     return {"parameters": hf_clr.AwdLstmForCausalLM.from_pretrained(folder).num_parameters(), "losses": losses}
 
 
-def measure_slice(arm, seed):
-    folder = WORK / f"lm-slice-{[*ARMS].index(arm)}-{seed}"
-    hf_clr.train_lm(RECIPES / "ptb.yaml", dataset_name=corpus("ptb"), output_dir=folder, seed=seed, **SLICE | ARMS[arm])
+def measure_slice(arm, rate, seed):
+    folder = WORK / f"lm-slice-{[*ARMS].index(arm)}-{rate}-{seed}"
+    settings = SLICE | ARMS[arm] | {"learning_rate": rate, "seed": seed}
+    hf_clr.train_lm(RECIPES / "ptb.yaml", dataset_name=corpus("ptb"), output_dir=folder, **settings)
     losses = [round(entry["eval_nll"], 3) for entry in RunFolder(folder).history() if "eval_nll" in entry]
     return figures(folder) | {"eval_nlls": losses}
 
 
 def show_slice():
-    def spread(trials, key):
-        values = [trial[key] for trial in trials]
+    """Each arm's rate is chosen on validation data with the first seed."""
+
+    def trial(arm, rate, seed):
+        return TRIALS.once(partial(measure_slice, arm, rate, seed), run="slice", arm=arm, rate=rate, seed=seed)
+
+    def spread(values):
         return f"{statistics.mean(values):.1f} ({min(values):.1f} to {max(values):.1f})"
 
     rows = []
     for arm in ARMS:
-        trials = [TRIALS.once(partial(measure_slice, arm, seed), run="slice", arm=arm, seed=seed) for seed in SEEDS]
-        began = ", ".join(f"{trial['averaging_began']:,}" for trial in trials if "averaging_began" in trial)
-        rows.append([arm, began, spread(trials, "eval_perplexity"), spread(trials, "test_perplexity")])
-    print_table(["Run", "Averaging began at update", "Validation", "Test"], rows)
+        _, rate = min((trial(arm, rate, SEEDS[0])["eval_perplexity"], rate) for rate in RATES)
+        trials = [trial(arm, rate, seed) for seed in SEEDS]
+        began = ", ".join(f"{each['averaging_began']:,}" for each in trials if "averaging_began" in each)
+        scores = [[each[key] for each in trials] for key in ("eval_perplexity", "test_perplexity")]
+        last = [math.exp(each["eval_nlls"][-1]) for each in trials]
+        rows.append([arm, rate, began, *map(spread, [last, *scores])])
+    print_table(["Run", "Rate", "Averaging began", "Validation, last epoch", "Validation, best", "Test"], rows)
 
 
 if __name__ == "__main__":
