@@ -15,7 +15,7 @@ from .records import WORK, Record, corpus, print_table
 
 TRIALS = Record("language_model")
 KEPT = ("updates", "train_runtime", "averaging_began", "eval_perplexity", "test_perplexity", "test_cache_perplexity")
-RATES, SEEDS = (5, 10, 20, 40), (1, 2, 3)
+RATES, SEEDS = (2.5, 5, 10, 20, 40), (1, 2, 3)
 # The paper's recipe, cut down and regularised less, until it overfits within a minute.
 SLICE = {"max_train_samples": 300, "max_eval_samples": 200, "max_predict_samples": 500, "vocab_size": 800}
 SLICE |= {"embedding_size": 96, "hidden_size": 192, "num_hidden_layers": 2, "finetune_epochs": 0}
