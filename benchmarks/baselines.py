@@ -1,0 +1,38 @@
+"""The automatic run against tuned stock schedules: `python -m benchmarks.baselines [SCHEDULE ...]`."""
+
+import sys
+from functools import partial
+from itertools import product
+
+from hf_clr.runs.recipe import read_yaml
+
+from .quality import RECIPES
+from .records import print_table
+from .study_trials import SEEDS, best_nll, spread, trial
+
+GRID = {name: axis["values"] for name, axis in read_yaml(RECIPES / "sweeps/baselines.yaml")["parameters"].items()}
+
+
+def candidates(schedule):
+    """The triangle has one candidate, with no rate, so a range test finds it."""
+    points = [(None, None)] if schedule == "triangular" else product(GRID["learning_rate"], GRID["warmup_epochs"])
+    return [{"lr_scheduler_type": schedule, "learning_rate": peak, "warmup_epochs": warmup} for peak, warmup in points]
+
+
+def tuned(schedule):
+    """The winner on validation data with the first seed, its runs on every seed, and the updates to get the first."""
+    run = partial(trial, "baselines")
+    tried = [(run(**flags, seed=SEEDS[0]), flags) for flags in candidates(schedule)]
+    _, winner = min(tried, key=lambda pair: best_nll(pair[0]))
+    cost = sum(each["updates"] + each.get("search", {}).get("updates", 0) for each, _ in tried)
+    return winner, [run(**winner, seed=seed) for seed in SEEDS], cost
+
+
+if __name__ == "__main__":
+    rows = []
+    for schedule in sys.argv[1:] or ["triangular", *GRID["lr_scheduler_type"]]:
+        winner, runs, cost = tuned(schedule)
+        peaks = ", ".join(dict.fromkeys(f"{each['learning_rate']:.2g}" for each in runs))
+        scores = [spread(map(best_nll, runs), ".3f"), spread((each["test_bleu"] for each in runs), ".1f")]
+        rows.append([schedule, peaks, winner["warmup_epochs"] or "", *scores, f"{cost:,}"])
+    print_table(["Schedule", "Peak", "Warm-up, epochs", "Validation NLL", "Test BLEU", "Updates, with tuning"], rows)
