@@ -14,7 +14,7 @@ from .quality import RECIPES
 from .records import Record, corpus, hardware, print_table
 
 TRIALS = Record("language_model_speed")
-UPDATES, ROUNDS = 40, 3
+UPDATES, ROUNDS = 40, 9
 
 
 def plain_loop(trainer, output_logits=False):

@@ -25,7 +25,7 @@ RUNS = {
     # This corpus comes lower-cased and tokenised, so BLEU must not tokenise it again.
     "iwslt14-partial": (
         "iwslt14-partial",
-        {"architecture": "small", "vocab_size": 8000, "bleu_tokenize": "none"}
+        {"architecture": "small", "vocab_size": 8000, "max_tokens": 2048, "bleu_tokenize": "none"}
         | {"rise_fraction": 0.5, "weight_decay": 0, "no_repeat_ngram_size": None},
     ),
 }

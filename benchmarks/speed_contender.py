@@ -5,6 +5,7 @@ import math
 import resource
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from hf_clr.cli.process import tune_allocator
@@ -18,6 +19,7 @@ import transformers  # noqa: E402
 from datasets import load_from_disk  # noqa: E402
 
 import hf_clr  # noqa: E402
+from hf_clr.models.kernels import linear  # noqa: E402
 from hf_clr.models.marian import build_marian  # noqa: E402
 
 workload, pairs = json.loads((folder / "workload.json").read_text()), load_from_disk(folder / "pairs")
@@ -33,7 +35,7 @@ def timed(work):
 
 
 def limit_seconds():
-    """The model's matrix products on unpadded tokens, forward and backward, at `torch.mm`'s best rate."""
+    """The model's matrix products on unpadded tokens, forward and backward, at the best rate for a large product."""
     width, inner, layers = workload["width"], workload["feed_forward"], workload["layers"]
     products = 0
     for row in pairs:
@@ -43,7 +45,9 @@ def limit_seconds():
         products += width * (layers * (weights + attention) + target * workload["pieces"])
     size = 2048 if device.type == "cpu" else 8192
     square = torch.randn(size, size, device=device)
-    return 3 * products / size**3 * min(timed(lambda: square @ square) for _ in range(10))
+    # On AMD processors our kernel is quicker than torch.mm, which would then be no limit.
+    seconds = min(timed(partial(product, square, square)) for product in (torch.mm, linear) for _ in range(10))
+    return 3 * products / size**3 * seconds
 
 
 def training_seconds():
