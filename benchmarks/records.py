@@ -30,6 +30,15 @@ def hardware():
     return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']}), {os.cpu_count()} vCPUs"
 
 
+def has_native_bf16():
+    """Elsewhere bf16 is emulated, and slower than float32."""
+    import torch
+
+    if torch.cuda.is_available():
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
+
+
 class Record:
     """Trials on record, one JSON line each, so that a long benchmark can stop and go on elsewhere."""
 

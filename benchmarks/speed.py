@@ -12,9 +12,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-import torch
-
-from .records import Record, hardware, print_table
+from .records import Record, hardware, has_native_bf16, print_table
 from .speed_workloads import WORKLOADS, prepare
 
 TRIALS = Record("speed")
@@ -30,13 +28,6 @@ TITLES = {
     "limit": "The matrix limit",
 }
 EXTRAS = ("ours-cli", "grouped-bf16", "ours-bf16")
-
-
-def has_native_bf16():
-    """Elsewhere bf16 is emulated, and slower than float32."""
-    if torch.cuda.is_available():
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
 
 
 def contenders(shape):

@@ -8,7 +8,7 @@ from hf_clr.range_test.result import RANGE_TEST_FILE
 from hf_clr.runs.folder import RunFolder
 
 from .quality import RECIPES
-from .records import WORK, Record, corpus
+from .records import WORK, Record, corpus, has_native_bf16
 
 SEEDS = (1, 2, 3)
 KEPT = ("updates", "learning_rate", "best_eval_nll", "test_bleu")
@@ -20,7 +20,7 @@ def trial(grid, **flags):
 
     def measure():
         root = WORK / f"sweep-{grid}" / name
-        settings = {"dataset_name": corpus("multi30k"), "bf16": True, **flags}
+        settings = {"dataset_name": corpus("multi30k"), "bf16": has_native_bf16(), **flags}
         ((folder, status),) = hf_clr.sweep(RECIPES / "sweeps" / f"{grid}.yaml", root, **settings).items()
         if status == "unfinished":
             sys.exit(f"The trial in {root} failed.")
@@ -30,7 +30,7 @@ def trial(grid, **flags):
         if (run.path / RANGE_TEST_FILE).exists():
             search = hf_clr.RangeTestResult.load(run.path)
             figures["search"] = {key: getattr(search, key) for key in ("updates", "first_stall", "second_stall")}
-        return {"status": status, **figures}
+        return {"status": status, "bf16": settings["bf16"], **figures}
 
     return Record(f"sweep_{grid}").once(measure, flags=name)
 
