@@ -3,6 +3,7 @@
 import sys
 from functools import partial
 from itertools import product
+from statistics import mean
 
 from hf_clr.runs.recipe import read_yaml
 
@@ -29,10 +30,14 @@ def tuned(schedule):
 
 
 if __name__ == "__main__":
-    rows = []
+    rows, curves = [], []
     for schedule in sys.argv[1:] or ["triangular", *GRID["lr_scheduler_type"]]:
         winner, runs, cost = tuned(schedule)
         peaks = ", ".join(dict.fromkeys(f"{each['learning_rate']:.2g}" for each in runs))
         scores = [spread(map(best_nll, runs), ".3f"), spread((each["test_bleu"] for each in runs), ".1f")]
         rows.append([schedule, peaks, winner["warmup_epochs"] or "", *scores, f"{cost:,}"])
+        by_epoch = zip(*(each["eval_nlls"] for each in runs), strict=True)
+        curves.append([schedule, *(f"{mean(nlls):.3f}" for nlls in by_epoch)])
     print_table(["Schedule", "Peak", "Warm-up, epochs", "Validation NLL", "Test BLEU", "Updates, with tuning"], rows)
+    print()
+    print_table(["Validation NLL after epoch", *range(1, len(curves[0]))], curves)
