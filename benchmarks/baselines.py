@@ -8,8 +8,8 @@ from statistics import mean
 from hf_clr.runs.recipe import read_yaml
 
 from .quality import RECIPES
-from .records import print_table
-from .study_trials import SEEDS, best_nll, spread, trial
+from .records import print_table, spread
+from .study_trials import SEEDS, best_nll, trial
 
 GRID = {name: axis["values"] for name, axis in read_yaml(RECIPES / "sweeps/baselines.yaml")["parameters"].items()}
 

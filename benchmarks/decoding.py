@@ -11,7 +11,7 @@ import transformers
 import hf_clr
 
 from .quality import multi30k_test, plain_generate, trained
-from .records import WORK, Record, hardware, print_table
+from .records import WORK, Record, hardware, print_table, spread
 
 TRIALS = Record("decoding")
 ROUNDS = 3
@@ -79,7 +79,7 @@ if __name__ == "__main__":
     rows = [
         [
             title,
-            f"{median(seconds[name]):.1f} ({min(seconds[name]):.1f} to {max(seconds[name]):.1f})",
+            spread(seconds[name], ".1f", median),
             *(f"{median(seconds[stock]) / median(seconds[name]):.2f}x" for stock in ("predict", "generate")),
             f"{trials[name][0]['bleu']:.2f}",
         ]

@@ -2,7 +2,6 @@
 
 import json
 import math
-import statistics
 import subprocess
 import sys
 from functools import partial
@@ -11,7 +10,7 @@ import hf_clr
 from hf_clr.runs.folder import RunFolder
 
 from .quality import RECIPES
-from .records import WORK, Record, corpus, print_table
+from .records import WORK, Record, corpus, print_table, spread
 
 TRIALS = Record("language_model")
 KEPT = ("updates", "train_runtime", "averaging_began", "eval_perplexity", "test_perplexity", "test_cache_perplexity")
@@ -67,9 +66,6 @@ def show_slice():
     def trial(arm, rate, seed):
         return TRIALS.once(partial(measure_slice, arm, rate, seed), run="slice", arm=arm, rate=rate, seed=seed)
 
-    def spread(values):
-        return f"{statistics.mean(values):.1f} ({min(values):.1f} to {max(values):.1f})"
-
     rows = []
     for arm in ARMS:
         _, rate = min((trial(arm, rate, SEEDS[0])["eval_perplexity"], rate) for rate in RATES)
@@ -77,7 +73,7 @@ def show_slice():
         began = ", ".join(f"{each['averaging_began']:,}" for each in trials if "averaging_began" in each)
         scores = [[each[key] for each in trials] for key in ("eval_perplexity", "test_perplexity")]
         last = [math.exp(each["eval_nlls"][-1]) for each in trials]
-        rows.append([arm, rate, began, *map(spread, [last, *scores])])
+        rows.append([arm, rate, began, *(spread(values, ".1f") for values in [last, *scores])])
     print_table(["Run", "Rate", "Averaging began", "Validation, last epoch", "Validation, best", "Test"], rows)
 
 

@@ -11,7 +11,7 @@ from hf_clr.language_model.assembly import SETTINGS, Assembly
 from hf_clr.runs import recipe as recipes
 
 from .quality import RECIPES
-from .records import Record, corpus, hardware, print_table
+from .records import Record, corpus, hardware, print_table, spread
 
 TRIALS = Record("language_model_speed")
 UPDATES, ROUNDS = 40, 9
@@ -57,7 +57,5 @@ if __name__ == "__main__":
         for name, found in speeds.items():
             trial = TRIALS.once(partial(measure, name), contender=name, round=number, hardware=hardware())
             found.append(trial["tokens_per_second"])
-    rows = [
-        [name, f"{statistics.median(found):,} ({min(found):,} to {max(found):,})"] for name, found in speeds.items()
-    ]
+    rows = [[name, spread(found, ",.0f", statistics.median)] for name, found in speeds.items()]
     print_table(["", "Tokens a second"], rows)

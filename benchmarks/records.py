@@ -6,6 +6,7 @@ import platform
 import re
 import sys
 from pathlib import Path
+from statistics import mean
 
 RESULTS = Path(os.environ.get("HF_CLR_RESULTS", Path(__file__).parent / "results"))
 WORK = Path(os.environ.get("HF_CLR_WORK", Path.home() / ".cache" / "hf_clr_benchmarks"))
@@ -57,6 +58,13 @@ class Record:
             with self.path.open("a") as file:
                 file.write(json.dumps(row) + "\n")
         return self.trials(**key)[0]
+
+
+def spread(values, style, centre=mean):
+    """The centre, with the range if there are several values."""
+    values = list(values)
+    span = f" ({min(values):{style}} to {max(values):{style}})" if len(values) > 1 else ""
+    return f"{centre(values):{style}}{span}"
 
 
 def print_table(header, rows):

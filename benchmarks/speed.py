@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from .records import Record, hardware, has_native_bf16, print_table
+from .records import Record, hardware, has_native_bf16, print_table, spread
 from .speed_workloads import WORKLOADS, prepare
 
 TRIALS = Record("speed")
@@ -56,8 +56,7 @@ def report(shape):
     for contender in contenders(shape):
         if speeds := figures(contender, "tokens_per_second"):
             memory = "" if contender == "limit" else f"{median(figures(contender, 'peak_mb')):,.0f}"
-            spread = f"{median(speeds):,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f})"
-            rows.append([TITLES[contender], spread, f"{ours / median(speeds):.2f}x", memory])
+            rows.append([TITLES[contender], spread(speeds, ",.0f", median), f"{ours / median(speeds):.2f}x", memory])
     print(f"\n{shape} on {hardware()}\n")
     print_table(["Contender", "Target tokens a second", "hf_clr against it", "Peak MB"], rows)
 

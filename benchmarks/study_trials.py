@@ -1,6 +1,5 @@
 """Single trials of a shipped sweep on Multi30k, kept on record."""
 
-import statistics
 import sys
 
 import hf_clr
@@ -37,10 +36,3 @@ def trial(grid, **flags):
 
 def best_nll(figures):
     return figures["best_eval_nll"] if figures["status"] == "finished" else float("inf")
-
-
-def spread(values, style):
-    """The mean, with the range if there are several."""
-    values = list(values)
-    span = f" ({min(values):{style}} to {max(values):{style}})" if len(values) > 1 else ""
-    return f"{statistics.mean(values):{style}}{span}"
