@@ -1,5 +1,6 @@
 import logging
 import os
+import sys
 import tempfile
 import warnings
 
@@ -26,6 +27,8 @@ def _own_output(tmp_path, monkeypatch):
     yield
     logger = logging.getLogger("hf_clr")
     logger.handlers, logger.propagate = [], True
+    if torch := sys.modules.get("torch"):
+        torch.set_flush_denormal(False)  # Hypothesis refuses to draw floats while they are flushed.
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import sacrebleu
+import torch
 import yaml
 from helpers import quick_settings, run, write_pairs
 
@@ -159,3 +160,11 @@ def test_pickled_weights_are_not_loaded(tmp_path, finished_run, corpus, refusal)
     shutil.copytree(finished_run, tmp_path / "model", ignore=shutil.ignore_patterns("checkpoint-*"))
     (tmp_path / "model" / "model.safetensors").rename(tmp_path / "model" / "pytorch_model.bin")
     assert "safetensors" in refusal("translate", tmp_path / "model", corpus / "test.de")
+
+
+def test_only_the_command_line_flushes_subnormal_numbers(finished_run, cli):
+    def subnormal():
+        return (torch.tensor(1e-30) * 1e-10).item()
+
+    assert subnormal() > 0
+    assert cli("train", "--help")[0] == 0 and subnormal() == 0

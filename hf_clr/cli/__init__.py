@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import TrainingError, UsageError, unknown_name
-from .process import configure_output, import_quickly, tune_allocator
+from .process import configure_output, flush_subnormals, import_quickly, tune_allocator
 
 VERBS = {
     "demo": "train and score a model on a synthetic corpus, offline",
@@ -34,7 +34,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         if verb not in VERBS:
             raise unknown_name("command", verb, VERBS)
-        import_quickly(f"{__name__}.{verb.replace('-', '_')}").main(words)
+        command = import_quickly(f"{__name__}.{verb.replace('-', '_')}")
+        flush_subnormals()
+        command.main(words)
     except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(FAILED)

@@ -28,6 +28,12 @@ def tune_allocator() -> None:
         libc.mallopt(_M_MMAP_MAX, 0)
 
 
+def flush_subnormals() -> None:
+    """High rates breed them, and an Intel CPU then runs ten times slower. Only threads made later inherit this."""
+    if torch := sys.modules.get("torch"):
+        torch.set_flush_denormal(True)
+
+
 def configure_output() -> None:
     """Progress and warnings go to standard error, a line each and from one process."""
     logger = logging.getLogger("hf_clr")
