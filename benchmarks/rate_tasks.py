@@ -1,4 +1,4 @@
-"""The tasks on which the range test is compared with a grid. Each trains in one triangle, in bf16."""
+"""The tasks on which the range test is compared with a grid. Each trains in one triangle."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from transformers import (
 from hf_clr import CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments, CyclicalLRCallback
 from hf_clr.models.marian import build_marian
 
-from .records import WORK, corpus
+from .records import WORK, corpus, has_native_bf16
 from .translation_data import pairs, tokenised, vocabulary
 
 ADAM = {"adam_beta2": 0.98, "label_smoothing_factor": 0.1}
@@ -49,7 +49,7 @@ def penn_treebank(name, updates, peak, base, seed):
         max_steps=updates,
         per_device_train_batch_size=4,
         seed=seed,
-        bf16=True,
+        bf16=has_native_bf16(),
         use_cpu=True,
         save_strategy="no",
         disable_tqdm=True,
@@ -71,7 +71,7 @@ def translation_trainer(model, tokenizer, data, name, updates, peak, base, seed,
         base_lr=base,
         max_steps=updates,
         seed=seed,
-        bf16=True,
+        bf16=has_native_bf16(),
         use_cpu=True,
         save_strategy="no",
         disable_tqdm=True,
@@ -126,11 +126,17 @@ TASKS = {
     "marian-tuning": Task("That Marian, fine-tuned on Multi30k", tuned_marian, 300, 1e-3, fine_tuning=True),
     "t5-lora": Task("Multi30k en-de, t5-small with LoRA", t5_lora, 200, 4e-3, fine_tuning=True),
     "ptb-gpt2": Task("Penn Treebank, distilgpt2, stock Trainer", penn_treebank, 200, 2e-4, fine_tuning=True),
-    # The rule was fixed before this task was first run. A change to the rule calls for a new one.
+    # The rule was fixed before these tasks were first run. A change to the rule calls for new ones.
     "held-out": Task(
         "Held out: partial IWSLT14 en-de, `tiny`, Adam, 256 tokens",
         partial(from_scratch, "iwslt14-partial", "tiny", 4000, languages=("en", "de"), max_tokens=256, **ADAM),
         3000,
         2e-3,
+    ),
+    "m30k-short": Task(
+        "Held out: Multi30k, `tiny`, Adam, 1,024 tokens", partial(multi30k, max_tokens=1024, **ADAM), 400, 4e-3
+    ),
+    "iwslt-short": Task(
+        "Held out: partial IWSLT14, `small`, Adam, 512 tokens", partial(iwslt, max_tokens=512, **ADAM), 400, 1e-3
     ),
 }
