@@ -4,16 +4,19 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 EOLE := .venv-eole
 OLDEST := .venv-oldest
-# Reordering would leave the files with a few long tests to the end, on one core.
+# The files keep the order that tests/conftest.py gives them.
 IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo test test-oldest lint bench
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
+.venv/torch: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet $(TORCH)
+	touch $@
+
+.venv/installed: .venv/torch
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 

@@ -18,6 +18,13 @@ from hypothesis import settings
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
+# These files have a few long tests. Left to the end, they would keep one core waiting.
+LONG_FILES = ("test_demo", "test_docs", "test_kills", "test_processes", "test_recipes", "test_sweep", "test_wandb")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.path.name.startswith(LONG_FILES))
+
 
 @pytest.fixture(autouse=True)
 def _own_output(tmp_path, monkeypatch):
