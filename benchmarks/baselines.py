@@ -1,6 +1,6 @@
-"""The automatic run against tuned stock schedules: `python -m benchmarks.baselines [--seeds N] [SCHEDULE ...]`."""
+"""The automatic run against tuned stock schedules: `python -m benchmarks.baselines [SCHEDULE ...]`."""
 
-from argparse import ArgumentParser
+import sys
 from functools import partial
 from itertools import product
 from statistics import mean
@@ -20,23 +20,24 @@ def candidates(schedule):
     return [{"lr_scheduler_type": schedule, "learning_rate": peak, "warmup_epochs": warmup} for peak, warmup in points]
 
 
-def tuned(schedule, seeds=SEEDS):
+def tuned(schedule):
     """The winner on validation data with the first seed, its runs on every seed, and the updates to get the first."""
     run = partial(trial, "baselines")
     tried = [(run(**flags, seed=SEEDS[0]), flags) for flags in candidates(schedule)]
     _, winner = min(tried, key=lambda pair: best_nll(pair[0]))
     cost = sum(each["updates"] + each.get("search", {}).get("updates", 0) for each, _ in tried)
-    return winner, [run(**winner, seed=seed) for seed in seeds], cost
+    return winner, [run(**winner, seed=seed) for seed in SEEDS], cost
+
+
+def short_rise():
+    """The automatic run with a rise as short as the stock winners' warm-ups."""
+    return [trial("baselines", **candidates("triangular")[0], rise_fraction=0.125, seed=seed) for seed in SEEDS[:2]]
 
 
 if __name__ == "__main__":
-    parser = ArgumentParser()
-    parser.add_argument("schedules", nargs="*", default=["triangular", *GRID["lr_scheduler_type"]])
-    parser.add_argument("--seeds", type=int, default=len(SEEDS))
-    options = parser.parse_args()
     rows, curves = [], []
-    for schedule in options.schedules:
-        winner, runs, cost = tuned(schedule, range(SEEDS[0], SEEDS[0] + options.seeds))
+    for schedule in sys.argv[1:] or ["triangular", *GRID["lr_scheduler_type"]]:
+        winner, runs, cost = tuned(schedule)
         peaks = ", ".join(dict.fromkeys(f"{each['learning_rate']:.2g}" for each in runs))
         scores = [spread(map(best_nll, runs), ".3f"), spread((each["test_bleu"] for each in runs), ".1f")]
         rows.append([schedule, peaks, winner["warmup_epochs"] or "", *scores, f"{cost:,}"])
@@ -45,3 +46,6 @@ if __name__ == "__main__":
     print_table(["Schedule", "Peak", "Warm-up, epochs", "Validation NLL", "Test BLEU", "Updates, with tuning"], rows)
     print()
     print_table(["Validation NLL after epoch", *range(1, len(curves[0]))], curves)
+    print()
+    rows = [[each["learning_rate"], f"{best_nll(each):.3f}", f"{each['test_bleu']:.1f}"] for each in short_rise()]
+    print_table(["Peak, with a short rise", "Validation NLL", "Test BLEU"], rows)

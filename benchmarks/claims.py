@@ -38,6 +38,7 @@ def at_second_stall():
 ONE_TRIANGLE = partial(winner, "triangular")
 AGAINST_INVERSE_SQRT = {
     "One triangle": ONE_TRIANGLE,
+    "Two triangles": partial(long, num_cycles=2),
     "Two triangles, shrink 0.5": partial(long, **SHRUNKEN),
     "Tuned inverse square root": partial(winner, "inverse_sqrt"),
 }
@@ -54,7 +55,7 @@ CLAIMS = {
         for schedule in (*SHAPES, "inverse_sqrt")
         for size in (256, 1024)
     },
-    "6": {"1,024 tokens": ONE_TRIANGLE, "4,096 tokens": partial(long, max_tokens=4096)},
+    "6": {"1,024 tokens": ONE_TRIANGLE} | {f"{size:,} tokens": partial(long, max_tokens=size) for size in (2048, 4096)},
     "7": AGAINST_INVERSE_SQRT,
 }
 
