@@ -36,7 +36,8 @@ def short_rise():
 
 if __name__ == "__main__":
     rows, curves = [], []
-    for schedule in sys.argv[1:] or ["triangular", *GRID["lr_scheduler_type"]]:
+    schedules = sys.argv[1:] or ["triangular", *GRID["lr_scheduler_type"]]
+    for schedule in schedules:
         winner, runs, cost = tuned(schedule)
         peaks = ", ".join(dict.fromkeys(f"{each['learning_rate']:.2g}" for each in runs))
         scores = [spread(map(best_nll, runs), ".3f"), spread((each["test_bleu"] for each in runs), ".1f")]
@@ -46,6 +47,7 @@ if __name__ == "__main__":
     print_table(["Schedule", "Peak", "Warm-up, epochs", "Validation NLL", "Test BLEU", "Updates, with tuning"], rows)
     print()
     print_table(["Validation NLL after epoch", *range(1, len(curves[0]))], curves)
-    print()
-    rows = [[each["learning_rate"], f"{best_nll(each):.3f}", f"{each['test_bleu']:.1f}"] for each in short_rise()]
-    print_table(["Peak, with a short rise", "Validation NLL", "Test BLEU"], rows)
+    if "triangular" in schedules:
+        print()
+        rows = [[each["learning_rate"], f"{best_nll(each):.3f}", f"{each['test_bleu']:.1f}"] for each in short_rise()]
+        print_table(["Peak, with a short rise", "Validation NLL", "Test BLEU"], rows)
