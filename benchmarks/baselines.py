@@ -5,7 +5,7 @@ from functools import partial
 from itertools import product
 from statistics import mean
 
-from hf_clr.runs.recipe import read_yaml
+from hf_clr.recipes import read_yaml
 
 from .quality import RECIPES
 from .records import print_table, spread

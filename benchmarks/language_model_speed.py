@@ -7,8 +7,8 @@ from functools import partial
 
 import torch
 
+from hf_clr import recipes
 from hf_clr.language_model.assembly import SETTINGS, Assembly
-from hf_clr.runs import recipe as recipes
 
 from .quality import RECIPES
 from .records import Record, corpus, hardware, print_table, spread

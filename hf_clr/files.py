@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from .errors import UsageError, first_line
+
 # Every run's folder has this file, which keeps a run inside a corpus from being read as data.
 RUN_LOCK_FILE = "_lock"
 
@@ -55,5 +57,12 @@ def write_json(path: Path, content: Any) -> None:
         draft.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def read_json(path: Path) -> Any:
-    return json.loads(path.read_text(encoding="utf-8"))
+def read_json(path: Path) -> dict[str, Any]:
+    """A stored mapping. A file that is cut short, or holds anything else, is refused by name."""
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is damaged: {first_line(error)}.") from None
+    if not isinstance(content, dict):
+        raise UsageError(f"{path} is damaged: it should hold a JSON object.")
+    return content

@@ -153,7 +153,7 @@ def _read_record(path: Path) -> dict[str, list[str]]:
     """Each file's name, and the digests that its content may have."""
     with suppress(ValueError):
         record = read_json(path) if path.exists() else {}
-        if isinstance(record, dict) and all(_is_plain_name(name) and type(record[name]) is list for name in record):
+        if all(_is_plain_name(name) and type(record[name]) is list for name in record):
             return record
     raise UsageError(f"{path}, the list of what hf-clr wrote there, is damaged. Delete it, and try again.")
 

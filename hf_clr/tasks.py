@@ -5,8 +5,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from . import recipes
 from .files import read_json
-from .runs import recipe as recipes
 
 if TYPE_CHECKING:
     from .range_test.result import RangeTestResult

@@ -10,7 +10,7 @@ from datasets import Dataset
 from helpers import ROOT, run, text_pairs
 from hub_stand_in import hub
 
-from hf_clr.runs.recipe import read_recipe
+from hf_clr.recipes import read_recipe
 
 RECIPES = sorted(
     {path.stem for path in (ROOT / "recipes").glob("*.yaml") if "task" not in read_recipe(path)} - {"paper"}

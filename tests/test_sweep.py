@@ -11,9 +11,8 @@ from helpers import ROOT, quick_settings
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_clr import UsageError
-from hf_clr.runs import recipe as recipes
-from hf_clr.runs.words import read_words
+from hf_clr import UsageError, recipes
+from hf_clr.recipes.flags import parse_flags
 from hf_clr.study.grid import read_grid
 from hf_clr.study.workers import share_machine
 from hf_clr.translation.assembly import SETTINGS, Assembly
@@ -73,7 +72,7 @@ def test_every_trial_of_the_shipped_sweeps_has_valid_settings(path):
     trials = read_grid(path, {})
     assert len(trials) >= 4
     for trial in trials:
-        recipe, flags = read_words(trial.words, SETTINGS)
+        recipe, flags = parse_flags(trial.words, "train", SETTINGS)
         args = Assembly(recipes.resolve(recipes.read_recipe(ROOT / recipe) | flags, *SETTINGS)).args
         assert not args.warmup_steps and args.step_size is None  # In epochs, so that batch sizes compare fairly.
 

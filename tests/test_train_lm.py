@@ -10,10 +10,10 @@ from helpers import ROOT, AppliedRates, as_flags, on_two_processes, run, text_pa
 from transformers import AutoModelForCausalLM, pipeline
 
 import hf_clr
+from hf_clr import recipes
 from hf_clr.language_model.assembly import SETTINGS, Assembly
-from hf_clr.runs import recipe as recipes
+from hf_clr.recipes.flags import parse_flags
 from hf_clr.runs.folder import RunFolder
-from hf_clr.runs.words import read_words
 from hf_clr.study.grid import read_grid
 
 SMALL = {"embedding_size": 12, "hidden_size": 16, "num_hidden_layers": 2, "per_device_train_batch_size": 4}
@@ -196,7 +196,7 @@ def test_a_recipe_trains_and_scores(tmp_path, text, name):
 def test_each_trial_of_the_ablation_sweep_changes_the_papers_recipe_in_its_own_way(tmp_path):
     seen = set()
     for trial in read_grid(ROOT / "recipes/sweeps/ptb-ablations.yaml", {"dataset_name": "ptb"}):
-        recipe, flags = read_words(trial.words, SETTINGS)
+        recipe, flags = parse_flags(trial.words, "train", SETTINGS)
         flags |= {"dataset_name": "ptb", "output_dir": tmp_path}
         seen.add(yaml.dump(Assembly(recipes.resolve(recipes.read_recipe(ROOT / recipe) | flags, *SETTINGS)).run.values))
     assert len(seen) == 9

@@ -1,18 +1,13 @@
-from itertools import takewhile
-
 from ..study.landscape import LandscapeSettings, landscape
 from ..translation.settings import CorpusSettings
-from .flags import parse_flags
+from .flags import Parser
 from .process import is_main_process
 
 
 def main(words: list[str]) -> None:
-    runs = list(takewhile(lambda word: not word.startswith("-"), words))
-    _, settings = parse_flags(
-        words[len(runs) :],
-        "landscape RUN [RUN ...] --output_dir OUT [--flag value ...]",
-        (LandscapeSettings, CorpusSettings),
-    )
+    parser = Parser("landscape", usage="landscape RUN [RUN ...] --output_dir OUT [--flag value ...]")
+    parser.add_settings(LandscapeSettings, CorpusSettings)
+    runs, settings = parser.parse_settings(words, most=len(words))
     content = landscape(*runs, **settings)
     if is_main_process():
         explained = sum(content["explained_variance"])

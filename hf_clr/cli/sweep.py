@@ -1,11 +1,12 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from .. import recipes
 from ..errors import TrainingError, UsageError
-from ..runs import recipe as recipes
 from ..settings import setting
 from ..study.sweep import sweep
-from .flags import parse_flags
+from ..translation.assembly import SETTINGS
+from .flags import Parser
 
 
 @dataclass
@@ -17,11 +18,14 @@ class SweepSettings:
 
 
 def main(words: list[str]) -> None:
-    grid, flags = parse_flags(words, "sweep SWEEP.yaml --output_dir RUNS [--flag value ...]", [SweepSettings])
+    parser = Parser("sweep", usage="sweep SWEEP.yaml --output_dir RUNS [--flag value ...]")
+    parser.add_settings(SweepSettings)
+    parser.add_settings(*SETTINGS, hidden=True)
+    grid, flags = parser.parse_settings(words)
     own = recipes.resolve(recipes.pick(flags, SweepSettings), SweepSettings)
-    if grid is None or "output_dir" not in own:
+    if not grid or "output_dir" not in own:
         raise UsageError("Name a sweep file, and a folder for its runs with --output_dir.")
-    counts = Counter(sweep(grid, **flags | own).values())
+    counts = Counter(sweep(grid[0], **flags | own).values())
     summary = ", ".join(f"{count} {status}" for status, count in counts.items())
     if counts["unfinished"]:
         raise TrainingError(f"Trials: {summary}. The same command resumes the unfinished ones.")

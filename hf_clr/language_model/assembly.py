@@ -7,13 +7,13 @@ from typing import Any
 
 from transformers import set_seed
 
+from .. import recipes
 from ..errors import UsageError, unknown_name
 from ..models.awd_lstm import AwdLstmConfig, AwdLstmForCausalLM
 from ..models.loading import load_tokenizer
-from ..runs import recipe as recipes
+from ..recipes import LANGUAGE_MODEL
 from ..runs.folder import FINETUNE_FOLDER
 from ..runs.progress import ProgressTrainer
-from ..runs.recipe import LANGUAGE_MODEL
 from ..runs.run import Run, RunSettings
 from ..training.averaging.callback import WeightAveragingCallback
 from .loading import load_lstm

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
+from .. import recipes
 from ..corpora.splits import LOCATIONS
 from ..errors import UsageError, unknown_name
 from ..models.loading import load_tokenizer
-from ..runs import recipe as recipes
 from ..runs.folder import RunFolder
 from ..settings import setting
 from .loading import load_lstm

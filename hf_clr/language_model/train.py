@@ -5,9 +5,9 @@ import math
 from pathlib import Path
 from typing import Any
 
-from ..runs import recipe as recipes
+from .. import recipes
+from ..recipes import LANGUAGE_MODEL
 from ..runs.card import public_name, write_card
-from ..runs.recipe import LANGUAGE_MODEL
 from ..runs.run import describe_schedule
 from ..runs.tracking import track_results
 from ..training.processes import on_main_process

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from .. import __version__
 from ..errors import UsageError
 from ..files import RUN_LOCK_FILE, discard, read_json, remove, staged
-from .recipe import RECORD_KEY
+from ..recipes import RECORD_KEY
 
 FORMAT_VERSION = 1
 RECIPE_FILE = "recipe.yaml"

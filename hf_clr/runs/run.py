@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from huggingface_hub import upload_folder
 
+from .. import recipes
 from ..errors import DivergenceError, TrainingError, UsageError, first_line, require_extra, require_positive
 from ..files import publish, remove, write_json
 from ..range_test.result import RANGE_TEST_FILE, RangeTestResult
@@ -20,7 +21,6 @@ from ..schedules.scheduler import cycle_of
 from ..settings import setting
 from ..training.checkpoints import newest_checkpoint
 from ..training.processes import on_main_process
-from . import recipe as recipes
 from .curves import draw_curves
 from .folder import CURVES_FILE, FAILURE_FILE, FINETUNE_FOLDER, REFERENCES_FILE, RESULTS_FILE, STATE_FILE, RunFolder
 from .tracking import sweep_trial, tracked

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError, unknown_name
-from ..runs.recipe import TRAINING_VERBS, read_yaml
-from ..runs.words import as_words
+from ..recipes import TRAINING_VERBS, read_yaml
+from ..recipes.flags import as_flags
 
 MAX_TRIALS = 10_000
 
@@ -62,7 +62,7 @@ def read_grid(path: Path, overrides: dict[str, Any]) -> list[Trial]:
     launcher, fixed = _split_command(sweep)
     swept = [name for name, spec in parameters.items() if "value" not in spec]
     points = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
-    trials = [Trial(_name({key: point[key] for key in swept}), launcher, fixed + as_words(point)) for point in points]
+    trials = [Trial(_name({key: point[key] for key in swept}), launcher, fixed + as_flags(point)) for point in points]
     distinct = list({trial.name: trial for trial in trials}.values())
     return distinct[: _whole_number("run_cap", sweep.get("run_cap", count))]
 

@@ -11,9 +11,9 @@ import torch
 from accelerate import PartialState
 from tqdm.auto import tqdm
 
+from .. import recipes
 from ..errors import UsageError
 from ..files import write_json
-from ..runs import recipe as recipes
 from ..settings import setting
 from ..tasks import task_module, task_of_model
 from ..training.processes import map_across_processes, on_main_process

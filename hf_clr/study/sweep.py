@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
+from .. import recipes
 from ..errors import UsageError, require_positive
-from ..runs import recipe as recipes
+from ..recipes.flags import parse_flags
 from ..runs.folder import RunFolder
-from ..runs.words import read_words
 from ..tasks import task_module
 from .grid import Trial, read_grid
 from .workers import run_all, share_machine
@@ -54,7 +54,7 @@ def _is_due(trial: Trial, folder: Path, corpora: dict[str, str]) -> bool:
     """Checks the trial's settings and prepares its corpus, so that a mistake shows before the first trial starts."""
     try:
         assembly = task_module(trial.task, "assembly")
-        recipe, flags = read_words(trial.words, assembly.SETTINGS)
+        recipe, flags = parse_flags(trial.words, "train", assembly.SETTINGS)
         values = recipes.read_for(trial.task, recipe, flags | {"output_dir": folder})
         parts = assembly.Assembly(recipes.resolve(values, *assembly.SETTINGS))
         if (key := repr(parts.corpus_settings)) not in corpora:

@@ -5,10 +5,10 @@ from typing import Any
 
 from transformers import set_seed
 
+from .. import recipes
 from ..errors import unknown_name
 from ..models.loading import load_tokenizer
 from ..models.marian import build_marian
-from ..runs import recipe as recipes
 from ..runs.progress import ProgressTrainer
 from ..runs.run import Run, RunSettings
 from ..training.arguments import CLRSeq2SeqTrainingArguments

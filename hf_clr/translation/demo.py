@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ..runs import recipe as recipes
+from .. import recipes
 from .assembly import SETTINGS
 from .synthetic import write_corpus
 from .train import train

@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from .. import recipes
 from ..corpora.lines import read_lines
 from ..errors import UsageError, unknown_name
-from ..runs import recipe as recipes
 from ..settings import setting
 from .evaluation_sets import load_evaluation_set
 from .parallel.parts import align

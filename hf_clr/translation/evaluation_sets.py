@@ -4,10 +4,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from .. import recipes
 from ..corpora.splits import LOCATIONS
 from ..errors import UsageError
 from ..files import read_json
-from ..runs import recipe as recipes
 from ..runs.folder import RunFolder
 from .parallel.corpus import corpus_fingerprint, load_split
 from .profile import EXPORT_FILE, TextProfile

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .. import recipes
 from ..corpora.splits import SPLITS
 from ..errors import UsageError
 from ..files import staged
-from ..runs import recipe as recipes
 from ..settings import setting
 from .parallel.corpus import load_corpus
 from .parallel.discovery import find_parts

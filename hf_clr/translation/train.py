@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from ..runs import recipe as recipes
+from .. import recipes
 from ..runs.card import public_name, write_card
 from ..runs.folder import REFERENCES_FILE, TRANSLATIONS_FILE
 from ..runs.run import describe_schedule
