@@ -29,7 +29,7 @@ test: install
 # The same tests, on exactly the lower bounds in pyproject.toml.
 test-oldest:
 	$(PYTHON) -m venv $(OLDEST)
-	sed -n '/^dependencies/,/^dev /p' pyproject.toml | grep -o '[a-z0-9]*>=[0-9.]*' | sed 's/>=/==/' > $(OLDEST)/bounds.txt
+	sed -n '/^dependencies/,/^dev /p' pyproject.toml | grep -o '[a-z0-9.]*>=[0-9.]*' | sed 's/>=/==/' > $(OLDEST)/bounds.txt
 	$(OLDEST)/bin/pip install --quiet --requirement $(OLDEST)/bounds.txt --editable ".[dev]"
 	$(OLDEST)/bin/pytest $(IN_PARALLEL)
 

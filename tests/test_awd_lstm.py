@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from hf_clr import AwdLstmConfig, AwdLstmForCausalLM, UsageError
 from hf_clr.language_model.pointer import Cache, fit_cache, perplexities
 from hf_clr.language_model.reading import ValidationStream
-from hf_clr.language_model.words import encode, learn_words
+from hf_clr.language_model.vocabulary import encode, learn_words
 from hf_clr.models.awd_lstm.layers import embed_with_dropout, locked_dropout
 
 DROPOUTS = [f"{place}_dropout" for place in ("embedding", "input", "hidden", "output", "weight")]

@@ -17,7 +17,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_clr import UsageError
-from hf_clr.corpora.lines import MAX_LINE_BYTES
+from hf_clr.corpora.archives import extract
+from hf_clr.corpora.opening import MAX_LINE_BYTES
 
 PAIRS = [
     ('"Halt", sagte er; dann ging er.', '"Stop," he said; then he left.'),
@@ -190,7 +191,7 @@ def test_a_run_inside_the_corpus_is_no_part_of_it(tmp_path):
     assert read_corpus(tmp_path) == {"train": [("Wort", "word")]}
 
 
-def test_an_archives_links_count_towards_the_room_that_it_needs(tmp_path, monkeypatch):
+def test_an_archive_needs_room_for_its_files_and_none_for_its_links(tmp_path, monkeypatch):
     (tmp_path / "big").write_bytes(bytes(100_000))
     with tarfile.open(tmp_path / "links.tar", "w") as bundle:
         bundle.add(tmp_path / "big", "big")
@@ -198,7 +199,10 @@ def test_an_archives_links_count_towards_the_room_that_it_needs(tmp_path, monkey
             link = tarfile.TarInfo(str(number))
             link.type, link.linkname = tarfile.LNKTYPE, "big"
             bundle.addfile(link)
-    usage = shutil.disk_usage(tmp_path)._replace(free=1_000_000)
-    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
-    with pytest.raises(UsageError, match="unpacks to"):
-        read_corpus(tmp_path / "links.tar")
+    usage = shutil.disk_usage(tmp_path)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=99_999))
+    with pytest.raises(UsageError, match="has no room"):
+        extract(tmp_path / "links.tar")
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: usage._replace(free=100_000))
+    inodes = [path.stat().st_ino for path in extract(tmp_path / "links.tar").iterdir()]
+    assert (len(inodes), len({*inodes})) == (21, 1)

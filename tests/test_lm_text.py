@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from hf_clr import UsageError
 from hf_clr.language_model.settings import TextSettings
 from hf_clr.language_model.text import load_text
+from hf_clr.language_model.vocabulary import encode, learn_words
 from hf_clr.language_model.windows import Windows, window_lengths
-from hf_clr.language_model.words import encode, learn_words
 
 SPLITS = {"train": [" = Title = ", "", " the café opens "], "validation": ["it shuts"], "test": ["it opens"]}
 

@@ -13,6 +13,9 @@ from .. import __version__
 from ..errors import UsageError
 from ..files import remove, staged
 
+# Raise it whenever the same files and settings come to give other pairs, pieces or ids.
+_REVISION = 2
+
 
 def fingerprint(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
@@ -29,7 +32,7 @@ def file_fingerprint(path: Path) -> str:
 
 def cached_folder(kind: str, key: Any, build: Callable[[Path], None]) -> Path:
     """The folder that `build` fills. Of several processes that ask at once, one builds it and the others wait."""
-    folder = Path(datasets.config.HF_DATASETS_CACHE, "hf_clr", f"{kind}-{fingerprint(key, __version__)}")
+    folder = Path(datasets.config.HF_DATASETS_CACHE, "hf_clr", f"{kind}-{fingerprint(key, __version__, _REVISION)}")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not folder.is_dir():

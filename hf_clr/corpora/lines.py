@@ -1,26 +1,15 @@
 """Text files, a line at a time. Only a line feed ends a line, so that two sides of a corpus stay aligned."""
 
-import gzip
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 from ..errors import UsageError
+from .file_kinds import HEAD_BYTES, unreadable_as_text
+from .opening import MAX_LINE_BYTES, open_bytes
 
-MAX_LINE_BYTES = 1_000_000
-
-
-@contextmanager
-def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    """Open a file, gzipped or not. A failure to open or to read it becomes an error that names it."""
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            yield cast(IO[bytes], file)
-    except (OSError, EOFError, zlib.error) as error:
-        raise UsageError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+MAX_BLANK_LINES = 1_000_000
 
 
 def read_lines(path: Path, *, keep_ends: bool = False) -> Iterator[str]:
@@ -29,22 +18,46 @@ def read_lines(path: Path, *, keep_ends: bool = False) -> Iterator[str]:
 
 
 def split_lines(file: IO[bytes], name: str, *, keep_ends: bool = False) -> Iterator[str]:
-    for number, raw in enumerate(_raw_lines(file), 1):
+    """Each line is yielded as soon as it has arrived."""
+    last_filled = 0
+    for number, raw in enumerate(_raw_lines(file, name), 1):
         if len(raw) > MAX_LINE_BYTES:
-            raise UsageError(f"{name}, line {number}: longer than the limit of {MAX_LINE_BYTES:,} bytes.")
+            raise too_long(f"{name}, line {number}")
         try:
             line = raw.decode("utf-8-sig" if number == 1 else "utf-8")
         except UnicodeDecodeError:
             raise UsageError(f"{name}, line {number}: not UTF-8. Save the file as UTF-8.") from None
         if "\0" in line:
-            raise UsageError(f"{name}, line {number}: holds a NUL byte, as UTF-16 does. Save the file as UTF-8.")
+            raise UsageError(f"{name}, line {number}: holds a NUL byte. Remove it, as `tr -d '\\000'` does.")
+        if not line.isspace():
+            last_filled = number
+        elif number - last_filled > MAX_BLANK_LINES:
+            raise UsageError(f"{name}, line {number}: more than the limit of {MAX_BLANK_LINES:,} blank lines in a row.")
         yield line if keep_ends else line.rstrip("\r\n")
 
 
-def _raw_lines(file: IO[bytes]) -> Iterator[bytes]:
-    for number, raw in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b"")):
-        # A Mac's spreadsheet may end its lines with a carriage return, and then the file has no line feed at all.
-        if not number and b"\r" in raw and b"\n" not in raw and b"\n" not in (raw := raw + file.read()):
-            yield from raw.splitlines(keepends=True)
-        else:
-            yield raw
+def too_long(place: str) -> UsageError:
+    return UsageError(f"{place}: longer than the limit of {MAX_LINE_BYTES:,} bytes.")
+
+
+def _raw_lines(file: IO[bytes], name: str) -> Iterator[bytes]:
+    read_line = partial(file.readline, MAX_LINE_BYTES + 1)
+    # A binary file may have a line feed before the bytes that give it away. Peeking waits for no more than one read.
+    if (head := file.peek(HEAD_BYTES) if hasattr(file, "peek") else None) == b"":
+        return
+    raw = read_line()
+    if kind := unreadable_as_text(max(head or b"", raw, key=len)[:HEAD_BYTES]):
+        raise UsageError(f"{name} is {kind}.")
+    # A Mac's spreadsheet may end its lines with a carriage return, and then the file has no line feed at all.
+    if b"\r" in raw and b"\n" not in raw:
+        while len(raw) <= MAX_LINE_BYTES or b"\r" in raw[:-1]:
+            *whole, raw = raw.splitlines(keepends=True)
+            yield from whole
+            if not (more := read_line()):
+                break
+            if b"\n" in more:
+                raise too_long(f"{name}, line 1")
+            raw += more
+    if raw:
+        yield raw
+        yield from iter(read_line, b"")

@@ -1,25 +1,22 @@
 """From what `--dataset_name` says (a folder, an archive or a Hub id) to a folder or a loaded data set."""
 
-import io
+import logging
 import re
-import shutil
-import tarfile
-import zipfile
-import zlib
-from collections.abc import Callable
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import datasets
 import huggingface_hub
 
 from ..errors import UsageError, first_line
-from .cache import cached_folder, file_fingerprint
+from .archives import extract, is_archive
 
-_ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
+logger = logging.getLogger(__name__)
 
 
-def locate(name: str, config: str | None, choose_archive: Callable[[str], bool]) -> Path | datasets.DatasetDict:
-    """`choose_archive` says whether an archive in a Hub repository, given by its file name, is the wanted corpus."""
+def locate(name: str, config: str | None, pair_names: Sequence[str] = ()) -> Path | datasets.DatasetDict:
+    """`pair_names`, such as en-de and then de-en, choose among a Hub repository's archives or configurations."""
     path = Path(name).expanduser()
     if is_archive(path) and path.is_file():
         path = extract(path)
@@ -31,67 +28,56 @@ def locate(name: str, config: str | None, choose_archive: Callable[[str], bool])
         return path
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) or is_archive(path) or path.parent.is_dir():
         raise UsageError(f"There is no folder or archive {name}. A Hub id has the form owner/name.")
-    return _from_hub(name, config, choose_archive)
-
-
-def is_archive(path: Path) -> bool:
-    return bool(_ARCHIVE.search(path.name))
-
-
-def extract(archive: Path) -> Path:
-    """Unpack into the cache, and never outside it."""
-
-    def unpack(folder: Path) -> None:
-        try:
-            if archive.suffix.lower() == ".zip":
-                with zipfile.ZipFile(archive) as members:
-                    _require_room(archive, sum(member.file_size for member in members.infolist()), folder)
-                    members.extractall(folder)
-            else:
-                with tarfile.open(archive) as bundle:
-                    _require_room(archive, sum(_copied_size(bundle, member) for member in bundle), folder)
-                    _copy_files(bundle, folder.resolve())
-        # zipfile reports a password as a RuntimeError, and tarfile a link to the outside as a KeyError.
-        except (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, OSError, RuntimeError, KeyError) as error:
-            raise UsageError(f"Cannot unpack {archive}: {first_line(error)}.") from error
-
-    return cached_folder("unpacked", file_fingerprint(archive), unpack)
-
-
-def _copied_size(bundle: tarfile.TarFile, member: tarfile.TarInfo) -> int:
-    """A link becomes a copy of its file, though its own size is zero."""
-    is_link = member.issym() or member.islnk()
-    return content.seek(0, io.SEEK_END) if is_link and (content := bundle.extractfile(member)) else member.size
-
-
-def _copy_files(bundle: tarfile.TarFile, folder: Path) -> None:
-    """Write plain files only. `extractall` is safe only from Python 3.11.4 on, and Debian 12 has 3.11.2."""
-    for member in bundle:
-        target = (folder / member.name.lstrip("/")).resolve()
-        if not target.is_relative_to(folder):
-            raise tarfile.TarError(f"{member.name} lies outside the archive")
-        if content := bundle.extractfile(member):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with content, target.open("wb") as file:
-                shutil.copyfileobj(content, file)
-
-
-def _require_room(archive: Path, size: int, folder: Path) -> None:
-    if size > shutil.disk_usage(folder).free:
-        raise UsageError(f"{archive} unpacks to {size // 2**20:,} MB, more than {folder.parent} has room for.")
-
-
-def _from_hub(name: str, config: str | None, choose_archive: Callable[[str], bool]) -> Path | datasets.DatasetDict:
     try:
-        files = [] if datasets.config.HF_HUB_OFFLINE else huggingface_hub.list_repo_files(name, repo_type="dataset")
-        # Repositories built on a loading script, which `datasets` no longer runs, keep the raw archive beside it.
-        archives = [file for file in files if is_archive(Path(file)) and choose_archive(Path(file).name)]
-        if not archives:
-            return datasets.load_dataset(name, config)
-        archive = huggingface_hub.hf_hub_download(name, archives[0], repo_type="dataset")
+        if not (archive := _hub_archive(name, pair_names)):
+            return _hub_dataset(name, config, pair_names)
     except Exception as error:  # The client has no common base for network, permission and format errors.
         raise UsageError(
             f"{name} is no local folder, and loading it from the Hub failed: {first_line(error)}. "
             "--dataset_name also takes a downloaded folder or archive."
         ) from error
-    return extract(Path(archive))
+    return extract(archive)
+
+
+def _hub_archive(name: str, pair_names: Sequence[str]) -> Path | None:
+    """Repositories built on a loading script, which `datasets` no longer runs, keep the raw archive beside it."""
+    if not pair_names:
+        return None
+    is_offline = datasets.config.HF_HUB_OFFLINE
+    files = _cached_files(name) if is_offline else huggingface_hub.list_repo_files(name, repo_type="dataset")
+    for pair in pair_names:
+        if archives := [file for file in files if is_archive(Path(file)) and pair in Path(file).name.lower()]:
+            if archives[1:]:
+                logger.warning("Of %s, %s is read. Not used: %s.", name, archives[0], ", ".join(archives[1:]))
+            return Path(
+                archives[0] if is_offline else huggingface_hub.hf_hub_download(name, archives[0], repo_type="dataset")
+            )
+    return None
+
+
+def _cached_files(name: str) -> list[str]:
+    with suppress(huggingface_hub.CacheNotFound):
+        return sorted(
+            str(file.file_path)
+            for repository in huggingface_hub.scan_cache_dir().repos
+            if (repository.repo_type, repository.repo_id) == ("dataset", name)
+            for revision in repository.revisions
+            if "main" in revision.refs
+            for file in revision.files
+        )
+    return []
+
+
+def _hub_dataset(name: str, config: str | None, pair_names: Sequence[str]) -> datasets.DatasetDict:
+    """The Hub keeps a pair of languages under one of its two directions."""
+    try:
+        return datasets.load_dataset(name, config)
+    except ValueError:
+        given = next((pair for pair in pair_names if pair in (config or pair)), None)
+        for other in [config.replace(given, pair) if config else pair for pair in pair_names] if given else []:
+            if other != config:
+                with suppress(ValueError):
+                    loaded = datasets.load_dataset(name, other)
+                    logger.info("Reading the configuration %s of %s.", other, name)
+                    return loaded
+        raise

@@ -21,8 +21,8 @@ from .reading import ValidationStream
 from .settings import CacheSettings, LstmSettings, StreamArguments, TextSettings
 from .text import load_text
 from .trainer import StreamTrainer
+from .vocabulary import DEFAULT_VOCAB_SIZE, encode, learn_words
 from .windows import Windows
-from .words import DEFAULT_VOCAB_SIZE, encode, learn_words
 
 logger = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from .loading import load_lstm
 from .pointer import perplexities
 from .settings import CacheSettings, TextSettings
 from .text import Text, load_split, load_text
-from .words import encode
+from .vocabulary import encode
 
 logger = logging.getLogger(__name__)
 

@@ -1,33 +1,42 @@
 """Find the files of a text's splits, and read their lines."""
 
+import logging
+import re
 from collections.abc import Iterator
-from glob import escape, glob
+from glob import escape
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-from pyarrow import parquet
-
-from ..corpora.json_lines import read_json_lines
-from ..corpora.lines import read_lines
+from ..corpora.archives import extract, is_archive
+from ..corpora.file_kinds import extension, uncompressed_name, unreadable_by_name
+from ..corpora.lines import MAX_BLANK_LINES, read_lines, too_long
 from ..corpora.locate import locate
-from ..corpora.splits import SPLITS, corpus_files, set_name, split_of
-from ..errors import UsageError, first_line
+from ..corpora.opening import MAX_LINE_BYTES, first_text
+from ..corpora.records import read_json_lines, read_parquet_rows
+from ..corpora.splits import SPLITS, corpus_files, matching_files, set_name, split_of, warn_unused
+from ..errors import UsageError
 from .settings import TextSettings
+
+logger = logging.getLogger(__name__)
 
 # A file, or a split that `datasets` has loaded.
 Source = Any
 
 _TEXT_SUFFIXES = ("", ".txt", ".tokens", ".raw", ".text")
-_TABLE_SUFFIXES = (".parquet", ".jsonl")
-_UNREAD_SUFFIXES = (".csv", ".tsv", ".json", ".xml", ".html", ".arrow")
+_TABLE_SUFFIXES = (".parquet", ".jsonl", ".ndjson")
+_MARKUP_SUFFIXES = (".csv", ".tsv", ".json", ".arrow", ".ipynb", ".xml", ".html", ".htm", ".xhtml", ".sgm", ".sgml")
+_MARKUP_SUFFIXES += (".tmx", ".xlf", ".xliff", ".sdlxliff", ".tei", ".conllu", ".po", ".srt", ".vtt", ".yaml", ".yml")
+_MARKUP_START = re.compile(r'\s*(<\?xml|<!doctype|<(html|tmx|xliff|srcset|refset)\b|(\[\s*)?\{\s*"[^"]+"\s*:)', re.I)
+# Mostly prose, so it is read, with a warning.
+_LIGHT_MARKUP_SUFFIXES = (".md", ".markdown", ".rst", ".tex")
+_TAG = re.compile(r'</(?!s>)\w+>|<\w+ [\w:-]+="')
 _TEXT_COLUMNS = ("text", "sentence")
 
 
 def find_sources(settings: TextSettings, splits: tuple[str, ...] = SPLITS) -> dict[str, list[Source]]:
     """The sources of each of `splits` that the text has. What names no split is the first of them."""
     config = settings.dataset_config_name
-    root = locate(settings.dataset_name, config, lambda name: False) if settings.dataset_name else {}
+    root = locate(settings.dataset_name, config) if settings.dataset_name else {}
     folder = root if isinstance(root, Path) and root.is_dir() else None
     found = {
         split: [path for name in names for path in _named_files(name, split, folder)]
@@ -43,7 +52,9 @@ def find_sources(settings: TextSettings, splits: tuple[str, ...] = SPLITS) -> di
             found[split] = [root] * (split == splits[0])
         else:
             is_only = len(root) == 1 and split == splits[0]
-            found[split] = [table for name, table in root.items() if is_only or split_of(name) == split][:1]
+            names = [name for name in root if is_only or split_of(name) == split]
+            found[split] = [root[name] for name in names[:1]]
+            warn_unused(names[1:], f"the data set has another {split} set")
     if not found[splits[0]]:
         where = f" in {settings.dataset_name}" if settings.dataset_name else ""
         raise UsageError(f"Found no {splits[0]} text{where}. Name it with --{splits[0]}_file.")
@@ -54,36 +65,41 @@ def find_sources(settings: TextSettings, splits: tuple[str, ...] = SPLITS) -> di
 
 def read_source(source: Source, column: str | None) -> Iterator[str]:
     if _is_plain(source):
-        if _suffix(source) in _UNREAD_SUFFIXES:
-            raise UsageError(f"{source}: its markup would be read as words. Save it as .txt, .jsonl or .parquet.")
+        _check_for_markup(source)
         yield from read_lines(source)
         return
     name = source if isinstance(source, Path) else "The data set"
-    first_key = None
-    for number, row in enumerate(_rows(source), 1):
+    first_key, blank = None, 0
+    for number, row in _rows(source):
         if not isinstance(row, dict):
             raise UsageError(f"{name}, row {number}: expected an object with a key for the text.")
         key = _text_column(list(row), column, f"{name}, row {number}")
         first_key, text = first_key or key, row[key]
         if key.lower() != first_key.lower():
-            raise UsageError(f"{name}, row {number}: its text is under {key}, but that of row 1 under {first_key}.")
+            raise UsageError(f"{name}, row {number}: its text is under {key}, but the first row's under {first_key}.")
         if not isinstance(text, str | None):
             raise UsageError(f"{name}, row {number}: holds {type(text).__name__}, not text.")
         # On the Hub, WikiText's rows keep their line feeds, but for the blank ones.
-        yield from (text or "").removesuffix("\n").split("\n")
+        for line in (text or "").removesuffix("\n").split("\n"):
+            if len(line) > MAX_LINE_BYTES:
+                raise too_long(f"{name}, row {number}")
+            if (blank := 0 if line.strip() else blank + 1) > MAX_BLANK_LINES:
+                raise UsageError(f"{name}, row {number}: over the limit of {MAX_BLANK_LINES:,} blank lines in a row.")
+            yield line
 
 
-def _rows(source: Source) -> Iterator[dict[str, Any]]:
+def _check_for_markup(path: Path) -> None:
+    start = first_text(path)
+    if extension(path) in _MARKUP_SUFFIXES or _MARKUP_START.match(start):
+        raise UsageError(f"{path}: its markup would be read as words. Save its text as .txt, .jsonl or .parquet.")
+    if extension(path) in _LIGHT_MARKUP_SUFFIXES or _TAG.search(start):
+        logger.warning("%s seems to have markup, which is read as words.", path)
+
+
+def _rows(source: Source) -> Iterator[tuple[int, Any]]:
     if not isinstance(source, Path):
-        yield from source
-    elif _suffix(source) == ".jsonl":
-        yield from (row for _, row in read_json_lines(source))
-    else:
-        try:
-            for batch in parquet.ParquetFile(source).iter_batches():
-                yield from batch.to_pylist()
-        except (pa.ArrowException, OSError) as error:
-            raise UsageError(f"Cannot read {source}: {first_line(error)}.") from error
+        return enumerate(source, 1)
+    return read_parquet_rows(source) if extension(source) == ".parquet" else read_json_lines(source)
 
 
 def _text_column(names: list[str], wanted: str | None, place: str) -> str:
@@ -94,32 +110,41 @@ def _text_column(names: list[str], wanted: str | None, place: str) -> str:
     return (matches or names)[0]
 
 
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 def _is_plain(source: Source) -> bool:
-    return isinstance(source, Path) and _suffix(source) not in _TABLE_SUFFIXES
+    return isinstance(source, Path) and extension(source) not in _TABLE_SUFFIXES
 
 
 def _named_files(name: str, split: str, folder: Path | None) -> list[Path]:
     """A file or a pattern, as it stands or within the text's folder."""
     name = str(Path(name).expanduser())
     for root in [Path(), *([folder] if folder else [])]:
-        for pattern in (escape(name), name):
-            paths = [root / match for match in sorted(glob(pattern, root_dir=root, recursive=True))]  # noqa: PTH207
-            if files := [path for path in paths if path.is_file()]:
-                return files
+        if files := matching_files(str(root / name) if (root / name).is_file() else str(Path(escape(str(root)), name))):
+            return [file for path in files for file in (_archive_files(path, split) if is_archive(path) else [path])]
     raise UsageError(f"--{split}_file: there is no file {name}.")
+
+
+def _archive_files(archive: Path, split: str) -> list[Path]:
+    folder = extract(archive)
+    files = corpus_files(folder, None)
+    if not (chosen := files if len(files) == 1 else _choose_files(files, folder, split, takes_unnamed=True)):
+        raise UsageError(f"{archive} has no {split} text. Unpack it, and name its files with --{split}_file.")
+    warn_unused((path.name for path in files if path not in chosen), f"it is not the {split} text of {archive.name}")
+    return chosen
 
 
 def _choose_files(files: list[Path], folder: Path, split: str, takes_unnamed: bool) -> list[Path]:
     """Shards are joined. Anything else that competes for a split is the user's to settle."""
-    files = [path for path in files if path.stem.lower() not in ("readme", "license", "licence")]
+    files = [
+        path for path in files if Path(uncompressed_name(path)).stem.lower() not in ("readme", "license", "licence")
+    ]
     splits = {path: split_of(path.relative_to(folder).as_posix()) for path in files}
-    chosen = [path for path in files if splits[path] == split and _suffix(path) not in (".json", ".md", ".py")]
+    chosen = [path for path in files if splits[path] == split and extension(path) not in (".json", ".md", ".py")]
     if (takes_unnamed and not any(splits.values())) or (split == "train" and not chosen):
-        chosen = [path for path in files if not splits[path] and _suffix(path) in (*_TEXT_SUFFIXES, *_TABLE_SUFFIXES)]
+        chosen = [path for path in files if not splits[path] and extension(path) in (*_TEXT_SUFFIXES, *_TABLE_SUFFIXES)]
+        if not chosen:  # Reading it says what it is.
+            chosen = [path for path in files if unreadable_by_name(path) or extension(path) in _MARKUP_SUFFIXES][:1]
+    # A download may lie beside the text that came out of it.
+    chosen = [path for path in chosen if not is_archive(path)] or chosen
     names = [path.relative_to(folder).as_posix() for path in chosen]
     if len({*map(set_name, names)}) > 1:
         raise UsageError(

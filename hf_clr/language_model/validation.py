@@ -12,7 +12,7 @@ from .evaluate import evaluation_lines
 from .loading import load_lstm
 from .reading import ValidationStream
 from .settings import TextSettings
-from .words import encode
+from .vocabulary import encode
 
 LINES = 500
 CORPUS_SETTINGS = TextSettings

@@ -1,37 +1,36 @@
-"""Pairs in tables: TSV, CSV, JSON Lines, Parquet, and what `datasets` has loaded."""
+"""Which columns hold the two sides, and pairs in records: JSON, Parquet, and what `datasets` has loaded."""
 
-import csv
-import re
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
-from itertools import chain, islice
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet
-
-from ...corpora.json_lines import parse_json, read_json_lines
-from ...corpora.lines import open_bytes, read_lines
-from ...errors import UsageError, first_line
+from ...corpora.lines import too_long
+from ...corpora.opening import MAX_LINE_BYTES, first_text
+from ...corpora.records import read_json_array, read_json_lines, read_parquet_rows
+from ...errors import UsageError
 from .languages import match_language
 
 Pair = tuple[str, str]
 
 _NESTED = "translation"
-_SEPARATORS = "\t,;|"
-_LINES_ABOVE_HEADER = 20
-# How a spreadsheet writes a TSV cell that holds a quotation mark. Any other quote in a TSV is text.
-_QUOTED_CELL = re.compile(r'"[^"]*(""[^"]*)+"')
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Which two columns to take: the named ones, or else those named after the languages."""
+    """Which two columns to take: the named ones, or else those named after the languages.
+
+    `notes` gathers what the readers passed over. It is stored with the corpus, and so is shown on a cached one too.
+    """
 
     languages: Pair
     named: tuple[str | None, str | None] = (None, None)
+    notes: dict[str, None] = field(default_factory=dict)
+
+    def note(self, path: Path, remark: str) -> None:
+        self.notes[f"{path.name}: {remark}."] = None
 
     def find(self, names: Sequence[str], where: object) -> tuple[int, int] | None:
         names = [name.strip().removeprefix(f"{_NESTED}.") for name in names]
@@ -64,87 +63,22 @@ class Columns:
         return (numbers[0], numbers[1]) if len(numbers) == 2 else None
 
 
-def read_delimited(path: Path, columns: Columns, usual_separator: str) -> Iterator[Pair]:
-    lines = read_lines(path, keep_ends=True)
-    head = list(islice(lines, _LINES_ABOVE_HEADER))
-    if not "".join(head).strip():
-        return
-    separator, header_line, header, positions = _find_header(path, head, columns, usual_separator)
-    body = chain(head[header_line:], lines)
-    is_quoted = separator != "\t" or (header_line > 0 and head[header_line - 1].startswith('"'))
-    rows = _csv_rows(path, body, separator, header_line) if is_quoted else _tsv_rows(body, header_line)
-    while header and not header[-1].strip():
-        header.pop()
-    for number, cells in rows:
-        if not "".join(cells).strip():
-            continue
-        if len(cells) < max(len(header), max(positions) + 1) or "".join(cells[len(header) :]).strip():
-            raise UsageError(f"{path}, line {number}: {len(cells)} cells, where the table has {len(header)} columns.")
-        yield cells[positions[0]], cells[positions[1]]
-
-
-def _find_header(
-    path: Path, head: list[str], columns: Columns, usual: str
-) -> tuple[str, int, list[str], tuple[int, int]]:
-    """The separator, the header's line number (0 for none), its cells, and where the two sides are in them."""
-
-    def cells(line: str, separator: str) -> list[str]:
-        line = " ".join(line.splitlines())[: csv.field_size_limit()]
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-
-    separators = sorted(_SEPARATORS, key=lambda separator: separator != usual)
-    filled = [line for line in head if line.strip()]
-    likeliest = max(separators, key=lambda separator: sum(separator in line for line in filled))
-    first = next((line for line in filled if likeliest in line), filled[0])
-    if columns.numbered:
-        width = first.count("\t") + 1 if likeliest == "\t" else len(cells(first, likeliest))
-        return likeliest, 0, ["unnamed"] * width, columns.numbered
-    for number, line in enumerate(head, 1):
-        for separator in separators:
-            if positions := columns.find(header := cells(line, separator), path):
-                return separator, number, header, positions
-    return likeliest, 0, [], columns.require(cells(first, likeliest), path)
-
-
-def _tsv_rows(lines: Iterable[str], skipped: int) -> Iterator[tuple[int, list[str]]]:
-    for number, line in enumerate(lines, skipped + 1):
-        cells = line.rstrip("\r\n").split("\t")
-        yield number, [cell[1:-1].replace('""', '"') if _QUOTED_CELL.fullmatch(cell) else cell for cell in cells]
-
-
-def _csv_rows(path: Path, lines: Iterable[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    number = skipped + 1
-    try:
-        for cells in reader:
-            yield number, cells
-            number = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise UsageError(f"{path}, line {number}: malformed CSV ({error}). Is a quotation mark unpaired?") from None
-
-
 def read_json(path: Path, columns: Columns) -> Iterator[Pair]:
     """One array of records, or JSON Lines. Each is found under the other's extension."""
-    with open_bytes(path) as file:
-        if not file.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["):
-            return read_records(read_json_lines(path), columns, f"{path}, line")
-        file.seek(0)
-        return read_records(enumerate(parse_json(file.read(), path, None), 1), columns, f"{path}, record")
+    if first_text(path).lstrip().startswith("["):
+        return read_records(read_json_array(path), columns, f"{path}, record")
+    return read_records(read_json_lines(path), columns, f"{path}, line")
 
 
 def read_parquet(path: Path, columns: Columns) -> Iterator[Pair]:
-    try:
-        rows = (row for batch in pyarrow.parquet.ParquetFile(path).iter_batches(10_000) for row in batch.to_pylist())
-        yield from read_records(enumerate(rows, 1), columns, f"{path}, row")
-    except (pa.ArrowException, OSError) as error:
-        raise UsageError(f"Cannot read {path}: {first_line(error)}.") from None
+    return read_records(read_parquet_rows(path), columns, f"{path}, row")
 
 
 def read_records(records: Iterable[tuple[int, Any]], columns: Columns, where: str) -> Iterator[Pair]:
     """Numbered records that have a `translation` dictionary, or a key for each language."""
     number = 0
 
-    @cache
+    @lru_cache
     def keys_of(names: tuple[str, ...]) -> list[str]:
         return [names[position] for position in columns.require(names, f"{where} {number}")]
 
@@ -158,11 +92,16 @@ def read_records(records: Iterable[tuple[int, Any]], columns: Columns, where: st
 
 
 def _as_text(value: Any, where: str, number: int) -> str:
-    if isinstance(value, dict | list | bytes):
+    if isinstance(value, dict | list | bytes | bool):
         raise UsageError(f"{where} {number}: expected a sentence, but found a {type(value).__name__}.")
-    text = "" if value is None else str(value)
+    # pandas writes a missing value as NaN.
+    text = "" if value is None or (isinstance(value, float) and not math.isfinite(value)) else str(value)
     try:
-        text.encode()
+        size = len(text.encode())
     except UnicodeEncodeError:
         raise UsageError(f"{where} {number}: holds half of a surrogate pair, which is no character.") from None
+    if size > MAX_LINE_BYTES:
+        raise too_long(f"{where} {number}")
+    if "\0" in text:
+        raise UsageError(f"{where} {number}: holds a NUL byte. Remove it.")
     return text

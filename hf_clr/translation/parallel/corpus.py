@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
+from unicodedata import category
 
 import pyarrow as pa
 from tqdm.auto import tqdm
@@ -20,9 +21,10 @@ from ...files import read_json, write_json
 from ..preparation import preparer
 from ..settings import CorpusSettings
 from . import cleaning
+from .alignment import AlignmentCheck
 from .columns import Columns, Pair
 from .discovery import find_parts
-from .parts import Part
+from .parts import PairFile, Part
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +32,7 @@ _SCHEMA = pa.schema({"source": pa.string(), "target": pa.string()})
 _HELD_OUT_PAIRS = 1000
 _HELD_OUT_SHARE = 0.05
 _IWSLT14_STRIDE = 23
+_SAMPLE_CHARACTERS = range(20, 200)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Corpus:
     read: int
     dropped: dict[str, int]
     held_out: list[str]
+    sample: list[str]
+    warnings: list[str]
 
     def table(self, split: str) -> Path:
         return self.folder / f"{split}.arrow"
@@ -70,6 +75,14 @@ class Corpus:
         )
         return f"Pairs: {', '.join(sizes)}. Cleaning read {self.read:,} training pairs and {lost}."
 
+    def sample_pair(self) -> str:
+        """For the user to see that each side is in its language."""
+        lines = ["A cleaned training pair:"]
+        for language, text in zip(self.settings.languages, self.sample, strict=True):
+            shown = "".join(" " if category(each) in ("Cc", "Zl", "Zp") else each for each in text)
+            lines.append(f"  {language}: {shown}")
+        return "\n".join(lines)
+
 
 def load_corpus(settings: CorpusSettings) -> Corpus:
     parts = find_parts(settings, SPLITS)
@@ -78,9 +91,19 @@ def load_corpus(settings: CorpusSettings) -> Corpus:
         raise UsageError(f"The corpus has no training set (found: {found}). Name one with --train_file.")
     options = {name: value for name, value in asdict(settings).items() if name not in LOCATIONS}
     content = _fingerprint(parts)
-    folder = cached_folder("corpus", [content, options], _Builder(settings, parts).build)
+    # A table's name may give the order of its columns, and is in the stored warnings.
+    names = [part.path.name for found in parts.values() for part in found if isinstance(part, PairFile)]
+    folder = cached_folder("corpus", [content, names, options], _Builder(settings, parts).build)
     corpus = Corpus(folder, settings, content, **read_json(folder / "summary.json"))
     logger.info(corpus.summary())
+    logger.info(corpus.sample_pair())
+    for warning in corpus.warnings:
+        logger.warning(warning)
+    for split in SPLITS[1:]:
+        has_own = split in parts or (split == "validation" and settings.standard_split)
+        if has_own and getattr(settings, f"{split}_size") is not None:
+            limit = "max_eval_samples" if split == "validation" else "max_predict_samples"
+            logger.warning("%s_size is not used, since the corpus has a %s set. --%s cuts it.", split, split, limit)
     return corpus
 
 
@@ -99,7 +122,9 @@ def load_split(settings: CorpusSettings, split: str, is_training_corpus: bool = 
     """
     parts = find_parts(settings, SPLITS if is_training_corpus else (split,))
     if split in parts:
-        pairs = _Builder(settings, parts).evaluation_pairs(split)
+        pairs = (builder := _Builder(settings, parts)).evaluation_pairs(split)
+        for warning in builder.wanted.notes:
+            logger.warning(warning)
         logger.info("The %s set is %s pairs of %s.", split, f"{len(pairs):,}", ", ".join(map(str, parts[split])))
         return [source for source, _ in pairs], [target for _, target in pairs]
     if not find_parts(settings, ("train",)) or split not in (corpus := load_corpus(settings)).rows:
@@ -121,6 +146,7 @@ class _Builder:
         self.takes_every_23rd = bool(settings.standard_split) and "validation" not in parts
         self.dropped: Counter[str] = Counter()
         self.read = self.kept = 0
+        self.wanted = Columns(settings.languages, (settings.source_column, settings.target_column))
 
     def build(self, folder: Path) -> None:
         sets = {split: self._all_pairs(split) for split in SPLITS[1:] if split in self.parts}
@@ -141,6 +167,7 @@ class _Builder:
                 _write_pairs(folder / f"{split}.arrow", pairs)
                 rows[split] = len(pairs)
         summary = {"rows": rows, "read": self.read, "dropped": self.dropped, "held_out": [*drawn, *held_out]}
+        summary |= {"sample": _sample(folder / "train.arrow"), "warnings": list(self.wanted.notes)}
         write_json(folder / "summary.json", summary)
 
     def evaluation_pairs(self, split: str) -> list[Pair]:
@@ -149,14 +176,19 @@ class _Builder:
     def _all_pairs(self, split: str) -> list[Pair]:
         if not (pairs := list(self._pairs(split))):
             raise UsageError(f"The {split} set is empty: {self._describe(split)}.")
+        if empty := sum(not all(pair) for pair in pairs):
+            self.wanted.notes[f"The {split} set is kept whole, though {empty:,} of its pairs have an empty side."] = (
+                None
+            )
         return pairs
 
     def _describe(self, split: str) -> str:
         return ", ".join(map(str, self.parts[split]))
 
     def _pairs(self, split: str) -> Iterator[Pair]:
-        wanted = Columns(self.settings.languages, (self.settings.source_column, self.settings.target_column))
-        return ((source.strip(), target.strip()) for part in self.parts[split] for source, target in part.pairs(wanted))
+        check, pairs = AlignmentCheck(), (pair for part in self.parts[split] for pair in part.pairs(self.wanted))
+        yield from check.watch((source.strip(), target.strip()) for source, target in pairs)
+        self.wanted.notes.update(dict.fromkeys(check.warnings(split)))
 
     def _sources(self, sets: dict[str, list[Pair]]) -> set[str]:
         return {self.prepare.source(source) for pairs in sets.values() for source, _ in pairs}
@@ -212,6 +244,13 @@ class _Builder:
             for split, size in sizes.items()
             if size
         }
+
+
+def _sample(table: Path) -> list[str]:
+    """The first pair that is long enough to tell its languages by, and short enough to print."""
+    pairs = list(zip(*next(scan_table(table)), strict=True))
+    pair = next((pair for pair in pairs if max(map(len, pair)) in _SAMPLE_CHARACTERS), pairs[0])
+    return [text[: _SAMPLE_CHARACTERS.stop] for text in pair]
 
 
 def _write_pairs(path: Path, pairs: Iterable[Pair]) -> None:

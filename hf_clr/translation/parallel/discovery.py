@@ -1,36 +1,33 @@
 """Work out from their names which files make up each split."""
 
-import logging
+import os
 import re
 from collections import defaultdict
-from glob import escape, glob
+from glob import escape
 from pathlib import Path
 
+from ...corpora.archives import extract, is_archive
+from ...corpora.file_kinds import extension, unreadable_by_name
 from ...corpora.locate import locate
-from ...corpora.splits import SPLITS, corpus_files, set_name, split_of
+from ...corpora.splits import SPLITS, corpus_files, matching_files, set_name, split_of, warn_unused, without_copies
 from ...errors import UsageError
 from ..settings import CorpusSettings
-from .languages import base_language, is_variant, match_language
-from .parts import TABLE_READERS, AlignedFiles, LoadedSplit, PairFile, Part, extension
-
-logger = logging.getLogger(__name__)
+from .languages import base_language, standard_language
+from .parts import XLIFF_SUFFIXES, AlignedFiles, LoadedSplit, PairFile, Part, holds_pairs
+from .sides import align_files, lacks_other_side
+from .tatoeba import is_anki_list
 
 _IWSLT14_TEST = ("ted.dev2010", "tedx.dev2012", "ted.tst2010", "ted.tst2011", "ted.tst2012")
-_SIDE_NAME = re.compile(
-    r"(?P<stem>.*?)(^|[._])(?P<code>[a-z]{2,3}([-_]\w{2,4})?|src|source|tgt|trg|target)(\.txt|\.xml|\.sgm)?(\.gz)?",
-    re.IGNORECASE,
-)
 
 
 def find_parts(settings: CorpusSettings, splits: tuple[str, ...]) -> dict[str, list[Part]]:
     """The parts of each of `splits` that the corpus has. A file flag replaces whatever else its split would have."""
     root = None
     if settings.dataset_name:
-        pairs = _pair_names(settings.languages)
-        root = locate(settings.dataset_name, settings.dataset_config_name, lambda name: pairs[0] in name.lower())
+        root = locate(settings.dataset_name, settings.dataset_config_name, _pair_names(settings.languages)[:2])
     folder = root if isinstance(root, Path) and root.is_dir() else None
     named = {
-        split: [part for name in names for part in _named_parts(name, split, folder, settings)]
+        split: _flag_parts(names, split, folder, settings)
         for split in SPLITS
         if (names := getattr(settings, f"{split}_file"))
     }
@@ -40,7 +37,7 @@ def find_parts(settings: CorpusSettings, splits: tuple[str, ...]) -> dict[str, l
     elif isinstance(root, Path):
         found = {splits[0]: _named_parts(str(root), splits[0], None, settings)}
     else:
-        found = _loaded_parts(root or {}, settings)
+        found = _loaded_parts(root or {}, settings, wanted)
     return {split: parts for split in splits if (parts := named.get(split) or found.get(split))}
 
 
@@ -49,55 +46,65 @@ def _pair_names(languages: tuple[str, str]) -> list[str]:
     return [f"{source}-{target}", f"{target}-{source}", source + target, target + source]
 
 
-def _loaded_parts(loaded: dict, settings: CorpusSettings) -> dict[str, list[Part]]:
+def _loaded_parts(loaded: dict, settings: CorpusSettings, wanted: list[str]) -> dict[str, list[Part]]:
     found: dict[str, list[Part]] = {}
     for name in sorted(loaded, key=lambda name: name not in SPLITS):
         if (split := split_of(name) or ("train" if len(loaded) == 1 else None)) and split not in found:
             found[split] = [LoadedSplit(f"{settings.dataset_name} ({name})", loaded[name])]
+        elif split in (*wanted, None):
+            warn_unused([name], f"the data set has another {split} set" if split else "the name gives no split")
     return found
 
 
+def _flag_parts(names: list[str], split: str, folder: Path | None, settings: CorpusSettings) -> list[Part]:
+    """A part that is reached by two names, as by both its sides, is read once. A name that is repeated is meant."""
+    first_names: dict[Part, str] = {}
+    named = ((name, part) for name in names for part in _named_parts(name, split, folder, settings))
+    return [part for name, part in named if first_names.setdefault(part, name) == name]
+
+
 def _named_parts(name: str, split: str, folder: Path | None, settings: CorpusSettings) -> list[Part]:
-    """What a file flag names: a file of pairs, one side of parallel text, both sides' prefix, or a pattern."""
-    patterns = [name, f"{escape(str(folder))}/**/{name}"] if folder else [name]
-    for pattern in [escape(name), *patterns, *(f"{pattern}[._-]*" for pattern in patterns)]:
-        files = [path for path in map(Path, sorted(glob(pattern, recursive=True))) if path.is_file()]  # noqa: PTH207
-        if not files:
-            continue
-        beside = {sibling for path in files for sibling in path.parent.iterdir() if sibling.is_file()}
-        aligned, lone = _align_files(sorted(beside), settings)
-        parts: list[Part] = [part for part in aligned if {part.source, part.target} & {*files}]
-        parts += [PairFile(path) for path in files if extension(path) in TABLE_READERS]
-        if not parts and files[0] in lone:
-            raise _lacks_other_side(files[0], settings)
-        return parts or [PairFile(files[0])]
-    raise UsageError(f"--{split}_file: there is no file {name}.")
+    """What a file flag names: a file of pairs, one side of parallel text, their prefix, an archive, or a pattern."""
+    patterns = [os.path.expanduser(name), *[f"{escape(str(folder))}/**/{name}"] * bool(folder)]  # noqa: PTH111
+    prefixes = [f"{pattern}[._-]*" for pattern in patterns]
+    pattern, matched = next(
+        ((each, found) for each in patterns + prefixes if (found := matching_files(each))), ("", [])
+    )
+    if not matched:
+        raise UsageError(f"--{split}_file: there is no file {name}.")
+    files = without_copies(matched)
+    beside = {
+        sibling for parent in {path.parent for path in files} for sibling in parent.iterdir() if sibling.is_file()
+    }
+    aligned, lone = align_files(without_copies(sorted(beside), preferred={*files}), settings)
+    parts: list[Part] = [part for part in aligned if {part.source, part.target} & {*files}]
+    rest = [path for path in files if not any(path in (part.source, part.target) for part in aligned)]
+    parts += [PairFile(path) for path in rest if holds_pairs(path) and not is_archive(path)]
+    if parts:
+        unused = [path for path in rest if PairFile(path) not in parts and (pattern not in prefixes or path in lone)]
+        warn_unused(unused, f"it is neither a table nor one of two sides in {' and '.join(settings.languages)}")
+    else:
+        for path in rest:
+            if is_archive(path) and (path not in lone or len(corpus_files(extract(path), None)) > 1):
+                parts += _archive_parts(path, split, settings)
+            elif path in lone and not is_anki_list(path, settings.languages):
+                raise lacks_other_side(path, settings)
+            else:
+                parts.append(PairFile(path))
+    warn_unused(sorted({*matched} - {*files}), "the same name is there with less compression")
+    return parts
 
 
-def _align_files(files: list[Path], settings: CorpusSettings) -> tuple[list[AlignedFiles], list[Path]]:
-    """The files that pair up by name, and those in one of the two languages that do not."""
-    groups: dict[tuple[Path, str, bool], dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    for path in files:
-        if extension(path) not in TABLE_READERS and (name := _SIDE_NAME.fullmatch(path.name)):
-            stem = re.sub(r"-(src|ref)$", "", name["stem"].lower())
-            groups[path.parent, stem, extension(path) == ".sgm"][name["code"]].append(path)
-    aligned, lone = [], []
-    for (parent, stem, _), by_code in groups.items():
-        sides = []
-        for language, roles in zip(settings.languages, (("src", "source"), ("tgt", "trg", "target")), strict=True):
-            codes = match_language(language, by_code, parent / stem) or [code for code in roles if code in by_code]
-            # WMT has each language both as -src and as -ref.
-            paths = (
-                sorted(by_code[codes[0]], key=lambda path: ("-src" in path.name) != ("src" in roles)) if codes else []
-            )
-            if len({re.sub("-(src|ref)", "", path.name) for path in paths}) > 1:
-                raise UsageError(f"{' and '.join(map(str, paths))} are both {language!r}. Keep one in that folder.")
-            sides += paths[:1]
-        if len(set(sides)) == 2:
-            aligned.append(AlignedFiles(*sides))
-        elif len(by_code) == 1:
-            lone += sides
-    return aligned, lone
+def _archive_parts(archive: Path, split: str, settings: CorpusSettings) -> list[Part]:
+    folder = extract(archive)
+    files = corpus_files(folder, None)
+    if len(files) == 1:
+        return _named_parts(str(files[0]), split, None, settings)
+    if not (parts := _folder_parts(folder, settings, [split], [])[split]):
+        raise UsageError(f"{archive} has no {split} set. Unpack it, and name its files with --{split}_file.")
+    if others := {split_of(str(path.relative_to(folder))) for path in files} - {split, None}:
+        warn_unused(sorted(f"its {other} set" for other in others), f"{archive.name} is named as --{split}_file")
+    return parts
 
 
 def _leading_name(path: Path) -> str:
@@ -108,36 +115,54 @@ def _folder_parts(
     folder: Path, settings: CorpusSettings, wanted: list[str], taken: list[Part]
 ) -> dict[str, list[Part]]:
     files = corpus_files(folder, settings.dataset_config_name)
-    aligned, lone = _align_files(files, settings)
+    aligned, lone = align_files(files, settings)
     candidates: dict[Part, Path] = {part: part.source for part in aligned}
-    candidates |= {PairFile(path): path for path in files if extension(path) in TABLE_READERS}
+    sides = {path for part in aligned for path in (part.source, part.target)}
+    tables = [path for path in files if holds_pairs(path) or is_anki_list(path, settings.languages)]
+    candidates |= {PairFile(path): path for path in tables if path not in sides}
     by_split: dict[str | None, dict[Part, str]] = defaultdict(dict)
     for part, path in candidates.items():
         name = path.relative_to(folder).as_posix()
-        split = split_of(name)
+        split = split_of(name.replace("wmt", "") if extension(path) == ".xml" else name)  # As in wmttest2022.
         if part not in taken and (split or extension(path) != ".json"):  # Such a .json is most likely metadata.
             by_split[split][part] = name
 
     if settings.standard_split:
         documents = by_split.pop("validation", {}) | by_split.pop("test", {})
-        by_split["test"] = {
-            part: name for key in _IWSLT14_TEST for part, name in documents.items() if key in name.lower()
-        }
-        if "test" in wanted and not by_split["test"]:
-            raise UsageError(f"standard_split needs IWSLT14's dev and tst XML files, and {folder} has none.")
+        by_split["test"] = _iwslt14_test(documents, folder, settings) if "test" in wanted else {}
     if wanted and not by_split[wanted[0]] and (wanted[0] == "train" or not by_split["train"]):
         by_split[wanted[0]] = by_split.pop(None, {})
-    for path in lone:
+    for path in (path for path in lone if path not in tables):
         split = split_of(str(path.relative_to(folder)))
         if split in wanted and not by_split[split]:
-            raise _lacks_other_side(path, settings)
+            raise lacks_other_side(path, settings)
+    for path in files:
+        if kind := unreadable_by_name(path):
+            split = split_of(str(path.relative_to(folder)))
+            if (not candidates and extension(path) != ".pdf") or (split == "train" in wanted and not by_split[split]):
+                raise UsageError(f"{path} is {kind}.")
+            if split in wanted and not by_split[split]:
+                warn_unused([path], f"it is {kind.partition('. ')[0]}")
     if not candidates:
         listed = ", ".join(path.name for path in files[:12]) or "nothing"
         source, target = settings.languages
-        raise UsageError(f"Found no {source}-{target} pairs in {folder}, such as train.{source}. It holds: {listed}.")
-    if by_split[None]:
-        logger.warning("Not used, since the name gives no split: %s.", ", ".join(by_split[None].values()))
+        kinds = "".join(f" {path.name} is {kind}." for path in files[:1] if (kind := unreadable_by_name(path)))
+        raise UsageError(
+            f"Found no {source}-{target} pairs in {folder}, such as train.{source}. It holds: {listed}.{kinds}"
+        )
+    warn_unused(by_split[None].values(), "the name gives no split")
     return {split: _choose(split, by_split[split], folder, settings) for split in wanted}
+
+
+def _iwslt14_test(documents: dict[Part, str], folder: Path, settings: CorpusSettings) -> dict[Part, str]:
+    found = {key: {part: name for part, name in documents.items() if key in name.lower()} for key in _IWSLT14_TEST}
+    has_tedx = {*map(standard_language, settings.languages)} == {"de", "en"}  # Most other pairs come without it.
+    if missing := [key for key in found if not found[key] and (has_tedx or not key.startswith("tedx"))]:
+        raise UsageError(
+            f"standard_split needs IWSLT14's dev and tst XML files in both languages, and {folder} lacks "
+            f"{', '.join(missing)}. Scores on the rest would not compare with published ones."
+        )
+    return {part: name for parts in found.values() for part, name in parts.items()}
 
 
 def _choose(split: str, names: dict[Part, str], folder: Path, settings: CorpusSettings) -> list[Part]:
@@ -154,7 +179,8 @@ def _choose(split: str, names: dict[Part, str], folder: Path, settings: CorpusSe
     names = {
         part: name for part, name in names.items() if part not in sgm or _leading_name(Path(name)) not in plain_sets
     }
-    are_documents = all(extension(Path(name)) == ".xml" for name in names.values())
+    names = _plainest(names, settings)
+    are_documents = all(isinstance(part, AlignedFiles) and extension(part.source) == ".xml" for part in names)
     if not are_documents and len({*map(set_name, names.values())}) > 1:
         raise UsageError(
             f"{folder} has several candidates for the {split} set: {', '.join(list(names.values())[:12])}. "
@@ -163,10 +189,20 @@ def _choose(split: str, names: dict[Part, str], folder: Path, settings: CorpusSe
     return list(names)
 
 
-def _lacks_other_side(path: Path, settings: CorpusSettings) -> UsageError:
-    name = _SIDE_NAME.fullmatch(path.name)
-    assert name is not None
-    source, target = settings.languages
-    other = target if is_variant(name["code"], source) or name["code"] in ("src", "source") else source
-    missing = path.with_name(path.name[: name.start("code")] + other + path.name[name.end("code") :])
-    return UsageError(f"{missing} is missing: {path.name} has no {other!r} side.")
+def _plainest(names: dict[Part, str], settings: CorpusSettings) -> dict[Part, str]:
+    """Parallel text and tables go before the XLIFF, XML or download that they may have been made from."""
+
+    def rank(part: Part) -> int:
+        path = Path(names[part])
+        if isinstance(part, AlignedFiles) or not (
+            is_archive(path) or extension(path) in (".xml", ".txt", *XLIFF_SUFFIXES)
+        ):
+            return 0
+        # WMT has a file for each direction.
+        pairs = _pair_names(settings.languages)[:2]
+        return next((place for place, pair in enumerate(pairs, 1) if pair in path.name.lower()), 3)
+
+    best = min(map(rank, names), default=0)
+    kept = {part: name for part, name in names.items() if rank(part) == best}
+    warn_unused((name for part, name in names.items() if part not in kept), f"{next(iter(kept.values()), '')} is")
+    return kept

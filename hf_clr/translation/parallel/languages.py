@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from babel import Locale
+from babel.core import get_global
+
 from ...errors import UsageError
 
 # Here a region stands for a script, so a bare code says nothing about whether it goes with a regional one.
@@ -15,6 +18,38 @@ def normalise(code: str) -> str:
 
 def base_language(code: str) -> str:
     return normalise(code).split("-")[0]
+
+
+def standard_language(code: str) -> str:
+    """The one code that CLDR uses for a language.
+
+    >>> [standard_language(code) for code in ("de-AT", "ger", "deu_Latn", "cmn")]
+    ['de', 'de', 'de', 'zh']
+    """
+    base = base_language(code)
+    return base_language(get_global("language_aliases").get(base, base))
+
+
+def same_language(first: str, second: str) -> bool:
+    return standard_language(first) == standard_language(second)
+
+
+def names_language(word: str, code: str) -> bool:
+    """Whether a word is a code of that language, or its name in English."""
+    is_code = bool(re.fullmatch(r"[a-z]{2,3}(-\w{2,4})*", normalise(word)))
+    name = Locale("en").languages.get(standard_language(code), "")
+    return same_language(word, code) if is_code else bool(name) and word.lower() == name.lower()
+
+
+def script_of(code: str) -> str | None:
+    """The script that a code names, or else its language's usual one.
+
+    >>> script_of("khm"), script_of("ja-JP"), script_of("zh_Latn")
+    ('Khmr', 'Jpan', 'Latn')
+    """
+    usual = get_global("likely_subtags").get(standard_language(code), "")
+    subtags = [*normalise(code).split("-")[1:2], *normalise(usual).split("-")[1:2]]
+    return next((subtag.title() for subtag in subtags if len(subtag) == 4 and subtag.isalpha()), None)
 
 
 def is_variant(code: str, wanted: str) -> bool:

@@ -3,24 +3,29 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import zip_longest
+from itertools import repeat, zip_longest
 from pathlib import Path
 from typing import Any, Protocol
 
 from ...corpora.cache import file_fingerprint
+from ...corpora.file_kinds import extension
 from ...corpora.lines import read_lines
 from ...errors import UsageError
 from . import columns, markup
+from .bilingual_xml import XML_READERS, read_bilingual_xml
 from .columns import Columns, Pair
+from .delimited import read_delimited
+from .xml_units import root_name
 
+XLIFF_SUFFIXES = (".xlf", ".xliff", ".sdlxliff")
 TABLE_READERS: dict[str, Callable[[Path, Columns], Iterator[Pair]]] = {
-    ".csv": partial(columns.read_delimited, usual_separator=","),
-    ".tsv": partial(columns.read_delimited, usual_separator="\t"),
+    ".csv": partial(read_delimited, usual_separator=","),
+    ".tsv": partial(read_delimited, usual_separator="\t"),
     ".json": columns.read_json,
     ".jsonl": columns.read_json,
     ".ndjson": columns.read_json,
     ".parquet": columns.read_parquet,
-    ".tmx": lambda path, wanted: markup.read_tmx(path, wanted.languages),
+    **dict.fromkeys((".tmx", *XLIFF_SUFFIXES), read_bilingual_xml),
 }
 SIDE_READERS = {".sgm": markup.read_sgm, ".xml": markup.read_xml}
 
@@ -31,8 +36,9 @@ class Part(Protocol):
     def fingerprint(self) -> Any: ...
 
 
-def extension(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+def holds_pairs(path: Path) -> bool:
+    """Whether the file's format has both sides."""
+    return extension(path) in TABLE_READERS or (extension(path) == ".xml" and root_name(path) in XML_READERS)
 
 
 def read_side(path: Path) -> Iterator[str]:
@@ -53,7 +59,7 @@ def align(first: Path, second: Path) -> Iterator[Pair]:
             is_uneven = True
         else:
             if blank_pairs:
-                yield from [("", "")] * blank_pairs
+                yield from repeat(("", ""), blank_pairs)
                 blank_pairs = 0
             yield source, target
     if is_uneven:
@@ -83,6 +89,8 @@ class PairFile:
     path: Path
 
     def pairs(self, wanted: Columns) -> Iterator[Pair]:
+        if extension(self.path) == ".xml":
+            return read_bilingual_xml(self.path, wanted)
         return TABLE_READERS.get(extension(self.path), TABLE_READERS[".tsv"])(self.path, wanted)
 
     def fingerprint(self) -> Any:

@@ -1,0 +1,162 @@
+"""Pairs in TSV and CSV, as spreadsheets save them and as Tatoeba and Anki's lists come."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from ...corpora.lines import read_lines, too_long
+from ...corpora.opening import MAX_LINE_BYTES
+from ...errors import UsageError
+from .columns import Columns, Pair
+from .languages import names_language
+from .tatoeba import tatoeba_columns
+
+_SEPARATORS = "\t,;|"
+_LINES_ABOVE_HEADER = 20
+# How a spreadsheet writes a TSV cell that holds a quotation mark. Any other quote in a TSV is text.
+_QUOTED_CELL = re.compile(r'"[^"]*(""[^"]*)+"')
+_ROLES = ({"source", "src"}, {"target", "tgt", "trg"})
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """`header_line` counts from 1, and is 0 for a table with no header."""
+
+    separator: str
+    width: int
+    positions: tuple[int, int]
+    header_line: int = 0
+
+
+def read_delimited(path: Path, columns: Columns, usual_separator: str) -> Iterator[Pair]:
+    lines, head, blank = read_lines(path, keep_ends=True), [], 0
+    for line in lines:
+        if line.strip():
+            head = [line, *islice(lines, _LINES_ABOVE_HEADER - 1)]
+            break
+        blank += 1
+    if not head:
+        return
+    layout = _find_layout(path, head, columns, usual_separator)
+    header = head[layout.header_line - 1] if layout.header_line else ""
+    body, above = chain(head[layout.header_line :], lines), blank + layout.header_line
+    is_quoted = layout.separator != "\t" or header.startswith('"')
+    rows = _csv_rows(path, body, layout.separator, above) if is_quoted else _tsv_rows(body, above)
+    positions, width = layout.positions, layout.width
+    names = [_label(_cells(header, layout.separator)[position]) for position in positions] if header else None
+    headers, is_first = 0, True
+    for number, cells in rows:
+        if not "".join(cells).strip():
+            continue
+        labels = [*map(_label, cells)]
+        if is_first and not names and max(positions) < len(cells):
+            names = _as_header([labels[position] for position in positions], columns)
+        is_first = False
+        if names and names[0] in labels and names[1] in labels:  # Tables were joined, perhaps in another order.
+            headers += 1
+            if header:
+                positions, width = (labels.index(names[0]), labels.index(names[1])), _width(cells)
+        elif len(cells) < max(width, max(positions) + 1) or "".join(cells[width:]).strip():
+            raise UsageError(f"{path}, line {number}: {len(cells)} cells, where the table has {width} columns.")
+        else:
+            yield cells[positions[0]], cells[positions[1]]
+    if headers:
+        columns.note(path, f"passed over {headers:,} rows that are a header, and no pair")
+
+
+def _label(cell: str) -> str:
+    return cell.strip(' "\ufeff').lower()
+
+
+def _width(header: list[str]) -> int:
+    return max((position for position, name in enumerate(header, 1) if name.strip()), default=0)
+
+
+def _as_header(labels: list[str], columns: Columns) -> list[str] | None:
+    """Columns may be given by number though the table has a header."""
+    sides = list(zip(columns.languages, _ROLES, strict=True))
+    named = [[label in roles or names_language(label, code) for code, roles in sides] for label in labels]
+    return labels if (named[0][0] and named[1][1]) or (named[0][1] and named[1][0]) else None
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    line = " ".join(line.splitlines())[: csv.field_size_limit()]
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _find_layout(path: Path, head: list[str], columns: Columns, usual: str) -> _Layout:
+    separators = sorted(_SEPARATORS, key=lambda separator: separator != usual)
+    filled = [line for line in head if line.strip()]
+    likeliest = max(separators, key=lambda separator: sum(separator in line for line in filled))
+    if columns.numbered:
+        likeliest = _only_separator(path, filled, max(columns.numbered) + 1) or likeliest
+    first = next((line for line in filled if likeliest in line), filled[0])
+    if columns.numbered:
+        width = first.count("\t") + 1 if likeliest == "\t" else len(_cells(first, likeliest))
+        return _Layout(likeliest, width, columns.numbered)
+    rows = [line.rstrip("\r\n").split("\t") for line in filled]
+    known = None if any(columns.named) else tatoeba_columns(path, rows, columns.languages)
+    for number, line in enumerate(head, 1):
+        for separator in separators:
+            # Tatoeba's test sets begin every row with the two codes.
+            if (positions := columns.find(header := _cells(line, separator), path)) and not (known and min(known) > 1):
+                return _Layout(separator, _width(header), positions, number)
+    if known:
+        return _Layout("\t", len(rows[0]), known)
+    return _Layout(likeliest, 0, columns.require(_cells(first, likeliest), path))
+
+
+def _only_separator(path: Path, lines: list[str], needed: int) -> str | None:
+    """With no header to go by, the mark that divides the rows, and is not just the sentences' punctuation."""
+
+    def most(votes: Iterable[bool]) -> bool:
+        return 2 * sum(votes) > len(lines)
+
+    def cells(line: str, separator: str) -> list[str]:
+        with suppress(csv.Error):  # A wrong separator leaves a closing quotation mark in the middle of a cell.
+            return next(csv.reader([line], delimiter=separator, strict=True))
+        return []
+
+    if most(line.count("\t") + 1 >= needed for line in lines):
+        return "\t"
+    tables = {separator: [cells(line, separator) for line in lines] for separator in _SEPARATORS[1:]}
+    left = [separator for separator, rows in tables.items() if most(len(row) >= needed for row in rows)]
+    # Punctuation has a space after it, and its marks vary in number.
+    tight = [each for each in left if not most(any(cell[:1] == " " for cell in row[1:]) for row in tables[each])]
+    left = tight or left
+    left = [separator for separator in left if len({*map(len, tables[separator])} - {0}) == 1] or left
+    if len(left) > 1:
+        raise UsageError(
+            f"{path}: its separator could be {' or '.join(map(repr, left))}. Add a header that names the columns."
+        )
+    return left[0] if left else None
+
+
+def _tsv_rows(lines: Iterable[str], skipped: int) -> Iterator[tuple[int, list[str]]]:
+    for number, line in enumerate(lines, skipped + 1):
+        cells = line.rstrip("\r\n").split("\t")
+        yield number, [cell[1:-1].replace('""', '"') if _QUOTED_CELL.fullmatch(cell) else cell for cell in cells]
+
+
+def _csv_rows(path: Path, lines: Iterable[str], separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+    number, row_size = skipped + 1, 0
+
+    def measured() -> Iterator[str]:
+        """Quoted cells may go on for any number of lines."""
+        nonlocal row_size
+        for line in lines:
+            if (row_size := row_size + len(line)) > MAX_LINE_BYTES:
+                raise too_long(f"{path}, the row at line {number}")
+            yield line
+
+    reader = csv.reader(measured(), delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for cells in reader:
+            yield number, cells
+            number, row_size = skipped + reader.line_num + 1, 0
+    except csv.Error as error:
+        raise UsageError(f"{path}, line {number}: malformed CSV ({error}). Is a quotation mark unpaired?") from None

@@ -1,0 +1,39 @@
+"""Tatoeba's sentences come in tables with no header, whose columns are known by convention."""
+
+import re
+from pathlib import Path
+
+from ...corpora.file_kinds import uncompressed_name
+from ...corpora.opening import first_text
+from .languages import names_language, same_language
+
+_ANKI_NAME = re.compile(r"([a-z]{3})\.txt", re.IGNORECASE)
+
+
+def is_anki_list(path: Path, languages: tuple[str, str]) -> bool:
+    """As `deu.txt` in manythings.org's `deu-eng.zip`."""
+    if not (name := _ANKI_NAME.fullmatch(uncompressed_name(path))) or same_language(name[1], "en"):
+        return False
+    lines = first_text(path).strip().split("\n") if any(same_language(name[1], code) for code in languages) else [""]
+    return all("\t" in line for line in lines[:-1] or lines)
+
+
+def tatoeba_columns(path: Path, rows: list[list[str]], languages: tuple[str, str]) -> tuple[int, int] | None:
+    """Where the source and the target are, if these first rows are in one of Tatoeba's layouts."""
+
+    def placed(first: str, second: str, positions: tuple[int, int]) -> tuple[int, int] | None:
+        for step in (1, -1):
+            if all(map(names_language, (first, second), languages[::step])):
+                return positions if step == 1 else (positions[1], positions[0])
+        return None
+
+    name, widths = uncompressed_name(path), {*map(len, rows)}
+    if widths == {4} and all(row[0].isdecimal() and row[2].isdecimal() for row in rows):
+        # tatoeba.org's "Sentence pairs in German-English - 2024-01-31.tsv": each sentence follows its number.
+        pairs = re.findall(r"(?=(?<![a-z])([a-z]+)-(?:[A-Z][a-z]+ )?([a-z]+))", name, re.IGNORECASE)
+        return next(filter(None, (placed(first, second, (1, 3)) for first, second in pairs)), None)
+    if widths == {4} and len(rows) > 1 and len({tuple(row[:2]) for row in rows}) == 1:
+        return placed(rows[0][0], rows[0][1], (2, 3))
+    if widths in ({2}, {3}) and (anki := _ANKI_NAME.fullmatch(name)):  # English, the other, and an attribution.
+        return placed("en", anki[1], (0, 1))
+    return None
