@@ -6,6 +6,9 @@ from html import escape
 import pytest
 import yaml
 
+from hf_clr.study.comparable import comparable_sets
+from hf_clr.study.records import read_runs
+
 NAME = "=1+1 <script>alert($x^$)<script>"
 
 
@@ -50,6 +53,40 @@ def test_the_table_and_the_page_compare_runs_and_keep_text_as_text(runs, tmp_pat
     assert escape(NAME) in page and "&lt;b&gt;" in page and "<script" not in page and "<b>" not in page
     assert "2.100 ± 0.141" in page and "2 of 3" in page and ">better<" in page and ">tie<" in page
     assert page.count('src="data:image/png') == page.count("src=") == 3
+
+
+@pytest.mark.parametrize("change", ["corpus", "vocabulary", "split_seed", "target_lang"])
+def test_runs_on_other_data_or_tokens_are_ranked_apart(runs, change):
+    other = runs / "deep" / "seed-2"
+    recipe = yaml.safe_load((other / "recipe.yaml").read_text())
+    if change == "corpus":
+        recipe["hf_clr"]["corpus"] = "0" * 24
+    elif change == "vocabulary":
+        (other / "vocab.json").write_text('{"a": 0}')
+    else:
+        recipe[change] = {"split_seed": 7, "target_lang": "fr"}[change]
+    (other / "recipe.yaml").write_text(yaml.safe_dump(recipe))
+    rest, alone = comparable_sets(read_runs(runs))
+    assert {run.name for run in rest.runs} == {"seed-1", NAME, "broken"}
+    assert [run.name for run in alone.runs] == ["deep/seed-2"] and alone.basis.startswith(f"{change}=")
+
+
+def test_the_report_says_that_sets_do_not_compare(runs, tmp_path, cli):
+    (runs / NAME / "vocab.json").write_text('{"a": 0}')
+    shutil.rmtree(runs / "broken")
+    assert "ranked in 2 sets" in cli("report", runs, output_dir=tmp_path / "out")[2]
+    with (tmp_path / "out" / "runs.csv").open() as file:
+        ranked = [(row["comparable_set"], row["eval_nll"]) for row in csv.DictReader(file)]
+    assert ranked == [("1", "2.0"), ("1", "2.2"), ("2", "1.0")]
+    assert (tmp_path / "out" / "report.html").read_text().count("Not comparable") == 2
+
+
+def test_linked_runs_are_read_once(runs, tmp_path):
+    (runs / "deep").rename(tmp_path / "elsewhere")
+    links = {"linked": tmp_path / "elsewhere", "latest": runs / "seed-1", "loop": runs, "up": tmp_path, "gone": "gone"}
+    for name, target in links.items():
+        (runs / name).symlink_to(target)
+    assert sorted(run.name for run in read_runs(runs)) == [NAME, "broken", "linked/seed-2", "seed-1"]
 
 
 def test_bad_input(runs, tmp_path, refusal):

@@ -3,12 +3,14 @@
 import math
 import os
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
 from ..errors import UsageError, first_line
+from ..ownership import KEPT_FOLDER
 from ..runs.folder import FINETUNE_FOLDER, RESULTS_FILE, STATE_FILE, RunFolder, affects_results
 
 _SEEDS = ("seed", "data_seed")
@@ -50,17 +52,29 @@ def read_runs(root: Path) -> list[RunRecord]:
     if not root.is_dir():
         raise UsageError(f"There is no folder {root}.")
     records = []
-    for place, folders, files in os.walk(root):
-        has_checkpoints = any(name.startswith("checkpoint-") for name in folders)
-        folders[:] = sorted(
-            name for name in folders if not name.startswith(("checkpoint-", "_partial-", FINETUNE_FOLDER))
-        )
-        if RunFolder(Path(place)).is_run or has_checkpoints or STATE_FILE in files:
-            name = Path(place).relative_to(root).as_posix()
-            records.append(_read_run(root.resolve().name if name == "." else name, RunFolder(Path(place))))
+    for place, has_checkpoints, files in _walk(root):
+        if RunFolder(place).is_run or has_checkpoints or STATE_FILE in files:
+            name = place.relative_to(root).as_posix()
+            records.append(_read_run(root.resolve().name if name == "." else name, RunFolder(place)))
     if not records:
         raise UsageError(f"{root} holds no runs.")
     return records
+
+
+def _walk(root: Path) -> Iterator[tuple[Path, bool, list[str]]]:
+    """Each folder once, whether it has checkpoints, and its files. Links come last, so a run keeps its own name."""
+    tops, seen = [root], set(root.resolve().parents)
+    for top in tops:
+        for place, folders, files in os.walk(top):
+            if (real := Path(place).resolve()) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            has_checkpoints = any(name.startswith("checkpoint-") for name in folders)
+            skipped = ("checkpoint-", "_partial-", KEPT_FOLDER, FINETUNE_FOLDER)
+            folders[:] = sorted(name for name in folders if not name.startswith(skipped))
+            tops += filter(Path.is_symlink, (Path(place, name) for name in folders))
+            yield Path(place), has_checkpoints, files
 
 
 def _read_run(name: str, run: RunFolder) -> RunRecord:

@@ -1,15 +1,19 @@
 """Turn a folder of runs into a spreadsheet, figures and one page."""
 
 import csv
+import logging
 import math
 from pathlib import Path
 from typing import Any
 
 from ..files import staged
 from . import page
+from .comparable import comparable_sets
 from .figures import draw_batch_sizes, draw_curves_against
 from .records import Group, RunRecord, group_seeds, read_runs, swept_settings
 from .significance import RESAMPLES, find_baseline, p_values, scored_text
+
+logger = logging.getLogger(__name__)
 
 TABLE_FILE, PAGE_FILE = "runs.csv", "report.html"
 
@@ -30,30 +34,42 @@ def report(runs: str | Path, output_dir: str | Path, *, baseline: str | Path | N
     records = sorted(read_runs(root), key=lambda run: run.score("eval_nll") or math.inf)
     chosen = None if baseline is None else find_baseline(records, str(baseline))
     significance = p_values(records, chosen) if chosen else {}
-    groups, swept = group_seeds(records), swept_settings(records)
-    sections = [
-        _runs_section(records, swept),
-        _seeds_section(groups),
-        _significance_section(records, chosen, significance) if "test_bleu" in _scores_of(records) else "",
-        *_figure_sections(groups, folder),
-        _samples_section(records),
-    ]
-    _write_table(folder / TABLE_FILE, records, swept, significance)
+    sets, sections = comparable_sets(records), []
+    if len(sets) > 1:
+        logger.warning("The runs differ in their data or vocabulary, so they are ranked in %d sets.", len(sets))
+    for number, each in enumerate(sets, 1):
+        if len(sets) > 1:
+            note = f"Not comparable with the other sets, whose data or vocabulary is different. Here: {each.basis}."
+            sections.append(page.section(f"Set {number} of {len(sets)}", note))
+        groups = group_seeds(each.runs)
+        sections += [
+            _runs_section(each.runs, swept_settings(each.runs)),
+            _seeds_section(groups),
+            *_figure_sections(groups, folder, "" if number == 1 else f"_{number}"),
+            _samples_section(each.runs),
+        ]
+    records = [run for each in sets for run in each.runs]
+    if "test_bleu" in _scores_of(records):  # BLEU on the same references compares across vocabularies.
+        sections.append(_significance_section(records, chosen, significance))
+    _write_table(folder / TABLE_FILE, [each.runs for each in sets], significance)
     with staged(folder / PAGE_FILE) as draft:
         draft.write_text(page.document(f"Runs in {root.resolve().name}", sections), encoding="utf-8")
     return folder / PAGE_FILE
 
 
-def _write_table(path: Path, runs: list[RunRecord], swept: list[str], significance: dict[str, float]) -> None:
+def _write_table(path: Path, sets: list[list[RunRecord]], significance: dict[str, float]) -> None:
     def as_text(value: Any) -> Any:
         """A spreadsheet would run text that starts like a formula."""
         return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) else value
 
+    swept = swept_settings([run for runs in sets for run in runs])
     rows = [
         {"run": run.name, "status": run.status}
+        | ({"comparable_set": number} if len(sets) > 1 else {})
         | {name: run.settings.get(name) for name in swept}
         | run.results
         | ({"p_value": significance.get(run.name)} if significance else {})
+        for number, runs in enumerate(sets, 1)
         for run in runs
     ]
     columns = list(dict.fromkeys(name for row in rows for name in row))
@@ -118,7 +134,7 @@ def _significance_section(runs: list[RunRecord], baseline: RunRecord | None, sig
     return page.section("Significance", note, page.table(["run", "BLEU gap", "p", f"at {_LEVEL}"], rows))
 
 
-def _figure_sections(groups: list[Group], folder: Path) -> list[str]:
+def _figure_sections(groups: list[Group], folder: Path, suffix: str) -> list[str]:
     figures = {
         "by_epoch": ("By epoch", "The rate and the validation loss.", draw_curves_against(groups, "epoch", "Epoch")),
         "by_time": ("By time", "The same, with any search counted.", draw_curves_against(groups, "seconds", "Seconds")),
@@ -127,7 +143,7 @@ def _figure_sections(groups: list[Group], folder: Path) -> list[str]:
     sections = []
     for name, (heading, note, figure) in figures.items():
         if figure is not None:
-            with staged(path := folder / f"{name}.png") as draft:
+            with staged(path := folder / f"{name}{suffix}.png") as draft:
                 figure.savefig(draft, dpi=110)
             sections.append(page.section(heading, note, page.image(path, note)))
     return sections

@@ -34,6 +34,12 @@ def find_baseline(runs: list[RunRecord], wanted: str) -> RunRecord:
     raise unknown_name("baseline", wanted, [run.name for run in runs])
 
 
+def _bleu_options(run: RunRecord) -> dict[str, str]:
+    """What the run's BLEU signature says, but for sacreBLEU's version."""
+    fields = (field.partition(":") for field in str(run.results.get("test_bleu_signature")).split("|"))
+    return {name: value for name, _, value in fields if name != "version"}
+
+
 def p_values(runs: list[RunRecord], baseline: RunRecord) -> dict[str, float]:
     """By run, for those that were scored as the baseline was, on its references."""
     from ..translation.profile import TextProfile
@@ -46,14 +52,16 @@ def p_values(runs: list[RunRecord], baseline: RunRecord) -> dict[str, float]:
         for run in runs
         if run is not baseline
         and texts.get(run.name, (None, None))[1] == references
-        and run.results.get("test_bleu_kind") == baseline.results.get("test_bleu_kind")
+        and _bleu_options(run) == _bleu_options(baseline)
     ]
     # The test takes no difference at all for a significant one, since no resample exceeds it.
     same = {name: 1.0 for name in rivals if texts[name][0] == translations}
     rivals = [name for name in rivals if name not in same]
     if not rivals:
         return same
-    scorer = Scorer(TextProfile.load(baseline.folder))
+    profile, tokenizer = TextProfile.load(baseline.folder), _bleu_options(baseline).get("tok")
+    # A language's usual tokenizer may have changed since the run was scored.
+    scorer = Scorer(profile.updated({"bleu_tokenize": tokenizer}) if tokenizer in ("13a", "zh", "char") else profile)
     systems: list[Any] = [(name, scorer.for_bleu(texts[name][0])) for name in [baseline.name, *rivals]]
     metric = {"BLEU": sacrebleu.BLEU(**scorer.bleu_options)}
     results: Any = PairedTest(systems, metric, [scorer.for_bleu(references)], test_type="bs", n_samples=RESAMPLES)()[1]

@@ -18,15 +18,20 @@ from ..corpora.tables import open_table, write_table
 from ..errors import UsageError
 from ..files import read_json, write_json
 from .parallel.corpus import Corpus
+from .target_tags import known_tags, split_tag
 
 logger = logging.getLogger(__name__)
 
 _NOTABLE_UNKNOWN_SHARE = 0.01
+_CONTROL_ROLES = ("eos", "pad", "unk", "bos", "sep", "cls", "mask")
 _IDS = pa.list_(pa.int32())
 
 
 class Encoder:
-    """Gives the ids that the tokenizer gives. For Marian's, which is slow Python, it asks SentencePiece directly."""
+    """Gives the ids that the tokenizer gives. For Marian's, which is slow Python, it asks SentencePiece directly.
+
+    It differs in one thing: a `</s>`, `<pad>` or `<unk>` in a sentence is text, and is spelt out.
+    """
 
     # True of a vocabulary that we learned: no piece spans a space, and nothing is normalised.
     is_word_by_word = False
@@ -34,19 +39,22 @@ class Encoder:
     def __init__(self, tokenizer: Any, prefix: str = "") -> None:
         self.tokenizer, self.prefix = tokenizer, prefix
         self._id_maps: dict[bool, np.ndarray] = {}
+        self._tags = known_tags(tokenizer)
+        tokens = filter(None, map(tokenizer.special_tokens_map.get, (f"{role}_token" for role in _CONTROL_ROLES)))
+        self._controls: dict[int, str] = {tokenizer.convert_tokens_to_ids(token): token for token in tokens}
 
     def sources(self, texts: list[str]) -> list[list[int]]:
-        return self._encode([self.prefix + text for text in texts], is_target=False)
+        return self._encode(self._prefixed(texts), is_target=False)
 
     def targets(self, texts: list[str]) -> list[list[int]]:
         return self._encode(texts, is_target=True)
 
     def column(self, texts: list[str], is_target: bool) -> pa.ListArray:
         """The ids of a large batch, for Arrow."""
-        texts = texts if is_target else [self.prefix + text for text in texts]
+        texts = texts if is_target else self._prefixed(texts)
         if not self.is_word_by_word:
             return pa.array(self._encode(texts, is_target), _IDS)
-        # Each distinct word is encoded once. A line that may hold a special token or the mark for a space stays whole.
+        # Each distinct word is encoded once. A line that may hold a tag or the mark for a space stays whole.
         lines = pa.array(texts, pa.string())
         stays_whole = pc.match_substring_regex(lines, "[<\u2581]")
         words = pc.if_else(stays_whole, pc.split_pattern(lines, " ", max_splits=0), pc.split_pattern(lines, " "))
@@ -57,30 +65,66 @@ class Encoder:
         ended = np.insert(pieces.flatten().to_numpy(), edges[1:], self.tokenizer.eos_token_id)
         return pa.ListArray.from_arrays(edges + np.arange(len(edges), dtype=np.int32), ended)
 
-    def _encode(self, texts: list[str], is_target: bool) -> list[list[int]]:
-        def stock(texts: list[str]) -> list[list[int]]:
-            return self.tokenizer(**{"text_target" if is_target else "text": texts}, verbose=False)["input_ids"]
+    def _prefixed(self, texts: list[str]) -> list[str]:
+        """A source's own tag stays first, and takes the place of the prefix's."""
+        if not self._tags:
+            return [self.prefix + text for text in texts]
+        plain_prefix = split_tag(self.prefix)[1]
+        return [
+            f"{tag} {plain_prefix}{rest}" if tag in self._tags else self.prefix + text
+            for text, (tag, rest) in zip(texts, map(split_tag, texts), strict=True)
+        ]
 
-        tokenizer = self.tokenizer
+    def _encode(self, texts: list[str], is_target: bool) -> list[list[int]]:
         if not texts:
             return []
+        tokenizer = self.tokenizer
         if (
-            type(tokenizer) is not MarianTokenizer
-            or len(tokenizer) != tokenizer.vocab_size
-            or tokenizer.separate_vocabs
+            type(tokenizer) is MarianTokenizer
+            and len(tokenizer) == tokenizer.vocab_size
+            and not tokenizer.separate_vocabs
         ):
-            return stock(texts)
+            return self._encode_marian(texts, is_target)
+        is_literal = [any(token in text for token in self._controls.values()) for text in texts]
+        plain = [text for text, literal in zip(texts, is_literal, strict=True) if not literal]
+        rows = iter(self._stock(plain, is_target)["input_ids"] if plain else [])
+        return [
+            self._encode_as_text(text, is_target) if literal else next(rows)
+            for text, literal in zip(texts, is_literal, strict=True)
+        ]
+
+    def _stock(self, texts: list[str] | str, is_target: bool, **options: bool) -> Any:
+        return self.tokenizer(**{"text_target" if is_target else "text": texts}, verbose=False, **options)
+
+    def _encode_as_text(self, text: str, is_target: bool) -> list[int]:
+        """`split_special_tokens` is not enough: T5's and mBART's own pieces include these tokens."""
+        framed = self._stock(text, is_target, split_special_tokens=True)["input_ids"]
+        offsets = {"return_offsets_mapping": True} if self.tokenizer.is_fast else {}
+        bare = self._stock(text, is_target, split_special_tokens=True, add_special_tokens=False, **offsets)
+        ids, spelt = bare["input_ids"], []
+        for token, span in zip(ids, bare.get("offset_mapping") or [(0, 0)] * len(ids), strict=True):
+            name = self._controls.get(token)
+            is_text = name and (token != self.tokenizer.unk_token_id or name in text[slice(*span)])
+            spelt += self.tokenizer.convert_tokens_to_ids([*name]) if name and is_text else [token]
+        start = next(start for start in range(len(framed) + 1) if framed[start : start + len(ids)] == ids)
+        return [*framed[:start], *spelt, *framed[start + len(ids) :]]
+
+    def _encode_marian(self, texts: list[str], is_target: bool) -> list[list[int]]:
+        tokenizer, to_ids = self.tokenizer, self.tokenizer.convert_tokens_to_ids
         pieces = tokenizer.spm_target if is_target else tokenizer.spm_source
         if is_target not in self._id_maps:
-            self._id_maps[is_target] = np.array(
-                tokenizer.convert_tokens_to_ids(pieces.id_to_piece([*range(len(pieces))]))
-            )
+            self._id_maps[is_target] = np.array(to_ids(pieces.id_to_piece([*range(len(pieces))])))
         id_map, unknown, end = self._id_maps[is_target], pieces.unk_id(), [tokenizer.eos_token_id]
-        # Special tokens and language codes have a "<" in them, and the vocabulary may know what the pieces do not.
-        return [
-            stock([text])[0] if "<" in text or unknown in ids else id_map[ids].tolist() + end
-            for text, ids in zip(texts, pieces.encode(texts), strict=True)
-        ]
+        codes, rests = zip(*map(tokenizer.remove_language_code, texts), strict=True)
+        rows = []
+        for code, rest, ids in zip(codes, rests, pieces.encode(list(rests)), strict=True):
+            if unknown in ids:  # The vocabulary may know what the pieces do not.
+                found = to_ids(pieces.encode(rest, out_type=str))
+                row = [tokenizer.unk_token_id if token in self._controls else token for token in found]
+            else:
+                row = id_map[ids].tolist()
+            rows.append(to_ids(code) + row + end if code else row + end)
+        return rows
 
     def decode(self, rows: list[list[int]]) -> list[str]:
         special = set(self.tokenizer.all_special_ids)  # Dropped here: the tokenizer looks them up again for each token.

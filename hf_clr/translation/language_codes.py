@@ -7,11 +7,14 @@ from typing import Any
 from ..errors import UsageError, unknown_name
 from .parallel.languages import base_language, normalise
 from .profile import TextProfile
+from .target_tags import TAGS_IN_SOURCES
 
 
 def apply_languages(tokenizer: Any, generation_config: Any, profile: TextProfile) -> TextProfile:
     """Set the tokenizer's and the decoder's languages, and return the profile with the codes that were used."""
     known = known_codes(tokenizer)
+    if tokenizer.init_kwargs.get(TAGS_IN_SOURCES) and not (profile.source_lang_code or profile.target_lang_code):
+        return profile
     if not known:
         if code := profile.source_lang_code or profile.target_lang_code:
             raise UsageError(f"This model takes no language codes, such as {code!r}. Does it need --source_prefix?")

@@ -1,5 +1,6 @@
 """BLEU and chrF as `evaluate` metrics that need no network, and any other metric that the user names."""
 
+import logging
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -9,13 +10,20 @@ import evaluate
 import sacrebleu
 
 from ..errors import UsageError, first_line, unknown_name
-from .parallel.languages import base_language
+from .parallel.cleaning import count_words
+from .parallel.languages import base_language, script_of
 from .preparation import moses_tokenizer
 from .profile import TextProfile
 
-# sacreBLEU's own choice for Japanese needs MeCab, and it has none for the other scripts without spaces.
-_TOKENIZERS = {"zh": "zh", "yue": "zh", **dict.fromkeys(("ja", "th", "lo", "km", "my", "bo"), "char")}
-_THREE_LETTER_CODES = {"zho": "zh", "cmn": "zh", "jpn": "ja", "tha": "th"}
+logger = logging.getLogger(__name__)
+
+# By script. sacreBLEU's own choice for Japanese needs MeCab, and it has none for the others without spaces.
+_TOKENIZERS = dict.fromkeys(("Hans", "Hant", "Hani", "Hanb"), "zh")
+_TOKENIZERS |= dict.fromkeys(("Jpan", "Hira", "Kana", "Hrkt", "Bopo", "Yiii", "Thai", "Laoo", "Khmr", "Mymr"), "char")
+_TOKENIZERS |= dict.fromkeys(("Tibt", "Lana", "Tale", "Talu", "Tavt", "Java", "Bali", "Bugi"), "char")
+# Not codes of languages, but corpora use them as such.
+_INFORMAL_CODES = {"jp": "ja", "cn": "zh", "chs": "zh", "cht": "zh", "zhs": "zh", "zht": "zh", "kh": "km", "kar": "ksw"}
+_SAMPLE_REFERENCES = 200
 _DEFAULT_TOKENIZER = "13a"
 
 
@@ -47,9 +55,10 @@ class Scorer:
 
     def __init__(self, profile: TextProfile, metrics: Sequence[str] | None = None) -> None:
         self.language = profile.target_lang or "en"
-        base = base_language(self.language)
-        self.usual_tokenizer = _TOKENIZERS.get(_THREE_LETTER_CODES.get(base, base), _DEFAULT_TOKENIZER)
-        self.tokenizer = profile.bleu_tokenize or self.usual_tokenizer
+        code = self.language.strip("<>_")  # As a model spells it: >>jpn<< or __ja__.
+        script = script_of(_INFORMAL_CODES.get(base_language(code), code))
+        self.is_tokenizer_chosen = bool(profile.bleu_tokenize)
+        self.tokenizer = profile.bleu_tokenize or _TOKENIZERS.get(script or "", _DEFAULT_TOKENIZER)
         self.lowercase = bool(profile.lowercase if profile.bleu_lowercase is None else profile.bleu_lowercase)
         known = [*filter(None, sacrebleu.BLEU.TOKENIZERS), "moses"]
         if self.tokenizer not in known:
@@ -69,9 +78,10 @@ class Scorer:
     def kind(self) -> str:
         if self.tokenizer in ("moses", "none"):
             return "lower-cased, tokenised BLEU" if self.lowercase else "tokenised BLEU"
-        if self.lowercase:
-            return "lower-cased sacreBLEU"
-        return "default sacreBLEU" if self.tokenizer == self.usual_tokenizer else f"sacreBLEU, {self.tokenizer} tokens"
+        name = "lower-cased sacreBLEU" if self.lowercase else "sacreBLEU"
+        if self.tokenizer != _DEFAULT_TOKENIZER:
+            return f"{name}, {self.tokenizer} tokens"
+        return name if self.lowercase else f"default {name}"
 
     def for_bleu(self, texts: Sequence[str]) -> list[str]:
         return list(map(moses_tokenizer(self.language), texts) if self.tokenizer == "moses" else texts)
@@ -79,6 +89,13 @@ class Scorer:
     def __call__(
         self, translations: Sequence[str], references: Sequence[str], sources: Sequence[str] | None = None
     ) -> dict[str, Any]:
+        if self.tokenizer == _DEFAULT_TOKENIZER and not self.is_tokenizer_chosen:
+            sample = " ".join(references[:_SAMPLE_REFERENCES])
+            if count_words(sample) > 2 * len(sample.split()):
+                logger.warning(
+                    "The references are in a script without spaces, which BLEU's 13a tokenizer does not split. "
+                    "Give their language's code as --target_lang, or --bleu_tokenize char."
+                )
         bleu = Bleu(keep_in_memory=True).compute(
             predictions=self.for_bleu(translations), references=self.for_bleu(references), **self.bleu_options
         )

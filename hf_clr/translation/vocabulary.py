@@ -3,7 +3,9 @@
 import io
 import json
 import logging
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
+from itertools import chain
 from pathlib import Path
 
 import sentencepiece
@@ -12,6 +14,7 @@ from transformers import MarianTokenizer
 from ..corpora.cache import cached_folder
 from ..corpora.tables import scan_table
 from ..models.marian import MAX_POSITIONS
+from .target_tags import TAGS_IN_SOURCES, find_tags, split_tag
 
 logger = logging.getLogger(__name__)
 
@@ -20,33 +23,44 @@ _SAMPLE_PAIRS = 500_000
 _SPECIAL_PIECES = 3  # </s>, <unk> and <pad>
 _BYTE_PIECES = 256
 _MIN_MERGES_BESIDE_BYTES = 750
+# SentencePiece passes over these in its training text, and would not learn their characters.
+_UNSEEN = re.compile("</s>|<unk>")
 
 
 def learn_vocabulary(train: Path, rows: int, size: int, source_lang: str, target_lang: str) -> MarianTokenizer:
     """`train` is a prepared table of `rows` pairs, whose path stands for its content."""
 
-    def sample() -> Iterator[str]:
+    def sample(tags: Collection[str]) -> Iterator[str]:
         stride = -(-rows // _SAMPLE_PAIRS)
         for sources, targets in scan_table(train):
-            yield from sources[::stride]
+            for source in sources[::stride]:
+                tag, rest = split_tag(source)
+                yield rest if tag in tags else source
             yield from targets[::stride]
 
     def learn(folder: Path) -> None:
         logger.info("Learning a vocabulary of %s pieces.", f"{size:,}")
-        characters = {" "}
-        for sentence in sample():
+        # As in opus-mt, a tag is in the vocabulary and is not one of SentencePiece's pieces.
+        tags = dict.fromkeys(find_tags(source for sources, _ in scan_table(train) for source in sources))
+        characters, room = {" "}, size - len(tags)
+        literal: set[str] = set()
+        for sentence in sample(tags):
+            if "<" in sentence:
+                literal.update(*_UNSEEN.findall(sentence))
+                sentence = _UNSEEN.sub("", sentence)
             characters.update(sentence)
-        floor = len(characters) + _SPECIAL_PIECES
+        floor = len(characters | literal) + _SPECIAL_PIECES
+        # With bytes to fall back on, no character is ever unknown. A small vocabulary has no room for them.
+        has_bytes = room >= floor + _BYTE_PIECES + _MIN_MERGES_BESIDE_BYTES
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=sample(),
+            sentence_iterator=chain(sample(tags), () if has_bytes else sorted(literal - characters)),
             model_writer=model,
             model_type="bpe",
-            vocab_size=max(size, floor) - 1,
+            vocab_size=max(room, floor) - 1,
             hard_vocab_limit=False,
             character_coverage=1.0,
-            # With bytes to fall back on, no character is ever unknown. A small vocabulary has no room for them.
-            byte_fallback=size >= floor + _BYTE_PIECES + _MIN_MERGES_BESIDE_BYTES,
+            byte_fallback=has_bytes,
             # The default rewrites full-width punctuation and more, which translations could then never contain.
             normalization_rule_name="identity",
             max_sentence_length=2**20,
@@ -57,7 +71,7 @@ def learn_vocabulary(train: Path, rows: int, size: int, source_lang: str, target
         )
         (folder / "joint.spm").write_bytes(model.getvalue())
         pieces = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
-        names = [*map(pieces.id_to_piece, range(len(pieces))), "<pad>"]
+        names = [*map(pieces.id_to_piece, range(len(pieces))), *tags, "<pad>"]
         (folder / "vocab.json").write_text(json.dumps({name: index for index, name in enumerate(names)}))
 
     folder = cached_folder("vocabulary", [train, size], learn)
@@ -65,6 +79,9 @@ def learn_vocabulary(train: Path, rows: int, size: int, source_lang: str, target
     tokenizer = MarianTokenizer(
         *files, source_lang=source_lang, target_lang=target_lang, model_max_length=MAX_POSITIONS
     )
+    if tags := tokenizer.supported_language_codes:
+        tokenizer.init_kwargs[TAGS_IN_SOURCES] = True
+        logger.info("These tags are whole tokens: %s.", " ".join(tags))
     if len(tokenizer) != size:
         reason = "has text for only" if len(tokenizer) < size else "has so many characters that it needs"
         logger.warning("vocab_size is %d, but this corpus %s %d pieces: using that.", size, reason, len(tokenizer))

@@ -71,9 +71,9 @@ class _UnitParser:
             for chunk in chunks:
                 self.parser.Parse(chunk)
                 fed += len(chunk)
-                # The parser holds a tag or a comment until it ends, and may look again only when that has doubled.
+                # The parser holds a tag or a comment until it ends.
                 if fed - self.parser.CurrentByteIndex > 2 * MAX_LINE_BYTES + _CHUNK_BYTES:
-                    raise self._error(f"a tag or a comment is longer than the limit of {MAX_LINE_BYTES:,} bytes")
+                    raise self._error(f"a tag or a comment is longer than the limit of {2 * MAX_LINE_BYTES:,} bytes")
                 yield from self.done
                 self.done.clear()
             self.parser.Parse(b"", True)
