@@ -128,6 +128,8 @@ DOWNLOADS = {
     "deu-eng.zip": zipped({"deu.txt": ANKI, "_about.txt": "About"}),
     "de-en.txt.zip": zipped(OPUS),
     "Sentence pairs in English-German - 2030-01-31.tsv": "\ufeff" + rows("{id}\t{en}\t7{id}\t{de}\r\n"),
+    "DEU.TXT": rows('"{en}"\t"{de}"\t"CC-BY 2.0"\t""\n'),
+    "deu-eng.csv": rows("{id};{de};7{id};{en};\n"),
     "tatoeba.tsv": rows("deu\teng\t{de}\t{en}\n"),
 }
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from statistics import mode
 
 from ...corpora.lines import read_lines, too_long
 from ...corpora.opening import MAX_LINE_BYTES
@@ -30,6 +31,7 @@ class _Layout:
     width: int
     positions: tuple[int, int]
     header_line: int = 0
+    is_all_quoted: bool = False
 
 
 def read_delimited(path: Path, columns: Columns, usual_separator: str) -> Iterator[Pair]:
@@ -44,7 +46,7 @@ def read_delimited(path: Path, columns: Columns, usual_separator: str) -> Iterat
     layout = _find_layout(path, head, columns, usual_separator)
     header = head[layout.header_line - 1] if layout.header_line else ""
     body, above = chain(head[layout.header_line :], lines), blank + layout.header_line
-    is_quoted = layout.separator != "\t" or header.startswith('"')
+    is_quoted = layout.separator != "\t" or header.startswith('"') or layout.is_all_quoted
     rows = _csv_rows(path, body, layout.separator, above) if is_quoted else _tsv_rows(body, above)
     positions, width = layout.positions, layout.width
     names = [_label(_cells(header, layout.separator)[position]) for position in positions] if header else None
@@ -72,8 +74,8 @@ def _label(cell: str) -> str:
     return cell.strip(' "\ufeff').lower()
 
 
-def _width(header: list[str]) -> int:
-    return max((position for position, name in enumerate(header, 1) if name.strip()), default=0)
+def _width(cells: list[str]) -> int:
+    return max((position for position, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
 def _as_header(labels: list[str], columns: Columns) -> list[str] | None:
@@ -98,16 +100,28 @@ def _find_layout(path: Path, head: list[str], columns: Columns, usual: str) -> _
     if columns.numbered:
         width = first.count("\t") + 1 if likeliest == "\t" else len(_cells(first, likeliest))
         return _Layout(likeliest, width, columns.numbered)
-    rows = [line.rstrip("\r\n").split("\t") for line in filled]
-    known = None if any(columns.named) else tatoeba_columns(path, rows, columns.languages)
+    known = None if any(columns.named) else _tatoeba_layout(path, filled, columns)
     for number, line in enumerate(head, 1):
         for separator in separators:
             # Tatoeba's test sets begin every row with the two codes.
-            if (positions := columns.find(header := _cells(line, separator), path)) and not (known and min(known) > 1):
+            if (positions := columns.find(header := _cells(line, separator), path)) and not (
+                known and min(known.positions) > 1
+            ):
                 return _Layout(separator, _width(header), positions, number)
-    if known:
-        return _Layout("\t", len(rows[0]), known)
-    return _Layout(likeliest, 0, columns.require(_cells(first, likeliest), path))
+    return known or _Layout(likeliest, 0, columns.require(_cells(first, likeliest), path))
+
+
+def _tatoeba_layout(path: Path, lines: list[str], columns: Columns) -> _Layout | None:
+    is_all_quoted = all(line.startswith('"') and '"\t"' in line for line in lines)
+    for separator in _SEPARATORS:
+        is_bare = separator == "\t" and not is_all_quoted
+        rows = [line.rstrip("\r\n").split("\t") if is_bare else _cells(line, separator) for line in lines]
+        # The reader then names the line of any row with another width.
+        width = mode(map(_width, rows))
+        rows = [row[:width] for row in rows if _width(row) == width]
+        if positions := tatoeba_columns(path, rows, columns.languages, has_tabs=separator == "\t"):
+            return _Layout(separator, width, positions, is_all_quoted=is_all_quoted)
+    return None
 
 
 def _only_separator(path: Path, lines: list[str], needed: int) -> str | None:

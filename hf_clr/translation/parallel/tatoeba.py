@@ -18,8 +18,10 @@ def is_anki_list(path: Path, languages: tuple[str, str]) -> bool:
     return all("\t" in line for line in lines[:-1] or lines)
 
 
-def tatoeba_columns(path: Path, rows: list[list[str]], languages: tuple[str, str]) -> tuple[int, int] | None:
-    """Where the source and the target are, if these first rows are in one of Tatoeba's layouts."""
+def tatoeba_columns(
+    path: Path, rows: list[list[str]], languages: tuple[str, str], has_tabs: bool
+) -> tuple[int, int] | None:
+    """Where the source and the target are, if these first rows, of one width, are in one of Tatoeba's layouts."""
 
     def placed(first: str, second: str, positions: tuple[int, int]) -> tuple[int, int] | None:
         for step in (1, -1):
@@ -27,13 +29,16 @@ def tatoeba_columns(path: Path, rows: list[list[str]], languages: tuple[str, str
                 return positions if step == 1 else (positions[1], positions[0])
         return None
 
-    name, widths = uncompressed_name(path), {*map(len, rows)}
-    if widths == {4} and all(row[0].isdecimal() and row[2].isdecimal() for row in rows):
+    name, width = uncompressed_name(path), len(rows[0])
+    if width >= 4 and 2 * sum(row[0].isdecimal() and row[2].isdecimal() for row in rows) > len(rows):
         # tatoeba.org's "Sentence pairs in German-English - 2024-01-31.tsv": each sentence follows its number.
         pairs = re.findall(r"(?=(?<![a-z])([a-z]+)-(?:[A-Z][a-z]+ )?([a-z]+))", name, re.IGNORECASE)
         return next(filter(None, (placed(first, second, (1, 3)) for first, second in pairs)), None)
-    if widths == {4} and len(rows) > 1 and len({tuple(row[:2]) for row in rows}) == 1:
+    if width >= 4 and len(rows) > 1 and len({tuple(row[:2]) for row in rows}) == 1:
         return placed(rows[0][0], rows[0][1], (2, 3))
-    if widths in ({2}, {3}) and (anki := _ANKI_NAME.fullmatch(name)):  # English, the other, and an attribution.
+    # English, the other language, and in newer lists an attribution.
+    attributions = [place for place, cell in enumerate(rows[0]) if cell.startswith("CC-BY")]
+    is_list = attributions == [2] if attributions else has_tabs and width in (2, 3)
+    if is_list and (anki := _ANKI_NAME.fullmatch(name)):
         return placed("en", anki[1], (0, 1))
     return None
