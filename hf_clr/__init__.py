@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .translation.demo import demo as demo
     from .translation.export import export as export
     from .translation.prepare import prepare as prepare
+    from .translation.score import score as score
     from .translation.train import train as train
 
 # Resolved on first use, so that `hf-clr --help` does not wait for torch.
@@ -59,6 +60,7 @@ _HOMES = {
     "prepare": "translation.prepare",
     "report": "study.report",
     "run_range_test": "tasks",
+    "score": "translation.score",
     "sweep": "study.sweep",
     "train": "translation.train",
     "train_lm": "language_model.train",

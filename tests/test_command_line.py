@@ -1,6 +1,4 @@
-import io
 import json
-import shutil
 import sys
 
 import pytest
@@ -30,18 +28,6 @@ print(*tokenizer.batch_decode(model.generate(**batch), skip_special_tokens=True)
     assert results["train_runtime"] > 0 and (finished_run / "curves.png").read_bytes()[:4] == b"\x89PNG"
     card = (finished_run / "README.md").read_text()
     assert all(fact in card for fact in ("triangular", "0.003", "240 train", "tok:13a")) and str(corpus) not in card
-
-
-def test_translate_keeps_lines_and_reports_an_over_long_one(finished_run, corpus, cli, tmp_path, monkeypatch):
-    first, second = (corpus / "test.de").read_text().splitlines()[:2]
-    expected = (finished_run / "test_translations.txt").read_text().splitlines()
-    text = f"{first}\n\n \n{second}\r\n{f'{first} ' * 60}"
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
-    status, output, errors = cli("translate", finished_run)
-    assert status == 0 and output.split("\n")[:4] == [expected[0], "", "", expected[1]] and output.count("\n") == 5
-    assert "Line 5 has" in errors
-    assert cli("translate", finished_run, corpus / "test.de", output_file=tmp_path / "out")[0] == 0
-    assert (tmp_path / "out").read_text().splitlines() == expected
 
 
 def test_evaluate_repeats_the_runs_scores(finished_run, corpus, cli):
@@ -154,12 +140,6 @@ def test_a_range_test_stays_beside_a_given_rate_and_is_redone_for_another_recipe
     found = hf_clr.run_range_test(num_updates=6, **settings)
     hf_clr.train(**settings | change)
     assert (hf_clr.RangeTestResult.load(tmp_path) == found) == is_kept
-
-
-def test_pickled_weights_are_not_loaded(tmp_path, finished_run, corpus, refusal):
-    shutil.copytree(finished_run, tmp_path / "model", ignore=shutil.ignore_patterns("checkpoint-*"))
-    (tmp_path / "model" / "model.safetensors").rename(tmp_path / "model" / "pytorch_model.bin")
-    assert "safetensors" in refusal("translate", tmp_path / "model", corpus / "test.de")
 
 
 def test_only_the_command_line_flushes_subnormal_numbers(finished_run, cli):

@@ -1,5 +1,6 @@
 import json
 
+import ctranslate2
 import pytest
 from helpers import quick_settings, text_pairs
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
@@ -40,8 +41,65 @@ def test_a_run_its_checkpoint_and_its_export_are_scored_on_the_pairs_that_it_hel
     hf_clr.export(run, served)
     (served / "Dockerfile").write_text("mine")
     hf_clr.export(run, served, quantization="int8")
-    assert (served / "Dockerfile").exists() and not list(served.glob("_*"))
+    assert (served / "Dockerfile").exists() and not list(served.glob("_[!w]*"))
     for model in (run, run / "checkpoint-3", served):
         _, references = load_evaluation_set(model, TextProfile.load(model), {"dataset_name": str(pairs)}, "test")
         assert references == (run / "test_references.txt").read_text().splitlines() and len(references) == 5
     assert hf_clr.evaluate(run, dataset_name=pairs)["chrf"] == trained["test_chrf"]
+
+
+def test_an_export_replaces_only_what_it_wrote(finished_run, tmp_path, refusal, monkeypatch):
+    served = hf_clr.export(finished_run, tmp_path / "served")
+    (served / "config.json").write_text("edited")
+    hf_clr.export(finished_run, served)
+    assert (served / "_kept" / "config.json").read_text() == "edited"
+
+    mine = tmp_path / "mine"
+    mine.mkdir()
+    (mine / "export.json").write_text('{"files": ["notes.txt"]}')
+    (mine / "notes.txt").write_text("mine")
+    monkeypatch.chdir(mine)
+    assert "not an export" in refusal("export", finished_run, output_dir=mine)
+    assert "empty" in refusal("export", finished_run, output_dir="")
+    assert sorted(path.name for path in mine.iterdir()) == ["export.json", "notes.txt"]
+
+
+def test_an_export_with_no_record_opens_and_can_be_replaced(finished_run, tmp_path):
+    """Release 0.1 listed its files only in export.json."""
+    served, sources = hf_clr.export(finished_run, tmp_path), ["Der Hund sieht die Katze."]
+    expected, facts = hf_clr.translate(served, sources), json.loads((served / "export.json").read_text())
+    next(served.glob("_written-by-*")).unlink()
+    del facts["cache_width"]
+    (served / "stale.json").write_text("{}")
+    (served / "export.json").write_text(json.dumps(facts | {"files": [*facts["files"], "stale.json"]}))
+    assert hf_clr.translate(served, sources) == expected
+    hf_clr.export(finished_run, served, quantization="int8")
+    assert not (served / "stale.json").exists() and not (served / "_kept").exists()
+
+
+@pytest.fixture
+def gpu_without_libraries(monkeypatch):
+    """CTranslate2 sees a GPU, and fails when it first needs cuBLAS."""
+    real = ctranslate2.Translator
+
+    class OnGpu:
+        device = "cuda"
+
+        def translate_batch(self, *args, **kwargs):
+            raise RuntimeError("Library libcublas.so.12 is not found or cannot be loaded")
+
+    def translator(path, device, **options):
+        return real(path, device, **options) if device == "cpu" else OnGpu()
+
+    return lambda: monkeypatch.setattr(ctranslate2, "Translator", translator)
+
+
+def test_an_export_falls_back_to_the_cpu_unless_the_gpu_was_asked_for(
+    finished_run, corpus, tmp_path, cli, refusal, gpu_without_libraries
+):
+    words = ("translate", hf_clr.export(finished_run, tmp_path), corpus / "test.de")
+    expected = cli(*words, device="cpu")[1]
+    gpu_without_libraries()
+    status, output, errors = cli(*words)
+    assert (status, output) == (0, expected) and "libcublas" in errors and "on the CPU" in errors
+    assert "libcublas" in refusal(*words, device="cuda")

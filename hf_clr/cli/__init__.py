@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 
 from .. import __version__
 from ..errors import TrainingError, UsageError, unknown_name
@@ -16,6 +17,7 @@ VERBS = {
     "train-lm": "train, score and save an AWD-LSTM language model",
     "translate": "translate a file or standard input, line for line",
     "evaluate": "score a model on a corpus, or translations against references",
+    "score": "give each pair's loss under a model, for filtering a corpus",
     "export": "convert a model for CTranslate2",
     "sweep": "run a W&B grid file on this machine, with no account",
     "report": "compare a folder of runs, in a spreadsheet and a page",
@@ -34,17 +36,23 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         if verb not in VERBS:
             raise unknown_name("command", verb, VERBS)
-        command = import_quickly(f"{__name__}.{verb.replace('-', '_')}")
+        with redirect_stdout(sys.stderr):  # Standard output is for results, and libraries print notices.
+            command = import_quickly(f"{__name__}.{verb.replace('-', '_')}")
         flush_subnormals()
         command.main(words)
-    except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.stdout.flush()
+    except BrokenPipeError:  # As after `| head`.
         sys.exit(FAILED)
     except (UsageError, TrainingError, OSError) as error:
         print(f"hf-clr: error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT if isinstance(error, UsageError) else FAILED)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError:  # Python would complain again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _usage() -> str:

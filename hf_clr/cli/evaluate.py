@@ -1,4 +1,6 @@
 import json
+import sys
+from contextlib import redirect_stdout
 
 from ..tasks import evaluate
 from ..translation.evaluate import SETTINGS
@@ -17,7 +19,8 @@ def main(words: list[str]) -> None:
 
         classes += (TextSettings, CacheSettings)
     model, settings = parse_flags([word for word in words if word != "--json"], _USAGE, classes)
-    scores = evaluate(model, **settings)
+    with redirect_stdout(sys.stderr):  # Libraries print their notices, and so may a metric.
+        scores = evaluate(model, **settings)
     if "--json" in words:
         print(json.dumps(scores, indent=2))
     else:

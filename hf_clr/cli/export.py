@@ -1,18 +1,19 @@
-"""Convert a model for CTranslate2. `translate` and `evaluate` take the result as they take a run."""
+"""Convert a model for CTranslate2. `translate`, `score` and `evaluate` take the result as they take a run."""
 
-from .flags import Parser
-from .model_flags import add_model_flags, model_and_profile
+import sys
+from contextlib import redirect_stdout
+
+from .model_flags import ModelParser
 
 
 def main(words: list[str]) -> None:
-    parser = Parser("export", __doc__)
-    add_model_flags(parser)
+    parser = ModelParser("export", __doc__, "MODEL --output_dir OUT [--flag value ...]")
     parser.add_argument("--output_dir", required=True, metavar="OUT")
     parser.add_argument("--quantization", default="float32", choices=("float32", "int8"), help="by default float32")
-    flags = parser.parse_args(words)
-    model, profile = model_and_profile(parser, flags)
+    model, flags, profile = parser.parse(words)
 
-    from ..translation.export import export
+    with redirect_stdout(sys.stderr):  # Libraries print their notices.
+        from ..translation.export import export
 
-    folder = export(model, flags.output_dir, quantization=flags.quantization, **profile)
+        folder = export(model, flags.output_dir, quantization=flags.quantization, **profile)
     print(f"The {flags.quantization} CTranslate2 model is in {folder}")

@@ -1,28 +1,27 @@
 """The flags of the verbs that load a model and need no corpus."""
 
-from argparse import Namespace
 from typing import Any
 
+from .. import recipes
+from ..translation.decoding_settings import ModelText
 from .flags import Parser
 
-_TEXT_FLAGS = {
-    "source_lang": "the source language",
-    "target_lang": "the target language",
-    "source_prefix": "text put before each source",
-    "source_lang_code": "a multilingual model's code for the source",
-    "target_lang_code": "its code for the target",
-}
 
+class ModelParser(Parser):
+    """Reads `MODEL [FILE ...] --flag value ...`, in any order, with a flag for each field of `settings`."""
 
-def add_model_flags(parser: Parser) -> None:
-    parser.add_argument("model", nargs="?", help="a run's folder, a checkpoint or a Hub id")
-    parser.add_argument("--model_name_or_path", metavar="MODEL", help="the same, as a flag")
-    group = parser.add_argument_group("for a model from elsewhere (a run stores these)")
-    for name, purpose in _TEXT_FLAGS.items():
-        group.add_argument(f"--{name}", metavar="TEXT", help=purpose)
+    def __init__(self, verb: str, description: str | None, usage: str, *settings: type) -> None:
+        super().__init__(verb, description, f"{verb} {usage}")
+        self._settings = (*settings, ModelText)
+        self.add_argument("words", nargs="*", metavar="MODEL", help="a run's folder, a checkpoint or a Hub id")
+        self.add_argument("--model_name_or_path", action="append", default=[], metavar="MODEL", help="the same")
+        self.add_settings(*self._settings)
 
-
-def model_and_profile(parser: Parser, flags: Namespace) -> tuple[str, dict[str, Any]]:
-    if bool(flags.model) == bool(flags.model_name_or_path):
-        parser.error("name one model")
-    return flags.model or flags.model_name_or_path, {name: getattr(flags, name) for name in _TEXT_FLAGS}
+    def parse(self, words: list[str], takes_files: bool = False) -> tuple[str, Any, dict[str, Any]]:
+        """The model, the flags with any `files`, and the settings that were given, with their types."""
+        flags = self.parse_intermixed_args(words)
+        model, *flags.files = [*flags.model_name_or_path, *flags.words] or [None]
+        if model is None or flags.model_name_or_path[1:] or (flags.files and not takes_files):
+            self.error("name one model")
+        given = {name: value for kind in self._settings for name, value in recipes.pick(vars(flags), kind).items()}
+        return model, flags, recipes.resolve(given, *self._settings)

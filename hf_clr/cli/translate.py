@@ -1,40 +1,44 @@
 """Translate a file or standard input, line for line. Blank lines stay blank."""
 
+import json
 import sys
-from contextlib import ExitStack
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import redirect_stdout
 
 from ..errors import UsageError
-from ..files import staged
-from .flags import Parser
-from .model_flags import add_model_flags, model_and_profile
+from ..translation.decoding_settings import DecodingSettings
+from .model_flags import ModelParser
+from .streams import STANDARD, Output, Windows, input_lines, may_pause
+
+# JSON lets these stand as they are, but some readers end a line at them.
+_LINE_ENDS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 def main(words: list[str]) -> None:
-    parser = Parser("translate", __doc__)
-    add_model_flags(parser)
-    parser.add_argument("file", nargs="?", help="UTF-8 text, gzipped or not; by default standard input")
-    parser.add_argument("--input_file", metavar="FILE", help="the same, as a flag")
-    parser.add_argument("--output_file", type=Path, metavar="FILE", help="by default standard output")
-    parser.add_argument("--num_beams", type=int, metavar="N", help="by default the model's own")
-    flags = parser.parse_intermixed_args(words)
-    if flags.model_name_or_path and not flags.file:
-        flags.model, flags.file = None, flags.model
-    model, profile = model_and_profile(parser, flags)
-    source, target = flags.file or flags.input_file or "-", flags.output_file
-    if target and (target.is_dir() or target.resolve() == Path(source).resolve()):
-        raise UsageError(f"--output_file {target} is a folder, or the input itself.")
+    parser = ModelParser("translate", __doc__, "MODEL [FILE] [--flag value ...]", DecodingSettings)
+    parser.add_argument("--input_file", action="append", default=[], metavar="FILE", help="FILE, as a flag")
+    parser.add_argument("--output_file", metavar="FILE", help="by default, or as -, standard output")
+    parser.add_argument("--json", action="store_true", help="a JSON object a line, with the source and scores")
+    model, flags, settings = parser.parse(words, takes_files=True)
+    source, *others = [*flags.files, *flags.input_file] or [STANDARD]
+    if others:
+        raise UsageError(
+            f"translate takes one input, not {source} and {others[0]}. To write a file, use --output_file."
+        )
+    if settings.get("n_best", 1) > 1 and not flags.json:
+        raise UsageError("--n_best needs --json, since plain output has one line for each line of input.")
+    lines, output = input_lines(source), Output(flags.output_file, [source], model)
 
-    from ..corpora.lines import read_lines, split_lines
-    from ..translation.decoding import Translator
+    with redirect_stdout(sys.stderr):  # Libraries print their notices.
+        windows = Windows(lines, may_pause(source), len)
+        from ..translation.decoding import Translator
 
-    is_typed = source == "-" and sys.stdin.isatty()
-    lines = split_lines(sys.stdin.buffer, "standard input") if source == "-" else read_lines(Path(source))
-    # A bad line is found before any work. A person at a terminal gets each line as it is typed.
-    batches = ([line] for line in lines) if is_typed else iter([list(lines)])
-    translator = Translator.load(model, num_beams=flags.num_beams, **profile)
-    with ExitStack() as stack:
-        output = stack.enter_context(stack.enter_context(staged(target)).open("wb")) if target else sys.stdout.buffer
-        for number, batch in enumerate(batches, 1):
-            output.writelines(f"{translation}\n".encode() for translation in translator(batch, first_line=number))
-            output.flush()
+        translator = Translator.load(model, **settings)
+
+        def answers(first_line: int, window: list[str]) -> Iterator[str]:
+            if not flags.json:
+                return iter(translator(window, first_line=first_line, progress=False))
+            rows = translator.alternatives(window, first_line=first_line, progress=False)
+            return (json.dumps(row, ensure_ascii=False).translate(_LINE_ENDS) for row in rows)
+
+        output.write(answers(*window) for window in windows.with_progress("Translating"))

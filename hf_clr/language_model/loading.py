@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import torch
 from transformers import AutoConfig
 
 from ..errors import UsageError
 from ..models.awd_lstm import AwdLstmConfig, AwdLstmForCausalLM
-from ..models.loading import explained
+from ..models.loading import explained, load_weights
 
 
 def load_lstm(name: str, **changes: Any) -> AwdLstmForCausalLM:
@@ -17,4 +16,4 @@ def load_lstm(name: str, **changes: Any) -> AwdLstmForCausalLM:
         if not isinstance(config, AwdLstmConfig):
             raise UsageError(f"{name} is not an AWD-LSTM: its type is {config.model_type}.")
         config = AwdLstmConfig(**config.to_dict() | changes)
-        return AwdLstmForCausalLM.from_pretrained(name, config=config, dtype=torch.float32, use_safetensors=True)
+    return load_weights(AwdLstmForCausalLM, name, config)

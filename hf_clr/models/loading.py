@@ -1,42 +1,117 @@
-"""Open a model's folder or Hub id: no code of its own, and one clear line when it fails."""
+"""Open a model's folder or Hub id: no code of its own, all of its weights, and one clear line when it fails."""
 
+import os
+import pickle
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
-from transformers import AutoTokenizer
-
 from ..errors import UsageError, first_line
+from ..files import read_json
 
 ADAPTER_FILE = "adapter_config.json"
+# transformers takes some of these for absent when it cannot read them, and goes on with its defaults.
+_SETTINGS_FILES = (
+    *("config.json", "generation_config.json", ADAPTER_FILE, "tokenizer_config.json", "special_tokens_map.json"),
+    *("added_tokens.json", "vocab.json"),
+)
+_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
+_CODES_THAT_MBART_50_ADDS = 27
 
 
 def load_tokenizer(name: str) -> Any:
-    with explained(name):
-        return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    from transformers import AutoTokenizer, MBart50Tokenizer
+
+    with explained(name, "tokenizer"):
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        if type(tokenizer).__name__ == "MBartTokenizer" and _is_unnamed_mbart_50(name, tokenizer):
+            tokenizer = MBart50Tokenizer.from_pretrained(name)
+    # With none of its files, a tokenizer is built on an empty vocabulary.
+    files = [*tokenizer.vocab_files_names.values()]
+    if files and Path(name).is_dir() and not any(Path(name, file).is_file() for file in [*files, "tokenizer.json"]):
+        raise UsageError(f"{name} has no tokenizer: it lacks {' or '.join(files)}.")
+    return tokenizer
+
+
+def _is_unnamed_mbart_50(name: str, tokenizer: Any) -> bool:
+    """Files that name no tokenizer get mBART-25's, which puts the language's code at the other end of a sentence."""
+    config = read_settings(name, "config.json") or {}
+    if config.get("tokenizer_class") or (read_settings(name, "tokenizer_config.json") or {}).get("tokenizer_class"):
+        return False
+    return "af_ZA" in tokenizer.get_vocab() or config.get("vocab_size") == len(tokenizer) + _CODES_THAT_MBART_50_ADDS
+
+
+def load_weights(kind: Any, name: str, config: Any) -> Any:
+    """A model of this class in float32, from safetensors or, through torch's `weights_only` loader, from pickles."""
+    import torch
+
+    # Else transformers asks the Hub to open a pull request on a model that has only pickles, and waits for it at exit.
+    was_set = _NO_CONVERSION in os.environ
+    os.environ.setdefault(_NO_CONVERSION, "1")
+    try:
+        with explained(name, "weights"):
+            safely = {"weights_only": True, "trust_remote_code": False}
+            model, report = kind.from_pretrained(
+                name, config=config, dtype=torch.float32, output_loading_info=True, **safely
+            )
+    finally:
+        if not was_set:
+            del os.environ[_NO_CONVERSION]
+    if missing := sorted(report["missing_keys"]):
+        raise UsageError(f"The weights of {name} lack {len(missing)} of the model's tensors, such as {missing[0]}.")
+    return model
+
+
+def find_file(model: str | Path, name: str) -> Path | None:
+    """One of a model's files, if it has it. A Hub model's is fetched."""
+    if Path(model).exists() or _looks_local(str(model)):
+        return Path(model, name) if os.path.lexists(Path(model, name)) else None
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
+
+    with suppress(EntryNotFoundError, OSError, ValueError):  # If the id is wrong, loading its weights will say so.
+        return Path(hf_hub_download(str(model), name))
+    return None
+
+
+def read_settings(model: str | Path, name: str) -> dict[str, Any] | None:
+    """One of a model's JSON files, or None if it has no such file."""
+    return read_json(path) if (path := find_file(model, name)) else None
+
+
+def damaged(path: Path, cause: str) -> UsageError:
+    return UsageError(f"{path} is damaged: {cause.rstrip('.')}.")
 
 
 def require_model(name: str) -> None:
     """Refuse a path that holds no model. What may be a Hub id passes."""
     path = Path(name)
-    looks_local = (
-        name.startswith((".", "/", "~")) or len(path.parts) > 2 or (len(path.parts) == 2 and path.parent.is_dir())
-    )
-    if looks_local and not path.is_dir():
-        raise UsageError(f"There is no model folder {name}.")
+    if not name or (_looks_local(name) and not path.is_dir()):
+        raise UsageError(f"There is no model folder {name or 'with an empty name'}.")
     if path.is_dir() and not any((path / file).is_file() for file in ("config.json", ADAPTER_FILE)):
         hint = " Its run is unfinished: name one of its checkpoints." * any(path.glob("checkpoint-*"))
         raise UsageError(f"{name} holds no model.{hint}")
 
 
+def _looks_local(name: str) -> bool:
+    path = Path(name)
+    return name.startswith((".", "/", "~")) or len(path.parts) > 2 or (len(path.parts) == 2 and path.parent.is_dir())
+
+
 @contextmanager
-def explained(name: str) -> Iterator[None]:
+def explained(name: str, part: str = "config") -> Iterator[None]:
+    """Turn a failure to load this part of a model into a short error."""
     require_model(name)
+    for file in _SETTINGS_FILES if Path(name).is_dir() else ():
+        read_settings(name, file)
     try:
         yield
     except UsageError:
         raise
-    except (OSError, ValueError, TypeError, SafetensorError) as error:
-        raise UsageError(f"Cannot load the model {name}: {first_line(error)}.") from error
+    except pickle.UnpicklingError as error:
+        raise UsageError(
+            f"The weights of {name} are a pickle that is damaged, or holds code as well as tensors. It is not run."
+        ) from error
+    except Exception as error:  # Each library has its own errors for a damaged file, from KeyError to bare Exception.
+        raise UsageError(f"Cannot load the model {name}, at its {part}: {first_line(error)[:300]}.") from error

@@ -1,6 +1,6 @@
 """Score a model on a corpus, or a file of translations against references."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,9 @@ from .. import recipes
 from ..corpora.lines import read_lines
 from ..errors import UsageError, unknown_name
 from ..settings import setting
+from .decoding_settings import DecodingSettings
 from .evaluation_sets import load_evaluation_set
+from .model_files import load_profile
 from .parallel.parts import align
 from .profile import TextProfile
 from .scoring import Scorer
@@ -26,6 +28,9 @@ class EvaluationSettings:
     source_prefix: str | None = setting(None, "Unset, the one stored with the model.")
     source_lang_code: str | None = setting(None, "A multilingual model's code for the source.")
     target_lang_code: str | None = setting(None, "Its code for the target.", aliases=["--forced_bos_token"])
+    length_penalty: float | None = setting(None, "As for translate. Unset, the model's own.")
+    generation_max_length: int | None = setting(None, "The most tokens in a translation. Unset, the model's own.")
+    device: str | None = setting(None, "cpu, cuda, cuda:1 and so on. Unset, an accelerator if there is one.")
 
 
 SETTINGS = (EvaluationSettings, ScoringSettings, CorpusSettings)
@@ -40,9 +45,10 @@ def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]
         raise UsageError("Name either a model and a corpus, or --translations and --references.")
     if wanted.split not in ("test", "validation"):
         raise unknown_name("split", wanted.split, ("test", "validation"))
-    profile = (TextProfile.load(wanted.model_name_or_path) if wanted.model_name_or_path else TextProfile()).updated(
-        values
-    )
+    decoding = DecodingSettings(**recipes.pick(values, DecodingSettings))
+    if wanted.translations and (unused := [*recipes.pick(values, DecodingSettings).keys() - {"num_beams"}]):
+        raise UsageError(f"{unused[0]} cannot apply: with --translations, nothing is translated.")
+    profile = (load_profile(wanted.model_name_or_path) if wanted.model_name_or_path else TextProfile()).updated(values)
     scorer = Scorer(profile, scoring.metrics)
 
     if wanted.translations and wanted.references:
@@ -61,7 +67,7 @@ def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]
         from .decoding import Translator
 
         assert wanted.model_name_or_path
-        translations = Translator.load(wanted.model_name_or_path, num_beams=scoring.num_beams, **asdict(profile))(
+        translations = Translator.from_settings(wanted.model_name_or_path, profile, decoding).translate_test_set(
             sources
         )
     return scorer(translations, references, sources)

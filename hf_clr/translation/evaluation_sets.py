@@ -7,10 +7,10 @@ from typing import Any
 from .. import recipes
 from ..corpora.splits import LOCATIONS
 from ..errors import UsageError
-from ..files import read_json
 from ..runs.folder import RunFolder
+from .model_files import export_facts, is_export
 from .parallel.corpus import corpus_fingerprint, load_split
-from .profile import EXPORT_FILE, TextProfile
+from .profile import TextProfile
 from .settings import CorpusSettings
 
 # An edited copy of the corpus still holds mostly the same pairs out, if it is drawn from in the same way.
@@ -20,8 +20,8 @@ _DRAW_SETTINGS = ("validation_size", "test_size", "split_seed", "max_words", "ma
 def training_corpus(model: str | Path) -> dict[str, Any]:
     """The fingerprint of the corpus behind a run, a checkpoint or an export, and how it was read and split."""
     folder = Path(model)
-    if (folder / EXPORT_FILE).is_file():
-        return read_json(folder / EXPORT_FILE)["corpus"]
+    if is_export(folder):
+        return export_facts(folder)["corpus"]
     run = RunFolder.of_model(folder)
     if not run.is_run:
         return {}

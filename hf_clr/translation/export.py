@@ -1,76 +1,116 @@
 """Convert a model for CTranslate2, which serves it faster."""
 
-import tempfile
+from collections.abc import Callable
+from copy import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Unpack
 
 from ..errors import UsageError, first_line, require_extra, unknown_name
-from ..files import publish, read_json, remove, write_json
+from ..files import write_json
 from ..models.loading import load_tokenizer
+from ..ownership import OwnedFiles, output_folder
+from .decoding.batches import cache_width
+from .decoding_settings import TextOptions, refuse_unknown
 from .evaluation_sets import training_corpus
 from .language_codes import apply_languages
-from .loading import load_model, max_positions
-from .profile import EXPORT_FILE, TextProfile
+from .loading import load_model, max_positions, start_token
+from .model_files import export_facts, is_export, load_profile
+from .profile import EXPORT_FILE
 
 QUANTIZATIONS = ("float32", "int8")
+# The converter reads this from a config, where only those that were saved long ago still have it.
+_NORMALIZES_BEFORE = {"bart": False, "mbart": True, "pegasus": True}
 
 
-def export(model: str | Path, output_dir: str | Path, *, quantization: str = "float32", **profile: Any) -> Path:
-    """Write a CTranslate2 model with its tokenizer and settings, as `hf-clr export` does. LoRA is merged first."""
+def export(
+    model: str | Path,
+    output_dir: str | Path,
+    *,
+    quantization: Literal["float32", "int8"] = "float32",
+    **profile: Unpack[TextOptions],
+) -> Path:
+    """Write a CTranslate2 model with its tokenizer and settings, as `hf-clr export` does. LoRA is merged first.
+
+    Args:
+        model: A run's folder, a checkpoint or a Hub id.
+        output_dir: A new or empty folder, or an earlier export, of which only the files that hf-clr wrote are replaced.
+        quantization: The type of the stored weights.
+        **profile: Languages and preparation, as for `Translator.load`. They are stored with the export.
+
+    Returns:
+        The export's folder, which `translate`, `score` and `evaluate` take as they take a run.
+
+    Example:
+        served = hf_clr.export("out/demo", "served", quantization="int8")
+    """
     require_extra("ctranslate2", "export", "Exporting")
-    name, folder = str(model), Path(output_dir)
+    refuse_unknown(profile, TextOptions)
+    name, folder = str(model), output_folder(output_dir)
     if quantization not in QUANTIZATIONS:
         raise unknown_name("quantization", quantization, QUANTIZATIONS)
-    if Path(name, EXPORT_FILE).is_file():
+    if is_export(name):
         raise UsageError(f"{name} is already an export. Name the run that it came from.")
-    if folder.is_file() or (folder.is_dir() and any(folder.glob("[!_]*")) and not (folder / EXPORT_FILE).is_file()):
+    released = _released_files(folder)
+    files = OwnedFiles(folder, "export", lambda path: path.name in released)
+    earlier = files.recorded() or released
+    if not earlier and any(folder.glob("[!_.]*")):
         raise UsageError(f"{folder} holds files that are not an export. Choose another --output_dir.")
-    tokenizer, network = load_tokenizer(name), load_model(name)
-    text = apply_languages(tokenizer, network.generation_config, TextProfile.load(name).updated(profile))
+    tokenizer, text, network = load_tokenizer(name), load_profile(name).updated(profile), load_model(name)
+    text = apply_languages(tokenizer, network.generation_config, text)
     _require_exportable(network)
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="_partial-", dir=folder) as scratch:
-        merged, draft = f"{scratch}/merged", Path(scratch, "export")
-        network.config.decoder_start_token_id = network.generation_config.decoder_start_token_id
-        network.save_pretrained(merged)
-        tokenizer.save_pretrained(merged)
+    facts = {"quantization": quantization, "max_positions": max_positions(network.config)}
+    facts |= {"cache_width": cache_width(network.config), "corpus": training_corpus(name)}
+    with files.writing() as draft:
         try:
-            _converter(merged, network.config.vocab_size).convert(str(draft), quantization=quantization)
-        except (ValueError, NotImplementedError) as error:
-            raise UsageError(f"CTranslate2 cannot convert {name}: {first_line(error)}.") from error
+            _converter(network, tokenizer, draft)(str(draft), quantization=quantization, force=True)
+        except (ValueError, NotImplementedError, AttributeError, KeyError) as error:
+            raise UsageError(f"CTranslate2 cannot convert {name}: {first_line(error)[:200]}.") from error
         tokenizer.save_pretrained(draft)
         network.generation_config.save_pretrained(draft)
         text.save(draft)
-        facts = {"quantization": quantization, "max_positions": max_positions(network.config)}
-        _move_in(draft, folder, facts | {"corpus": training_corpus(name)})
+        written = sorted(path.name for path in draft.iterdir())
+        write_json(draft / EXPORT_FILE, facts | {"files": written})
+        files.check([*written, EXPORT_FILE])
+    files.delete({*earlier} - {*written, EXPORT_FILE})
     return folder
 
 
-def _move_in(draft: Path, folder: Path, facts: dict[str, Any]) -> None:
-    """Replace an earlier export's files, and leave any others that have been put beside them."""
-    files = sorted(path.name for path in draft.iterdir())
-    earlier = read_json(folder / EXPORT_FILE)["files"] if (folder / EXPORT_FILE).is_file() else []
-    for path in folder.iterdir():
-        if path.name in earlier and path.name not in files:
-            remove(path)
-    for name in files:
-        publish(draft / name, folder / name)
-    write_json(folder / EXPORT_FILE, facts | {"files": files})
+def _released_files(folder: Path) -> list[str]:
+    """The files of an export that has no record but the list in its export.json."""
+    try:
+        listed = export_facts(folder)["files"]
+    except UsageError:
+        return []
+    return [EXPORT_FILE, *(name for name in listed if Path(name).name == name)]
 
 
-def _converter(folder: str, vocab_size: int) -> Any:
+def _converter(network: Any, tokenizer: Any, scratch: Path) -> Callable[..., Any]:
+    """It reads the config from `scratch`, and takes the weights and the tokenizer as they are in memory."""
     from ctranslate2.converters import TransformersConverter
 
-    class Converter(TransformersConverter):
-        def load_tokenizer(self, *args: Any, **kwargs: Any) -> Any:
-            tokenizer = super().load_tokenizer(*args, **kwargs)
-            # M2M100 keeps its language codes outside its vocabulary, where the converter no longer finds them.
-            if codes := getattr(tokenizer, "lang_token_to_id", None):
-                vocabulary = tokenizer.get_vocab() | codes
-                tokenizer.get_vocab, tokenizer.num_madeup_words = vocabulary.copy, vocab_size - len(vocabulary)
-            return tokenizer
+    config = network.config
+    config.decoder_start_token_id = start_token(network.generation_config)
+    config.tokenizer_class = type(tokenizer).__name__  # It tells the converter mBART-50 from mBART-25.
+    if config.model_type in _NORMALIZES_BEFORE:
+        config.normalize_before, config.normalize_embedding = (
+            _NORMALIZES_BEFORE[config.model_type],
+            config.model_type != "pegasus",
+        )
+    config.to_json_file(scratch / "config.json")
 
-    return Converter(folder)
+    class Converter(TransformersConverter):
+        def load_model(self, *args: Any, **kwargs: Any) -> Any:
+            return network
+
+        def load_tokenizer(self, *args: Any, **kwargs: Any) -> Any:
+            # M2M100 keeps its language codes outside its vocabulary, where the converter no longer finds them.
+            if not (codes := getattr(tokenizer, "lang_token_to_id", None)):
+                return tokenizer
+            whole, vocabulary = copy(tokenizer), tokenizer.get_vocab() | codes
+            whole.get_vocab, whole.num_madeup_words = vocabulary.copy, config.vocab_size - len(vocabulary)
+            return whole
+
+    return Converter(str(scratch)).convert
 
 
 def _require_exportable(network: Any) -> None:

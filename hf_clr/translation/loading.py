@@ -1,18 +1,31 @@
-"""Load a sequence-to-sequence model from a folder or the Hub: no pickles, and no code of its own."""
+"""Load a sequence-to-sequence model from a folder or the Hub, with the settings that it decodes by."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
-import torch
 from transformers import AutoConfig, AutoModelForSeq2SeqLM
 
 from ..errors import UsageError, require_extra
-from ..files import read_json
-from ..models.loading import ADAPTER_FILE, explained
+from ..models.loading import ADAPTER_FILE, damaged, explained, find_file, load_weights, read_settings
 from ..models.marian import MAX_POSITIONS
+from ..settings import COUNT, COUNT_OR_ZERO, POSITIVE, Range
+from .decoding_settings import BEAMS
+from .profile import PROFILE_FILE
 
-# What `generate` stops at when a model names no length, which would cut most sentences short.
-_STOCK_MAX_LENGTH = 20
+GENERATION_FILE = "generation_config.json"
+# Lengths that nobody chose: `generate`'s default, which old config.json files spell out, and fairseq's, which NLLB,
+# M2M100 and mBART-50 were converted with.
+_STOCK_MAX_LENGTH, _FAIRSEQ_MAX_LENGTH = 20, 200
+_FROM_FAIRSEQ = ("m2m_100", "nllb-moe", "mbart")
+_GENERATION_RANGES = {
+    "num_beams": BEAMS,
+    "length_penalty": Range(),
+    **dict.fromkeys(("max_length", "max_new_tokens"), COUNT),
+    **dict.fromkeys(("repetition_penalty", "top_p"), POSITIVE),
+    **dict.fromkeys(("min_length", "no_repeat_ngram_size", "top_k"), COUNT_OR_ZERO),
+}
+_GENERATION_TOKENS = ("decoder_start_token_id", "eos_token_id", "forced_bos_token_id", "forced_eos_token_id")
 
 
 def load_model(name: str, dropout: float | None = None) -> Any:
@@ -21,16 +34,41 @@ def load_model(name: str, dropout: float | None = None) -> Any:
         if (Path(name) / ADAPTER_FILE).is_file():
             return _load_merged(Path(name), dropout)
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        if not config.is_encoder_decoder:
-            raise UsageError(f"{name} is not a sequence-to-sequence model: its type is {config.model_type}.")
-        if dropout is not None:
-            setattr(config, "dropout_rate" if hasattr(config, "dropout_rate") else "dropout", dropout)
-        model = AutoModelForSeq2SeqLM.from_pretrained(
-            name, config=config, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
-        )
-    if model.generation_config.max_length in (None, _STOCK_MAX_LENGTH):
-        model.generation_config.max_length = max_positions(config)
+    if not config.is_encoder_decoder:
+        raise UsageError(f"{name} is not a sequence-to-sequence model: its type is {config.model_type}.")
+    if dropout is not None:
+        setattr(config, "dropout_rate" if hasattr(config, "dropout_rate") else "dropout", dropout)
+    stored, is_ours = read_settings(name, GENERATION_FILE), find_file(name, PROFILE_FILE) is not None
+    if is_ours and stored is None:
+        raise UsageError(f"{name} has lost its {GENERATION_FILE}, which says how it translates.")
+    model = load_weights(AutoModelForSeq2SeqLM, name, config)
+    generation = model.generation_config
+    check_generation(
+        generation, Path(name, GENERATION_FILE if stored is not None else "config.json"), config.vocab_size
+    )
+    unchosen = [None, *[_STOCK_MAX_LENGTH] * (stored is None)]
+    unchosen += [_FAIRSEQ_MAX_LENGTH] * (config.model_type in _FROM_FAIRSEQ and not is_ours)
+    if generation.max_length in unchosen:
+        generation.max_length = max_positions(config)
     return model
+
+
+def check_generation(generation: Any, path: Path, vocab_size: int) -> None:
+    """Refuse stored settings that cannot decode, and give the limit on length one name."""
+    token = Range(at_least=0, below=vocab_size, whole=True)
+    for name, within in (_GENERATION_RANGES | dict.fromkeys(_GENERATION_TOKENS, token)).items():
+        value = getattr(generation, name)
+        for number in value if isinstance(value, list) and name.endswith("eos_token_id") else [value]:
+            if number is not None and (number not in within or (within.whole and not isinstance(number, int))):
+                raise damaged(path, f"{name} must be {within}, not {value!r:.40}")
+    if generation.eos_token_id is None or start_token(generation) is None:
+        raise damaged(path, "it names no token to start or to end a translation with")
+    if generation.max_new_tokens:
+        generation.max_length, generation.max_new_tokens = generation.max_new_tokens + 1, None
+
+
+def start_token(generation: Any) -> int:
+    return generation.bos_token_id if generation.decoder_start_token_id is None else generation.decoder_start_token_id
 
 
 def max_positions(config: Any) -> int:
@@ -50,7 +88,12 @@ def _load_merged(folder: Path, dropout: float | None) -> Any:
     require_extra("peft", "lora", "A LoRA checkpoint")
     from peft import PeftModel
 
-    if not (folder / "adapter_model.safetensors").is_file():
-        raise UsageError(f"{folder} has no adapter_model.safetensors. Pickled weights are not loaded.")
-    base = load_model(read_json(folder / ADAPTER_FILE)["base_model_name_or_path"], dropout)
-    return PeftModel.from_pretrained(base, folder).merge_and_unload().requires_grad_()
+    if not any((folder / f"adapter_model.{suffix}").is_file() for suffix in ("safetensors", "bin")):
+        raise UsageError(f"{folder} has no adapter_model.safetensors or adapter_model.bin.")
+    base_name = (read_settings(folder, ADAPTER_FILE) or {}).get("base_model_name_or_path")
+    if not isinstance(base_name, str):
+        raise damaged(folder / ADAPTER_FILE, "it names no base model")
+    base = load_model(base_name, dropout)
+    with explained(str(folder), "adapters"), warnings.catch_warnings():
+        warnings.filterwarnings("error", "Found missing adapter keys")
+        return PeftModel.from_pretrained(base, folder).merge_and_unload().requires_grad_()

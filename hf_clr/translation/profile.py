@@ -1,13 +1,21 @@
 """What a model needs done to text on its way in and out. It is stored beside the model."""
 
+import logging
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from ..files import read_json, write_json
+import langcodes
+
+from ..files import write_json
+from ..models.loading import damaged, read_settings
+
+logger = logging.getLogger(__name__)
 
 PROFILE_FILE = "translation.json"
 EXPORT_FILE = "export.json"
+_SIDES = ("source_lang", "target_lang")
 
 
 @dataclass(frozen=True)
@@ -21,23 +29,60 @@ class TextProfile:
     lowercase: bool | None = None
     bleu_tokenize: str | None = None
     bleu_lowercase: bool | None = None
+    # 99% of the sources that the model was trained on had at most this many tokens.
+    long_source_tokens: int | None = None
 
     @classmethod
     def load(cls, model: str | Path) -> "TextProfile":
-        """A model's profile, which for a checkpoint is its run's. A model from elsewhere has an empty one."""
-        folder = Path(model)
-        for place in [folder, folder.parent] if folder.name.startswith("checkpoint-") else [folder]:
-            if (place / PROFILE_FILE).is_file():
-                return cls().updated(read_json(place / PROFILE_FILE))
-        return cls()
+        """A model's profile, which for a checkpoint is its run's. One from elsewhere has at most its languages."""
+        folder = Path(model).resolve()
+        for place in [model, folder.parent] if folder.is_dir() and folder.name.startswith("checkpoint-") else [model]:
+            if (stored := read_settings(place, PROFILE_FILE)) is not None:
+                return cls._checked(stored, Path(place, PROFILE_FILE))
+        # Marian's tokenizer names them. A longer code may be a whole family's, as "roa" and "ROMANCE" are.
+        named = read_settings(model, "tokenizer_config.json") or {}
+        return cls(**{side: named[side] for side in _SIDES if len(iso_language(str(named.get(side)))) == 2})
 
-    def updated(self, values: dict[str, Any]) -> "TextProfile":
-        """With those of the values that are set and belong here. A model's language codes go with its languages."""
+    @classmethod
+    def _checked(cls, stored: dict[str, Any], path: Path) -> "TextProfile":
+        known = {field.name: field.type for field in fields(cls) if field.name in stored}
+        if not known:
+            raise damaged(path, "it holds none of its settings")
+        for name, kind in known.items():
+            if not isinstance(stored[name], kind):  # type: ignore[arg-type]
+                raise damaged(path, f"{name} cannot be {stored[name]!r:.40}")
+        return cls(**{name: stored[name] for name in known})
+
+    def updated(self, values: Mapping[str, Any]) -> "TextProfile":
+        """With those of the values that are set and belong here. Other languages than the model's get a warning."""
         changes = {field.name: values[field.name] for field in fields(self) if values.get(field.name) is not None}
-        for side in ("source_lang", "target_lang"):
+        for side in _SIDES:
             if changes.get(side, getattr(self, side)) != getattr(self, side):
-                changes.setdefault(f"{side}_code", None)
-        return replace(self, **changes)
+                changes.setdefault(f"{side}_code", None)  # A model's language codes go with its languages.
+        asked = replace(self, **changes)
+        self._warn_of_other_languages(asked)
+        return asked
+
+    def _warn_of_other_languages(self, asked: "TextProfile") -> None:
+        own, wanted = ([iso_language(getattr(one, side) or "") for side in _SIDES] for one in (self, asked))
+        if any(ours and ours != theirs for ours, theirs in zip(own, wanted, strict=True)):
+            logger.warning(
+                "The model's languages are %s, but you asked for %s.%s",
+                *(" to ".join(getattr(one, side) or "any" for side in _SIDES) for one in (self, asked)),
+                " Are they swapped?" * (own[0] == wanted[1] or own[1] == wanted[0]),
+            )
 
     def save(self, folder: Path) -> None:
         write_json(folder / PROFILE_FILE, asdict(self))
+
+
+def iso_language(code: str) -> str:
+    """The shortest standard code of a language, or the code itself if it is no standard one.
+
+    >>> [iso_language(code) for code in ("de-DE", "deu_Latn", "ger", "cmn", "source")]
+    ['de', 'de', 'de', 'zh', 'source']
+    """
+    try:
+        return langcodes.Language.get(code).prefer_macrolanguage().language or code
+    except ValueError:
+        return code.lower()

@@ -57,7 +57,7 @@ def _test(parts: Assembly, trainer: Any) -> tuple[dict[str, Any], list[tuple[str
     sources, references = parts.corpus.raw("test")
     # In float32, as the saved model will be run.
     trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
-    translations = parts.translator(sources, progress=not parts.args.disable_tqdm)
+    translations = parts.translator.translate_test_set(sources, progress=not parts.args.disable_tqdm)
     scores = on_main_process(lambda: parts.scorer(translations, references, sources))
     return {f"test_{name}": score for name, score in scores.items()}, [
         *zip(sources, translations, references, strict=True)

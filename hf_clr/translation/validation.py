@@ -16,7 +16,6 @@ from ..training.token_batches import TokenBatchSampler, measure_lengths
 from .decoding import TransformersEngine, Translator
 from .evaluation_sets import load_evaluation_set
 from .loading import load_model
-from .preparation import preparer
 from .profile import TextProfile
 from .settings import CorpusSettings
 
@@ -40,10 +39,9 @@ class ValidationLoss:
 
         tokenizer, self.model = load_tokenizer(str(model)), load_model(str(model)).to(device).eval()
         text = Translator(TransformersEngine(self.model, tokenizer), tokenizer, profile)
-        prepare_target = preparer(profile.target_lang or "en", profile.moses_tokenize, profile.lowercase)
         sides = (
             text.encoder.sources([*map(text.prepare, sources)]),
-            text.encoder.targets([*map(prepare_target, targets)]),
+            text.encoder.targets([*map(text.prepare_target, targets)]),
         )
         limit = text.engine.max_positions
         rows = [{"input_ids": source[:limit], "labels": target[:limit]} for source, target in zip(*sides, strict=True)]

@@ -1,0 +1,70 @@
+"""Translate lines of real text with something that translates plain sentences."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from .search import Hypothesis, combine
+from .sentences import Splitter, join_sentences, split_tag
+from .unseen import Alphabet, Shielded
+
+logger = logging.getLogger(__name__)
+
+_CHARACTERS_NAMED = 20
+
+
+class LineTranslator:
+    def __init__(self, language: str, mode: str, is_long: Callable[[str], bool], knows: Callable[[str], bool]) -> None:
+        self.language, self._split, self._alphabet = language, Splitter(language, mode, is_long), Alphabet(knows)
+
+    def __call__(
+        self,
+        lines: list[str],
+        first_line: int,
+        translate: Callable[[list[str], list[int]], list[list[Hypothesis]]],
+        are_samples: bool,
+    ) -> list[list[Hypothesis]]:
+        """Each line's translations, best first. `translate` gets all their sentences at once, with their lines."""
+        layouts, texts, numbers = [], [], []
+        for number, line in enumerate(lines, first_line):
+            tag, rest = split_tag(line)
+            sentences = [(lead, self._alphabet.shield(text)) for lead, text in self._split(rest)]
+            own = [tag + text for _, sentence in sentences for text in (sentence.text, sentence.masked) if text]
+            layouts.append(sentences)
+            texts += own
+            numbers += [number] * len(own)
+        found = iter(translate(texts, numbers))
+        return [self._line(number, layout, found, are_samples) for number, layout in enumerate(layouts, first_line)]
+
+    def _line(
+        self, number: int, layout: list[tuple[str, Shielded]], found: Iterator[list[Hypothesis]], are_samples: bool
+    ) -> list[Hypothesis]:
+        parts, lost, copied = [], "", ""
+        for _, sentence in layout:
+            if sentence.text:
+                hypotheses, read = _choose(sentence, found)
+                parts.append(hypotheses)
+                lost += f" {read}"
+            elif any(map(str.isalpha, sentence.before)):
+                copied += f" {sentence.before}"
+        for text, fate in ((lost, "so the translation may lack it"), (copied, "so that sentence is copied as it is")):
+            if unseen := self._alphabet.unseen(text):
+                named = " ".join(one if one.isprintable() else ascii(one) for one in unseen[:_CHARACTERS_NAMED])
+                logger.warning("Line %d: the model's vocabulary cannot hold %s, %s.", number, named, fate)
+        return sorted(combine(parts, partial(_join, layout), are_samples), key=lambda one: -one.score)
+
+
+def _choose(sentence: Shielded, found: Iterator[list[Hypothesis]]) -> tuple[list[Hypothesis], str]:
+    """The translations that carry the sentence's names if there are such, and the text that they were made from."""
+    plain = next(found)
+    if sentence.masked:
+        carried = [Hypothesis(sentence.unmask(text) or "", score) for text, score in next(found)]
+        if all(text for text, _ in carried):
+            return carried, sentence.masked
+    return plain, sentence.text
+
+
+def _join(layout: list[tuple[str, Shielded]], translations: list[str]) -> str:
+    remaining = iter(translations)
+    texts = [one.before + (next(remaining) if one.text else "") + one.after for _, one in layout]
+    return join_sentences([lead for lead, _ in layout], texts)

@@ -1,0 +1,88 @@
+"""Take a line apart into its sentences and what stands around them, and put it together again."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import regex
+import sentencex
+
+_TAG = regex.compile(r"\s*(>>[^<>\s]+<<\s*)")
+_LEAD = regex.compile(
+    r"""\s*(?:
+        [•‣◦▪●■・]\s* | \d{1,3}、\s*
+      | (?: [-*+–—] | >+ | \#{1,6} | \[[ xX]\]            # Bullets, dialogue and Markdown
+          | \d{1,3}(?:\.\d{1,3})*\. | \(?(?:\d{1,3}|[a-zA-Z]|[ivx]{2,4})\) | \[\d{1,3}\]
+          | [a-z]\.(?!\s+\w\.)                            # Not the start of "z. B."
+        )(?:\s+|$)
+    )*""",
+    regex.VERBOSE,
+)
+_LINE_BREAK = regex.compile(r"[\n-\r\x1c-\x1e\x85\u2028\u2029]+")
+_OPENER, _CLOSER = regex.compile(r"""[(\[„“«»‘‚「『（"](?=\w)"""), regex.compile(r"""[()\[\]„“”«»「」『』（）"]""")
+_SMALL_START = regex.compile(r"(?<=[.!?] )[\p{Ll}\d]")
+_CLOSING_TAG = regex.compile(r"(?:</\w+>)+\s*")
+_FULL_WIDTH_END = regex.compile(r"[。！？][”’」』）]*$")
+
+
+class Sentence(NamedTuple):
+    """`lead` is the space and the list markers before it, which are kept as they are."""
+
+    lead: str
+    text: str
+
+
+class Splitter:
+    """`mode` is auto, always or never. `is_long` says whether a text is longer than the model is used to."""
+
+    def __init__(self, language: str, mode: str, is_long: Callable[[str], bool]) -> None:
+        self.language, self.mode, self.is_long = language, mode, is_long
+
+    def __call__(self, line: str) -> list[Sentence]:
+        """A line's sentences. Only the last may have no text, and a blank line has none."""
+        line = _LINE_BREAK.sub(" ", line).rstrip()
+        start = _LEAD.match(line).end()
+        sentences, lead = [], line[:start]
+        for piece in self._split(line[start:]):
+            start = _LEAD.match(piece).end()
+            lead += piece[:start]
+            if text := piece[start:].rstrip():
+                sentences.append(Sentence(lead, text))
+                lead = piece[start + len(text) :]
+        return [*sentences, Sentence(lead, "")] if lead else sentences
+
+    def _split(self, text: str) -> list[str]:
+        if self.mode == "never":
+            return [text]
+        pieces = self._cut(text, text)
+        if len(pieces) > 1 and self.mode == "auto" and not self.is_long(text):
+            return [text]
+        return [part for piece in pieces for part in self._split_harder(piece)]
+
+    def _split_harder(self, text: str) -> list[str]:
+        """The library keeps a quotation whole, and ends no sentence before a small letter or a digit."""
+        plain = _SMALL_START.sub("A", _CLOSER.sub(" ", _OPENER.sub("A", text)))
+        pieces = [text] if plain == text else self._cut(text, plain)
+        return pieces if len(pieces) > 1 and self.is_long(text) else [text]
+
+    def _cut(self, text: str, guide: str) -> list[str]:
+        """`text`, cut where the sentences of `guide` begin. The two are equally long."""
+        starts = [found["start_index"] for found in sentencex.get_sentence_boundaries(self.language, guide)][1:]
+        starts = [tag.end() if (tag := _CLOSING_TAG.match(text, start)) else start for start in starts]
+        return [text[start:end] for start, end in pairwise(sorted({0, *starts, len(text)}))]
+
+
+def split_tag(line: str) -> tuple[str, str]:
+    """A leading target tag such as `>>de<< `, which each of the line's sentences needs, and the rest of the line."""
+    tag = _TAG.match(line)
+    return (tag[1], line[tag.end() :]) if tag else ("", line)
+
+
+def join_sentences(leads: list[str], texts: list[str]) -> str:
+    """With the source's own spacing, unless only one of the two languages puts a space between sentences."""
+    parts = []
+    for index, (lead, text) in enumerate(zip(leads, texts, strict=True)):
+        if index and lead in ("", " "):
+            lead = "" if _FULL_WIDTH_END.search(texts[index - 1]) else " "
+        parts += [lead, text]
+    return "".join(parts).rstrip()
