@@ -18,6 +18,7 @@ from ..corpora.tables import open_table, write_table
 from ..errors import UsageError
 from ..files import read_json, write_json
 from .parallel.corpus import Corpus
+from .parallel.first_release import is_first_release
 from .target_tags import known_tags, split_tag
 
 logger = logging.getLogger(__name__)
@@ -139,8 +140,21 @@ class Encoder:
         return Hasher.hash(content), self.sources(["a"]), self.targets(["a"]), self.prefix
 
 
+class _FirstReleaseEncoder(Encoder):
+    """Leaves special tokens and tags to the tokenizer."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__(encoder.tokenizer, encoder.prefix)
+        self.is_word_by_word, self._tags, self._controls = encoder.is_word_by_word, set(), {}
+
+    def _encode_marian(self, texts: list[str], is_target: bool) -> list[list[int]]:
+        rows = zip(texts, super()._encode_marian(texts, is_target), strict=True)
+        return [self._stock(text, is_target)["input_ids"] if "<" in text else ids for text, ids in rows]
+
+
 def encode_split(corpus: Corpus, split: str, encoder: Encoder, max_length: int) -> Dataset:
     """Training pairs longer than the model's positions are dropped. Validation pairs are cut, so that all count."""
+    encoder = _FirstReleaseEncoder(encoder) if is_first_release(corpus.settings) else encoder
     tokenizer = encoder.tokenizer
     ids = pa.list_(pa.uint16() if len(tokenizer) <= 2**16 else pa.int32())
     counts = {"too_long": 0, "tokens": 0, "unknown": 0}

@@ -27,6 +27,7 @@ class Columns:
 
     languages: Pair
     named: tuple[str | None, str | None] = (None, None)
+    is_first_release: bool = False
     notes: dict[str, None] = field(default_factory=dict)
 
     def note(self, path: Path, remark: str) -> None:
@@ -87,7 +88,12 @@ def read_records(records: Iterable[tuple[int, Any]], columns: Columns, where: st
             raise UsageError(f"{where} {number}: expected an object with a key for each language.")
         if isinstance(record.get(_NESTED), dict):
             record = record | record.pop(_NESTED)
-        source, target = (_as_text(record[key], where, number) for key in keys_of(tuple(record)))
+        values = (record[key] for key in keys_of(tuple(record)))
+        if columns.is_first_release:
+            values = (str(value) if isinstance(value, bool | float) else value for value in values)
+        source, target = (_as_text(value, where, number) for value in values)
+        if ("\0" in source or "\0" in target) and not columns.is_first_release:
+            raise UsageError(f"{where} {number}: holds a NUL byte. Remove it.")
         yield source, target
 
 
@@ -102,6 +108,4 @@ def _as_text(value: Any, where: str, number: int) -> str:
         raise UsageError(f"{where} {number}: holds half of a surrogate pair, which is no character.") from None
     if size > MAX_LINE_BYTES:
         raise too_long(f"{where} {number}")
-    if "\0" in text:
-        raise UsageError(f"{where} {number}: holds a NUL byte. Remove it.")
     return text

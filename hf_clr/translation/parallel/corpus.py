@@ -24,6 +24,7 @@ from . import cleaning
 from .alignment import AlignmentCheck
 from .columns import Columns, Pair
 from .discovery import find_parts
+from .first_release import is_first_release
 from .parts import PairFile, Part
 
 logger = logging.getLogger(__name__)
@@ -93,7 +94,9 @@ def load_corpus(settings: CorpusSettings) -> Corpus:
     content = _fingerprint(parts)
     # A table's name may give the order of its columns, and is in the stored warnings.
     names = [part.path.name for found in parts.values() for part in found if isinstance(part, PairFile)]
-    folder = cached_folder("corpus", [content, names, options], _Builder(settings, parts).build)
+    folder = cached_folder(
+        "corpus", [content, names, options, is_first_release(settings)], _Builder(settings, parts).build
+    )
     corpus = Corpus(folder, settings, content, **read_json(folder / "summary.json"))
     logger.info(corpus.summary())
     logger.info(corpus.sample_pair())
@@ -146,7 +149,8 @@ class _Builder:
         self.takes_every_23rd = bool(settings.standard_split) and "validation" not in parts
         self.dropped: Counter[str] = Counter()
         self.read = self.kept = 0
-        self.wanted = Columns(settings.languages, (settings.source_column, settings.target_column))
+        named = settings.source_column, settings.target_column
+        self.wanted = Columns(settings.languages, named, is_first_release(settings))
 
     def build(self, folder: Path) -> None:
         sets = {split: self._all_pairs(split) for split in SPLITS[1:] if split in self.parts}

@@ -58,7 +58,8 @@ def read_delimited(path: Path, columns: Columns, usual_separator: str) -> Iterat
         if is_first and not names and max(positions) < len(cells):
             names = _as_header([labels[position] for position in positions], columns)
         is_first = False
-        if names and names[0] in labels and names[1] in labels:  # Tables were joined, perhaps in another order.
+        # Tables may have been joined, even with their columns in another order.
+        if names and names[0] in labels and names[1] in labels and not columns.is_first_release:
             headers += 1
             if header:
                 positions, width = (labels.index(names[0]), labels.index(names[1])), _width(cells)
@@ -94,13 +95,13 @@ def _find_layout(path: Path, head: list[str], columns: Columns, usual: str) -> _
     separators = sorted(_SEPARATORS, key=lambda separator: separator != usual)
     filled = [line for line in head if line.strip()]
     likeliest = max(separators, key=lambda separator: sum(separator in line for line in filled))
-    if columns.numbered:
+    if columns.numbered and not columns.is_first_release:
         likeliest = _only_separator(path, filled, max(columns.numbered) + 1) or likeliest
     first = next((line for line in filled if likeliest in line), filled[0])
     if columns.numbered:
         width = first.count("\t") + 1 if likeliest == "\t" else len(_cells(first, likeliest))
         return _Layout(likeliest, width, columns.numbered)
-    known = None if any(columns.named) else _tatoeba_layout(path, filled, columns)
+    known = None if any(columns.named) or columns.is_first_release else _tatoeba_layout(path, filled, columns)
     for number, line in enumerate(head, 1):
         for separator in separators:
             # Tatoeba's test sets begin every row with the two codes.

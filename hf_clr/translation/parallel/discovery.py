@@ -12,6 +12,7 @@ from ...corpora.locate import locate
 from ...corpora.splits import SPLITS, corpus_files, matching_files, set_name, split_of, warn_unused, without_copies
 from ...errors import UsageError
 from ..settings import CorpusSettings
+from .first_release import is_first_release
 from .languages import base_language, standard_language
 from .parts import XLIFF_SUFFIXES, AlignedFiles, LoadedSplit, PairFile, Part, holds_pairs
 from .sides import align_files, lacks_other_side
@@ -60,7 +61,7 @@ def _flag_parts(names: list[str], split: str, folder: Path | None, settings: Cor
     """A part that is reached by two names, as by both its sides, is read once. A name that is repeated is meant."""
     first_names: dict[Part, str] = {}
     named = ((name, part) for name in names for part in _named_parts(name, split, folder, settings))
-    return [part for name, part in named if first_names.setdefault(part, name) == name]
+    return [part for name, part in named if first_names.setdefault(part, name) == name or is_first_release(settings)]
 
 
 def _named_parts(name: str, split: str, folder: Path | None, settings: CorpusSettings) -> list[Part]:
@@ -84,7 +85,7 @@ def _named_parts(name: str, split: str, folder: Path | None, settings: CorpusSet
         unused = [path for path in rest if PairFile(path) not in parts and (pattern not in prefixes or path in lone)]
         warn_unused(unused, f"it is neither a table nor one of two sides in {' and '.join(settings.languages)}")
     else:
-        for path in rest:
+        for path in rest[: 1 if is_first_release(settings) else None]:
             if is_archive(path) and (path not in lone or len(corpus_files(extract(path), None)) > 1):
                 parts += _archive_parts(path, split, settings)
             elif path in lone and not is_anki_list(path, settings.languages):
@@ -157,7 +158,8 @@ def _folder_parts(
 def _iwslt14_test(documents: dict[Part, str], folder: Path, settings: CorpusSettings) -> dict[Part, str]:
     found = {key: {part: name for part, name in documents.items() if key in name.lower()} for key in _IWSLT14_TEST}
     has_tedx = {*map(standard_language, settings.languages)} == {"de", "en"}  # Most other pairs come without it.
-    if missing := [key for key in found if not found[key] and (has_tedx or not key.startswith("tedx"))]:
+    missing = [key for key in found if not found[key] and (has_tedx or not key.startswith("tedx"))]
+    if missing and not is_first_release(settings):
         raise UsageError(
             f"standard_split needs IWSLT14's dev and tst XML files in both languages, and {folder} lacks "
             f"{', '.join(missing)}. Scores on the rest would not compare with published ones."
