@@ -96,6 +96,12 @@ def test_a_download_beside_its_content_is_passed_over(tmp_path, caplog):
     assert read_corpus(None, train_file=[str(tmp_path / "train.de.xz")])["train"][0] == ("a", PAIRS[0][1])
 
 
+def test_downloads_of_other_pairs_are_no_sides(tmp_path):
+    write(tmp_path, {f"{pair}.txt.zip": zipped(OPUS) for pair in ("de-en", "de-fr", "en-fr")})
+    write(tmp_path, {"train.de": GERMAN, "train.en": ENGLISH})
+    assert read_corpus(tmp_path) == read_corpus(None, train_file=[f"{tmp_path}/de-en.txt.zip"]) == {"train": PAIRS}
+
+
 WMT = """<?xml version="1.0"?><dataset id="wmttest"><collection>
 <doc id="1"><src lang="de"><p><seg id="1">Salz, bitte.</seg><seg id="2">Der Zug ist spät.</seg></p></src>
 <ref lang="en" translator="B"><p><seg id="2">The train is late.</seg><seg id="1">Pass the salt.</seg></p></ref>

@@ -24,8 +24,8 @@ Source = Any
 
 _TEXT_SUFFIXES = ("", ".txt", ".tokens", ".raw", ".text")
 _TABLE_SUFFIXES = (".parquet", ".jsonl", ".ndjson")
-_MARKUP_SUFFIXES = (".csv", ".tsv", ".json", ".arrow", ".ipynb", ".xml", ".html", ".htm", ".xhtml", ".sgm", ".sgml")
-_MARKUP_SUFFIXES += (".tmx", ".xlf", ".xliff", ".sdlxliff", ".tei", ".conllu", ".po", ".srt", ".vtt", ".yaml", ".yml")
+_MARKUP_SUFFIXES = {".csv", ".tsv", ".json", ".arrow", ".ipynb", ".xml", ".html", ".htm", ".xhtml", ".sgm", ".sgml"}
+_MARKUP_SUFFIXES |= {".tmx", ".xlf", ".xliff", ".sdlxliff", ".tei", ".conllu", ".po", ".srt", ".vtt", ".yaml", ".yml"}
 _MARKUP_START = re.compile(r'\s*(<\?xml|<!doctype|<(html|tmx|xliff|srcset|refset)\b|(\[\s*)?\{\s*"[^"]+"\s*:)', re.I)
 # Mostly prose, so it is read, with a warning.
 _LIGHT_MARKUP_SUFFIXES = (".md", ".markdown", ".rst", ".tex")
@@ -63,9 +63,14 @@ def find_sources(settings: TextSettings, splits: tuple[str, ...] = SPLITS) -> di
     return {split: found[split] for split in splits if found[split]}
 
 
-def read_source(source: Source, column: str | None) -> Iterator[str]:
+class FirstReleaseTextSettings(TextSettings):
+    """For a run that release 0.1 began, which must resume even if its text is markup."""
+
+
+def read_source(source: Source, settings: TextSettings) -> Iterator[str]:
     if _is_plain(source):
-        _check_for_markup(source)
+        if not isinstance(settings, FirstReleaseTextSettings):
+            _check_for_markup(source)
         yield from read_lines(source)
         return
     name = source if isinstance(source, Path) else "The data set"
@@ -73,7 +78,7 @@ def read_source(source: Source, column: str | None) -> Iterator[str]:
     for number, row in _rows(source):
         if not isinstance(row, dict):
             raise UsageError(f"{name}, row {number}: expected an object with a key for the text.")
-        key = _text_column(list(row), column, f"{name}, row {number}")
+        key = _text_column(list(row), settings.text_column, f"{name}, row {number}")
         first_key, text = first_key or key, row[key]
         if key.lower() != first_key.lower():
             raise UsageError(f"{name}, row {number}: its text is under {key}, but the first row's under {first_key}.")
@@ -143,6 +148,9 @@ def _choose_files(files: list[Path], folder: Path, split: str, takes_unnamed: bo
         chosen = [path for path in files if not splits[path] and extension(path) in (*_TEXT_SUFFIXES, *_TABLE_SUFFIXES)]
         if not chosen:  # Reading it says what it is.
             chosen = [path for path in files if unreadable_by_name(path) or extension(path) in _MARKUP_SUFFIXES][:1]
+    elif split == "train":
+        unnamed = (path for path in files if not splits[path] and extension(path) in (".txt", *_TABLE_SUFFIXES))
+        warn_unused((path.relative_to(folder) for path in unnamed), "the name gives no split")
     # A download may lie beside the text that came out of it.
     chosen = [path for path in chosen if not is_archive(path)] or chosen
     names = [path.relative_to(folder).as_posix() for path in chosen]

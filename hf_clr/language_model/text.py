@@ -52,7 +52,7 @@ def load_split(settings: TextSettings, split: str) -> list[str]:
 
 
 def _read(sources: list[Source], settings: TextSettings) -> list[str]:
-    lines = list(chain.from_iterable(read_source(source, settings.text_column) for source in sources))
+    lines = list(chain.from_iterable(read_source(source, settings) for source in sources))
     if not _has_flags(lines):
         name = sources[0] if isinstance(sources[0], Path) else f"A split of {settings.dataset_name}"
         raise UsageError(f"{name} has no words.")

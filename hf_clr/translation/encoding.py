@@ -102,7 +102,7 @@ class Encoder:
         framed = self._stock(text, is_target, split_special_tokens=True)["input_ids"]
         offsets = {"return_offsets_mapping": True} if self.tokenizer.is_fast else {}
         bare = self._stock(text, is_target, split_special_tokens=True, add_special_tokens=False, **offsets)
-        ids, spelt = bare["input_ids"], []
+        ids, spelt = bare["input_ids"], list[int]()
         for token, span in zip(ids, bare.get("offset_mapping") or [(0, 0)] * len(ids), strict=True):
             name = self._controls.get(token)
             is_text = name and (token != self.tokenizer.unk_token_id or name in text[slice(*span)])

@@ -79,10 +79,13 @@ def _named_parts(name: str, split: str, folder: Path | None, settings: CorpusSet
     }
     aligned, lone = align_files(without_copies(sorted(beside), preferred={*files}), settings)
     parts: list[Part] = [part for part in aligned if {part.source, part.target} & {*files}]
-    rest = [path for path in files if not any(path in (part.source, part.target) for part in aligned)]
-    parts += [PairFile(path) for path in rest if holds_pairs(path) and not is_archive(path)]
+    sides = {path for part in aligned for path in (part.source, part.target)}
+    rest = [path for path in files if path not in sides]
+    tables = dict.fromkeys(filter(holds_pairs, rest))
+    for path in tables:
+        parts += _archive_parts(path, split, settings) if is_archive(path) else [PairFile(path)]
     if parts:
-        unused = [path for path in rest if PairFile(path) not in parts and (pattern not in prefixes or path in lone)]
+        unused = [path for path in rest if path not in tables and (pattern not in prefixes or path in lone)]
         warn_unused(unused, f"it is neither a table nor one of two sides in {' and '.join(settings.languages)}")
     else:
         for path in rest[: 1 if is_first_release(settings) else None]:
@@ -99,7 +102,7 @@ def _named_parts(name: str, split: str, folder: Path | None, settings: CorpusSet
 def _archive_parts(archive: Path, split: str, settings: CorpusSettings) -> list[Part]:
     folder = extract(archive)
     files = corpus_files(folder, None)
-    if len(files) == 1:
+    if len(files) == 1 and not is_archive(files[0]):
         return _named_parts(str(files[0]), split, None, settings)
     if not (parts := _folder_parts(folder, settings, [split], [])[split]):
         raise UsageError(f"{archive} has no {split} set. Unpack it, and name its files with --{split}_file.")
@@ -137,20 +140,16 @@ def _folder_parts(
         split = split_of(str(path.relative_to(folder)))
         if split in wanted and not by_split[split]:
             raise lacks_other_side(path, settings)
-    for path in files:
-        if kind := unreadable_by_name(path):
-            split = split_of(str(path.relative_to(folder)))
-            if (not candidates and extension(path) != ".pdf") or (split == "train" in wanted and not by_split[split]):
-                raise UsageError(f"{path} is {kind}.")
-            if split in wanted and not by_split[split]:
-                warn_unused([path], f"it is {kind.partition('. ')[0]}")
+    for path, kind in ((path, kind) for path in files if (kind := unreadable_by_name(path))):
+        split = split_of(str(path.relative_to(folder)))
+        is_needed = split in wanted and not by_split[split]
+        if not candidates or (is_needed and split == "train"):
+            raise UsageError(f"Found no pairs to read in {folder}: {path.name} is {kind}.")
+        warn_unused([path] * is_needed, f"it is {kind.partition('. ')[0]}")
     if not candidates:
         listed = ", ".join(path.name for path in files[:12]) or "nothing"
         source, target = settings.languages
-        kinds = "".join(f" {path.name} is {kind}." for path in files[:1] if (kind := unreadable_by_name(path)))
-        raise UsageError(
-            f"Found no {source}-{target} pairs in {folder}, such as train.{source}. It holds: {listed}.{kinds}"
-        )
+        raise UsageError(f"Found no {source}-{target} pairs in {folder}, such as train.{source}. It holds: {listed}.")
     warn_unused(by_split[None].values(), "the name gives no split")
     return {split: _choose(split, by_split[split], folder, settings) for split in wanted}
 
@@ -206,5 +205,6 @@ def _plainest(names: dict[Part, str], settings: CorpusSettings) -> dict[Part, st
 
     best = min(map(rank, names), default=0)
     kept = {part: name for part, name in names.items() if rank(part) == best}
-    warn_unused((name for part, name in names.items() if part not in kept), f"{next(iter(kept.values()), '')} is")
+    unused = (name for part, name in names.items() if part not in kept)
+    warn_unused(unused, f"{next(iter(kept.values()), '')} is read for that set")
     return kept

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from ...corpora.archives import is_archive
 from ...corpora.file_kinds import extension, uncompressed_name
 from ...errors import UsageError
 from ..settings import CorpusSettings
@@ -21,6 +22,8 @@ def align_files(files: list[Path], settings: CorpusSettings) -> tuple[list[Align
     groups: dict[tuple[Path, str, bool], dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for path in files:
         if (name := _SIDE_NAME.fullmatch(uncompressed_name(path))) and not holds_pairs(path):
+            if is_archive(path) and not name["code"].isalpha():  # de-en.zip is a corpus, and no kind of German.
+                continue
             stem = re.sub(r"-(src|ref)$", "", name["stem"].lower())
             groups[path.parent, stem, extension(path) == ".sgm"][name["code"]].append(path)
     aligned, lone = [], []
