@@ -8,7 +8,8 @@ from functools import partial
 import torch
 
 from hf_clr import recipes
-from hf_clr.language_model.assembly import SETTINGS, Assembly
+from hf_clr.language_model.task import LanguageModelTask
+from hf_clr.runs.driver import Run
 
 from .quality import RECIPES
 from .records import Record, corpus, hardware, print_table, spread
@@ -42,9 +43,8 @@ def measure(name):
     with tempfile.TemporaryDirectory() as folder:
         settings = {"dataset_name": corpus("ptb"), "output_dir": folder, "max_steps": UPDATES}
         settings |= {"eval_strategy": "no", "save_strategy": "no"}
-        parts = Assembly(recipes.resolve(recipes.read_recipe(RECIPES / "ptb-small.yaml") | settings, *SETTINGS))
-        parts.load_corpus()
-        trainer = parts.build_trainer()
+        run = Run(LanguageModelTask, recipes.read_recipe(RECIPES / "ptb-small.yaml") | settings)
+        _, trainer = run.build(*run.load())
         tokens = sum(trainer.train_dataset[index]["input_ids"].numel() for index in range(UPDATES))
         start = time.perf_counter()
         CONTENDERS[name](trainer)

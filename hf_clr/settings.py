@@ -11,7 +11,7 @@ from .errors import UsageError, unknown_name
 
 @dataclass(frozen=True)
 class Range:
-    """The finite numbers that a setting takes. An end that is None is open.
+    """The finite numbers that a setting takes. An end that is None is open. `at_most=math.inf` admits infinity.
 
     >>> str(Range(at_least=0, below=1)), 0.5 in Range(above=0), float("nan") in Range()
     ('a number at least 0 and below 1', True, False)
@@ -27,7 +27,7 @@ class Range:
         is_number = isinstance(value, Real)
         return (
             is_number
-            and -math.inf < value < math.inf
+            and (-math.inf < value < math.inf or value == self.at_most)
             and (self.at_least is None or value >= self.at_least)
             and (self.above is None or value > self.above)
             and (self.at_most is None or value <= self.at_most)
@@ -51,6 +51,7 @@ NOT_NEGATIVE = Range(at_least=0)
 SHARE = Range(at_least=0, below=1)
 COUNT = Range(at_least=1, whole=True)
 COUNT_OR_ZERO = Range(at_least=0, whole=True)
+BEAMS = Range(at_least=1, at_most=1000, whole=True)
 
 
 class _Help(str):

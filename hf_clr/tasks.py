@@ -1,20 +1,30 @@
-"""From a recipe or a saved model to its task. Each task's package has an assembly, an evaluate and a validation."""
+"""From a recipe or a saved model to its task. Each task's package has a task, an evaluate and a validation."""
 
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from . import recipes
 from .files import read_json
+from .keywords import RangeTestKeywords
 
 if TYPE_CHECKING:
     from .range_test.result import RangeTestResult
+    from .runs.task import Task
 
 
 def task_module(task: str, name: str) -> Any:
     """Imported on demand, since scoring a file of translations needs no torch."""
     return import_module(f".{task}.{name}", __package__)
+
+
+def task_class(task: str) -> type["Task[Any, Any]"]:
+    from .language_model.task import LanguageModelTask
+    from .translation.task import TranslationTask
+
+    kinds: list[type[Task[Any, Any]]] = [TranslationTask, LanguageModelTask]
+    return next(kind for kind in kinds if kind.name == task)
 
 
 def task_of_model(model: str | Path | None) -> str:
@@ -46,15 +56,29 @@ def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]
     return task_module(task_of_model(name), "evaluate").evaluate(model, **settings)
 
 
-def run_range_test(recipe: str | Path | None = None, **overrides: Any) -> "RangeTestResult":
-    """Run the range test of a recipe, as `hf-clr range-test` does, and save it in `output_dir`."""
-    from .runs.search import SearchSettings
+def run_range_test(recipe: str | Path | None = None, **settings: Unpack[RangeTestKeywords]) -> "RangeTestResult":
+    """Find the bounds of the learning rate for a recipe's run, as `hf-clr range-test` does.
 
-    values = recipes.read_recipe(recipe) | overrides
-    assembly = task_module(recipes.named_task(values), "assembly")
-    values = recipes.resolve(values, *assembly.SETTINGS, SearchSettings)
-    search = SearchSettings(**recipes.pick(values, SearchSettings))
-    parts = assembly.Assembly(values)
-    search.check_folder(parts.run)
-    parts.load_corpus()
-    return search.run(parts.build_trainer(), parts.run, parts.corpus.fingerprint)
+    The result, its picture and the recipe are saved in `output_dir`, where `train` then needs no search of its own.
+
+    Args:
+        recipe: A YAML file of settings.
+        **settings: Those of `train` or, with `task="language_model"`, of `train_lm`. `start_lr`, `end_lr`,
+            `num_updates`, `mode`, `loss` and `num_epochs` shape the search.
+
+    Returns:
+        The bounds, and the curve that they were read from.
+
+    Example:
+        ```python
+        result = hf_clr.run_range_test("recipes/multi30k.yaml", output_dir="out/multi30k")
+        print(result.base_lr, result.max_lr)
+        ```
+    """
+    from .runs.driver import Run
+    from .runs.search import SearchSettings, search
+
+    given = recipes.read_recipe(recipe) | settings
+    kind = task_class(recipes.named_task(given))
+    wanted = SearchSettings(**recipes.pick(recipes.resolve(given, *kind.classes, SearchSettings), SearchSettings))
+    return search(Run(kind, {name: value for name, value in given.items() if name not in vars(wanted)}), wanted)

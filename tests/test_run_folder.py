@@ -6,6 +6,7 @@ from helpers import ROOT, quick_settings, text_pairs, write_pairs
 
 import hf_clr
 from hf_clr.runs.folder import RunFolder
+from hf_clr.runs.writer import RunWriter
 
 
 @pytest.fixture
@@ -48,7 +49,7 @@ def test_a_changed_recipe_or_corpus_is_refused_until_overwritten(settings, cli, 
 
 
 def test_two_runs_cannot_share_a_folder(settings, refusal):
-    with RunFolder(settings["output_dir"]).locked():
+    with RunWriter(RunFolder(settings["output_dir"])).locked():
         assert "Another run is writing" in refusal("train", **settings)
 
 

@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 
 from hf_clr import UsageError, recipes
 from hf_clr.recipes.flags import parse_flags
+from hf_clr.runs.driver import Run
 from hf_clr.study.grid import read_grid
 from hf_clr.study.workers import share_machine
-from hf_clr.translation.assembly import SETTINGS, Assembly
+from hf_clr.translation.task import SETTINGS, TranslationTask
 
 SWEEPS = sorted(path for path in (ROOT / "recipes/sweeps").glob("*.yaml") if "train-lm" not in path.read_text())
 
@@ -73,7 +74,7 @@ def test_every_trial_of_the_shipped_sweeps_has_valid_settings(path):
     assert len(trials) >= 4
     for trial in trials:
         recipe, flags = parse_flags(trial.words, "train", SETTINGS)
-        args = Assembly(recipes.resolve(recipes.read_recipe(ROOT / recipe) | flags, *SETTINGS)).args
+        args = Run(TranslationTask, recipes.read_recipe(ROOT / recipe) | flags).task.args
         assert not args.warmup_steps and args.step_size is None  # In epochs, so that batch sizes compare fairly.
 
 

@@ -11,8 +11,9 @@ from transformers import AutoModelForCausalLM, pipeline
 
 import hf_clr
 from hf_clr import recipes
-from hf_clr.language_model.assembly import SETTINGS, Assembly
+from hf_clr.language_model.task import SETTINGS, LanguageModelTask
 from hf_clr.recipes.flags import parse_flags
+from hf_clr.runs.driver import Run
 from hf_clr.runs.folder import RunFolder
 from hf_clr.study.grid import read_grid
 
@@ -104,9 +105,8 @@ def test_the_trainer_equals_a_plain_loop_with_carried_state_and_a_rescaled_rate(
     def assembled():
         settings = SMALL | {"optim": "sgd", "learning_rate": 5, "lr_scheduler_type": "constant", "weight_decay": 1e-3}
         settings |= NO_DROPOUT | {"dataset_name": text, "output_dir": tmp_path, "num_train_epochs": 2}
-        parts = Assembly(recipes.resolve(settings, *SETTINGS))
-        parts.load_corpus()
-        return parts.build_trainer()
+        driver = Run(LanguageModelTask, settings)
+        return driver.build(*driver.load())[1]
 
     ours, plain, scheduled = assembled(), assembled(), AppliedRates()
     ours.add_callback(scheduled)
@@ -151,8 +151,9 @@ def test_two_processes_share_the_columns_of_one(tmp_path, text):
     settings = SMALL | NO_DROPOUT | {"dataset_name": text, "optim": "sgd", "learning_rate": 3, "num_train_epochs": 2}
     alone = hf_clr.train_lm(**settings, output_dir=tmp_path / "one")
     flags = as_flags(settings | {"output_dir": tmp_path / "two", "per_device_train_batch_size": 2})
-    assert run(on_two_processes("-m", "hf_clr", "train-lm", *flags)).stdout.count("Test perplexity") >= 1
+    assert run(on_two_processes("-m", "hf_clr", "train-lm", *flags)).stdout.count("Test perplexity:") == 1
     torch.testing.assert_close(weights_of(tmp_path / "two"), weights_of(tmp_path / "one"), atol=1e-4, rtol=1e-3)
+    assert results_of(tmp_path / "two")["num_processes"] == 2
     assert results_of(tmp_path / "two")["eval_nll"] == pytest.approx(alone["eval_nll"], rel=1e-4)
     assert len([*(tmp_path / "two" / f"checkpoint-{alone['updates']}").glob("lstm_state_*")]) == 2
 
@@ -198,7 +199,7 @@ def test_each_trial_of_the_ablation_sweep_changes_the_papers_recipe_in_its_own_w
     for trial in read_grid(ROOT / "recipes/sweeps/ptb-ablations.yaml", {"dataset_name": "ptb"}):
         recipe, flags = parse_flags(trial.words, "train", SETTINGS)
         flags |= {"dataset_name": "ptb", "output_dir": tmp_path}
-        seen.add(yaml.dump(Assembly(recipes.resolve(recipes.read_recipe(ROOT / recipe) | flags, *SETTINGS)).run.values))
+        seen.add(yaml.dump(Run(LanguageModelTask, recipes.read_recipe(ROOT / recipe) | flags).recipe.values))
     assert len(seen) == 9
 
 
@@ -209,7 +210,7 @@ def test_each_trial_of_the_ablation_sweep_changes_the_papers_recipe_in_its_own_w
         ({"weight_dropout": 1.5}, "weight_dropout must be"),
         ({"finetune_epochs": 2}, "nt_asgd"),
         ({"window_lenght": 5}, "window_length"),
-        ({"data_seed": -1}, "data_seed must be between"),
+        ({"data_seed": -1}, "data_seed must be a whole number"),
         ({"per_device_train_batch_size": 5000}, "too few"),
     ],
 )

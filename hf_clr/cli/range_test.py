@@ -1,6 +1,6 @@
 from ..runs.search import SearchSettings
 from ..tasks import run_range_test
-from ..translation.assembly import SETTINGS
+from ..translation.task import SETTINGS
 from .flags import parse_flags
 from .process import is_main_process
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from .. import recipes
 from ..errors import TrainingError, UsageError
 from ..settings import setting
-from ..study.sweep import sweep
-from ..translation.assembly import SETTINGS
+from ..study.sweep import JOBS, sweep
+from ..translation.task import SETTINGS
 from .flags import Parser
 
 
@@ -14,7 +14,9 @@ class SweepSettings:
     """Runs a W&B grid file with no account. Any flag of `train` or `train-lm` applies to every trial."""
 
     output_dir: str | None = setting(None, "The folder in which each trial gets its own.")
-    jobs: int | None = setting(None, "The trials that run at once. Unset, as many as the GPUs allow, or else one.")
+    jobs: int | None = setting(
+        None, "The trials that run at once. Unset, as many as the GPUs allow, or else one.", JOBS
+    )
 
 
 def main(words: list[str]) -> None:

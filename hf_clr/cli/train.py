@@ -1,4 +1,4 @@
-from ..translation.assembly import SETTINGS
+from ..translation.task import SETTINGS
 from ..translation.train import train
 from .flags import parse_flags
 from .summary import print_run

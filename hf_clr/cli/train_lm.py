@@ -1,4 +1,4 @@
-from ..language_model.assembly import SETTINGS
+from ..language_model.task import SETTINGS
 from ..language_model.train import train_lm
 from .flags import parse_flags
 from .summary import print_run

@@ -10,10 +10,10 @@ import torch
 
 from .. import recipes
 from ..corpora.splits import LOCATIONS
-from ..errors import UsageError, unknown_name
+from ..errors import UsageError
 from ..models.loading import load_tokenizer
 from ..runs.folder import RunFolder
-from ..settings import setting
+from ..settings import check_settings, setting
 from .loading import load_lstm
 from .pointer import perplexities
 from .settings import CacheSettings, TextSettings
@@ -31,7 +31,12 @@ class EvaluationSettings:
     """For a language model."""
 
     model_name_or_path: str | None = setting(None, "A run, a checkpoint or a Hub id.")
-    split: str = setting("test", "test or validation. A lone file is scored whole, unless it is the run's own.")
+    split: str = setting(
+        "test", "test or validation. A lone file is scored whole, unless it is the run's own.", ("test", "validation")
+    )
+
+    def __post_init__(self) -> None:
+        check_settings(self)
 
 
 SETTINGS = (EvaluationSettings, TextSettings, CacheSettings)
@@ -40,8 +45,7 @@ SETTINGS = (EvaluationSettings, TextSettings, CacheSettings)
 def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]:
     values = recipes.resolve({"model_name_or_path": model} | settings, *SETTINGS)
     wanted = EvaluationSettings(**recipes.pick(values, EvaluationSettings))
-    if wanted.split not in ("test", "validation"):
-        raise unknown_name("split", wanted.split, ("test", "validation"))
+    CacheSettings(**recipes.pick(values, CacheSettings))
     name = str(wanted.model_name_or_path)
     lstm = load_lstm(name, **recipes.pick(values, CacheSettings))
     stream = encode(evaluation_lines(RunFolder.of_model(name), values, wanted.split), load_tokenizer(name))

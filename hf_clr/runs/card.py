@@ -2,37 +2,31 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from ..files import staged
-from .folder import CURVES_FILE, RECIPE_FILE
-
-_SIGNATURE = "Trained with hf_clr"
+from .folder import CARD_SIGNATURE, CURVES_FILE, RECIPE_FILE
 
 
-def write_card(
-    folder: Path, title: str, metadata: Mapping[str, Any], sections: Mapping[str, Mapping[str, Any]]
-) -> None:
-    """Each section is a table of facts. A README that is the user's own stays, and the card goes beside it."""
-    lines = ["---", yaml.safe_dump({"library_name": "transformers", "tags": ["hf_clr"], **metadata}).strip(), "---"]
-    lines += [
-        "",
-        f"# {_as_text(title)}",
-        "",
-        f"{_SIGNATURE}. `{RECIPE_FILE}` has every setting and the libraries' versions.",
-    ]
-    for heading, facts in sections.items():
-        rows = [f"| {_as_text(name)} | {_as_text(value)} |" for name, value in facts.items() if value is not None]
-        lines += ["", f"## {heading}", "", "| | |", "|---|---|", *rows]
-    lines += ["", f"![The rate and the losses]({CURVES_FILE})", ""]
-    path = folder / "README.md"
-    if path.exists() and _SIGNATURE.encode() not in path.read_bytes():
-        path = folder / "MODEL_CARD.md"
-    with staged(path) as draft:
-        draft.write_text("\n".join(lines), encoding="utf-8")
+@dataclass(frozen=True)
+class Card:
+    """`metadata` is for the Hub, and each section is a table of facts."""
+
+    title: str
+    metadata: Mapping[str, Any]
+    sections: Mapping[str, Mapping[str, Any]]
+
+    def text(self) -> str:
+        header = yaml.safe_dump({"library_name": "transformers", "tags": ["hf_clr"], **self.metadata}).strip()
+        lines = ["---", header, "---", "", f"# {_as_text(self.title)}", ""]
+        lines.append(f"{CARD_SIGNATURE}. `{RECIPE_FILE}` has every setting and the libraries' versions.")
+        for heading, facts in self.sections.items():
+            rows = [f"| {_as_text(name)} | {_as_text(value)} |" for name, value in facts.items() if value is not None]
+            lines += ["", f"## {heading}", "", "| | |", "|---|---|", *rows]
+        return "\n".join([*lines, "", f"![The rate and the losses]({CURVES_FILE})", ""])
 
 
 def _as_text(value: Any) -> str:
@@ -40,6 +34,10 @@ def _as_text(value: Any) -> str:
     return re.sub(r"([\\`*_\[\]<>|&#$~])", r"\\\1", text)
 
 
-def public_name(name: str) -> str:
+def scores_in(results: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in results.items() if "test_" in name or "eval_" in name}
+
+
+def public_names(*names: str | None) -> str:
     """A path would tell the Hub's readers about the user's machine."""
-    return Path(name).resolve().name if Path(name).exists() else name
+    return ", ".join(Path(name).resolve().name if Path(name).exists() else name for name in names if name)

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from ..files import staged
-
 
 def series(history: list[dict[str, Any]], name: str, against: str = "step") -> tuple[list[float], list[float]]:
     entries = [entry for entry in history if name in entry and against in entry]
@@ -25,5 +23,4 @@ def draw_curves(history: list[dict[str, Any]], path: Path) -> None:
     losses.legend()
     for axes in (rates, losses):
         axes.grid(alpha=0.3)
-    with staged(path) as draft:
-        figure.savefig(draft, dpi=110)
+    figure.savefig(path, dpi=110)

@@ -1,19 +1,17 @@
-"""A run's folder: what it holds, who may write to it, and whether a command continues the run that is in it."""
+"""Read a run's folder. A file that is cut short, or has another shape than a run gives it, is refused by name."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import re
 from dataclasses import dataclass
-from importlib.metadata import version
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
-from .. import __version__
 from ..errors import UsageError
-from ..files import RUN_LOCK_FILE, discard, read_json, remove, staged
-from ..recipes import RECORD_KEY
+from ..files import RUN_LOCK_FILE, read_json
+from ..ownership import OwnedFiles
+from ..recipes import RECORD_KEY, read_yaml
 
 FORMAT_VERSION = 1
 RECIPE_FILE = "recipe.yaml"
@@ -21,30 +19,18 @@ RESULTS_FILE = "all_results.json"
 STATE_FILE = "trainer_state.json"
 CURVES_FILE = "curves.png"
 FAILURE_FILE = "diverged.txt"
+WANDB_FILE = "wandb_run.json"
+SOURCES_FILE = "test_sources.txt"
 TRANSLATIONS_FILE = "test_translations.txt"
 REFERENCES_FILE = "test_references.txt"
 FINETUNE_FOLDER = "finetune-checkpoints"
+# The card takes the second name where the first is the user's.
+CARD_FILES = ("README.md", "MODEL_CARD.md")
+CARD_SIGNATURE = "Trained with hf_clr"
 
-_LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "sentencepiece", "sacrebleu")
-_SECRETS = ("hub_token",)
-# Settings that change neither the model nor its scores. The corpus is compared by content, wherever it lies.
-_FREE_PREFIXES = ("log", "dataloader_", "ddp_", "hub_", "trackio_", "save_total_", "do_")
-_FREE_SETTINGS = {
-    *("output_dir", "overwrite_output_dir", "resume_from_checkpoint", "disable_tqdm", "report_to", "run_name"),
-    *("project", "push_to_hub", "use_cpu", "local_rank", "dataset_name", "train_file", "validation_file", "test_file"),
-    "task",
-}
-# What overwriting deletes, in an order that never leaves a finished run with parts missing. Other files stay.
-_RUN_FILES = (
-    *(RESULTS_FILE, "checkpoint-*", "*.safetensors", "config.json", "generation_config.json", "tokenizer*.json"),
-    *("vocab.json", "*.spm", "added_tokens.json", "translation.json", TRANSLATIONS_FILE, REFERENCES_FILE),
-    *(FINETUNE_FOLDER, STATE_FILE, CURVES_FILE, FAILURE_FILE),
-)
-_RANGE_TEST_FILES = ("range_test.json", "range_test.png")
-
-
-def affects_results(setting: str) -> bool:
-    return setting not in _FREE_SETTINGS and not setting.startswith(_FREE_PREFIXES)
+_RECORD_SHAPE = {"format_version": int, "task": str, "corpus": str, "versions": dict}
+_ALWAYS_IN_RESULTS = ("epoch", "updates", "train_runtime", "learning_rate")
+_NUMBER_NAME = re.compile(r"step|epoch|seconds|learning_rate|num_processes|(eval_)?loss|(best_)?eval_nll|test_bleu")
 
 
 @dataclass(frozen=True)
@@ -59,7 +45,17 @@ class RunFolder:
 
     @property
     def is_run(self) -> bool:
-        return (self.path / RECIPE_FILE).is_file() and RECORD_KEY in self._stored()
+        return bool(self._stored())
+
+    @property
+    def was_begun(self) -> bool:
+        """Whether a run was begun here, whatever has become of its recipe."""
+        return (
+            RECIPE_FILE in OwnedFiles(self.path, "run").recorded()
+            or self.has_text(RECIPE_FILE, f"\n{RECORD_KEY}:")
+            or any(self.has_text(name, CARD_SIGNATURE) for name in CARD_FILES)
+            or ((self.path / RUN_LOCK_FILE).exists() and bool(self.checkpoints()))
+        )
 
     @property
     def is_finished(self) -> bool:
@@ -76,95 +72,71 @@ class RunFolder:
 
     @property
     def is_occupied(self) -> bool:
-        """Whether beginning a run here would lose something. Before its first checkpoint, a run has nothing to lose."""
-        if not self.is_run:
-            return bool(self._clashing_names())
-        return any(any(self.path.glob(name)) for name in (RESULTS_FILE, "checkpoint-*", "*.safetensors"))
+        """Whether the folder holds the work of training. Before its first checkpoint, a run has nothing to lose."""
+        final = (RESULTS_FILE, "model.safetensors", "model.safetensors.index.json")
+        return bool(self.checkpoints()) or any((self.path / name).exists() for name in final)
+
+    def checkpoints(self, stage: str = "") -> list[Path]:
+        """Whatever is named as a checkpoint is, here or in a stage's folder, from the first update to the last."""
+        found = (path for path in (self.path / stage).glob("checkpoint-*") if path.name[11:].isdecimal())
+        return sorted(found, key=lambda path: int(path.name[11:]))
+
+    def has_text(self, name: str, text: str) -> bool:
+        return (self.path / name).is_file() and text.encode() in (self.path / name).read_bytes()
 
     def settings(self) -> dict[str, Any]:
         return {name: value for name, value in self._stored().items() if name != RECORD_KEY}
 
     def record(self) -> dict[str, Any]:
-        """The format version, the task, the corpus's fingerprint and the libraries' versions."""
+        """The format version, the task, the corpus's fingerprint, the libraries' versions and any `defaults`."""
         return self._stored()[RECORD_KEY]
 
     def results(self) -> dict[str, Any]:
-        return read_json(self.path / RESULTS_FILE)
+        results = read_json(self.path / RESULTS_FILE)
+        is_whole = all(isinstance(results.get(name), Real) for name in _ALWAYS_IN_RESULTS)
+        is_flat = all(isinstance(value, Real | str) for value in results.values())
+        if not _is_entry(results) or (self.is_run and not (is_whole and is_flat)):
+            raise UsageError(f"{self.path / RESULTS_FILE} is damaged: it does not hold a run's results.")
+        return results
 
     def history(self) -> list[dict[str, Any]]:
         """The log of the finished run, or of its newest checkpoint."""
-        saved = sorted(self.path.glob(f"checkpoint-*/{STATE_FILE}"), key=lambda path: (len(str(path)), path))
-        states = [path for path in [*saved, self.path / STATE_FILE] if path.is_file()]
-        return read_json(states[-1])["log_history"] if states else []
+        states = [folder / STATE_FILE for folder in [*self.checkpoints(), self.path] if (folder / STATE_FILE).is_file()]
+        history = read_json(states[-1]).get("log_history") if states else []
+        if not (isinstance(history, list) and all(map(_is_entry, history))):
+            raise UsageError(f"{states[-1]} is damaged: it does not hold a training log.")
+        return history
 
-    def differences(self, settings: Mapping[str, Any], defaults: Mapping[str, Any], corpus: str | None) -> list[str]:
-        """How this command differs from the one that began the run. `corpus` is a fingerprint, if it is known yet."""
-        if not self.is_run:
-            clashing = ", ".join(self._clashing_names()[:6])
-            return [f"it holds files that hf-clr did not write and would replace ({clashing})"]
-        stored, changes = self.settings(), []
-        for name in sorted(filter(affects_results, {*stored, *settings})):
-            old, new = (side.get(name, defaults.get(name)) for side in (stored, settings))
-            if old != new:
-                changes.append(f"{name} was {old} and is now {new}")
-        if corpus not in (None, self.record()["corpus"]):
-            changes.append("the corpus's content has changed")
-        return changes
-
-    def require_continuable(self, settings: Mapping[str, Any], defaults: Mapping[str, Any], corpus: str | None) -> None:
-        """Refuse to touch another run's weights."""
-        if self.path.exists() and not self.path.is_dir():
-            raise UsageError(f"output_dir {self.path} is a file.")
-        if self.is_occupied and (changes := self.differences(settings, defaults, corpus)):
-            raise UsageError(
-                f"{self.path} holds another run: {'; '.join(changes)}. "
-                "Choose another --output_dir, or start afresh with --overwrite_output_dir."
-            )
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The operating system holds the lock, and so frees it when a run is killed."""
-        lock = FileLock(self.path / RUN_LOCK_FILE, timeout=0)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise UsageError(
-                f"Another run is writing to {self.path}. Stop it, or choose another --output_dir."
-            ) from None
-        except OSError as error:
-            raise UsageError(f"Cannot write to {self.path}: {error.strerror}.") from None
-        try:
-            for leftover in self.path.glob("_partial-*"):
-                remove(leftover)
-            yield
-        finally:
-            lock.release()
-
-    def begin(self, task: str, settings: Mapping[str, Any], corpus: str) -> None:
-        """Clear away any earlier run, and store the recipe of a new one."""
-        # A range test on its own stays beside a run that was given its rate, which most likely came from it.
-        keeps_test = not (settings.get("auto_find_lr") or self.is_occupied)
-        patterns = _RUN_FILES if keeps_test else (*_RUN_FILES, *_RANGE_TEST_FILES)
-        for path in [path for pattern in (*patterns, "wandb_run.json") for path in self.path.glob(pattern)]:
-            discard(path) if path.is_dir() else remove(path)
-        versions = {"hf-clr": __version__, **{library: version(library) for library in _LIBRARIES}}
-        record = {"format_version": FORMAT_VERSION, "task": task, "corpus": corpus, "versions": versions}
-        public = {name: value for name, value in sorted(settings.items()) if name not in _SECRETS}
-        with staged(self.path / RECIPE_FILE) as draft:
-            text = yaml.safe_dump({**public, RECORD_KEY: record}, sort_keys=False, allow_unicode=True)
-            draft.write_text(text, encoding="utf-8")
-
-    def _clashing_names(self) -> list[str]:
-        return sorted({path.name for name in (RECIPE_FILE, *_RUN_FILES) for path in self.path.glob(name)})
+    def wandb_id(self) -> str | None:
+        if not (path := self.path / WANDB_FILE).is_file():
+            return None
+        if not isinstance(wandb_id := read_json(path).get("id"), str) or not wandb_id:
+            raise UsageError(f"{path} is damaged: it holds no id. Delete it to log to a new W&B run.")
+        return wandb_id
 
     def _stored(self) -> dict[str, Any]:
+        """Empty where there is no recipe, or only one of the user's."""
+        if not (path := self.path / RECIPE_FILE).is_file():
+            return {}
         try:
-            stored = yaml.safe_load((self.path / RECIPE_FILE).read_bytes())
-        except yaml.YAMLError:
-            return {}
-        if not isinstance(stored, dict):
-            return {}
-        if stored.get(RECORD_KEY, {}).get("format_version", 0) > FORMAT_VERSION:
+            stored = read_yaml(path, yaml.SafeLoader)
+        except UsageError:
+            stored = {}
+        record = stored[RECORD_KEY] if isinstance(stored.get(RECORD_KEY), dict) else {}
+        if isinstance(record.get("format_version"), int) and record["format_version"] > FORMAT_VERSION:
             raise UsageError(f"{self.path} was written by a newer hf-clr. Upgrade to open it.")
-        return stored
+        if len(stored) > 1 and all(isinstance(record.get(name), kind) for name, kind in _RECORD_SHAPE.items()):
+            return {str(name): value for name, value in stored.items()}
+        if RECORD_KEY in stored or self.was_begun:
+            raise UsageError(
+                f"{path} is damaged, so the run's settings are unknown. Restore it, or train afresh with "
+                "--overwrite_output_dir."
+            )
+        return {}
+
+
+def _is_entry(entry: Any) -> bool:
+    """Whether this is a mapping with a number wherever one is read as a number."""
+    return isinstance(entry, dict) and all(
+        isinstance(value, Real) for name, value in entry.items() if _NUMBER_NAME.fullmatch(name)
+    )

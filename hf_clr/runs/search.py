@@ -1,8 +1,7 @@
 """A range test on its own, for a recipe's run."""
 
-from contextlib import ExitStack
+import os
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from ..errors import UsageError
 from ..range_test.result import RANGE_TEST_FILE, RangeTestResult
@@ -10,8 +9,10 @@ from ..range_test.search import find_learning_rate
 from ..range_test.sweep import Sweep
 from ..settings import setting
 from ..training.processes import on_main_process
-from .run import Run
+from .driver import Run
+from .folder import RECIPE_FILE
 from .tracking import tracked
+from .writer import RANGE_TEST_FILES
 
 
 @dataclass
@@ -28,25 +29,28 @@ class SearchSettings:
     def __post_init__(self) -> None:
         Sweep(**asdict(self))
 
-    def check_folder(self, run: Run) -> None:
-        if run.folder.is_occupied and (run.folder.path / RANGE_TEST_FILE).exists():
-            raise UsageError(f"{run.folder.path} holds a run with its own range test. Choose another --output_dir.")
 
-    def run(self, trainer: Any, run: Run, corpus: str) -> RangeTestResult:
-        """The recipe is stored beside the result, so that `train` with that recipe and folder need not search again."""
+def search(run: Run, settings: SearchSettings) -> RangeTestResult:
+    """The recipe is stored beside the result, so that `train` with that recipe and folder need not search again."""
+    folder, writer = run.folder, run.writer
 
-        def claim() -> None:
-            stack.enter_context(run.folder.locked())
-            stack.enter_context(tracked(trainer.args, run.values))
+    def check() -> None:
+        if folder.is_occupied and (folder.path / RANGE_TEST_FILE).exists():
+            raise UsageError(f"{folder.path} holds a run with its own range test. Choose another --output_dir.")
+        writer.files.check(RANGE_TEST_FILES)
 
-        def save() -> None:
-            if not run.folder.is_occupied:
-                recipe = {name: value for name, value in run.values.items() if name not in asdict(self)}
-                run.folder.begin(run.task, recipe, corpus)
-            result.save(run.folder.path)
+    def save() -> None:
+        if not folder.is_occupied and (folder.was_begun or not os.path.lexists(folder.path / RECIPE_FILE)):
+            run.begin(data.fingerprint, keeps_range_test=False)
+        with writer.writing() as draft:
+            result.save(draft)
 
-        with ExitStack() as stack:
-            on_main_process(claim)
-            result = find_learning_rate(trainer, **asdict(self))
-            on_main_process(save)
-        return result
+    on_main_process(check)
+    pretrained, data = run.load()
+    with run.locked():
+        on_main_process(check)
+        _, trainer = run.build(pretrained, data)
+        with tracked(trainer.args, {**run.recipe.values, **asdict(settings)}):
+            result = find_learning_rate(trainer, **asdict(settings))
+        on_main_process(save)
+    return result

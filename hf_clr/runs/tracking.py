@@ -1,16 +1,14 @@
 """Weights & Biases, for runs that ask for it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from html import escape
-from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError, first_line
-from ..files import read_json, write_json
 
-_RUN_FILE = "wandb_run.json"
+_SAMPLES, _COLUMNS = 20, ("source", "translation", "reference")
 
 
 def sweep_trial() -> str | None:
@@ -19,18 +17,17 @@ def sweep_trial() -> str | None:
 
 
 @contextmanager
-def tracked(args: Any, settings: dict[str, Any]) -> Iterator[None]:
-    """Open the folder's W&B run, which is the same one each time that training resumes."""
+def tracked(args: Any, settings: Mapping[str, Any], known_id: str | None = None) -> Iterator[str | None]:
+    """Open a W&B run, or the known one again, and yield its id."""
     if "wandb" not in args.report_to or args.process_index:
-        yield
+        yield None
         return
     import wandb
 
     if wandb.run is not None:  # The caller's own run is the caller's to finish.
-        yield
+        yield None
         return
-    stored = Path(args.output_dir, _RUN_FILE)
-    known = {"id": read_json(stored)["id"], "resume": "allow"} if stored.is_file() else {}
+    known = {"id": known_id, "resume": "allow"} if known_id else {}
     project = None if sweep_trial() else os.environ.get("WANDB_PROJECT", args.project)
     config = {name: value for name, value in settings.items() if name != "hub_token"}
     try:
@@ -38,11 +35,10 @@ def tracked(args: Any, settings: dict[str, Any]) -> Iterator[None]:
     except wandb.Error as error:
         raise UsageError(f"W&B did not start: {first_line(error)}. Log in, or set WANDB_MODE=offline.") from error
     with run:
-        write_json(stored, {"id": run.id})
-        yield
+        yield run.id
 
 
-def track_results(args: Any, results: dict[str, Any], columns: Sequence[str] = (), samples: Sequence[Any] = ()) -> None:
+def track_results(args: Any, results: Mapping[str, Any], samples: Sequence[Sequence[str]]) -> None:
     if "wandb" not in args.report_to or args.process_index:
         return
     import wandb
@@ -50,6 +46,6 @@ def track_results(args: Any, results: dict[str, Any], columns: Sequence[str] = (
     named = {name.replace("_", "/", name.startswith(("test_", "eval_"))): value for name, value in results.items()}
     if samples:
         # A wandb.Table would add an artifact to every trial of a sweep.
-        rows = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in [columns, *samples])
+        rows = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in [_COLUMNS, *samples[:_SAMPLES]])
         named["test/samples"] = wandb.Html(f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table>")
     wandb.log(named)

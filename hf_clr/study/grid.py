@@ -82,7 +82,7 @@ def _values(name: str, spec: Any) -> list[Any]:
 
 
 def _whole_number(name: str, value: Any, least: int = 1) -> int:
-    if not str(value).isdecimal() or int(value) < least:
+    if not re.fullmatch(r"[0-9]{1,18}", str(value)) or int(value) < least:
         raise UsageError(f"{name} must be a whole number of {least} or more, not {value}.")
     return int(value)
 
@@ -98,7 +98,7 @@ def _split_command(sweep: dict[str, Any]) -> tuple[list[str], list[str]]:
         word = re.sub(r"\$\{envvar:(\w+)\}", lambda macro: os.environ.get(macro[1], macro[1]), word)
         if word.startswith("${") and word not in macros:
             raise UsageError(f"hf-clr sweep cannot fill in {word}. Use ${{args}}.")
-        words += filter(None, [macros.get(word, word)])
+        words += map(str, filter(None, [macros.get(word, word)]))
     for end in range(2, len(words) + 1):
         if Path(words[end - 2]).name in ("hf_clr", "hf-clr") and words[end - 1] in TRAINING_VERBS.values():
             return words[:end], words[end:]

@@ -1,10 +1,11 @@
 """The validation loss on the plane that training moved in (Li et al. 2018)."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import torch
@@ -14,17 +15,19 @@ from tqdm.auto import tqdm
 from .. import recipes
 from ..errors import UsageError
 from ..files import write_json
-from ..settings import setting
+from ..keywords import LandscapeKeywords
+from ..ownership import OwnedFiles, output_folder
+from ..settings import Range, check_settings, setting
 from ..tasks import task_module, task_of_model
 from ..training.processes import map_across_processes, on_main_process
-from .landscape_pictures import draw_landscape
+from .landscape_pictures import PICTURE_FILES, draw_landscape, is_landscape_picture
 from .plane import Plane, fit_plane
 from .snapshots import Snapshot, Trajectory
 
 LANDSCAPE_FILE = "landscape.json"
 FORMAT_VERSION = 1
+_OUTPUTS = (LANDSCAPE_FILE, *PICTURE_FILES)
 _MARGIN = 0.2
-_GRID_SIZES = range(2, 201)
 
 
 @dataclass
@@ -32,22 +35,34 @@ class LandscapeSettings:
     """The grid. Its loss is the NLL of the first 500 validation pairs or lines, or max_eval_samples."""
 
     output_dir: str | None = setting(None, "The folder for landscape.json, contours.png and surface.png.")
-    grid_size: int = setting(20, "The points along each axis, from 2 to 200.")
+    grid_size: int = setting(
+        20, "The points along each axis, from 2 to 200.", Range(at_least=2, at_most=200, whole=True)
+    )
     source_prefix: str | None = setting(None, "For a stock Trainer's run: the text put before each source.")
     source_lang_code: str | None = setting(None, "For a stock Trainer's run: a multilingual model's source code.")
     target_lang_code: str | None = setting(None, "Its code for the target.")
 
     def __post_init__(self) -> None:
-        if self.output_dir is None:
-            raise UsageError("Name a folder to write to, with --output_dir.")
-        if self.grid_size not in _GRID_SIZES:
-            raise UsageError(f"grid_size must be from 2 to {_GRID_SIZES[-1]}, not {self.grid_size}.")
+        output_folder(self.output_dir)
+        check_settings(self)
 
 
-def landscape(*runs: str | Path, **settings: Any) -> dict[str, Any]:
-    """Measure and draw a loss landscape, as `hf-clr landscape` does, and return the content of `landscape.json`.
+def landscape(*runs: str | Path, **settings: Unpack[LandscapeKeywords]) -> dict[str, Any]:
+    """Measure and draw the validation loss around the path that training took, as `hf-clr landscape` does.
 
-    Several runs share one plane, whose origin is the first run's model.
+    Args:
+        *runs: Runs' folders, each with three checkpoints or more. They share one plane, whose origin is the first
+            run's model.
+        **settings: `output_dir`, `grid_size` (20 by default) and, for a corpus other than the run's, its settings.
+
+    Returns:
+        The content of `landscape.json`: the axes `x` and `y`, the `losses` on their grid, and the `trajectories`.
+
+    Example:
+        ```python
+        content = hf_clr.landscape("out/demo", output_dir="out/landscape", grid_size=10)
+        print(content["explained_variance"])
+        ```
     """
     wanted = LandscapeSettings(**recipes.resolve(recipes.pick(settings, LandscapeSettings), LandscapeSettings))
     if not runs:
@@ -56,7 +71,9 @@ def landscape(*runs: str | Path, **settings: Any) -> dict[str, Any]:
     trajectories = [*map(Trajectory.open, folders)]
     validation = task_module(task_of_model(trajectories[0].final.folder), "validation")
     values = recipes.resolve(settings, LandscapeSettings, validation.CORPUS_SETTINGS)
-    output = Path(str(wanted.output_dir)).expanduser()
+    output = output_folder(wanted.output_dir)
+    files = OwnedFiles(output, "landscape", _is_ours)
+    files.check(_OUTPUTS)
     output.mkdir(parents=True, exist_ok=True)
 
     state = PartialState(cpu=not torch.accelerator.is_available())
@@ -86,11 +103,20 @@ def landscape(*runs: str | Path, **settings: Any) -> dict[str, Any]:
     }
 
     def save() -> None:
+        for name in [name for name in _OUTPUTS if os.path.lexists(output / name) and not files.owns(name)]:
+            files.set_aside(output / name)  # It came while the loss was being measured.
         write_json(output / LANDSCAPE_FILE, content)
         draw_landscape(content, trajectories, output)
 
     on_main_process(save)
     return content
+
+
+def _is_ours(path: Path) -> bool:
+    """These files are known by their format, so their folder needs no record."""
+    stored = path.with_name(LANDSCAPE_FILE)
+    is_landscape = stored.is_file() and stored.read_bytes().startswith(b'{\n  "format_version": 1,\n  "final_loss"')
+    return is_landscape and (path == stored or is_landscape_picture(path))
 
 
 def _matrices(model: torch.nn.Module, saved: Snapshot) -> dict[str, torch.Tensor]:

@@ -1,5 +1,6 @@
 """A landscape as contours and as a surface, with each run's path coloured by its learning rate."""
 
+import struct
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from mpl_toolkits.mplot3d.art3d import Line3DCollection
 from ..files import staged
 from .snapshots import Trajectory
 
+PICTURE_FILES = ("contours.png", "surface.png")
+_INCHES, _DPI = (8.5, 6.5), 110
 _LEVELS = 18
 _PATH_POINTS = 400
 _MARKERS = "osD^vP<>"
@@ -26,7 +29,7 @@ def draw_landscape(content: dict[str, Any], trajectories: list[Trajectory], fold
     rates = np.concatenate([path[:, 2] for path in paths])
     colours = ScalarMappable(Normalize(0, rates[np.isfinite(rates)].max(initial=0) or 1), _RATE_COLOURS)
     for name, draw in (("contours", _contours), ("surface", _surface)):
-        figure = Figure(figsize=(8.5, 6.5), layout="constrained")
+        figure = Figure(figsize=_INCHES, layout="constrained")
         axes = draw(figure, content, paths, colours)
         for label, rank, share in zip(
             (axes.set_xlabel, axes.set_ylabel), ("First", "Second"), content["explained_variance"], strict=True
@@ -39,7 +42,14 @@ def draw_landscape(content: dict[str, Any], trajectories: list[Trajectory], fold
                 colours, ax=axes, label="Learning rate", shrink=0.7, pad=0.08 if name == "surface" else 0.02
             )
         with staged(folder / f"{name}.png") as draft:
-            figure.savefig(draft, dpi=110)
+            figure.savefig(draft, dpi=_DPI)
+
+
+def is_landscape_picture(path: Path) -> bool:
+    """Whether Matplotlib drew this PNG, at our size."""
+    with path.open("rb") as file:
+        header = file.read(256)
+    return header[16:24] == struct.pack(">II", *(round(side * _DPI) for side in _INCHES)) and b"Matplotlib" in header
 
 
 def _dense_path(described: dict[str, Any], trajectory: Trajectory) -> np.ndarray:

@@ -11,7 +11,8 @@ from typing import Any
 
 from ..errors import UsageError, first_line
 from ..ownership import KEPT_FOLDER
-from ..runs.folder import FINETUNE_FOLDER, RESULTS_FILE, STATE_FILE, RunFolder, affects_results
+from ..runs.folder import FINETUNE_FOLDER, RESULTS_FILE, STATE_FILE, RunFolder
+from ..runs.identity import affects_results
 
 _SEEDS = ("seed", "data_seed")
 

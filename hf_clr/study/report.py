@@ -1,12 +1,15 @@
 """Turn a folder of runs into a spreadsheet, figures and one page."""
 
+import base64
 import csv
 import logging
 import math
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
-from ..files import staged
+from ..ownership import OwnedFiles, output_folder
 from . import page
 from .comparable import comparable_sets
 from .figures import draw_batch_sizes, draw_curves_against
@@ -25,11 +28,43 @@ _LEVEL = 0.05
 
 
 def report(runs: str | Path, output_dir: str | Path, *, baseline: str | Path | None = None) -> Path:
-    """Write `runs.csv`, the figures and `report.html`, as `hf-clr report` does, and return the page's path.
+    """Compare a folder of runs in `runs.csv`, figures and one page, as `hf-clr report` does.
 
-    `baseline` is the run, by name or path, that the others' test translations are tested against.
+    Args:
+        runs: A folder with runs anywhere under it, ours or a stock Trainer's.
+        output_dir: The folder for the report. An earlier report in it is replaced.
+        baseline: The run, by name or path, that the others' test translations are tested against.
+
+    Returns:
+        The path of `report.html`, which is self-contained.
+
+    Example:
+        ```python
+        page = hf_clr.report("out/runs", "out/report", baseline="seed=1")
+        ```
     """
-    root, folder = Path(runs).expanduser(), Path(output_dir).expanduser()
+    files = OwnedFiles(output_folder(output_dir), "report", _is_earlier_report)
+    files.check([TABLE_FILE, PAGE_FILE])
+    with tempfile.TemporaryDirectory() as scratch:  # So that a refusal leaves no folder behind.
+        _write_report(Path(runs).expanduser(), Path(scratch), baseline)
+        files.check(names := [path.name for path in Path(scratch).iterdir()])
+        files.delete({*files.recorded()} - {*names})
+        with files.writing() as draft:
+            shutil.copytree(scratch, draft, dirs_exist_ok=True)
+    return files.folder / PAGE_FILE
+
+
+def _is_earlier_report(path: Path) -> bool:
+    """Release 0.1 kept no record. Its page has our style sheet, and holds a copy of each figure."""
+    text = (path.parent / PAGE_FILE).read_bytes() if (path.parent / PAGE_FILE).is_file() else b""
+    if b"tbody tr:hover { background: #f3f6f9 }" not in text:
+        return False
+    if path.name == TABLE_FILE:
+        return path.read_bytes().startswith(b"run,status")
+    return path.name == PAGE_FILE or b"base64,%b" % base64.b64encode(path.read_bytes()) + b'"' in text
+
+
+def _write_report(root: Path, folder: Path, baseline: str | Path | None) -> None:
     # Ranked on validation data, so that the order chooses nothing by the test set.
     records = sorted(read_runs(root), key=lambda run: run.score("eval_nll") or math.inf)
     chosen = None if baseline is None else find_baseline(records, str(baseline))
@@ -52,9 +87,7 @@ def report(runs: str | Path, output_dir: str | Path, *, baseline: str | Path | N
     if "test_bleu" in _scores_of(records):  # BLEU on the same references compares across vocabularies.
         sections.append(_significance_section(records, chosen, significance))
     _write_table(folder / TABLE_FILE, [each.runs for each in sets], significance)
-    with staged(folder / PAGE_FILE) as draft:
-        draft.write_text(page.document(f"Runs in {root.resolve().name}", sections), encoding="utf-8")
-    return folder / PAGE_FILE
+    (folder / PAGE_FILE).write_text(page.document(f"Runs in {root.resolve().name}", sections), encoding="utf-8")
 
 
 def _write_table(path: Path, sets: list[list[RunRecord]], significance: dict[str, float]) -> None:
@@ -73,7 +106,7 @@ def _write_table(path: Path, sets: list[list[RunRecord]], significance: dict[str
         for run in runs
     ]
     columns = list(dict.fromkeys(name for row in rows for name in row))
-    with staged(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with path.open("w", encoding="utf-8", newline="") as file:
         lines: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
         csv.writer(file).writerows(map(as_text, line) for line in lines)
 
@@ -143,8 +176,7 @@ def _figure_sections(groups: list[Group], folder: Path, suffix: str) -> list[str
     sections = []
     for name, (heading, note, figure) in figures.items():
         if figure is not None:
-            with staged(path := folder / f"{name}{suffix}.png") as draft:
-                figure.savefig(draft, dpi=110)
+            figure.savefig(path := folder / f"{name}{suffix}.png", dpi=110)
             sections.append(page.section(heading, note, page.image(path, note)))
     return sections
 

@@ -4,25 +4,33 @@ import logging
 import re
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import torch
 
 from .. import recipes
-from ..errors import UsageError, require_positive
+from ..errors import UsageError
+from ..keywords import SweepKeywords
+from ..ownership import output_folder
 from ..recipes.flags import parse_flags
+from ..runs.driver import Run
 from ..runs.folder import RunFolder
-from ..tasks import task_module
+from ..runs.writer import RunWriter
+from ..settings import Range
+from ..tasks import task_class
 from .grid import Trial, read_grid
 from .workers import run_all, share_machine
 
 logger = logging.getLogger(__name__)
 
 LOG_FILE = "train.log"
+JOBS = Range(at_least=1, at_most=1024, whole=True)
 
 
-def sweep(grid: str | Path, output_dir: str | Path, *, jobs: int | None = None, **overrides: Any) -> dict[str, str]:
-    """Run a W&B grid file, as `hf-clr sweep` does. Returns each trial's status: finished, diverged or unfinished.
+def sweep(
+    grid: str | Path, output_dir: str | Path, *, jobs: int | None = None, **settings: Unpack[SweepKeywords]
+) -> dict[str, str]:
+    """Run a W&B grid file on this machine, with no account, as `hf-clr sweep` does.
 
     Called again, it skips the finished and the diverged trials, and resumes the others.
 
@@ -30,10 +38,18 @@ def sweep(grid: str | Path, output_dir: str | Path, *, jobs: int | None = None, 
         grid: The sweep file.
         output_dir: Each trial gets a folder in it, named for its values.
         jobs: The trials that run at once. By default as many as the GPUs allow, or else one.
-        overrides: Settings for every trial, such as `dataset_name`.
+        **settings: Those of `train` or `train_lm`, for every trial.
+
+    Returns:
+        Each trial's name, with its status: `finished`, `diverged` or `unfinished`.
+
+    Example:
+        ```python
+        statuses = hf_clr.sweep("recipes/sweeps/small.yaml", "out/runs", dataset_name="my-corpus")
+        ```
     """
-    require_positive(jobs=jobs)
-    trials, root = read_grid(Path(grid), overrides), Path(output_dir).expanduser()
+    JOBS.check("jobs", jobs)
+    root, trials = output_folder(output_dir), read_grid(Path(grid), dict(settings))
     shares = share_machine(torch.cuda.device_count(), trials[0].processes, jobs)
     corpora: dict[str, str] = {}
     due = [trial for trial in trials if _is_due(trial, root / trial.name, corpora)]
@@ -44,7 +60,7 @@ def sweep(grid: str | Path, output_dir: str | Path, *, jobs: int | None = None, 
         for trial in due
     }
     ended = run_all(commands, shares, lambda log: logger.info("Started a trial. Its progress is in %s", log))
-    with RunFolder(root).locked(), closing(ended):
+    with RunWriter(RunFolder(root)).locked(), closing(ended):
         for number, log in enumerate(ended, 1):
             logger.info("[%d/%d] %s: %s", number, len(due), log.parent.name, _outcome(log))
     return {trial.name: RunFolder(root / trial.name).status for trial in trials}
@@ -53,17 +69,14 @@ def sweep(grid: str | Path, output_dir: str | Path, *, jobs: int | None = None, 
 def _is_due(trial: Trial, folder: Path, corpora: dict[str, str]) -> bool:
     """Checks the trial's settings and prepares its corpus, so that a mistake shows before the first trial starts."""
     try:
-        assembly = task_module(trial.task, "assembly")
-        recipe, flags = parse_flags(trial.words, "train", assembly.SETTINGS)
-        values = recipes.read_for(trial.task, recipe, flags | {"output_dir": folder})
-        parts = assembly.Assembly(recipes.resolve(values, *assembly.SETTINGS))
-        if (key := repr(parts.corpus_settings)) not in corpora:
-            parts.load_corpus()
-            corpora[key] = parts.corpus.fingerprint
-        parts.run.check_folder(corpora[key])
+        kind = task_class(trial.task)
+        recipe, flags = parse_flags(trial.words, trial.launcher[-1], kind.classes)
+        run = Run(kind, recipes.read_for(trial.task, recipe, flags | {"output_dir": folder}))
+        if (key := repr(run.task.data_settings)) not in corpora:
+            corpora[key] = run.load()[1].fingerprint
+        return run.check(corpora[key]) or run.folder.status == "unfinished"
     except UsageError as error:
         raise UsageError(f"In the trial {trial.name}: {error}") from error
-    return parts.run.starts_afresh(corpora[key]) or parts.run.folder.status == "unfinished"
 
 
 def _outcome(log: Path) -> str:

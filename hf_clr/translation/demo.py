@@ -1,15 +1,18 @@
 """A whole run, offline and in a few minutes, on a synthetic corpus."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from .. import recipes
-from .assembly import SETTINGS
-from .synthetic import write_corpus
-from .train import train
+from ..keywords import TrainKeywords
+from ..ownership import OwnedFiles, output_folder
+from ..runs.driver import Run
+from ..training.processes import on_main_process
+from .synthetic import corpus_texts
+from .task import TranslationTask
 
 CORPUS_FOLDER = "corpus"
-_RECIPE = {
+_RECIPE: dict[str, Any] = {
     "output_dir": "out/demo",
     "source_lang": "de",
     "target_lang": "en",
@@ -22,9 +25,36 @@ _RECIPE = {
 }
 
 
-def demo(recipe: str | Path | None = None, **overrides: Any) -> dict[str, Any]:
-    """Generate the corpus under `output_dir`, then do what `train` does."""
-    values = recipes.resolve(_RECIPE | recipes.read_recipe(recipe) | overrides, *SETTINGS)
-    corpus = Path(values["output_dir"], CORPUS_FOLDER).expanduser()
-    write_corpus(corpus)
-    return train(**{"dataset_name": corpus, **values})
+def demo(recipe: str | Path | None = None, **settings: Unpack[TrainKeywords]) -> dict[str, Any]:
+    """Generate a German-English corpus in `output_dir/corpus`, then train on it, as `hf-clr demo` does.
+
+    Args:
+        recipe: A YAML file of settings, which override the demo's own.
+        **settings: As for `train`. `output_dir` is `out/demo` by default.
+
+    Returns:
+        What `train` returns.
+
+    Example:
+        ```python
+        results = hf_clr.demo()
+        print(hf_clr.translate(results["output_dir"], ["Der Hund sieht die Katze."]))
+        ```
+    """
+    given = recipes.read_for(recipes.TRANSLATION, recipe, {}) | settings
+    corpus = output_folder(given.get("output_dir", _RECIPE["output_dir"])) / CORPUS_FOLDER
+    run = Run(TranslationTask, {"dataset_name": corpus, **_RECIPE, **given})
+    if run.task.data_settings.dataset_name == str(corpus):
+        on_main_process(run.check)
+        on_main_process(lambda: _write_corpus(corpus))
+    return run.train()
+
+
+def _write_corpus(folder: Path) -> None:
+    contents = {name: text.encode() for name, text in corpus_texts().items()}
+    files = OwnedFiles(output_folder(folder), "demo", lambda path: path.read_bytes() == contents[path.name])
+    files.check(contents)
+    if not all(map(files.owns, contents)):
+        with files.writing() as draft:
+            for name, content in contents.items():
+                (draft / name).write_bytes(content)

@@ -2,23 +2,26 @@
 
 import json
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from .. import recipes
-from ..corpora.splits import SPLITS
+from ..corpora.splits import SPLITS, split_of
 from ..errors import UsageError
-from ..files import staged
+from ..keywords import PrepareKeywords
+from ..ownership import OwnedFiles, output_folder
 from ..settings import setting
-from .parallel.corpus import load_corpus
-from .parallel.discovery import find_parts
+from .parallel.corpus import Corpus, load_corpus
 from .settings import CorpusSettings
 
 logger = logging.getLogger(__name__)
 
 # JSON allows these unescaped, but many readers would end the line at them.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+_ROW_START = b'{"translation": {'
 
 
 @dataclass
@@ -31,31 +34,83 @@ class PrepareSettings:
 SETTINGS = (PrepareSettings, CorpusSettings)
 
 
-def prepare(recipe: str | Path | None = None, **overrides: Any) -> dict[str, Any]:
-    """Write `{split}.jsonl`, as `hf-clr prepare` does. Returns each split's size, and what cleaning read and dropped.
+def prepare(recipe: str | Path | None = None, **settings: Unpack[PrepareKeywords]) -> dict[str, Any]:
+    """Read, clean and split a corpus, and write each split as `{split}.jsonl`, as `hf-clr prepare` does.
 
-    Of a recipe, only the corpus's settings and `output_dir` are read.
+    Args:
+        recipe: A recipe for `train`. Only the corpus's settings and `output_dir` are taken from it.
+        **settings: `output_dir` and the corpus's settings, which override the recipe.
+
+    Returns:
+        `rows`, the size of each split; `read` and `dropped`, what cleaning read and why it dropped pairs; `output_dir`.
+
+    Example:
+        ```python
+        summary = hf_clr.prepare(train_file="pairs.tsv", source_lang="de", target_lang="en", output_dir="out/clean")
+        print(summary["rows"]["train"])
+        ```
     """
-    relevant = {
-        name: value for name, value in recipes.read_recipe(recipe).items() if name in recipes.defaults(SETTINGS)
-    }
-    values = recipes.resolve(relevant | overrides, *SETTINGS)
-    if "output_dir" not in values:
-        raise UsageError("Name a folder to write to, with --output_dir.")
-    settings, folder = CorpusSettings(**recipes.pick(values, CorpusSettings)), Path(values["output_dir"])
-    outputs = {split: folder / f"{split}.jsonl" for split in SPLITS}
-    inputs = {Path(str(part)).resolve() for parts in find_parts(settings, SPLITS).values() for part in parts}
-    if inputs & {path.resolve() for path in outputs.values()}:
-        raise UsageError(f"Writing to {folder} would replace the corpus itself. Choose another --output_dir.")
-    corpus = load_corpus(settings)
-    for split, path in outputs.items():
-        if split not in corpus.rows:
-            if path.exists():
-                logger.warning("%s is from an earlier corpus: this one has no %s set.", path, split)
-            continue
-        with staged(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
-            for batch in corpus.prepared(split):
-                for pair in zip(*batch, strict=True):
-                    row = {"translation": dict(zip(settings.languages, pair, strict=True))}
-                    file.write(json.dumps(row, ensure_ascii=False).translate(_LINE_BREAKS) + "\n")
+    values = recipes.resolve(_corpus_part(recipes.read_recipe(recipe)) | settings, *SETTINGS)
+    folder, wanted = output_folder(values.get("output_dir")), CorpusSettings(**recipes.pick(values, CorpusSettings))
+    named = [
+        wanted.dataset_name,
+        *(wanted.train_file or ()),
+        *(wanted.validation_file or ()),
+        *(wanted.test_file or ()),
+    ]
+    inputs = [Path(name).expanduser().resolve() for name in named if name]
+    outputs = {f"{split}.jsonl": split for split in SPLITS}
+    _require_apart(folder, inputs)
+    inputs += [file for path in inputs for file in path.glob("*")]
+    # Release 0.1 kept no record, and people's own files have its format. Only the same content shows a file to be ours.
+    OwnedFiles(folder, "prepare", _has_our_format).check(outputs, inputs)
+    corpus = load_corpus(wanted)
+    files = OwnedFiles(folder, "prepare", lambda path: path.stem in corpus.rows and _holds(path, corpus))
+    files.check(name for name, split in outputs.items() if split in corpus.rows)
+    with files.writing() as draft:
+        for split in corpus.rows:
+            with (draft / f"{split}.jsonl").open("wb") as file:
+                file.writelines(_lines(corpus, split))
+    files.delete(lacking := [name for name, split in outputs.items() if split not in corpus.rows])
+    for name in (name for name in lacking if (folder / name).exists()):
+        logger.warning("%s is from an earlier corpus: this one has no %s set.", folder / name, outputs[name])
     return {"rows": corpus.rows, "read": corpus.read, "dropped": corpus.dropped, "output_dir": str(folder)}
+
+
+def _corpus_part(recipe: dict[str, Any]) -> dict[str, Any]:
+    """The other keys must be `train`'s, or a misspelt one would be lost."""
+    own = {name: value for name, value in recipe.items() if name in recipes.defaults(SETTINGS)}
+    if own != recipe:
+        from . import task  # Only then, since it imports torch.
+
+        recipes.resolve(recipes.read_for(recipes.TRANSLATION, None, recipe), *task.SETTINGS)
+    return own
+
+
+def _require_apart(folder: Path, inputs: list[Path]) -> None:
+    """Among a corpus's files, the prepared ones would be read as a second copy of its splits."""
+    place = folder.resolve()
+    for path in inputs:
+        is_inside = place.is_relative_to(path) and not any(part[0] in "._" for part in place.relative_to(path).parts)
+        if is_inside or (place == path.parent and not path.is_dir() and split_of(path.name)):
+            raise UsageError(
+                f"{folder} holds the corpus itself, or lies in its folder, and the prepared files would be read as "
+                "part of it. Choose another --output_dir."
+            )
+
+
+def _lines(corpus: Corpus, split: str) -> Iterator[bytes]:
+    for batch in corpus.prepared(split):
+        for pair in zip(*batch, strict=True):
+            row = {"translation": dict(zip(corpus.settings.languages, pair, strict=True))}
+            yield f"{json.dumps(row, ensure_ascii=False).translate(_LINE_BREAKS)}\n".encode()
+
+
+def _has_our_format(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_ROW_START)) == _ROW_START
+
+
+def _holds(path: Path, corpus: Corpus) -> bool:
+    with path.open("rb") as file:
+        return all(ours == theirs for ours, theirs in zip_longest(_lines(corpus, path.stem), file))

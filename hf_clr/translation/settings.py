@@ -1,12 +1,15 @@
 """The settings of a translation run, beside the training arguments."""
 
+import math
 from dataclasses import dataclass
 
-from ..errors import UsageError, require_positive, unknown_name
+from ..errors import UsageError
 from ..models.architectures import ARCHITECTURES
-from ..settings import setting
+from ..settings import BEAMS, SHARE, Range, check_settings, setting
 
 STANDARD_SPLITS = ("iwslt14",)
+_PAIRS = Range(at_least=1, at_most=10**12, whole=True)
+_PAIRS_OR_ZERO = Range(at_least=0, at_most=10**12, whole=True)
 
 
 @dataclass
@@ -22,18 +25,36 @@ class CorpusSettings:
     target_lang: str | None = setting(None, "The corpus's code for the target language.")
     source_column: str | None = setting(None, "A table's source column, by name or (with no header) number from 1.")
     target_column: str | None = setting(None, "A table's target column.")
-    standard_split: str | None = setting(None, "iwslt14: every 23rd pair validates, and five documents are the test.")
-    validation_size: int | None = setting(None, "Pairs held out when there is no validation set. Unset, up to 1,000.")
-    test_size: int | None = setting(None, "Pairs held out when there is no test set. Unset, up to 1,000. 0 for none.")
-    split_seed: int = setting(0, "Chooses the held-out pairs. It is apart from seed, so that runs share one split.")
-    max_train_samples: int | None = setting(None, "Train on only the first so many clean pairs.")
-    max_eval_samples: int | None = setting(None, "Validate on only the first so many pairs.")
-    max_predict_samples: int | None = setting(None, "Test on only the first so many pairs.")
-    max_words: int = setting(250, "Drop training pairs with a longer side. Two Chinese characters count as a word.")
-    max_length_ratio: float = setting(9.0, "Drop training pairs with one side over this many times the other's words.")
+    standard_split: str | None = setting(
+        None, "iwslt14: every 23rd pair validates, and five documents are the test.", STANDARD_SPLITS
+    )
+    validation_size: int | None = setting(
+        None, "Pairs held out when there is no validation set. Unset, up to 1,000.", _PAIRS_OR_ZERO
+    )
+    test_size: int | None = setting(
+        None, "Pairs held out when there is no test set. Unset, up to 1,000. 0 for none.", _PAIRS_OR_ZERO
+    )
+    split_seed: int = setting(
+        0, "Chooses the held-out pairs. It is apart from seed, so that runs share one split.", Range(whole=True)
+    )
+    max_train_samples: int | None = setting(None, "Train on only the first so many clean pairs.", _PAIRS)
+    max_eval_samples: int | None = setting(None, "Validate on only the first so many pairs.", _PAIRS)
+    max_predict_samples: int | None = setting(None, "Test on only the first so many pairs.", _PAIRS)
+    max_words: int = setting(
+        250,
+        "Drop training pairs with a longer side. Two Chinese characters count as a word.",
+        Range(at_least=1, at_most=10**9, whole=True),
+    )
+    max_length_ratio: float = setting(
+        9.0,
+        "Drop training pairs with one side over this many times the other's words.",
+        Range(at_least=1, at_most=math.inf),
+    )
     drop_duplicates: bool = setting(True, "Drop a training pair that has appeared before.")
     drop_overlap: bool = setting(True, "Drop training pairs whose source is in the validation or test set.")
-    max_dropped_share: float = setting(0.3, "Stop if cleaning drops more than this share of the training pairs.")
+    max_dropped_share: float = setting(
+        0.3, "Stop if cleaning drops more than this share of the training pairs.", Range(at_least=0, at_most=1)
+    )
     moses_tokenize: bool | None = setting(None, "Normalise punctuation and tokenise as Moses does.")
     lowercase: bool | None = setting(None, "Lower-case both sides.")
 
@@ -44,22 +65,7 @@ class CorpusSettings:
             raise UsageError("Name the corpus's languages, with --source_lang and --target_lang.")
         if (self.source_column or self.source_lang).lower() == (self.target_column or self.target_lang).lower():
             raise UsageError(f"The source and the target are both {self.source_column or self.source_lang!r}.")
-        if self.standard_split not in (None, *STANDARD_SPLITS):
-            raise unknown_name("standard_split", self.standard_split, STANDARD_SPLITS)
-        require_positive(
-            max_train_samples=self.max_train_samples,
-            max_eval_samples=self.max_eval_samples,
-            max_predict_samples=self.max_predict_samples,
-            max_words=self.max_words,
-        )
-        for name, least in (
-            ("validation_size", 0),
-            ("test_size", 0),
-            ("max_length_ratio", 1),
-            ("max_dropped_share", 0),
-        ):
-            if getattr(self, name) is not None and not getattr(self, name) >= least:
-                raise UsageError(f"{name} must be {least} or more, not {getattr(self, name)}.")
+        check_settings(self)
 
     @property
     def languages(self) -> tuple[str, str]:
@@ -72,12 +78,22 @@ class ModelSettings:
     """A Marian model from scratch, or any sequence-to-sequence model to fine-tune."""
 
     model_name_or_path: str | None = setting(None, "A model to fine-tune, local or on the Hub.")
-    architecture: str | None = setting(None, "From scratch: tiny, small, iwslt or base. Unset, small.")
-    vocab_size: int | None = setting(None, "From scratch: the pieces of the joint vocabulary. Unset, 8,000.")
+    architecture: str | None = setting(None, "From scratch: tiny, small, iwslt or base. Unset, small.", ARCHITECTURES)
+    vocab_size: int | None = setting(
+        None,
+        "From scratch: the pieces of the joint vocabulary. Unset, 8,000.",
+        Range(at_least=1, at_most=1_000_000, whole=True),
+    )
     tie_embeddings: bool | None = setting(None, "From scratch: share one embedding matrix. Unset, true.")
-    dropout: float | None = setting(None, "Unset, 0.1 from scratch, and else the model's own.")
-    lora_rank: int | None = setting(None, "Fine-tune LoRA adapters of this rank, and merge them at the end.")
-    no_repeat_ngram_size: int | None = setting(None, "Translations never repeat so many tokens, which ends loops.")
+    dropout: float | None = setting(None, "Unset, 0.1 from scratch, and else the model's own.", SHARE)
+    lora_rank: int | None = setting(
+        None,
+        "Fine-tune LoRA adapters of this rank, and merge them at the end.",
+        Range(at_least=1, at_most=4096, whole=True),
+    )
+    no_repeat_ngram_size: int | None = setting(
+        None, "Translations never repeat so many tokens, which ends loops.", Range(at_least=1, at_most=1000, whole=True)
+    )
     source_prefix: str | None = setting(None, "Text put before each source, as in 'translate English to German: '.")
     source_lang_code: str | None = setting(None, "A multilingual model's code for the source, such as deu_Latn.")
     target_lang_code: str | None = setting(
@@ -85,13 +101,7 @@ class ModelSettings:
     )
 
     def __post_init__(self) -> None:
-        require_positive(
-            vocab_size=self.vocab_size, lora_rank=self.lora_rank, no_repeat_ngram_size=self.no_repeat_ngram_size
-        )
-        if self.architecture not in (None, *ARCHITECTURES):
-            raise unknown_name("architecture", self.architecture, ARCHITECTURES)
-        if self.dropout is not None and not 0 <= self.dropout < 1:
-            raise UsageError(f"dropout must be at least 0 and below 1, not {self.dropout}.")
+        check_settings(self)
         if self.model_name_or_path:
             names, reason = ("architecture", "vocab_size", "tie_embeddings"), "model_name_or_path brings its own"
         else:
@@ -104,10 +114,10 @@ class ModelSettings:
 class ScoringSettings:
     """How translations are made and scored."""
 
-    num_beams: int | None = setting(None, "The beam's width. Unset, the model's own, or 4 in a new run.")
+    num_beams: int | None = setting(None, "The beam's width. Unset, the model's own, or 4 in a new run.", BEAMS)
     metrics: list[str] | None = setting(None, "Further `evaluate` metrics, by Hub name or path. Their code is run.")
     bleu_tokenize: str | None = setting(None, "A sacreBLEU tokenizer, or moses. Unset, it follows the target language.")
     bleu_lowercase: bool | None = setting(None, "Score without case. Unset, it follows lowercase.")
 
     def __post_init__(self) -> None:
-        require_positive(num_beams=self.num_beams)
+        check_settings(self)

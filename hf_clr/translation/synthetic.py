@@ -6,10 +6,7 @@ and a participle goes to the end.
 """
 
 import random
-from pathlib import Path
 from typing import NamedTuple
-
-from ..files import staged
 
 SIZES = {"train": 8000, "valid": 200, "test": 200}
 
@@ -68,8 +65,8 @@ _ARTICLES = {"nom": "der die das die", "acc": "den die das die", "dat": "dem der
 _ENDINGS = {"nom": "e e e en", "acc": "en e e en", "dat": "en en en en"}
 
 
-def write_corpus(folder: Path, seed: int = 0) -> None:
-    """Write `{train,valid,test}.{de,en}`. No sentence appears twice, in either language."""
+def corpus_texts(seed: int = 0) -> dict[str, str]:
+    """The content of `{train,valid,test}.{de,en}`. No sentence appears twice, in either language."""
     generator = random.Random(seed)
     pairs: dict[str, str] = {}
     meanings: set[str] = set()
@@ -80,11 +77,12 @@ def write_corpus(folder: Path, seed: int = 0) -> None:
             meanings.add(english)
     # Short sentences run out first, so late ones are longer than early ones until they are shuffled.
     remaining = generator.sample(sorted(pairs.items()), len(pairs))
+    texts = {}
     for split, size in SIZES.items():
         chosen, remaining = remaining[:size], remaining[size:]
         for side, language in enumerate(("de", "en")):
-            with staged(folder / f"{split}.{language}") as draft:
-                draft.write_text("".join(f"{pair[side]}\n" for pair in chosen), encoding="utf-8")
+            texts[f"{split}.{language}"] = "".join(f"{pair[side]}\n" for pair in chosen)
+    return texts
 
 
 def sentence(generator: random.Random) -> tuple[str, str]:

@@ -1,0 +1,45 @@
+"""Train one stage, and read from its trainer what every task reports."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from ..schedules.cycle import resolve_base
+from ..schedules.scheduler import cycle_of
+
+logger = logging.getLogger(__name__)
+
+
+def fit(trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
+    if checkpoint:
+        logger.info("Resuming from %s.", checkpoint)
+    runtime = trainer.train(resume_from_checkpoint=checkpoint).metrics["train_runtime"]
+    state = trainer.state
+    results = {"epoch": state.epoch, "updates": state.global_step, "train_runtime": runtime}
+    results |= {"learning_rate": trainer.args.learning_rate, "num_processes": trainer.args.world_size}
+    results |= {name: entry[name] for entry in state.log_history for name in entry if name == "averaging_began"}
+    if trainer.eval_dataset is not None:
+        nll = {entry["step"]: entry["eval_nll"] for entry in state.log_history if "eval_nll" in entry}
+        is_best_loaded = trainer.args.load_best_model_at_end and state.best_model_checkpoint
+        saved_step = state.best_global_step if is_best_loaded else state.global_step
+        final = nll[saved_step] if saved_step in nll else trainer.evaluate()["eval_nll"]
+        results |= {"eval_nll": final, "best_eval_nll": min([final, *nll.values()])}
+    return results
+
+
+def describe_schedule(trainer: Any) -> dict[str, Any]:
+    """The schedule and its bounds, for a model card."""
+    args, test, cycle = trainer.args, trainer.range_test, cycle_of(trainer.lr_scheduler)
+    facts = {"Schedule": args.lr_scheduler_type.value, "Optimizer": args.optim.value, "Peak rate": args.learning_rate}
+    if cycle:
+        base = resolve_base(trainer.base_lr, args.learning_rate)
+        facts |= {"Base rate": base, "Half a cycle, in updates": round(cycle.step_size), "Shrink": cycle.shrink}
+    if args.weight_averaging != "none":
+        facts["Weight averaging"] = args.weight_averaging
+    facts["Bounds"] = f"found by a range test of {test.updates} updates" if test else "given"
+    return facts | {"Updates": trainer.state.global_step, "Epochs": trainer.state.epoch}
+
+
+def in_float32(trainer: Any) -> None:
+    """Take mixed precision off the trainer's model, so that it is scored as the saved model will be run."""
+    trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
