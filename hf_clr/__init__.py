@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from .errors import DivergenceError as DivergenceError
     from .errors import TrainingError as TrainingError
     from .errors import UsageError as UsageError
     from .language_model.train import train_lm as train_lm
     from .models.awd_lstm import AwdLstmConfig as AwdLstmConfig
     from .models.awd_lstm import AwdLstmForCausalLM as AwdLstmForCausalLM
+    from .optimizers.building import get_optimizer as get_optimizer
     from .range_test.callback import RangeTestCallback as RangeTestCallback
     from .range_test.result import RangeTestResult as RangeTestResult
     from .range_test.search import find_learning_rate as find_learning_rate
@@ -21,9 +23,11 @@ if TYPE_CHECKING:
     from .study.sweep import sweep as sweep
     from .tasks import evaluate as evaluate
     from .tasks import run_range_test as run_range_test
+    from .training.arguments import CLRArgumentsMixin as CLRArgumentsMixin
     from .training.arguments import CLRSeq2SeqTrainingArguments as CLRSeq2SeqTrainingArguments
     from .training.arguments import CLRTrainingArguments as CLRTrainingArguments
     from .training.averaging.callback import WeightAveragingCallback as WeightAveragingCallback
+    from .training.mixin import CLRMixin as CLRMixin
     from .training.token_batches import TokenBatchSampler as TokenBatchSampler
     from .training.trainer import CLRSeq2SeqTrainer as CLRSeq2SeqTrainer
     from .training.trainer import CLRTrainer as CLRTrainer
@@ -39,11 +43,14 @@ if TYPE_CHECKING:
 _HOMES = {
     "AwdLstmConfig": "models.awd_lstm",
     "AwdLstmForCausalLM": "models.awd_lstm",
+    "CLRArgumentsMixin": "training.arguments",
+    "CLRMixin": "training.mixin",
     "CLRSeq2SeqTrainer": "training.trainer",
     "CLRSeq2SeqTrainingArguments": "training.arguments",
     "CLRTrainer": "training.trainer",
     "CLRTrainingArguments": "training.arguments",
     "CyclicalLRCallback": "schedules.callback",
+    "DivergenceError": "errors",
     "RangeTestCallback": "range_test.callback",
     "RangeTestResult": "range_test.result",
     "TokenBatchSampler": "training.token_batches",
@@ -55,6 +62,7 @@ _HOMES = {
     "evaluate": "tasks",
     "export": "translation.export",
     "find_learning_rate": "range_test.search",
+    "get_optimizer": "optimizers.building",
     "get_scheduler": "schedules.scheduler",
     "landscape": "study.landscape",
     "prepare": "translation.prepare",

@@ -4,17 +4,22 @@
 """
 
 import copy
+import os
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import GenerationMixin, Trainer
+
+# One operation on each tensor of a list, which a GPU does in one launch.
+foreach = SimpleNamespace(**{name: getattr(torch, f"_foreach_{name}") for name in ("add_", "lerp", "lerp_", "mul_")})
 
 
 def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -69,28 +74,28 @@ def unprepare(trainer: Trainer) -> None:
     trainer.model_wrapped = trainer.model
 
 
+def restart_accelerator(trainer: Trainer) -> None:
+    """Give a trainer a new accelerator (with its fp16 scaler) and new loaders, and leave the old ones untouched."""
+    trainer.create_accelerator_and_postprocess()
+    unprepare(trainer)
+    vars(trainer).pop("_eval_dataloaders", None)
+    trainer._memory_tracker = copy.copy(trainer._memory_tracker)
+
+
 @contextmanager
-def borrowed_model(trainer: Trainer) -> Iterator[None]:
-    """Lend the model to a copy of the trainer, bare, and give it back prepared just as it was."""
-    marks = ("forward", "_original_forward", "_is_accelerate_prepared")
-    attributes = vars(trainer.model)
-    before = {name: attributes[name] for name in marks if name in attributes}
-    trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
-    attributes.pop("_is_accelerate_prepared", None)
+def replaced_arguments(trainer: Trainer, **changes: Any) -> Iterator[Any]:
+    """Let the trainer work from a changed copy of its arguments, which are the user's."""
+    given = trainer.args
+    trainer.args = copy.copy(given)
+    vars(trainer.args).update(changes)
     try:
-        yield
+        yield trainer.args
     finally:
-        for name in marks:
-            attributes.pop(name, None)
-        attributes.update(before)
+        trainer.args = given
 
 
-def detach_copy(duplicate: Trainer, original: Trainer) -> None:
-    """Give a shallow copy of a trainer its own accelerator (with its fp16 scaler), loaders and batch size."""
-    duplicate.create_accelerator_and_postprocess()
-    vars(duplicate).pop("_eval_dataloaders", None)
-    duplicate._memory_tracker = copy.copy(original._memory_tracker)
-    duplicate._batch_size_share = batch_size_share(original)
+def is_sharded(trainer: Trainer) -> bool:
+    return trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled or trainer.args.parallelism_config is not None
 
 
 def use_one_gpu(args: Any) -> None:
@@ -103,16 +108,16 @@ def owns_scheduler(trainer: Trainer) -> bool:
     return trainer.lr_scheduler is None or trainer._created_lr_scheduler
 
 
-def adopt_scheduler(trainer: Trainer, scheduler: Any) -> None:
+def adopt_scheduler(trainer: Trainer, scheduler: Any) -> Any:
     """Install a scheduler that the next `train()` replaces."""
     trainer.lr_scheduler = scheduler
     trainer._created_lr_scheduler = True
+    return scheduler
 
 
 def batch_size_share(trainer: Trainer) -> float:
     """The share of the batch size that `auto_find_batch_size` has left."""
-    inherited = getattr(trainer, "_batch_size_share", 1.0)
-    return trainer._train_batch_size / trainer.args.train_batch_size if trainer.args.auto_find_batch_size else inherited
+    return trainer._train_batch_size / trainer.args.train_batch_size if trainer._is_batch_size_found else 1.0
 
 
 def drop_unused_columns(trainer: Trainer, dataset: Any) -> tuple[Any, Callable[..., Any]]:
@@ -126,26 +131,43 @@ class TrainerHooks(Trainer):
     """Turns the private methods that we override into hooks with names of our own."""
 
     _staging: Path | None = None
+    _is_batch_size_found = False
+    _trial: Any = None
     _started: float
 
-    def around_training(self, checkpoint: str | None) -> AbstractContextManager[None]:
-        """Surrounds the training loop, once the model, the trial's arguments and any checkpoint's weights are in."""
-        return nullcontext()
+    def check_arguments(self) -> None:
+        """Runs as the trainer is built."""
 
-    def after_loading_scheduler(self) -> None:
+    def run_training(self, checkpoint: Path | None, loop: Callable[[Path | None], Any]) -> Any:
+        """Runs the training loop, once the model, the trial's arguments and any checkpoint's weights are in."""
+        return loop(checkpoint)
+
+    def after_last_update(self) -> None:
+        """Runs when training has ended well, and the best model is loaded."""
+
+    def after_loading_optimizer(self, checkpoint: Path) -> None:
         """Runs when a checkpoint has overwritten the optimizer's and the scheduler's state."""
 
     def begin_epoch(self, epoch: int) -> bool:
         """Returns False if there is nothing left to train."""
         return True
 
-    def after_update(self, loss_since_log: Tensor, report: Callable[[], None], save: Callable[[], None]) -> None:
+    def after_update(self, report: Callable[[], None]) -> None:
         """Runs after each update and after each epoch. `report` logs, evaluates and saves as `control` asks."""
         report()
 
-    def write_checkpoint(self, run_folder: Path, write_under: Callable[[Path], None]) -> None:
-        """`write_under(parent)` writes the stock checkpoint to `parent/checkpoint-N`."""
-        write_under(run_folder)
+    def write_checkpoint(self) -> None:
+        self.write_stock_checkpoint(self.run_folder())
+
+    def write_stock_checkpoint(self, parent: Path) -> None:
+        """Write `parent/checkpoint-N` as the next base class does."""
+        with self._writing_to(parent):
+            super()._save_checkpoint(self.model_wrapped, self._trial)
+
+    def save_checkpoint(self) -> None:
+        """Save now, as `control.should_save` would."""
+        self._save_checkpoint(self.model_wrapped, self._trial)
+        self.control = self.callback_handler.on_save(self.args, self.state, self.control)
 
     def run_folder(self) -> Path:
         """`output_dir`, or the current trial's folder in a hyperparameter search."""
@@ -154,20 +176,40 @@ class TrainerHooks(Trainer):
     def prepare_batch(self, batch: dict[str, Any]) -> dict[str, Any]:
         return self._prepare_inputs(batch)
 
+    @contextmanager
+    def _writing_to(self, folder: Path) -> Iterator[None]:
+        self._staging = folder
+        try:
+            yield
+        finally:
+            self._staging = None
+
+    def _validate_args(self) -> None:
+        self.check_arguments()
+        super()._validate_args()
+
     def _inner_training_loop(self, batch_size: int | None = None, **kwargs: Any) -> Any:
+        def loop(checkpoint: Path | None) -> Any:
+            current = {"args": self.args, "resume_from_checkpoint": checkpoint and str(checkpoint)}
+            return super(TrainerHooks, self)._inner_training_loop(batch_size, **kwargs | current)
+
         self._started = time.time()
         if self.args.auto_find_batch_size:
-            self._train_batch_size = batch_size
-        with self.around_training(kwargs["resume_from_checkpoint"]):
-            return super()._inner_training_loop(batch_size, **kwargs)
+            self._train_batch_size, self._is_batch_size_found = batch_size, True
+        checkpoint = kwargs["resume_from_checkpoint"]
+        return self.run_training(checkpoint and Path(checkpoint), loop)
 
     def _finalize_training(self, trial: Any, num_train_samples: int, start_time: float) -> Any:
-        # The stock clock leaves out batching, and would leave out a range test.
-        return super()._finalize_training(trial, num_train_samples, self._started)
+        # The stock clock leaves out batching and a range test. The stock clean-up deletes by wildcard.
+        with self._writing_to(Path(os.devnull)):
+            output = super()._finalize_training(trial, num_train_samples, self._started)
+        self.after_last_update()
+        return output
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
         super()._load_optimizer_and_scheduler(checkpoint)
-        self.after_loading_scheduler()
+        if checkpoint is not None:
+            self.after_loading_optimizer(Path(checkpoint))
 
     def _run_epoch(self, **kwargs: Any) -> None:
         if self.begin_epoch(kwargs["epoch"]):
@@ -175,30 +217,13 @@ class TrainerHooks(Trainer):
         else:
             self.control.should_training_stop = True
 
-    def _maybe_log_save_evaluate(
-        self, tr_loss: Tensor, grad_norm: Any, model: nn.Module, trial: Any, *args: Any, **kwargs: Any
-    ) -> None:
-        def save() -> None:
-            self._save_checkpoint(model, trial)
-            self.control = self.callback_handler.on_save(self.args, self.state, self.control)
-
-        report = partial(super()._maybe_log_save_evaluate, tr_loss, grad_norm, model, trial, *args, **kwargs)
-        self.after_update(tr_loss, report, save)
+    def _maybe_log_save_evaluate(self, *args: Any, **kwargs: Any) -> None:
+        self.after_update(partial(super()._maybe_log_save_evaluate, *args, **kwargs))
 
     def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
-        save = super()._save_checkpoint
-
-        def write_under(parent: Path) -> None:
-            self._staging = parent
-            try:
-                save(model, trial)
-            finally:
-                self._staging = None
-
-        run_folder = Path(self._get_output_dir(trial))
-        self.write_checkpoint(run_folder, write_under)
+        self.write_checkpoint()
         if self.args.push_to_hub:
-            self._push_from_checkpoint(str(run_folder / f"checkpoint-{self.state.global_step}"))
+            self._push_from_checkpoint(str(self.run_folder() / f"checkpoint-{self.state.global_step}"))
 
     def _get_output_dir(self, trial: Any) -> str:
         return str(self._staging) if self._staging else super()._get_output_dir(trial)

@@ -10,7 +10,7 @@ from transformers import Seq2SeqTrainer, Seq2SeqTrainingArguments
 
 from hf_clr import CLRTrainingArguments, CyclicalLRCallback, UsageError, get_scheduler
 from hf_clr.schedules.cycle import SHAPES, Cycle
-from hf_clr.schedules.sizing import CyclePlan
+from hf_clr.schedules.sizing import CycleSettings
 
 
 def formula(name, t, b, m, s, d=1.0, shrink_base=False, w=0):
@@ -61,7 +61,7 @@ def test_cycle_follows_the_formula(name, step, size, shrink, shrink_base, warmup
 
 @given(st.sampled_from(SHAPES), st.integers(30, 600), st.integers(1, 7), st.floats(0.05, 0.95))
 def test_fitted_cycles_end_at_a_trough(name, total, count, rise):
-    cycle = CyclePlan(name, num_cycles=count, rise_fraction=rise).fit(total, None)
+    cycle = CycleSettings(name, num_cycles=count, rise_fraction=rise).fit(total, None)
     troughs = [step for step in range(1, total + 1) if cycle.is_trough(step)]
     assert len(troughs) == count and troughs[-1] == total
     assert cycle.rate(total, 1.0, 100.0) == pytest.approx(1.0, abs=1e-4)

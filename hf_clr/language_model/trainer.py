@@ -1,7 +1,6 @@
 """Trainer for a stream: windows in their order, with the LSTM's state carried from each to the next."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -34,23 +33,40 @@ class _RescaledRate(TrainerCallback):
             group["lr"] = rate
 
 
+class _CarriedState(TrainerCallback):
+    """Each layer's state at the end of this process's last window."""
+
+    layers: Any = ()
+
+    def save_to(self, checkpoint: Path, args: Any) -> None:
+        if not args.save_only_model:
+            states = {str(index): torch.stack(layer).cpu() for index, layer in enumerate(self.layers)}
+            save_file(states, self._file(checkpoint, args))
+
+    def load_from(self, checkpoint: Path, args: Any) -> None:
+        if not (path := self._file(checkpoint, args)).is_file():
+            raise UsageError(f"Cannot resume from {checkpoint}: it has no {path.name}.")
+        states = load_file(path)
+        self.layers = tuple(states[str(index)].to(args.device).unbind() for index in range(len(states)))
+
+    def _file(self, checkpoint: Path, args: Any) -> Path:
+        return checkpoint / f"lstm_state_{args.process_index}.safetensors"
+
+
 class StreamTrainer(CLRTrainer):
     """Its `train_dataset` is `Windows`, and its `eval_dataset` a `ValidationStream`."""
 
     arguments_class = StreamArguments
     train_dataset: Windows
-    _carried: Any = None
+    loss_is_scaled_for_ga = True
 
-    @contextmanager
-    def around_training(self, checkpoint: str | None) -> Iterator[None]:
-        self._carried = None if checkpoint is None else self._load_carried(Path(checkpoint))
-        self.loss_is_scaled_for_ga = True
-        self._rescaled = _RescaledRate()
-        self.add_callback(self._rescaled)
+    def run_training(self, checkpoint: Path | None, loop: Callable[[Path | None], Any]) -> Any:
+        self._carried, self._rescaled = _CarriedState(), _RescaledRate()
+        self.callback_handler.callbacks += [self._carried, self._rescaled]
         try:
-            with super().around_training(checkpoint):
-                yield
+            return super().run_training(checkpoint, loop)
         finally:
+            self.remove_callback(self._carried)
             self.remove_callback(self._rescaled)
 
     def get_train_dataloader(self) -> DataLoader:
@@ -71,9 +87,9 @@ class StreamTrainer(CLRTrainer):
     def compute_loss(
         self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
-        cache = None if inputs.pop("is_first") else self._carried
+        cache = None if inputs.pop("is_first") else self._carried.layers or None
         output = model(**inputs, cache=cache, output_logits=not self.args.fast_path)
-        self._carried = tuple(tuple(part.detach() for part in layer) for layer in output.cache)
+        self._carried.layers = tuple(tuple(part.detach() for part in layer) for layer in output.cache)
         # This window's share of the update's tokens. DDP takes the mean over the processes.
         return output.loss * (inputs["input_ids"].numel() * self.args.world_size / int(num_items_in_batch))
 
@@ -92,23 +108,3 @@ class StreamTrainer(CLRTrainer):
             None, None, {f"{prefix}_{name}": value for name, value in metrics.items()}, len(dataloader)
         )
 
-    def write_checkpoint(self, run_folder: Path, write_under: Callable[[Path], None]) -> None:
-        def write_with_carried(parent: Path) -> None:
-            write_under(parent)
-            states = {str(index): torch.stack(layer).cpu() for index, layer in enumerate(self._carried)}
-            path = self._carried_file(parent / f"checkpoint-{self.state.global_step}")
-            if not self.args.save_only_model:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                save_file(states, path)
-
-        super().write_checkpoint(run_folder, write_with_carried)
-
-    def _load_carried(self, checkpoint: Path) -> Any:
-        path = self._carried_file(checkpoint)
-        if not path.is_file():
-            raise UsageError(f"Cannot resume from {checkpoint}: it has no {path.name}.")
-        states = load_file(path)
-        return tuple(states[str(index)].to(self.args.device).unbind() for index in range(len(states)))
-
-    def _carried_file(self, checkpoint: Path) -> Path:
-        return checkpoint / f"lstm_state_{self.args.process_index}.safetensors"

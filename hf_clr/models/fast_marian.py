@@ -32,7 +32,7 @@ def supports_model(model: Any) -> bool:
 
 
 def supports_batch(batch: Mapping[str, Any]) -> bool:
-    return {"input_ids", "labels"} <= batch.keys() <= _INPUTS
+    return {"input_ids", "labels"} <= batch.keys() <= _INPUTS and all(ids is not None for ids in batch.values())
 
 
 def locate_tokens(batch: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -4,49 +4,60 @@ import math
 from statistics import fmean
 from typing import Any
 
-import torch
-from transformers import IntervalStrategy, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 from transformers.trainer_utils import SaveStrategy
 
 from ..errors import UsageError
-from ..schedules.scheduler import peak_of, redirect, require_lambda_scheduler
+from ..optimizers.profiles import PROFILES, kind_of
+from ..schedules.scheduler import peak_of, require_lambda_scheduler, set_peak, set_schedule
 from ..schedules.sizing import count_epoch_updates
 from .result import RangeTestResult
 from .rule import Curve, has_diverged
-from .sweep import Ramp, Sweep
+from .settings import Ramp, RangeTestSettings
 
-# What a range test needs of the Trainer's arguments. Trainer's filter would log a NaN as the recent mean.
-QUIET_ARGUMENTS = {
-    "eval_strategy": IntervalStrategy.NO,
-    "eval_on_start": False,
-    "save_strategy": SaveStrategy.NO,
-    "load_best_model_at_end": False,
-    "metric_for_best_model": None,
-    "prediction_loss_only": True,
-    "logging_nan_inf_filter": False,
-}
+# What a callback has no other way to turn off. Trainer's filter would log a NaN as the recent mean.
+QUIET_ARGUMENTS = {"save_strategy": SaveStrategy.NO, "logging_nan_inf_filter": False}
 
 
 class RangeTestCallback(TrainerCallback):
-    """Raises the rate through one `train()`, stops it, and leaves what it found in `result`.
+    """Raise the rate through one `train()` of any Trainer, stop it, and leave what was found in `result`.
 
-    The weights are spent afterwards: `find_learning_rate` does the same and restores them. The settings are those of
-    `Sweep`. With `loss="validation"` the Trainer's whole `eval_dataset` is read each time, so pass it a slice.
-    The bounds suit a run as long as this Trainer's, or one of `run_updates` updates.
+    The weights are spent afterwards: `find_learning_rate` does the same and restores them. No checkpoint is written.
 
+    Args:
+        run_updates: The length of the run that the bounds are for. By default, this Trainer's.
+        start_lr: The first rate. By default 1e-5, or 1e-3 for SGD; for a pretrained model, a tenth of that.
+        end_lr: The last rate, unless the loss diverges first. By default 0.1, or 1,000 for SGD.
+        num_updates: The test's length. By default 15% of the run, from 100 to 250 updates.
+        mode: `exponential`, the default, or `linear`.
+        loss: `train`, the default, or `validation`. That evaluates about 30 times, so give the Trainer a small set.
+        num_epochs: The paper's protocol, in place of the three above: the rate rises linearly, once an epoch for this
+            many epochs, and each epoch ends with the validation loss.
+
+    Example:
+        ```python
         test = RangeTestCallback()
         Trainer(model, args, train_dataset=train, callbacks=[test]).train()
-        test.result.plot()
+        test.result.plot("range_test.png")
+        ```
     """
 
     result: RangeTestResult | None = None
     ramp: Ramp
 
-    def __init__(self, *, run_updates: int | None = None, **settings: Any) -> None:
-        self.run_updates = run_updates
-        self._rates: list[float] = []
+    def __init__(
+        self,
+        *,
+        run_updates: int | None = None,
+        start_lr: float | None = None,
+        end_lr: float | None = None,
+        num_updates: int | None = None,
+        mode: str | None = None,
+        loss: str | None = None,
+        num_epochs: int | None = None,
+    ) -> None:
+        self.run_updates, self.settings = run_updates, RangeTestSettings(start_lr, end_lr, num_updates, mode, loss, num_epochs)
         self._applied = 0
-        self.sweep = Sweep(**settings)
         self._user_arguments: dict[str, Any] = {}
 
     def on_train_begin(
@@ -56,30 +67,29 @@ class RangeTestCallback(TrainerCallback):
             raise UsageError("A range test starts from a run's first update, and cannot resume from a checkpoint.")
         require_lambda_scheduler(kwargs["lr_scheduler"], "RangeTestCallback")
         self._optimizer = kwargs["optimizer"]
-        self._adaptive = is_adaptive(self._optimizer)
+        if not peak_of(self._optimizer):
+            set_peak(self._optimizer, 1.0)
         self._pretrained = bool(getattr(kwargs["model"], "name_or_path", None))
-        self._plan(args, state, count_epoch_updates(kwargs["train_dataloader"], args.gradient_accumulation_steps))
-        self._rates = []
+        self._run_updates = self.run_updates or state.max_steps
+        per_epoch = count_epoch_updates(kwargs["train_dataloader"], args.gradient_accumulation_steps)
+        updates = self.settings.length(self._run_updates, per_epoch)
+        if updates > state.max_steps and (self.settings.num_updates or self.settings.num_epochs):
+            raise UsageError(f"The range test takes {updates} updates, but the run has only {state.max_steps}.")
+        profile = PROFILES[kind_of(self._optimizer)]
+        self.ramp = self.settings.fit(min(updates, state.max_steps), profile, self._pretrained)
+        self._rates: list[float] = []
         self._losses: list[float] = []
-        self._held_losses: list[float] = []
-        self._applied = 0
-        self.result = None
+        self._recent_losses: list[float] = []
+        self._applied, self.result = 0, None
         # An exception skips on_train_end, so values put aside by an earlier call are still the user's.
         self._user_arguments = self._user_arguments or {name: getattr(args, name) for name in QUIET_ARGUMENTS}
         vars(args).update(QUIET_ARGUMENTS)
-
-    def _plan(self, args: TrainingArguments, state: TrainerState, updates_per_epoch: int | None) -> None:
-        self._run_updates = self.run_updates or state.max_steps
-        updates = self.sweep.length(self._run_updates, updates_per_epoch)
-        if updates > state.max_steps and (self.sweep.num_updates or self.sweep.num_epochs):
-            raise UsageError(f"The range test takes {updates} updates, but the run has only {state.max_steps}.")
-        self.ramp = self.sweep.fit(min(updates, state.max_steps), self._adaptive, self._pretrained)
 
     def on_step_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
         share = self.ramp.rate(self._applied) / peak_of(self._optimizer)
-        redirect(kwargs["lr_scheduler"], lambda step: share)
+        set_schedule(kwargs["lr_scheduler"], lambda step: share)
         self._scale = self._loss_scale()
 
     def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
@@ -89,6 +99,10 @@ class RangeTestCallback(TrainerCallback):
         # Logged losses are gathered from all processes, so that all see one curve and stop together.
         control.should_log = True
         control.should_evaluate = self.ramp.loss == "validation" and self._ends_point
+        state.best_metric = None  # Early stopping then never counts the rise against the run.
+
+    def on_epoch_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        control.should_evaluate &= args.eval_strategy != "epoch" or self._awaits_evaluation
 
     def on_log(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, logs: Any = None, **_: Any
@@ -99,15 +113,14 @@ class RangeTestCallback(TrainerCallback):
             control.should_evaluate = False
             self._record(logs["loss"], control)
         elif self.ramp.loss == "train" and not self._skipped:
-            self._held_losses.append(logs["loss"])
+            self._recent_losses.append(logs["loss"])
             if self._ends_point:
-                self._record(fmean(self._held_losses), control)
+                self._record(fmean(self._recent_losses), control)
 
     def on_evaluate(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, metrics: Any = None, **_: Any
     ) -> None:
-        is_first_set = self._applied and len(self._rates) < self._applied // self.ramp.hold
-        if self.result is None and is_first_set and self.ramp.loss == "validation":
+        if self._awaits_evaluation:  # Of several validation sets, the first one counts.
             losses = [value for end in ("_nll", "_loss") for name, value in metrics.items() if name.endswith(end)]
             if not losses:
                 raise UsageError("The evaluation gave no loss. Give the validation set labels, or use loss='train'.")
@@ -116,26 +129,28 @@ class RangeTestCallback(TrainerCallback):
     def on_train_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         vars(args).update(self._user_arguments)
         self._user_arguments = {}
-        curve = Curve(self._rates, self._losses, self.ramp.loss, self._adaptive, state.global_step, self._pretrained)
+        kind = kind_of(self._optimizer)
+        curve = Curve(self._rates, self._losses, self.ramp.loss, kind, state.global_step, self._pretrained)
         self.result = RangeTestResult.read(curve, self._run_updates)
         if state.is_world_process_zero:
             self.result.report(args.report_to)
 
     @property
+    def _awaits_evaluation(self) -> bool:
+        is_running = self._applied > 0 and self.result is None
+        return is_running and self.ramp.loss == "validation" and len(self._rates) < self._applied // self.ramp.interval
+
+    @property
     def _ends_point(self) -> bool:
-        return not self._skipped and self._applied % self.ramp.hold == 0
+        return not self._skipped and self._applied % self.ramp.interval == 0
 
     def _record(self, loss: float, control: TrainerControl) -> None:
         self._rates.append(self.ramp.rate(max(self._applied - 1, 0)))
         self._losses.append(loss)
-        self._held_losses = []
+        self._recent_losses = []
         if self._applied >= self.ramp.updates or has_diverged(self._losses, self.ramp.loss):
             control.should_training_stop = True
 
     def _loss_scale(self) -> float:
         scaler = getattr(self._optimizer, "scaler", None)
         return 1.0 if scaler is None else scaler.get_scale()
-
-
-def is_adaptive(optimizer: Any) -> bool:
-    return not isinstance(getattr(optimizer, "optimizer", optimizer), torch.optim.SGD | torch.optim.ASGD)

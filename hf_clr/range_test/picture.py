@@ -4,32 +4,32 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .rule import Curve, Reading
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from .result import RangeTestResult
 
-
-def draw(result: "RangeTestResult") -> "Figure":
+def draw(curve: Curve, reading: Reading) -> "Figure":
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7, 4.2), layout="constrained")
     axes = figure.subplots()
-    (rates, losses), smooth = result.curve.finite(), result.curve.smoothed()
+    (rates, losses), smooth = curve.finite(), curve.smoothed()
     axes.set(
         xscale="log",
         xlabel="Learning rate",
-        ylabel="Training loss" if result.curve.loss == "train" else "Validation loss",
+        ylabel="Training loss" if curve.loss == "train" else "Validation loss",
     )
     axes.set_title(
-        f"Range test, {result.updates} updates" + ("" if result.confident else ": unsure, so the bounds are cautious")
+        f"Range test, {curve.updates} updates" + (": unsure, so the bounds are cautious" if reading.advice else "")
     )
     axes.plot(rates, losses, ".", color="tab:blue", alpha=0.4)
     axes.plot(rates, smooth, color="tab:blue")
-    axes.axvspan(result.base_lr, result.max_lr, color="tab:green", alpha=0.08)
-    axes.axvline(result.base_lr, color="tab:green", linestyle="--", label=f"Base {result.base_lr:.2g}")
-    axes.axvline(result.max_lr, color="tab:green", label=f"Peak {result.max_lr:.2g}")
-    for name, rate, marker in (("First", result.first_stall, "v"), ("Second", result.second_stall, "^")):
+    axes.axvspan(reading.base_lr, reading.max_lr, color="tab:green", alpha=0.08)
+    axes.axvline(reading.base_lr, color="tab:green", linestyle="--", label=f"Base {reading.base_lr:.2g}")
+    axes.axvline(reading.max_lr, color="tab:green", label=f"Peak {reading.max_lr:.2g}")
+    for name, rate, marker in (("First", reading.first_stall, "v"), ("Second", reading.second_stall, "^")):
         if rate is not None:
             height = np.interp(np.log(rate), np.log(rates), smooth)
             axes.plot(rate, height, marker, color="tab:orange", markersize=9, label=f"{name} stall {rate:.2g}")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import UsageError, first_line
 from ..files import read_json, staged, write_json
 from .picture import draw
-from .rule import Curve, read_curve
+from .rule import Curve, Reading, read_curve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,10 +28,12 @@ class RangeTestResult:
     Attributes:
         base_lr: The floor.
         max_lr: The peak. With a stock schedule, it is the `learning_rate`.
-        confident: If False, the bounds are cautious ones, and `doubt` says why and which range to try.
+        confident: If False, the bounds are cautious ones, and `advice` says why and which range to try.
         updates: All the updates that the search spent.
         first_stall: The rate at which the loss's fall ends, if it does.
         second_stall: The rate at which the plateau after that ends and the loss rises, if it does.
+        advice: Why the bounds are only cautious ones, or None.
+        curve: The sweep's `rates` and `losses`.
     """
 
     base_lr: float
@@ -40,13 +42,19 @@ class RangeTestResult:
     updates: int
     first_stall: float | None
     second_stall: float | None
-    doubt: str | None
+    advice: str | None
     curve: Curve
+
+    @property
+    def doubt(self) -> str | None:
+        """`advice`, under the name that it has in `range_test.json`."""
+        return self.advice
 
     @classmethod
     def read(cls, curve: Curve, run_updates: int) -> "RangeTestResult":
+        """Read a curve for a run of `run_updates` updates."""
         reading = read_curve(curve, run_updates)
-        return cls(**asdict(reading), confident=reading.doubt is None, updates=curve.updates, curve=curve)
+        return cls(**asdict(reading), confident=reading.advice is None, updates=curve.updates, curve=curve)
 
     @classmethod
     def load(cls, path: str | Path) -> "RangeTestResult":
@@ -56,16 +64,16 @@ class RangeTestResult:
             stored = read_json(path)
             if stored.pop("format_version") > FORMAT_VERSION:
                 raise ValueError("a newer hf-clr wrote it")
-            curve = stored.pop("curve")
-            curve["losses"] = [math.nan if loss is None else loss for loss in curve["losses"]]
-            return cls(**stored, curve=Curve(**curve))
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            if not 0 < stored["base_lr"] <= stored["max_lr"] < math.inf:
+                raise ValueError("its bounds are no rates")
+            return cls(advice=stored.pop("doubt"), curve=Curve.from_dict(stored.pop("curve")), **stored)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise UsageError(f"Cannot read the range test {path}: {first_line(error)}.") from error
 
     def to_dict(self) -> dict[str, Any]:
-        content = {"format_version": FORMAT_VERSION, **asdict(self)}
-        content["curve"]["losses"] = [loss if math.isfinite(loss) else None for loss in self.curve.losses]
-        return content
+        """The content of `range_test.json`."""
+        content = {("doubt" if name == "advice" else name): value for name, value in asdict(self).items()}
+        return {"format_version": FORMAT_VERSION, **content, "curve": self.curve.to_dict()}
 
     def save(self, path: str | Path) -> Path:
         """Write the JSON and the picture into a folder, or at a `.json` path and beside it. Returns the JSON's path."""
@@ -75,7 +83,8 @@ class RangeTestResult:
         return path
 
     def plot(self, path: str | Path | None = None) -> "Figure":
-        figure = draw(self)
+        """Draw the curve with its bounds, and save the picture at `path` if there is one."""
+        figure = draw(self.curve, Reading(self.base_lr, self.max_lr, self.first_stall, self.second_stall, self.advice))
         if path is not None:
             with staged(Path(path)) as draft:
                 figure.savefig(draft, dpi=110, format=Path(path).suffix[1:] or "png")
@@ -96,7 +105,7 @@ class RangeTestResult:
 
     def __repr__(self) -> str:
         bounds = f"base {self.base_lr:.2g}, peak {self.max_lr:.2g}, from {self.updates} updates"
-        return f"Range test: {bounds}." if self.confident else f"Range test, unsure: {bounds}. {self.doubt}"
+        return f"Range test: {bounds}." if self.confident else f"Range test, unsure: {bounds}. {self.advice}"
 
     def _repr_png_(self) -> bytes:
         picture = io.BytesIO()

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
+from ..optimizers.profiles import PROFILES
 from ..schedules.cycle import DEFAULT_BASE_SHARE
 
 _MIN_POINTS = 5
@@ -26,8 +28,6 @@ _DIVERGED = 0.5
 _LONG_RUN, _LONG_RUN_POWER = 10, 0.2
 # With no fall to go by, the peak stays this far below a rate that does harm.
 _CAUTIOUS_SHARE = 0.05
-# With no harm to go by either: Trainer's default for Adam, and the same caution for SGD.
-_CAUTIOUS_PEAK = {True: 5e-5, False: 1e-2}
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Curve:
 
     Attributes:
         loss: `train` or `validation`.
-        adaptive: False for SGD.
+        optimizer: The key of the optimizer's profile: `adam`, `sgd` or `muon`.
         updates: What the sweep cost.
         pretrained: Whether the model was loaded, not newly built.
     """
@@ -44,9 +44,24 @@ class Curve:
     rates: Sequence[float]
     losses: Sequence[float]
     loss: str = "train"
-    adaptive: bool = True
+    optimizer: str = "adam"
     updates: int = 0
     pretrained: bool = False
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Curve":
+        content = {"optimizer": "adam" if stored["adaptive"] else "sgd", **stored}
+        del content["adaptive"]
+        return cls(**content | {"losses": [math.nan if loss is None else loss for loss in stored["losses"]]})
+
+    def to_dict(self) -> dict[str, Any]:
+        losses = [loss if math.isfinite(loss) else None for loss in self.losses]
+        return asdict(self) | {"losses": losses, "adaptive": self.adaptive}
+
+    @property
+    def adaptive(self) -> bool:
+        """False for SGD. Stored results have this in place of `optimizer`, or beside it."""
+        return self.optimizer != "sgd"
 
     def finite(self) -> tuple[np.ndarray, np.ndarray]:
         """The rates and losses before the first loss that is not finite."""
@@ -66,13 +81,13 @@ class Curve:
 
 @dataclass(frozen=True)
 class Reading:
-    """`doubt` says why the bounds are only cautious ones, and which range to try."""
+    """`advice` says why the bounds are only cautious ones, and which range to try."""
 
     base_lr: float
     max_lr: float
     first_stall: float | None = None
     second_stall: float | None = None
-    doubt: str | None = None
+    advice: str | None = None
 
 
 def has_diverged(losses: Sequence[float], loss: str) -> bool:
@@ -87,14 +102,14 @@ def has_diverged(losses: Sequence[float], loss: str) -> bool:
 
 
 def read_curve(curve: Curve, run_updates: int) -> Reading:
-    """The peak is the first stall for Adam, and the second for SGD, whose clipped steps stay safe along the plateau."""
+    """The peak is the stall that the optimizer's profile names."""
     rates, losses = curve.finite()
     has_blown_up = len(rates) < len(curve.rates)
     if len(rates) < _MIN_POINTS:
         if has_blown_up:
             return _too_high(curve.rates[0])
         advice = f"The sweep has {len(rates)} points, and needs {_MIN_POINTS}. Try a larger num_updates."
-        return _unsure(_CAUTIOUS_PEAK[curve.adaptive], advice)
+        return _unsure(PROFILES[curve.optimizer].cautious_lr, advice)
 
     smooth = curve.smoothed()
     lowest = int(smooth.argmin())
@@ -110,7 +125,7 @@ def read_curve(curve: Curve, run_updates: int) -> Reading:
     # Unsmoothed, since a blow-up would pull the end of the plateau towards itself.
     last = int(np.flatnonzero((smooth <= level) | (losses <= level) & (curve.loss == "validation"))[-1])
     second = math.sqrt(rates[last] * curve.rates[last + 1]) if last + 1 < len(curve.rates) else None
-    peak = (second if second and not curve.adaptive else first) * _long_run_share(curve.updates, run_updates)
+    peak = (second if second and PROFILES[curve.optimizer].stall == "second" else first) * _long_run_share(curve.updates, run_updates)
     if second is None and rates[lowest] > rates[-1] / 2:
         advice = f"The loss was still falling at {rates[-1]:.2g}. {_try(rates[-1] / 100, rates[-1] * 100)}"
         return _unsure(peak, advice)
@@ -123,7 +138,7 @@ def _read_without_fall(curve: Curve, is_harmed: np.ndarray, has_blown_up: bool) 
         advice = (
             f"The loss did not move beyond its noise up to {rates[-1]:.2g}. {_try(rates[-1] / 100, rates[-1] * 100)}"
         )
-        return _unsure(min(_CAUTIOUS_PEAK[curve.adaptive], rates[-1]), advice)
+        return _unsure(min(PROFILES[curve.optimizer].cautious_lr, rates[-1]), advice)
     harmful = rates[min(max(np.flatnonzero(~is_harmed).tolist(), default=-1) + 1, len(rates) - 1)]
     if harmful < 10 * rates[0]:
         return _too_high(rates[0])
@@ -143,8 +158,8 @@ def _try(start: float, end: float, remedy: str = "") -> str:
     return f"Try start_lr={start:.2g} and end_lr={end:.2g}{remedy}."
 
 
-def _unsure(peak: float, doubt: str) -> Reading:
-    return Reading(*_bounds(peak), doubt=doubt)
+def _unsure(peak: float, advice: str) -> Reading:
+    return Reading(*_bounds(peak), advice=advice)
 
 
 def _bounds(peak: float) -> tuple[float, float]:

@@ -1,123 +1,146 @@
 """A range test that leaves no trace."""
 
-import copy
+import inspect
+import io
 from collections.abc import Iterator, Sized
-from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch.utils.data import IterableDataset, Subset
 from tqdm.auto import tqdm
-from transformers import DefaultFlowCallback, SchedulerType, Trainer, TrainerCallback, TrainerControl
+from transformers import DefaultFlowCallback, IntervalStrategy, SchedulerType, Trainer, TrainerCallback, TrainerControl
 from transformers.trainer_callback import CallbackHandler
 
-from .._upstream import borrowed_model, detach_copy
-from ..errors import UsageError, require_positive
-from ..randomness import preserved_rng
+from .._upstream import is_sharded, replaced_arguments, restart_accelerator
+from ..errors import UsageError
+from ..schedules.scheduler import peak_of
 from ..schedules.sizing import count_epoch_updates
+from ..settings import COUNT
+from ..snapshot import Snapshot
 from .callback import QUIET_ARGUMENTS, RangeTestCallback
 from .result import RangeTestResult
 
-# The sweep replaces the rate, but optimizers refuse to be built without one.
-_PLACEHOLDER_RATE = 1e-3
 _VALIDATION_ROWS = (8, 96)
 _SEARCH_ARGUMENTS = {
     **QUIET_ARGUMENTS,
-    "learning_rate": _PLACEHOLDER_RATE,
+    **dict.fromkeys(("eval_on_start", "load_best_model_at_end", "auto_find_lr", "push_to_hub"), False),
+    **dict.fromkeys(("metric_for_best_model", "warmup_epochs", "early_stopping_patience"), None),
+    "eval_strategy": IntervalStrategy.NO,
+    "prediction_loss_only": True,
+    "learning_rate": 1e-3,  # The test replaces it, but optimizers refuse to be built without one.
     "lr_scheduler_type": SchedulerType.CONSTANT,
     "lr_scheduler_kwargs": {},
     "warmup_steps": 0,
-    "warmup_epochs": None,
-    "auto_find_lr": False,
-    "early_stopping_patience": None,
     "weight_averaging": "none",
-    "push_to_hub": False,
 }
 
 
-def find_learning_rate(trainer: Trainer, *, validation_rows: int | None = None, **settings: Any) -> RangeTestResult:
+def find_learning_rate(
+    trainer: Trainer,
+    *,
+    start_lr: float | None = None,
+    end_lr: float | None = None,
+    num_updates: int | None = None,
+    mode: str | None = None,
+    loss: str | None = None,
+    num_epochs: int | None = None,
+    validation_rows: int | None = None,
+) -> RangeTestResult:
     """Run a range test on any Trainer, and restore everything: training afterwards equals training alone.
 
     The Trainer's callbacks do not take part, and no file is written.
 
     Args:
         trainer: Set up for the real run, whose length sets the cost of the search and bears on the peak.
-        validation_rows: With `loss="validation"`, the size of the fixed slice of `eval_dataset` that is read. By
-            default as many rows as are trained on between two readings, from 8 to 96.
-        settings: `start_lr`, `end_lr`, `num_updates`, `mode`, `loss` and `num_epochs`, as in `Sweep`. The loss is
-            the validation loss if the Trainer has an `eval_dataset`.
+        start_lr: The first rate. By default 1e-5, or 1e-3 for SGD; for a pretrained model, a tenth of that.
+        end_lr: The last rate, unless the loss diverges first. By default 0.1, or 1,000 for SGD.
+        num_updates: The test's length. By default 15% of the run, from 100 to 250 updates.
+        mode: `exponential`, the default, or `linear`.
+        loss: `validation`, the default if the Trainer has an `eval_dataset`, or `train`.
+        num_epochs: The paper's protocol, in place of the three above: the rate rises linearly, once an epoch for this
+            many epochs, and each epoch ends with the validation loss.
+        validation_rows: The size of the fixed slice of `eval_dataset` that is read. By default as many rows as are
+            trained on between two readings, from 8 to 96.
+
+    Returns:
+        The bounds, `base_lr` and `max_lr`, with the curve that they were read from.
+
+    Raises:
+        UsageError: If the optimizer has no rate, the data can be read only once, or the weights are sharded.
+
+    Example:
+        ```python
+        result = find_learning_rate(trainer)
+        result.plot("range_test.png")
+        print(result.max_lr)
+        ```
     """
     # A fixed slice shows the turn far more clearly than the loss of one batch after another.
-    if settings.get("loss") is None and trainer.eval_dataset is not None and trainer.label_names:
-        settings["loss"] = "validation"
-    require_positive(validation_rows=validation_rows)
-    test = RangeTestCallback(**settings)
-    if trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled or trainer.args.parallelism_config is not None:
-        raise UsageError(
-            "The search cannot restore sharded weights (FSDP, DeepSpeed). Run it without sharding, "
-            "and give the peak as learning_rate."
-        )
-    with preserved_rng(trainer.args.device), borrowed_model(trainer), _restored(trainer.model):
-        scout = _copy_trainer(trainer, test)
-        loader = scout.get_train_dataloader()
-        test.run_updates = scout.set_initial_training_values(scout.args, loader)[-1]
-        per_epoch = count_epoch_updates(loader, scout.args.gradient_accumulation_steps)
-        updates = test.sweep.length(test.run_updates, per_epoch)
-        scout.args.max_steps = 2 * updates  # The callback stops it. The rest is room for updates that fp16 skips.
-        if test.sweep.reads_validation:
-            rows = validation_rows or _affordable_rows(scout, per_epoch, test.sweep.hold(updates))
-            scout.eval_dataset = _validation_slice(trainer.eval_dataset, rows)
-        hidden = trainer.args.disable_tqdm or not trainer.is_world_process_zero()
-        with tqdm(desc="Range test", total=updates, disable=hidden, leave=False) as bar:
-            scout.add_callback(_Progress(bar))
-            try:
-                scout.train()
-            finally:
-                if scout.is_in_train and getattr(scout, "neftune_hook_handle", None):
-                    scout.neftune_hook_handle.remove()
+    if loss is None and trainer.eval_dataset is not None and (trainer.label_names or trainer.can_return_loss):
+        loss = "validation"
+    COUNT.check("validation_rows", validation_rows)
+    test = RangeTestCallback(
+        start_lr=start_lr, end_lr=end_lr, num_updates=num_updates, mode=mode, loss=loss, num_epochs=num_epochs
+    )
+    _require_restorable(trainer)
+    # Within train(), a subclass has done its own setting up, and running out of memory is for the outer retry.
+    train, changes = (partial(Trainer.train, trainer), {"auto_find_batch_size": False}) if trainer.is_in_train else (trainer.train, {})
+    with Snapshot(trainer) as snapshot, replaced_arguments(trainer, **_SEARCH_ARGUMENTS, **changes) as args:
+        _set_up(trainer, test)
+        loader = trainer.get_train_dataloader()
+        test.run_updates = trainer.set_initial_training_values(args, loader)[-1]
+        per_epoch = count_epoch_updates(loader, args.gradient_accumulation_steps)
+        updates = test.settings.length(test.run_updates, per_epoch)
+        args.max_steps = 2 * updates  # The callback stops it. The rest is room for updates that fp16 skips.
+        if test.settings.reads_validation:
+            rows = validation_rows or _affordable_rows(trainer, per_epoch, test.settings.interval(updates))
+            trainer.eval_dataset = _validation_slice(trainer.eval_dataset, rows)
+        with tqdm(desc="Range test", total=updates, disable=args.disable_tqdm or args.process_index > 0, leave=False) as bar:
+            trainer.add_callback(_Follower(snapshot, bar))
+            train()
     assert test.result is not None
     return test.result
 
 
-@contextmanager
-def _restored(model: torch.nn.Module) -> Iterator[None]:
-    """Put back what training changes: trainable weights, saved buffers (as batch norm's), gradients and modes."""
-    weights = [weight for weight in model.parameters() if weight.requires_grad]
-    saved = model.state_dict().keys()
-    buffers = [buffer for name, buffer in model.named_buffers() if name in saved]
-    snapshot = [(tensor, tensor.detach().to("cpu", copy=True)) for tensor in [*weights, *buffers]]
-    gradients = [(weight, weight.grad) for weight in weights]
-    modes = [(module, module.training) for module in model.modules()]
-    try:
-        yield
-    finally:
-        with torch.no_grad():
-            for tensor, before in snapshot:
-                tensor.copy_(before)
-        for weight, gradient in gradients:
-            weight.grad = gradient
-        for module, training in modes:
-            module.training = training
-
-
-def _copy_trainer(trainer: Trainer, test: RangeTestCallback) -> Trainer:
-    """A trainer with the same model, data and methods, but arguments, callbacks and an optimizer of its own."""
-    scout = copy.copy(trainer)
-    scout.args = copy.copy(trainer.args)
-    vars(scout.args).update(_SEARCH_ARGUMENTS)
-    # Inside train(), running out of memory is for the outer retry to handle.
-    scout.args.auto_find_batch_size = trainer.args.auto_find_batch_size and not trainer.is_in_train
-    scout.model_init, scout.model_wrapped, scout.lr_scheduler = None, trainer.model, None
+def _require_restorable(trainer: Trainer) -> None:
+    if is_sharded(trainer):
+        raise UsageError(
+            "The search cannot restore sharded weights (FSDP, DeepSpeed). Run it without sharding, "
+            "and give the peak as learning_rate."
+        )
     if trainer.optimizer is not None:
-        optimizer = getattr(trainer.optimizer, "optimizer", trainer.optimizer)
-        scout.optimizer = copy.deepcopy(optimizer, {id(weight): weight for weight in trainer.model.parameters()})
-    scout.control = TrainerControl()
-    scout.callback_handler = CallbackHandler(
-        [DefaultFlowCallback(), test], scout.model, scout.processing_class, None, None
+        peak_of(trainer.optimizer)
+    if any(map(_is_read_once, (trainer.train_dataset, trainer.eval_dataset))):
+        raise UsageError(
+            "The data is a stream that can be read only once, so the search would use up the run's rows. "
+            "Let the data set's __iter__ open its source afresh, or give learning_rate."
+        )
+
+
+def _is_read_once(dataset: Any) -> bool:
+    if not isinstance(dataset, IterableDataset):
+        return False
+    sources = [*vars(dataset).values()]
+    if inspect.isfunction(read := type(dataset).__iter__):
+        closure = inspect.getclosurevars(read)
+        sources += [*closure.nonlocals.values(), *closure.globals.values()]
+    streams = (source for source in sources if isinstance(source, Iterator))
+    return any(not (isinstance(stream, io.IOBase) and stream.seekable()) for stream in streams)
+
+
+def _set_up(trainer: Trainer, test: RangeTestCallback) -> None:
+    """Leave the trainer its model, data and loss, and nothing that reports or scores. The snapshot undoes this."""
+    trainer.model_init, trainer.lr_scheduler, trainer.control = None, None, TrainerControl()
+    trainer.optimizer = getattr(trainer.optimizer, "optimizer", trainer.optimizer)
+    trainer.callback_handler = CallbackHandler(
+        [DefaultFlowCallback(), test], trainer.model, trainer.processing_class, None, None
     )
-    detach_copy(scout, trainer)
-    return scout
+    # A subclass's evaluate may count on metrics, and sentence-transformers' evaluator writes files.
+    trainer.evaluate, trainer.evaluator = partial(Trainer.evaluate, trainer), None
+    if trainer.is_in_train:
+        trainer.neftune_noise_alpha = None  # Its hook is already in place.
+    restart_accelerator(trainer)
 
 
 def _affordable_rows(trainer: Trainer, updates_per_epoch: int | None, updates_between: int) -> int:
@@ -141,9 +164,13 @@ def _validation_slice(dataset: Any, rows: int) -> Any:
     return dataset.select(chosen) if hasattr(dataset, "select") else Subset(dataset, chosen)
 
 
-class _Progress(TrainerCallback):
-    def __init__(self, bar: tqdm) -> None:
-        self.bar = bar
+class _Follower(TrainerCallback):
+    def __init__(self, snapshot: Snapshot, bar: tqdm) -> None:
+        self.snapshot, self.bar = snapshot, bar
+
+    def on_train_begin(self, *args: Any, **kwargs: Any) -> None:
+        # Only the optimizer knows all that it trains.
+        self.snapshot.add(weight for group in kwargs["optimizer"].param_groups for weight in group["params"])
 
     def on_step_end(self, *args: Any, **kwargs: Any) -> None:
         self.bar.update()

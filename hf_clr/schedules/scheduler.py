@@ -8,7 +8,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from .._upstream import set_last_rates
 from ..errors import UsageError
 from .cycle import Cycle, resolve_base
-from .sizing import CyclePlan
+from .sizing import CycleSettings
 
 
 def get_scheduler(
@@ -40,9 +40,19 @@ def get_scheduler(
         num_warmup_steps: The linear warm-up of `full_cosine`.
         num_cycles: Whole cycles to fit to `num_training_steps`, in place of `step_size`. By default one.
         num_training_steps: The run's length in updates.
+
+    Returns:
+        A torch `LambdaLR`.
+
+    Example:
+        >>> import torch
+        >>> optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1.0)
+        >>> scheduler = get_scheduler("triangular", optimizer, base_lr=0.5, step_size=2)
+        >>> optimizer.step(), scheduler.step(), scheduler.get_last_lr()
+        (None, None, [0.75])
     """
-    plan = CyclePlan(name, step_size, None, num_cycles, rise_fraction, shrink, shrink_base)
-    return cyclical_scheduler(plan.fit(num_training_steps, None, num_warmup_steps), optimizer, base_lr)
+    settings = CycleSettings(name, step_size, None, num_cycles, rise_fraction, shrink, shrink_base)
+    return cyclical_scheduler(settings.fit(num_training_steps, None, num_warmup_steps), optimizer, base_lr)
 
 
 def cyclical_scheduler(cycle: Cycle, optimizer: Optimizer, base_lr: float | None) -> LambdaLR:
@@ -67,17 +77,24 @@ def cycle_of(scheduler: object) -> Cycle | None:
 
 
 def peak_of(optimizer: Optimizer) -> float:
-    """The first group's rate before any scheduler changed it."""
-    first = optimizer.param_groups[0]
-    return float(first.get("initial_lr", first["lr"]))
+    """The rate, before any scheduler changed it, of the first group whose rate is not zero."""
+    return next(filter(None, _peaks(optimizer)), 0.0)
 
 
 def set_peak(optimizer: Optimizer, peak: float) -> None:
-    """Give the first group this peak, and keep the others' ratio to it."""
+    """Give that group this peak, and keep the others' ratio to it."""
     old_peak = peak_of(optimizer)
-    for group in optimizer.param_groups:
-        ratio = group.get("initial_lr", group["lr"]) / old_peak if old_peak else 1.0
-        group["initial_lr"] = group["lr"] = peak * ratio
+    for group, rate in zip(optimizer.param_groups, _peaks(optimizer), strict=True):
+        group["initial_lr"] = group["lr"] = peak * (rate / old_peak if old_peak else 1.0)
+
+
+def _peaks(optimizer: Optimizer) -> list[float]:
+    if any(group.get("lr") is None or group.get("relative_step") for group in optimizer.param_groups):
+        raise UsageError(
+            "This optimizer sets its own rate (lr=None), so a cycle or a range test has none to set. Give every group "
+            "an lr and, for Adafactor, relative_step=False."
+        )
+    return [float(group.get("initial_lr", group["lr"])) for group in optimizer.param_groups]
 
 
 def require_lambda_scheduler(scheduler: object, feature: str) -> LambdaLR:
@@ -89,7 +106,7 @@ def require_lambda_scheduler(scheduler: object, feature: str) -> LambdaLR:
     return scheduler
 
 
-def redirect(scheduler: LambdaLR, factor: Callable[[int], float]) -> None:
+def set_schedule(scheduler: LambdaLR, factor: Callable[[int], float]) -> None:
     """Make a running scheduler follow `factor`, from the next update on, in the optimizer and in the log alike."""
     groups = scheduler.optimizer.param_groups
     scheduler.lr_lambdas = [factor] * len(groups)

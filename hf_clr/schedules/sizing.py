@@ -8,7 +8,7 @@ from .cycle import Cycle
 
 
 @dataclass(frozen=True)
-class CyclePlan:
+class CycleSettings:
     """A cycle as the user describes it, checked before the run's length is known."""
 
     shape: str

@@ -1,1 +1,1 @@
-"""The trainers and their arguments. Each job that they add to the stock Trainer has a file here."""
+"""The mixins that extend any Trainer and its arguments. Each job that they add is a part with a file of its own."""

@@ -5,56 +5,82 @@ import os
 import warnings
 from dataclasses import dataclass, fields
 from enum import Enum
+from typing import TYPE_CHECKING, Any
 
 from transformers import SchedulerType, Seq2SeqTrainingArguments, TrainingArguments
+from transformers.training_args import OptimizerNames
 
-from ..errors import UsageError, require_positive, unknown_name
+from ..errors import UsageError, unknown_name
+from ..optimizers.building import OPTIMIZERS, muon_settings
 from ..schedules.cycle import SHAPES, resolve_base
-from ..schedules.sizing import CyclePlan
-from ..settings import setting
-from .averaging.rules import DEFAULT_PATIENCE, METHODS, check_patience, check_schedule
+from ..schedules.sizing import CycleSettings
+from ..settings import COUNT, COUNT_OR_ZERO, NOT_NEGATIVE, POSITIVE, Range, check_settings, setting
+from .averaging.rules import DEFAULT_PATIENCE, METHODS, check_schedule
 
-STOCK_LEARNING_RATE = 5e-5
+_SCHEDULES = [*SHAPES, *(stock.value for stock in SchedulerType)]
+_OPTIMIZERS = [*OPTIMIZERS, *(stock.value for stock in OptimizerNames)]
+# Trainer reads `.value` from these arguments, and a hyperparameter search casts new values to their type.
+ScheduleName = Enum("ScheduleName", {name.upper(): name for name in _SCHEDULES}, type=str)  # type: ignore[misc]
+OptimizerName = Enum("OptimizerName", {name.upper(): name for name in _OPTIMIZERS}, type=str)  # type: ignore[misc]
 
-# Trainer reads `.value` from this argument, and a hyperparameter search casts new values to its type.
-ScheduleName = Enum(  # type: ignore[misc]
-    "ScheduleName", {name.upper(): name for name in [*SHAPES, *(stock.value for stock in SchedulerType)]}, type=str
-)
-
-_CYCLE_SETTINGS = [field.name for field in fields(CyclePlan) if field.name != "shape"]
+_CYCLE_SETTINGS = [field.name for field in fields(CycleSettings) if field.name != "shape"]
 _SCHEDULE_SETTINGS = ["base_lr", *_CYCLE_SETTINGS]
 _LOWER_IS_BETTER = ("nll", "perplexity")
 
 
 @dataclass
-class CLRTrainingArguments(TrainingArguments):
-    """`TrainingArguments` for `CLRTrainer`. Each field's help text is its documentation."""
+class CLRArgumentsMixin:
+    """Add hf_clr's arguments to any subclass of `TrainingArguments`. Put it first among the bases of a dataclass.
 
-    lr_scheduler_type: str = setting("linear", "triangular, sine, full_cosine, or any stock schedule.")
-    learning_rate: float | None = setting(None, "The peak rate. Unset, it is searched under auto_find_lr, else 5e-5.")
-    base_lr: float | None = setting(None, "A cycle's floor. Unset, it is searched or a hundredth of the peak.")
-    step_size: float | None = setting(None, "Half a cycle, in updates.")
-    step_size_epochs: float | None = setting(None, "Half a cycle, in epochs.")
-    num_cycles: int | None = setting(None, "Whole cycles to fit to the run. With no size given, one.")
-    rise_fraction: float | None = setting(None, "The share of a cycle spent rising. Unset, 0.5.")
-    shrink: float | None = setting(None, "What the peak is multiplied by after each cycle. Unset, 1.")
+    Each field's help text is its documentation. The other base's fields and defaults stay as they are.
+
+    Example:
+        ```python
+        @dataclass
+        class Config(CLRArgumentsMixin, SFTConfig): ...
+
+        args = Config("out", lr_scheduler_type="triangular", auto_find_lr=True)
+        ```
+    """
+
+    lr_scheduler_type: str = setting("linear", "triangular, sine, full_cosine, or any stock schedule.", _SCHEDULES)
+    optim: str = setting(TrainingArguments.optim, "muon, or any stock optimizer.", _OPTIMIZERS)
+    learning_rate: float | None = setting(
+        None, "The peak rate. Unset, it is searched under auto_find_lr, and else the stock default.", NOT_NEGATIVE
+    )
+    base_lr: float | None = setting(None, "A cycle's floor. Unset, a hundredth of the peak.", NOT_NEGATIVE)
+    step_size: float | None = setting(None, "Half a cycle, in updates.", POSITIVE)
+    step_size_epochs: float | None = setting(None, "Half a cycle, in epochs.", POSITIVE)
+    num_cycles: int | None = setting(None, "Whole cycles to fit to the run. With no size given, one.", COUNT)
+    rise_fraction: float | None = setting(None, "The share of a cycle spent rising. Unset, 0.5.", Range(above=0, below=1))
+    shrink: float | None = setting(None, "What the peak is multiplied by after each cycle. Unset, 1.", Range(above=0, at_most=1))
     shrink_base: bool | None = setting(None, "Shrink the floor with the peak.")
-    warmup_epochs: float | None = setting(None, "The warm-up in epochs. Schedules with no warm-up pass over it.")
-    max_tokens: int | None = setting(None, "The budget of one batch on one device: rows times the longest side.")
+    warmup_epochs: float | None = setting(None, "The warm-up in epochs, for the schedules that have one.", NOT_NEGATIVE)
+    max_tokens: int | None = setting(None, "One batch's budget on one device: rows times the longest side.", COUNT)
     auto_find_lr: bool = setting(False, "Run a range test, then train with the bounds that it finds.")
     early_stopping_patience: int | None = setting(
-        None, "Stop after this many troughs (with a stock schedule, evaluations) without a better metric."
+        None, "Stop after this many troughs (with a stock schedule, evaluations) without a better metric.", COUNT
     )
     fast_path: bool = setting(True, "Compute stock Marian's loss on real tokens only, with the tuned kernels.")
     # The stock filter hides divergence, and makes every step wait for the device.
     logging_nan_inf_filter: bool = setting(False, "Log a loss that is not finite as the recent mean, and train on.")
-    weight_averaging: str = setting("none", "none, nt_asgd (every update, once validation stalls) or cycle_ends.")
-    averaging_patience: int | None = setting(None, "The latest evaluations that nt_asgd passes over. Unset, 5.")
+    weight_averaging: str = setting(
+        "none", "none, nt_asgd (every update, once validation stalls) or cycle_ends.", ("none", *METHODS)
+    )
+    averaging_patience: int | None = setting(None, "The latest evaluations that nt_asgd passes over. Unset, 5.", COUNT_OR_ZERO)
+
+    if TYPE_CHECKING:  # The other base has the stock fields.
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def __post_init__(self) -> None:
-        schedule = self._parse_schedule_name()
-        self._settle_rates()
-        require_positive(max_tokens=self.max_tokens, early_stopping_patience=self.early_stopping_patience)
+        self.weight_averaging = self.weight_averaging or "none"
+        check_settings(self)
+        schedule, optim = self.lr_scheduler_type, self.optim
+        if self.auto_find_lr and self.learning_rate is not None:
+            raise UsageError("auto_find_lr searches for learning_rate: give one or the other.")
+        if self.learning_rate is None and not self.auto_find_lr:
+            self.learning_rate = self.stock_learning_rate
         if self.early_stopping_patience and self.metric_for_best_model is None:
             self.metric_for_best_model = "loss"
         if self.greater_is_better is None and (self.metric_for_best_model or "").endswith(_LOWER_IS_BETTER):
@@ -64,14 +90,23 @@ class CLRTrainingArguments(TrainingArguments):
         default_loading = self.accelerator_config is None
 
         self.lr_scheduler_type = "constant" if schedule in SHAPES else schedule
-        super().__post_init__()
+        self.optim = "adamw_torch" if optim in OPTIMIZERS else optim
+        super().__post_init__()  # type: ignore[misc]
         self.lr_scheduler_type = ScheduleName(schedule)  # type: ignore[assignment]
+        if optim in OPTIMIZERS:
+            self.optim = OptimizerName(optim)  # type: ignore[assignment]
+            muon_settings(self.optim_args)
 
         if default_loading and self.device.type == "cuda" and self.dataloader_pin_memory:
             self.accelerator_config.non_blocking = True
         self._settle_schedule()
         self._check_combinations()
         self._check_averaging()
+
+    @property
+    def stock_learning_rate(self) -> float:
+        """The other base's default, such as TRL's 2e-5."""
+        return getattr(super(), "learning_rate", None) or TrainingArguments.learning_rate
 
     @property
     def is_cyclical(self) -> bool:
@@ -81,24 +116,9 @@ class CLRTrainingArguments(TrainingArguments):
     def trigger_patience(self) -> int:
         return DEFAULT_PATIENCE if self.averaging_patience is None else self.averaging_patience
 
-    def cycle_plan(self) -> CyclePlan:
+    def cycle_settings(self) -> CycleSettings:
         given = {name: getattr(self, name) for name in _CYCLE_SETTINGS if getattr(self, name) is not None}
-        return CyclePlan(ScheduleName(self.lr_scheduler_type).value, **given)
-
-    def _parse_schedule_name(self) -> str:
-        name = getattr(self.lr_scheduler_type, "value", self.lr_scheduler_type)
-        known = [member.value for member in ScheduleName]
-        if name not in known:
-            raise unknown_name("lr_scheduler_type", name, known)
-        return name
-
-    def _settle_rates(self) -> None:
-        if self.auto_find_lr and self.learning_rate is not None:
-            raise UsageError("auto_find_lr searches for learning_rate: give one or the other.")
-        if self.learning_rate is None and not self.auto_find_lr:
-            self.learning_rate = STOCK_LEARNING_RATE
-        if self.learning_rate != 0:  # Stock schedules accept a rate of zero.
-            require_positive(learning_rate=self.learning_rate)
+        return CycleSettings(ScheduleName(self.lr_scheduler_type).value, **given)
 
     def _settle_schedule(self) -> None:
         if not self.is_cyclical:
@@ -113,7 +133,7 @@ class CLRTrainingArguments(TrainingArguments):
             if getattr(self, name) not in (None, value):
                 raise UsageError(f"{name} is {getattr(self, name)}, but {value} in lr_scheduler_kwargs.")
             setattr(self, name, value)
-        self.cycle_plan().check_warmup(self.warmup_steps)
+        self.cycle_settings().check_warmup(self.warmup_steps)
         if self.learning_rate is not None:
             resolve_base(self.base_lr, self.learning_rate)
         # A hyperparameter search casts each new value to the type of the old one, and would make 4.5 a 4.
@@ -125,8 +145,6 @@ class CLRTrainingArguments(TrainingArguments):
         if self.warmup_epochs is not None:
             if self.warmup_steps:
                 raise UsageError("warmup_steps and warmup_epochs each size the warm-up: give only one.")
-            if self.warmup_epochs < 0:
-                raise UsageError(f"warmup_epochs cannot be negative, but is {self.warmup_epochs}.")
             self.warmup_epochs = float(self.warmup_epochs)
         if self.early_stopping_patience and self.eval_strategy == "no":
             raise UsageError("early_stopping_patience needs evaluations: set eval_strategy to epoch or steps.")
@@ -140,16 +158,12 @@ class CLRTrainingArguments(TrainingArguments):
             )
 
     def _check_averaging(self) -> None:
-        method = self.weight_averaging = self.weight_averaging or "none"
-        if method not in ("none", *METHODS):
-            raise unknown_name("weight_averaging", method, ("none", *METHODS))
+        method = self.weight_averaging
         check_schedule(method, self.is_cyclical)
         if method == "nt_asgd" and self.eval_strategy == "no":
             raise UsageError("nt_asgd needs a validation set, and an eval_strategy of epoch or steps.")
-        if self.averaging_patience is not None:
-            check_patience("averaging_patience", self.averaging_patience)
-            if method != "nt_asgd":
-                warnings.warn(f"averaging_patience is for nt_asgd, and weight_averaging is {method}.", stacklevel=4)
+        if self.averaging_patience is not None and method != "nt_asgd":
+            warnings.warn(f"averaging_patience is for nt_asgd, and weight_averaging is {method}.", stacklevel=4)
 
     def _check_token_batches(self) -> None:
         loading = self.accelerator_config
@@ -169,5 +183,10 @@ class CLRTrainingArguments(TrainingArguments):
 
 
 @dataclass
+class CLRTrainingArguments(CLRArgumentsMixin, TrainingArguments):
+    """`TrainingArguments` for `CLRTrainer`, with the fields of `CLRArgumentsMixin`."""
+
+
+@dataclass
 class CLRSeq2SeqTrainingArguments(CLRTrainingArguments, Seq2SeqTrainingArguments):
-    """`Seq2SeqTrainingArguments` for `CLRSeq2SeqTrainer`, with the fields of `CLRTrainingArguments`."""
+    """`Seq2SeqTrainingArguments` for `CLRSeq2SeqTrainer`, with the fields of `CLRArgumentsMixin`."""

@@ -4,33 +4,47 @@ import re
 import shutil
 import warnings
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from transformers import TrainerState
+from transformers.trainer_utils import sort_checkpoints
 
-from ..errors import TrainingError, UsageError
+from .._upstream import is_sharded, replaced_arguments
+from ..errors import TrainingError, UsageError, first_line
 from ..files import discard, publish, read_json, remove, write_json
-from ..range_test.result import RANGE_TEST_FILE
-from .scheduling import SchedulingTrainer
+from .plan import PLAN_FILE, Plan
 
 STATE_FILE = "trainer_state.json"
 BATCHING_FILE = "batching.json"
+_OUTSIDE_FILE = "outside_weights.safetensors"
 _STAGING = "_partial-checkpoint"
 # Each resumable checkpoint has a match for one pattern of each line. The alternatives are PEFT's, FSDP's, DeepSpeed's.
 _PARTS = {
     "trainer state": [STATE_FILE],
-    "weights": ["*.safetensors", "*/*.safetensors", "*model*.bin", "pytorch_model_fsdp*", "global_step*"],
+    "weights": ["*model*.safetensors", "*/*.safetensors", "*model*.bin", "pytorch_model_fsdp*", "global_step*"],
     "optimizer state": ["optimizer*", "global_step*"],
     "scheduler state": ["scheduler.pt", "global_step*"],
     "RNG state": ["rng_state*.pth"],
+}
+# By name or else by suffix. Each raises if its file is damaged.
+_READERS: dict[str, Callable[[Path], Any]] = {
+    STATE_FILE: lambda path: (TrainerState.load_from_json(path), read_json(path)["global_step"] + 0),
+    PLAN_FILE: lambda path: Plan.load(path.parent),
+    BATCHING_FILE: lambda path: read_json(path)["max_tokens"],
+    ".json": read_json,
+    ".safetensors": lambda path: safe_open(path, "pt"),
+    **dict.fromkeys((".pt", ".pth"), lambda path: zipfile.ZipFile(path).close()),
 }
 
 
 def list_checkpoints(run_folder: Path) -> list[Path]:
     """A run's checkpoints, from the first update to the last."""
-    found = [path for path in run_folder.glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name)]
+    found = [path for path in run_folder.glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name) and path.is_dir()]
     return sorted(found, key=lambda path: int(path.name.removeprefix("checkpoint-")))
 
 
@@ -41,14 +55,9 @@ def find_defect(checkpoint: Path) -> str | None:
             return f"it has no {part}"
     for path in checkpoint.iterdir():
         try:
-            if path.suffix == ".json":
-                read_json(path)
-            elif path.suffix == ".safetensors":
-                safe_open(path, "pt")
-            elif path.suffix in (".pt", ".pth"):
-                zipfile.ZipFile(path).close()
-        except (ValueError, SafetensorError, zipfile.BadZipFile):
-            return f"{path.name} is cut short"
+            _READERS.get(path.name, _READERS.get(path.suffix, bool))(path)
+        except (ValueError, TypeError, KeyError, SafetensorError, zipfile.BadZipFile):
+            return f"{path.name} is cut short or damaged"
     return None
 
 
@@ -62,86 +71,120 @@ def newest_checkpoint(run_folder: Path) -> Path | None:
     return None
 
 
-class CheckpointingTrainer(SchedulingTrainer):
+@runtime_checkable
+class CheckpointPart(Protocol):
+    """A callback with these two methods has its own files saved within each whole checkpoint."""
+
+    def save_to(self, checkpoint: Path, args: Any) -> None: ...
+
+    def load_from(self, checkpoint: Path, args: Any) -> None: ...
+
+
+class Checkpoints:
     """Writes each checkpoint aside, renames it once every process is done, and only then deletes an old one."""
 
-    last_checkpoint: Path | None = None
+    last: Path | None = None
 
-    def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
-        self.last_checkpoint = self._choose_checkpoint(resume_from_checkpoint) if resume_from_checkpoint else None
-        return super().train(self.last_checkpoint and str(self.last_checkpoint), *args, **kwargs)
+    def describe_last(self) -> str:
+        return f"The last good checkpoint is {self.last}." if self.last else "There is no checkpoint yet."
 
-    def write_checkpoint(self, run_folder: Path, write_under: Callable[[Path], None]) -> None:
-        final = run_folder / f"checkpoint-{self.state.global_step}"
-        draft = run_folder / _STAGING / final.name
-        if self.args.should_save:
-            remove(draft.parent)
-        self.accelerator.wait_for_everyone()
-        try:
-            write_under(draft.parent)
-            if self.state.best_model_checkpoint == str(draft):
-                self.state.best_model_checkpoint = str(final)
-            self.accelerator.wait_for_everyone()
-            if self.args.should_save:
-                self._complete(draft)
-                publish(draft, final)
-        # torch reports a failed write as a RuntimeError.
-        except (OSError, RuntimeError, SafetensorError) as error:
-            free = shutil.disk_usage(run_folder).free
-            shutil.rmtree(draft.parent, ignore_errors=True)
-            raise TrainingError(
-                f"Could not write {final} ({str(error).splitlines()[0]}). Is the disk full? It had {free // 2**20} MB "
-                f"left. {self.describe_last_checkpoint()}"
-            ) from error
-        self.last_checkpoint = final
-        if self.args.should_save:
-            remove(draft.parent)
-            self._rotate(run_folder)
-        self.accelerator.wait_for_everyone()
-
-    def describe_last_checkpoint(self) -> str:
-        if self.last_checkpoint is None:
-            return "There is no checkpoint yet."
-        return f"The last good checkpoint is {self.last_checkpoint}."
-
-    def _batching(self) -> dict[str, int | None]:
-        """What decides which rows an update sees. A position in the data means nothing under other values."""
-        return {
-            "the number of processes": self.args.world_size,
-            "gradient_accumulation_steps": self.args.gradient_accumulation_steps,
-            "max_tokens": self.args.max_tokens,
-        }
-
-    def _complete(self, draft: Path) -> None:
-        self.state.save_to_json(draft / STATE_FILE)  # Again, now that it names the best checkpoint's final path.
-        write_json(draft / BATCHING_FILE, self._batching())
-        if self.range_test is not None:
-            write_json(draft / RANGE_TEST_FILE, self.range_test.to_dict())
-
-    def _rotate(self, run_folder: Path) -> None:
-        if (self.args.save_total_limit or 0) <= 0:
-            return
-        # By age, since the folder may hold higher numbers from an earlier run.
-        oldest_first = sorted(list_checkpoints(run_folder), key=lambda path: path.stat().st_mtime)
-        kept = {self.last_checkpoint, Path(self.state.best_model_checkpoint or "")}
-        spare = [checkpoint for checkpoint in oldest_first if checkpoint not in kept]
-        for checkpoint in spare[: max(len(oldest_first) - self.args.save_total_limit, 0)]:
-            discard(checkpoint)
-
-    def _choose_checkpoint(self, wanted: Any) -> Path:
-        checkpoint = newest_checkpoint(Path(self.args.output_dir)) if wanted is True else Path(wanted)
+    def choose(self, args: Any, wanted: Any) -> Path | None:
+        """The checkpoint that `resume_from_checkpoint` stands for, if training can go on from it exactly."""
+        self.last = None
+        if not wanted:
+            return None
+        self.last = checkpoint = newest_checkpoint(Path(args.output_dir)) if wanted is True else Path(wanted)
         if checkpoint is None:
-            raise UsageError(f"There is no complete checkpoint in {self.args.output_dir} to resume from.")
+            raise UsageError(f"There is no complete checkpoint in {args.output_dir} to resume from.")
         if defect := find_defect(checkpoint) if checkpoint.is_dir() else "there is no such folder":
             raise UsageError(f"Cannot resume from {checkpoint}: {defect}.")
         if (checkpoint / BATCHING_FILE).is_file():
             saved = read_json(checkpoint / BATCHING_FILE)
         else:  # A stock Trainer's checkpoint has an RNG file for each process.
             saved = {"the number of processes": len(list(checkpoint.glob("rng_state*.pth")))}
-        for name, value in self._batching().items():
-            if saved.get(name, value) != value and not self.args.ignore_data_skip:
+        for name, value in _batching(args).items():
+            if saved.get(name, value) != value and not args.ignore_data_skip:
                 raise UsageError(
                     f"Cannot resume from {checkpoint}: {name} was {saved[name]} and is now {value}, which changes the "
                     "updates in an epoch, and so the place in the data and in the schedule. Change it back."
                 )
         return checkpoint
+
+    def write(self, trainer: Any, parts: Sequence[Any]) -> None:
+        args, state, run_folder = trainer.args, trainer.state, trainer.run_folder()
+        final = run_folder / f"checkpoint-{state.global_step}"
+        draft = run_folder / _STAGING / final.name
+        if args.should_save:
+            remove(draft.parent)
+        trainer.accelerator.wait_for_everyone()
+        try:
+            trainer.write_stock_checkpoint(draft.parent)
+            draft.mkdir(parents=True, exist_ok=True)
+            for part in [*parts, *_saving_callbacks(trainer)]:
+                part.save_to(draft, args)
+            if state.best_model_checkpoint == str(draft):
+                state.best_model_checkpoint = str(final)
+            trainer.accelerator.wait_for_everyone()
+            if args.should_save:
+                state.save_to_json(draft / STATE_FILE)  # Again, now that it names the best checkpoint's final path.
+                write_json(draft / BATCHING_FILE, _batching(args))
+                if outside := _weights_outside_model(trainer):
+                    save_file({name: weight.detach().cpu().contiguous() for name, weight in outside.items()}, draft / _OUTSIDE_FILE)
+                publish(draft, final)
+        # torch reports a failed write as a RuntimeError.
+        except (OSError, RuntimeError, SafetensorError) as error:
+            free = shutil.disk_usage(run_folder).free
+            shutil.rmtree(draft.parent, ignore_errors=True)
+            raise TrainingError(
+                f"Could not write {final} ({first_line(error)}). Is the disk full? It had {free // 2**20} MB left. "
+                f"{self.describe_last()}"
+            ) from error
+        self.last = final
+        if args.should_save:
+            remove(draft.parent)
+            _rotate(run_folder, args.save_total_limit, final, state.best_model_checkpoint)
+        trainer.accelerator.wait_for_everyone()
+
+    def save_to_resume(self, trainer: Any) -> None:
+        if trainer.args.save_only_model or self.last != trainer.run_folder() / f"checkpoint-{trainer.state.global_step}":
+            with replaced_arguments(trainer, save_only_model=False):
+                trainer.save_checkpoint()
+
+    def load_parts(self, trainer: Any, checkpoint: Path) -> None:
+        for callback in _saving_callbacks(trainer):
+            callback.load_from(checkpoint, trainer.args)
+        if (checkpoint / _OUTSIDE_FILE).is_file():
+            weights = _weights_outside_model(trainer)
+            for name, saved in load_file(checkpoint / _OUTSIDE_FILE).items():
+                weights[name].data.copy_(saved)
+
+    def keep_only_best(self, trainer: Any) -> None:
+        """At the end of a run, `save_total_limit=1` no longer spares the newest checkpoint beside the best."""
+        if trainer.args.should_save and trainer.args.save_total_limit == 1 and trainer.state.best_model_checkpoint:
+            _rotate(trainer.run_folder(), 1, trainer.state.best_model_checkpoint)
+
+
+def _rotate(run_folder: Path, limit: int | None, *kept: Path | str | None) -> None:
+    """In the library's order. Its own rotation would also delete a user's `checkpoint-best`, and not all at once."""
+    ours, spared = list_checkpoints(run_folder), {Path(path).resolve() for path in kept if path}
+    oldest_first = [path for path in map(Path, sort_checkpoints(str(run_folder), use_mtime=True)) if path in ours]
+    surplus = max(len(ours) - limit, 0) if limit and limit > 0 else 0
+    for checkpoint in [path for path in oldest_first if path.resolve() not in spared][:surplus]:
+        discard(checkpoint)
+
+
+def _batching(args: Any) -> dict[str, int | None]:
+    """What decides which rows an update sees. A position in the data means nothing under other values."""
+    names = ("gradient_accumulation_steps", "max_tokens")
+    return {"the number of processes": args.world_size, **{name: getattr(args, name) for name in names}}
+
+
+def _saving_callbacks(trainer: Any) -> list[CheckpointPart]:
+    return [callback for callback in trainer.callback_handler.callbacks if isinstance(callback, CheckpointPart)]
+
+
+def _weights_outside_model(trainer: Any) -> dict[str, Tensor]:
+    """Such as a loss's own, which Trainer does not save. Sharding gives the optimizer tensors of its own."""
+    known = set(trainer.model.parameters())
+    trained = [] if is_sharded(trainer) else [weight for group in trainer.optimizer.param_groups for weight in group["params"]]
+    return {str(index): weight for index, weight in enumerate(trained) if weight not in known}

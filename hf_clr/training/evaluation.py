@@ -11,11 +11,10 @@ from accelerate.utils import recursively_apply
 from torch import Tensor, nn
 from transformers import EvalPrediction
 from transformers.trainer_pt_utils import find_batch_size
-from transformers.trainer_utils import EvalLoopOutput
 
 from ..models.output_loss import IGNORED_LABEL
 from ..randomness import preserved_rng
-from .loaders import TokenBatchTrainer
+from .loss import TokenLoss, generates_text, is_overridden
 
 _LOSS, _NLL, _WEIGHT = range(3)
 
@@ -49,71 +48,48 @@ class _Rows:
         return self.in_order(torch.cat(self.sums).cpu().double().numpy())
 
 
-class EvaluatingTrainer(TokenBatchTrainer):
-    """Runs the stock evaluation loop, with our own gathering and our own mean."""
+class ExactEvaluation:
+    """Runs the base class's evaluation loop, with our own gathering and our own mean."""
 
     _rows: _Rows | None = None
 
-    def evaluation_loop(
-        self,
-        dataloader: Any,
-        description: str,
-        prediction_loss_only: bool | None = None,
-        ignore_keys: list[str] | None = None,
-        metric_key_prefix: str = "eval",
-    ) -> EvalLoopOutput:
-        loop = partial(
-            super().evaluation_loop, dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
-        )
-        token_batches = getattr(dataloader, "token_batches", None)
+    def __init__(self, loss: TokenLoss) -> None:
+        self._loss = loss
+
+    def run(self, trainer: Any, loop: Callable[[], Any], token_batches: list[list[int]] | None, prefix: str) -> Any:
         # A loader draws from the RNG, and training must not depend on how often it is evaluated.
-        with preserved_rng(self.args.device):
-            if token_batches is None and not self.generates_text:
+        with preserved_rng(trainer.args.device):
+            if token_batches is None and not generates_text(trainer.model):
                 return loop()
-            self.choose_loss_path()
-            stock_gather = partial(self.accelerator.gather_for_metrics, use_gather_object=False)
-            rows = self._rows = _Rows(self.accelerator, token_batches, stock_gather)
-            compute_metrics = self.compute_metrics
-            self.gather_function = rows.gather
-            if compute_metrics is not None and not self.args.batch_eval_metrics:
-                self.compute_metrics = partial(self._compute_metrics_in_order, compute_metrics, rows)
+            self._loss.choose_path(trainer)
+            stock_gather = partial(trainer.accelerator.gather_for_metrics, use_gather_object=False)
+            rows = self._rows = _Rows(trainer.accelerator, token_batches, stock_gather)
+            compute_metrics, trainer.gather_function = trainer.compute_metrics, rows.gather
+            if compute_metrics is not None and not trainer.args.batch_eval_metrics:
+                trainer.compute_metrics = lambda raw: compute_metrics(_in_order(trainer, rows, raw))
             try:
                 output = loop()
             finally:
-                self._rows, self.compute_metrics = None, compute_metrics
+                self._rows, trainer.compute_metrics = None, compute_metrics
 
         if rows.sums:
             sums = rows.all_sums().sum(axis=0)
-            output.metrics[f"{metric_key_prefix}_loss"] = float(sums[_LOSS] / sums[_WEIGHT])
-            if self.generates_text:
-                output.metrics[f"{metric_key_prefix}_nll"] = float(sums[_NLL] / sums[_WEIGHT])
-        predictions = self._decodable(rows.in_order(output.predictions))
+            output.metrics[f"{prefix}_loss"] = float(sums[_LOSS] / sums[_WEIGHT])
+            if generates_text(trainer.model):
+                output.metrics[f"{prefix}_nll"] = float(sums[_NLL] / sums[_WEIGHT])
+        predictions = _decodable(trainer, rows.in_order(output.predictions))
         return output._replace(predictions=predictions, label_ids=rows.in_order(output.label_ids))
 
-    def prediction_step(
-        self,
-        model: nn.Module,
-        inputs: dict[str, Any],
-        prediction_loss_only: bool,
-        ignore_keys: list[str] | None = None,
-        **generation: Any,
-    ) -> tuple[Any, Any, Any]:
-        stock_step = partial(
-            super().prediction_step,
-            model,
-            prediction_loss_only=prediction_loss_only,
-            ignore_keys=ignore_keys,
-            **generation,
-        )
+    def step(self, trainer: Any, model: nn.Module, inputs: Any, stock_step: Callable[..., Any], loss_only: bool) -> Any:
         if self._rows is None:
             return stock_step(inputs)
         self._rows.step += 1
-        inputs = self.prepare_batch(inputs)
+        inputs = trainer.prepare_batch(inputs)
         sums: Tensor | None
-        if self.generates_text and "labels" in inputs:
-            sums, predictions, labels = self._token_step(model, inputs, stock_step, prediction_loss_only)
+        if generates_text(trainer.model) and inputs.get("labels") is not None:
+            sums, predictions, labels = self._token_step(trainer, model, inputs, stock_step, loss_only)
         else:
-            ones = torch.ones(find_batch_size(inputs), device=self.args.device)
+            ones = torch.ones(find_batch_size(inputs), device=trainer.args.device)
             loss, predictions, labels = stock_step(inputs)
             sums = None if loss is None else torch.stack([loss * ones, loss * ones, ones], dim=1)
         if sums is not None:
@@ -121,37 +97,36 @@ class EvaluatingTrainer(TokenBatchTrainer):
         # Given no loss, the stock loop takes no mean of batch means.
         return None, predictions, labels
 
-    def _token_step(
-        self, model: nn.Module, inputs: dict[str, Any], stock_step: Callable[..., Any], loss_only: bool
-    ) -> tuple[Tensor, Any, Any]:
-        with torch.no_grad(), self.compute_loss_context_manager():
-            losses = self.token_losses(model, inputs, need_outputs=False, need_rows=True)
+    def _token_step(self, trainer: Any, model: nn.Module, inputs: Any, stock_step: Callable[..., Any], loss_only: bool) -> Any:
+        with torch.no_grad(), trainer.compute_loss_context_manager():
+            losses = self._loss.sums(trainer, model, inputs, need_outputs=False, need_rows=True)
         tokens = (inputs["labels"] != IGNORED_LABEL).sum(1)
         row_losses, predictions, labels = losses.row_losses, None, None
-        if self._generates_predictions and not loss_only:
+        is_custom = self._loss.is_custom or is_overridden(trainer, "prediction_step")
+        if _generates(trainer) and not loss_only and not is_custom:
             sources = {name: value for name, value in inputs.items() if name != "labels" and "decoder_" not in name}
             predictions, labels = stock_step(sources)[1], inputs["labels"]
-        elif self.has_custom_loss or not loss_only:
+        elif is_custom or not loss_only:
             loss, predictions, labels = stock_step(dict(inputs))
-            row_losses = loss * tokens if self.has_custom_loss else row_losses
+            row_losses = loss * tokens if is_custom and loss is not None and (loss_only or not _generates(trainer)) else row_losses
         return torch.stack([row_losses.float(), losses.row_nll.float(), tokens.float()], dim=1), predictions, labels
 
-    def _compute_metrics_in_order(self, compute_metrics: Callable[..., Any], rows: _Rows, raw: EvalPrediction) -> Any:
-        extras = {"inputs": rows.in_order(raw.inputs)}
-        if "loss" in self.args.include_for_metrics and rows.sums:
-            sums = rows.all_sums()
-            extras["losses"] = sums[:, _LOSS] / sums[:, _WEIGHT].clip(min=1)
-        predictions = self._decodable(rows.in_order(raw.predictions))
-        return compute_metrics(EvalPrediction(predictions, rows.in_order(raw.label_ids), **extras))
 
-    @property
-    def _generates_predictions(self) -> bool:
-        return getattr(self.args, "predict_with_generate", False)
+def _in_order(trainer: Any, rows: _Rows, raw: EvalPrediction) -> EvalPrediction:
+    extras = {"inputs": rows.in_order(raw.inputs)}
+    if "loss" in trainer.args.include_for_metrics and rows.sums:
+        sums = rows.all_sums()
+        extras["losses"] = sums[:, _LOSS] / sums[:, _WEIGHT].clip(min=1)
+    return EvalPrediction(_decodable(trainer, rows.in_order(raw.predictions)), rows.in_order(raw.label_ids), **extras)
 
-    def _decodable(self, predictions: Any) -> Any:
-        """Trainer pads generated batches of unequal length with -100, on which tokenizers fail."""
-        if not (self._generates_predictions and isinstance(predictions, np.ndarray)):
-            return predictions
-        pad = getattr(self.processing_class, "pad_token_id", None)
-        pad = self.model.config.pad_token_id if pad is None else pad
-        return np.where(predictions == IGNORED_LABEL, pad, predictions)
+
+def _generates(trainer: Any) -> bool:
+    return getattr(trainer.args, "predict_with_generate", False)
+
+
+def _decodable(trainer: Any, predictions: Any) -> Any:
+    """Trainer pads generated batches of unequal length with -100, on which tokenizers fail."""
+    if not (_generates(trainer) and isinstance(predictions, np.ndarray)):
+        return predictions
+    pad = getattr(trainer.processing_class, "pad_token_id", None)
+    return np.where(predictions == IGNORED_LABEL, trainer.model.config.pad_token_id if pad is None else pad, predictions)

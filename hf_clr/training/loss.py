@@ -1,14 +1,14 @@
 """A loss that is a true mean over target tokens, however they are spread over batches and processes."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from transformers import Trainer
 
-from .._upstream import TrainerHooks
+from .._upstream import is_sharded
 from ..models import fast_marian
 from ..models.output_loss import IGNORED_LABEL
 
@@ -20,65 +20,59 @@ class TokenLosses(NamedTuple):
     outputs: Any = None
 
 
-class TokenLossTrainer(TrainerHooks):
-    """Computes the loss of sequence-to-sequence models. Other models and custom losses keep their own."""
+def generates_text(model: Any) -> bool:
+    config = getattr(model, "config", None)
+    return bool(getattr(config, "is_encoder_decoder", False)) and getattr(model, "can_generate", bool)()
 
-    uses_fast_path = False
 
-    @property
-    def generates_text(self) -> bool:
-        config = getattr(self.model, "config", None)
-        return bool(getattr(config, "is_encoder_decoder", False)) and getattr(self.model, "can_generate", bool)()
+def is_overridden(trainer: Any, method: str) -> bool:
+    """Whether the user or another library has its own version of a Trainer's method, before ours or after it."""
+    homes = {kind.__module__ for kind in type(trainer).__mro__ if method in vars(kind)}
+    return method in vars(trainer) or any(not home.startswith(("transformers.", f"{__package__}.")) for home in homes)
 
-    @property
-    def has_custom_loss(self) -> bool:
-        compute_loss = getattr(self.compute_loss, "__func__", None)
-        return self.compute_loss_func is not None or compute_loss is not TokenLossTrainer.compute_loss
 
-    @property
-    def is_sharded(self) -> bool:
-        return self.is_fsdp_enabled or self.is_deepspeed_enabled or self.args.parallelism_config is not None
+class TokenLoss:
+    """The loss of sequence-to-sequence models. Other models and custom losses keep their own."""
 
-    def choose_loss_path(self) -> None:
-        if self.generates_text and not self.has_custom_loss:
+    uses_fast_path = is_custom = False
+    _parameter_count = 0
+
+    def choose_path(self, trainer: Any) -> None:
+        args, model = trainer.args, trainer.model
+        self.is_custom = trainer.compute_loss_func is not None or is_overridden(trainer, "compute_loss")
+        if generates_text(model) and not self.is_custom:
             # Trainer then counts each update's tokens, and leaves the scale to us.
-            self.model_accepts_loss_kwargs = True
-        self.uses_fast_path = (
-            self.args.fast_path
-            and not (self.has_custom_loss or self.is_sharded or self.is_model_parallel)
-            and not (self.args.torch_compile or self.args.n_gpu > 1)
-            and fast_marian.supports_model(self.model)
-        )
+            trainer.model_accepts_loss_kwargs = True
+        is_spread = is_sharded(trainer) or trainer.is_model_parallel or args.n_gpu > 1
+        is_allowed = args.fast_path and not (self.is_custom or is_spread or args.torch_compile)
+        self.uses_fast_path = is_allowed and fast_marian.supports_model(model)
+        self._parameter_count = model.num_parameters(exclude_embeddings=True) if self.uses_fast_path else 0
 
-    @contextmanager
-    def around_training(self, checkpoint: str | None) -> Iterator[None]:
-        self.choose_loss_path()
-        self._parameter_count = None
-        with super().around_training(checkpoint):
-            yield
+    def applies(self, trainer: Any, inputs: dict[str, Any], next_loss: Callable[..., Any]) -> bool:
+        """`next_loss` is the next base class's. Only the stock one is ours to replace."""
+        is_stock = getattr(next_loss, "__func__", None) is Trainer.compute_loss and trainer.compute_loss_func is None
+        return is_stock and inputs.get("labels") is not None and generates_text(trainer.model)
 
-    def compute_loss(
-        self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
+    def mean(
+        self, trainer: Any, model: nn.Module, inputs: dict[str, Any], return_outputs: bool, num_items_in_batch: Any
     ) -> Any:
-        if self.compute_loss_func is not None or "labels" not in inputs or not self.generates_text:
-            return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
-        losses = self.token_losses(model, inputs, need_outputs=return_outputs, need_rows=False)
+        losses = self.sums(trainer, model, inputs, need_outputs=return_outputs, need_rows=False)
         if num_items_in_batch is None:
             tokens = (inputs["labels"] != IGNORED_LABEL).sum()
         else:
             tokens = torch.as_tensor(num_items_in_batch).flatten()[0]
-            if self.args.average_tokens_across_devices:
-                tokens = tokens / self.accelerator.num_processes  # DDP averages the gradients that we want summed.
+            if trainer.args.average_tokens_across_devices:
+                tokens = tokens / trainer.accelerator.num_processes  # DDP averages the gradients that we want summed.
         loss = losses.total / tokens.where(tokens > 0, 1)
         return (loss, losses.outputs) if return_outputs else loss
 
-    def token_losses(
-        self, model: nn.Module, inputs: dict[str, Any], need_outputs: bool, need_rows: bool
+    def sums(
+        self, trainer: Any, model: nn.Module, inputs: dict[str, Any], need_outputs: bool, need_rows: bool
     ) -> TokenLosses:
         """A batch's summed loss and, if asked, each row's summed loss and NLL."""
-        smoothing = self.args.label_smoothing_factor
+        smoothing = trainer.args.label_smoothing_factor
         if self.uses_fast_path and not need_outputs and fast_marian.supports_batch(inputs):
-            with fast_marian.fast_forward(self.model, smoothing), self.accelerator.autocast():
+            with fast_marian.fast_forward(trainer.model, smoothing), trainer.accelerator.autocast():
                 return TokenLosses(*model(**inputs))
         # The labels stay in, so that the model makes its own decoder inputs and adds any terms of its own.
         outputs = model(**{name: value for name, value in inputs.items() if not name.endswith("_slots")})
@@ -99,11 +93,6 @@ class TokenLossTrainer(TrainerHooks):
         own_terms = (total - row_nll.sum()) * real.sum(1) / real.sum().clamp(min=1)
         return TokenLosses(total + row_smoothing.sum(), row_nll + row_smoothing + own_terms, row_nll, outputs)
 
-    def floating_point_ops(self, inputs: dict[str, Any]) -> int:
-        # Trainer counts the parameters anew for every batch, which a small model notices.
-        name = getattr(self.model, "main_input_name", "input_ids")
-        if name not in inputs or not hasattr(self.model, "num_parameters"):
-            return 0
-        if getattr(self, "_parameter_count", None) is None:
-            self._parameter_count = self.model.num_parameters(exclude_embeddings=True)
-        return 6 * inputs[name].numel() * self._parameter_count
+    def count_operations(self, inputs: dict[str, Any]) -> int:
+        """Trainer's estimate. It counts the parameters anew for every batch, which a small model notices."""
+        return 6 * inputs["input_ids"].numel() * self._parameter_count

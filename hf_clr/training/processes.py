@@ -1,8 +1,10 @@
 """Work that one process does for all, or that all share."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
+import torch
 from torch import distributed
 
 from ..errors import TrainingError, UsageError
@@ -13,6 +15,20 @@ Result = TypeVar("Result")
 def rank_and_size() -> tuple[int, int]:
     is_launched = distributed.is_available() and distributed.is_initialized()
     return (distributed.get_rank(), distributed.get_world_size()) if is_launched else (0, 1)
+
+
+def largest_of_all(value: int) -> int:
+    """Agreed between the hosts, so that no process waits for its device."""
+    if rank_and_size()[1] == 1:
+        return int(value)
+    shared = torch.tensor(int(value), device="cpu")
+    distributed.all_reduce(shared, distributed.ReduceOp.MAX, _host_group(distributed.group.WORLD))
+    return int(shared)
+
+
+@cache
+def _host_group(world: Any) -> Any:
+    return world if "gloo" in distributed.get_backend() else distributed.new_group(backend="gloo")
 
 
 def on_main_process(work: Callable[[], Result]) -> Result:

@@ -31,8 +31,9 @@ class TokenBatchSampler(Sampler[list[int]]):
             every process as many. Only when there are too few rows for that is a batch repeated.
         row_multiple: Round each batch's rows down to a multiple of this, where it has that many.
 
-    >>> list(TokenBatchSampler([2, 5, 2, 3, 2], max_tokens=6, shuffle=False))
-    [[1], [3, 0], [2, 4]]
+    Example:
+        >>> list(TokenBatchSampler([2, 5, 2, 3, 2], max_tokens=6, shuffle=False))
+        [[1], [3, 0], [2, 4]]
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class TokenBatchSampler(Sampler[list[int]]):
         self._spans = _even_out(_fill(np.sort(self.lengths)[::-1], int(max_tokens), row_multiple), num_replicas)
 
     def set_epoch(self, epoch: int) -> None:
+        """Choose the order of the next pass."""
         self.epoch = epoch
 
     def __len__(self) -> int:
@@ -113,13 +115,18 @@ class TokenBatchStream(IterableDataset):
                 yield [pool[row] for row in batch]
 
 
-def measure_lengths(dataset: Any) -> np.ndarray:
-    """The longer side of each row."""
+def measure_lengths(dataset: Any, length_column: str = "length") -> np.ndarray:
+    """The longer side of each row or, for rows with no `input_ids`, their `length_column`."""
     if len(dataset) == 0:
         return np.zeros(0, np.int32)
     first = dataset[0]
-    if not isinstance(first, Mapping) or "input_ids" not in first:
-        raise UsageError("max_tokens measures rows by their input_ids, which these lack. Tokenise the data set first.")
+    if not isinstance(first, Mapping) or not {"input_ids", length_column} & first.keys():
+        raise UsageError(
+            f"max_tokens measures rows by their input_ids or their {length_column!r} column, and these have neither. "
+            "Tokenise the data set first, or add that column."
+        )
+    if "input_ids" not in first:
+        return np.array([dataset[index][length_column] for index in range(len(dataset))])
     sides = [side for side in _SIDES if np.ndim(first.get(side, 0)) > 0]
     if hasattr(dataset, "with_format") and dataset.format["type"] != "custom":
         tables = dataset.select_columns(sides).with_format("arrow").iter(batch_size=100_000)

@@ -1,51 +1,67 @@
-"""The two trainers."""
+"""The stock Trainer and Seq2SeqTrainer, with the mixin."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from typing import Any
 
+from torch import nn
 from transformers import PreTrainedTokenizerBase, Seq2SeqTrainer
 
-from .._upstream import unprepare
-from ..errors import UsageError
-from ..models.marian import freeze_positions, zero_pad_embedding
 from .arguments import CLRSeq2SeqTrainingArguments, CLRTrainingArguments
-from .averaging.trainer import AveragingTrainer
 from .collator import PairCollator
-from .evaluation import EvaluatingTrainer
-from .stopping import StoppingTrainer
-from .troughs import TroughTrainer
+from .loss import generates_text
+from .mixin import CLRMixin
 
 
-class CLRTrainer(TroughTrainer, StoppingTrainer, AveragingTrainer, EvaluatingTrainer):
-    """A `Trainer` with cyclical schedules, token batches, a range test, weight averaging and exact resuming.
+class CLRTrainer(CLRMixin):
+    """A `Trainer` with all that `CLRMixin` adds.
 
-    It takes what `Trainer` takes, with `CLRTrainingArguments` as its `args`.
+    Args:
+        model: The model to train.
+        args: The stock arguments and ours.
+        data_collator: Makes a batch of rows. For a sequence-to-sequence model the default pads the labels too.
+        train_dataset: The rows to train on.
+        eval_dataset: The rows to evaluate on. The range test reads a slice of them.
+        processing_class: The tokenizer.
+        *rest: The stock Trainer's other arguments, such as `compute_metrics`, `callbacks` and `optimizers`.
+        **named: The same, by name. For a cycle or `auto_find_lr`, pass no scheduler in `optimizers`.
+
+    Example:
+        ```python
+        args = CLRTrainingArguments("out", lr_scheduler_type="triangular", auto_find_lr=True)
+        CLRTrainer(model, args, train_dataset=train, eval_dataset=valid).train()
+        ```
     """
 
     arguments_class: type[CLRTrainingArguments] = CLRTrainingArguments
 
     def __init__(
-        self, model: Any = None, args: Any = None, data_collator: Any = None, *rest: Any, **named: Any
+        self,
+        model: nn.Module | None = None,
+        args: CLRTrainingArguments | None = None,
+        data_collator: Callable[..., Any] | None = None,
+        train_dataset: Any = None,
+        eval_dataset: Any = None,
+        processing_class: Any = None,
+        *rest: Any,
+        **named: Any,
     ) -> None:
         args = self.arguments_class("tmp_trainer") if args is None else args
-        if not isinstance(args, self.arguments_class):
-            raise UsageError(f"{type(self).__name__} takes {self.arguments_class.__name__}, not {type(args).__name__}.")
-        super().__init__(model, args, data_collator, *rest, **named)
-        # The stock default cannot pad labels.
-        if data_collator is None and self.generates_text and isinstance(self.processing_class, PreTrainedTokenizerBase):
-            self.data_collator = PairCollator(self.processing_class)
-
-    @contextmanager
-    def around_training(self, checkpoint: str | None) -> Iterator[None]:
-        if not self.is_sharded:
-            unprepare(self)
-        freeze_positions(self.model)
-        with nullcontext() if self.is_sharded else zero_pad_embedding(self.model), super().around_training(checkpoint):
-            yield
+        super().__init__(model, args, data_collator, train_dataset, eval_dataset, processing_class, *rest, **named)
+        if data_collator is None and generates_text(self.model) and isinstance(processing_class, PreTrainedTokenizerBase):
+            self.data_collator = PairCollator(processing_class)
 
 
 class CLRSeq2SeqTrainer(CLRTrainer, Seq2SeqTrainer):
-    """A `Seq2SeqTrainer` with all that `CLRTrainer` adds. Its `args` are `CLRSeq2SeqTrainingArguments`."""
+    """A `Seq2SeqTrainer` with all that `CLRMixin` adds.
+
+    Args:
+        args: `CLRSeq2SeqTrainingArguments`. The other arguments are those of `CLRTrainer`.
+
+    Example:
+        ```python
+        args = CLRSeq2SeqTrainingArguments("out", lr_scheduler_type="triangular", auto_find_lr=True, max_tokens=4096)
+        CLRSeq2SeqTrainer(model, args, train_dataset=train, eval_dataset=valid, processing_class=tokenizer).train()
+        ```
+    """
 
     arguments_class = CLRSeq2SeqTrainingArguments

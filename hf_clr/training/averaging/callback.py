@@ -2,6 +2,8 @@
 
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,9 @@ from transformers import TrainerCallback, TrainerControl, TrainerState, Training
 from ...errors import UsageError, unknown_name
 from ...files import staged
 from ...schedules.scheduler import cycle_of
+from ...settings import COUNT_OR_ZERO
 from .mean import WeightMean
-from .rules import DEFAULT_PATIENCE, METHODS, check_patience, check_schedule, has_stalled
+from .rules import DEFAULT_PATIENCE, METHODS, check_schedule, has_stalled
 
 logger = logging.getLogger(__name__)
 
@@ -24,13 +27,17 @@ class WeightAveragingCallback(TrainerCallback):
     Once averaging has begun, the model holds the average between updates and after the last one. So evaluation,
     checkpoints and `save_model` all see the average, while each update goes on from the raw weights.
 
-        Trainer(model, args, train_dataset=train, eval_dataset=valid, callbacks=[WeightAveragingCallback("nt_asgd")])
-
     Args:
         method: `nt_asgd` averages every update from the moment that the validation loss stalls. `cycle_ends` averages
             the weights at each trough of a cyclical schedule.
         patience: The latest evaluations that `nt_asgd` leaves out when it looks for a better loss than the current one.
         finetune: The paper's last stage: `nt_asgd` averages from the first update, and a stall ends training.
+
+    Example:
+        ```python
+        averaging = WeightAveragingCallback("nt_asgd")
+        Trainer(model, args, train_dataset=train, eval_dataset=valid, callbacks=[averaging]).train()
+        ```
     """
 
     # The checkpoint that training resumes from, if the Trainer says which.
@@ -39,14 +46,13 @@ class WeightAveragingCallback(TrainerCallback):
     def __init__(self, method: str = "nt_asgd", *, patience: int = DEFAULT_PATIENCE, finetune: bool = False) -> None:
         if method not in METHODS:
             raise unknown_name("averaging method", method, METHODS)
-        check_patience("patience", patience)
+        COUNT_OR_ZERO.check("patience", patience)
         if finetune and method != "nt_asgd":
             raise UsageError(f"finetune is a stage of nt_asgd, not of {method}.")
         self.method, self.patience, self.finetune = method, patience, finetune
         self._mean: WeightMean | None = None
         self._progress: dict[str, Any] = {}
-        self._saved_step: int | None = None
-        self._is_checked = False
+        self._is_checked = self._is_saved = False
 
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
@@ -55,7 +61,7 @@ class WeightAveragingCallback(TrainerCallback):
             raise UsageError("Weight averaging needs whole weights, so it does not run under FSDP or DeepSpeed.")
         if self.method == "nt_asgd" and args.eval_strategy == "no":
             raise UsageError("nt_asgd watches the validation loss: set eval_strategy to epoch or steps.")
-        self._mean, self._saved_step, self._is_checked = None, None, False
+        self._mean, self._is_checked = None, False
         self._progress = self._progress_in(state)
         if self._progress["count"]:
             self._mean = WeightMean(kwargs["model"])
@@ -109,11 +115,11 @@ class WeightAveragingCallback(TrainerCallback):
             self._progress["is_logged"] = True
 
     def on_save(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
-        if self._saved_step != state.global_step and args.should_save:
+        if args.should_save and not self._is_saved:
             # A hyperparameter search saves each trial in a folder of its own, and tells no callback which.
             pattern = "*/" * state.is_hyper_param_search + f"checkpoint-{state.global_step}"
-            folder = max(Path(args.output_dir).glob(pattern), key=lambda path: path.stat().st_mtime)
-            self.save_raw_weights(args, state, folder)
+            self.save_to(max(Path(args.output_dir).glob(pattern), key=lambda path: path.stat().st_mtime), args)
+        self._is_saved = False
 
     def on_train_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         if self._mean is None:
@@ -121,11 +127,16 @@ class WeightAveragingCallback(TrainerCallback):
             logger.warning("The weights were not averaged: %s.", reason)
         self._mean, self._progress, self.checkpoint = None, {}, None
 
-    def save_raw_weights(self, args: TrainingArguments, state: TrainerState, checkpoint: Path) -> None:
-        self._saved_step = state.global_step
+    def save_to(self, checkpoint: Path, args: TrainingArguments) -> None:
+        """Write the raw weights. Our trainers call this before the checkpoint takes its name."""
+        self._is_saved = True
         if self._mean is not None and args.should_save and not args.save_only_model:
             with staged(checkpoint / RAW_WEIGHTS_FILE) as draft:
                 self._mean.save(draft)
+
+    def load_from(self, checkpoint: Path, args: TrainingArguments) -> None:
+        """Note where training resumes from, which only our trainers say."""
+        self.checkpoint = checkpoint
 
     @property
     def _is_finished(self) -> bool:
@@ -166,3 +177,24 @@ class WeightAveragingCallback(TrainerCallback):
             f"The checkpoint holds an average, and training goes on from {RAW_WEIGHTS_FILE}, which is not in "
             f"{folders[0]}. Resume from another checkpoint or, if this one has moved, set args.resume_from_checkpoint."
         )
+
+
+@contextmanager
+def averaging_as_asked(trainer: Any, checkpoint: Path | None) -> Iterator[None]:
+    """Run the callback that the `weight_averaging` argument names, for the length of a `train()`."""
+    method, callbacks = trainer.args.weight_averaging, trainer.callback_handler.callbacks
+    has_callback = any(isinstance(callback, WeightAveragingCallback) for callback in callbacks)
+    if method != "none" and has_callback:
+        raise UsageError("WeightAveragingCallback and weight_averaging each average: keep only one.")
+    if method == "none" and not has_callback and checkpoint and (checkpoint / RAW_WEIGHTS_FILE).is_file():
+        raise UsageError(
+            f"{checkpoint} holds an average, and not the weights that its optimizer was training. "
+            "Resume it with the same weight_averaging."
+        )
+    if method != "none":  # First, so that the other callbacks see the average, and log when it began.
+        callbacks.insert(0, WeightAveragingCallback(method, patience=trainer.args.trigger_patience))
+    try:
+        yield
+    finally:
+        if method != "none":
+            trainer.remove_callback(WeightAveragingCallback)

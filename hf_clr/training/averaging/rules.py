@@ -18,11 +18,6 @@ def has_stalled(losses: Sequence[float], patience: int) -> bool:
     return bool(settled) and losses[-1] > min(settled)
 
 
-def check_patience(name: str, patience: int) -> None:
-    if not isinstance(patience, int) or patience < 0:
-        raise UsageError(f"{name} counts evaluations, and must be a whole number of 0 or more, not {patience!r}.")
-
-
 def check_schedule(method: str, is_cyclical: bool) -> None:
     if method == "nt_asgd" and is_cyclical:
         raise UsageError(

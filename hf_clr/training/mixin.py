@@ -1,0 +1,234 @@
+"""The mixin that gives any Trainer what hf_clr adds. It builds the parts, and forwards Trainer's hooks to them."""
+
+import logging
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from accelerate.utils.memory import should_reduce_batch_size
+from torch import Tensor, nn
+
+from .._upstream import TrainerHooks, is_sharded, replaced_arguments, unprepare
+from ..errors import TrainingError, UsageError
+from ..models.marian import freeze_positions, zero_pad_embedding
+from ..optimizers.building import muon_in_place_of
+from ..range_test.callback import RangeTestCallback
+from ..range_test.result import RangeTestResult
+from ..schedules.sizing import count_epoch_updates
+from .arguments import CLRArgumentsMixin
+from .averaging.callback import averaging_as_asked
+from .checkpoints import Checkpoints
+from .divergence import DivergenceCheck
+from .evaluation import ExactEvaluation
+from .loaders import TokenLoaders, token_budget
+from .loss import TokenLoss
+from .plan import Plan
+from .planner import Planner, require_one_schedule
+from .processes import largest_of_all
+from .signals import StopRequest, TrainingInterrupted
+from .troughs import Troughs
+
+logger = logging.getLogger(__name__)
+
+
+class CLRMixin(TrainerHooks):
+    """Give any Trainer cyclical schedules, `auto_find_lr`, Muon, token batches, averaging and whole checkpoints.
+
+    Put it before the Trainer class, and `CLRArgumentsMixin` before that Trainer's arguments class. The other base
+    keeps its own constructor, loss, optimizer groups and evaluation.
+
+    Example:
+        ```python
+        @dataclass
+        class Config(CLRArgumentsMixin, SFTConfig): ...
+
+        class Trainer(CLRMixin, SFTTrainer): ...
+
+        args = Config("out", lr_scheduler_type="triangular", auto_find_lr=True)
+        Trainer(model, args, train_dataset=rows).train()
+        ```
+
+    Attributes:
+        stored_range_test: Set it to an earlier result for the same run, and `auto_find_lr` takes it without a search.
+    """
+
+    arguments_class: type = CLRArgumentsMixin
+    stored_range_test: RangeTestResult | None = None
+
+    # Built on first use, which leaves the constructor, and its signature, to the other base.
+    checkpoints = cached_property(lambda self: Checkpoints())
+    _planner = cached_property(lambda self: Planner())
+    _token_loss = cached_property(lambda self: TokenLoss())
+    _token_loaders = cached_property(lambda self: TokenLoaders())
+    _exact_evaluation = cached_property(lambda self: ExactEvaluation(self._token_loss))
+
+    @property
+    def plan(self) -> Plan | None:
+        """The bounds, the cycle and the length of the latest `train()`. The arguments themselves are never changed."""
+        return self._planner.plan
+
+    @property
+    def range_test(self) -> RangeTestResult | None:
+        """What `auto_find_lr` found."""
+        return self._planner.range_test
+
+    @property
+    def base_lr(self) -> float | None:
+        """The floor that was given or found. None stands for the default."""
+        return self.plan.base_lr if self.plan and self.args.auto_find_lr else self.args.base_lr
+
+    @property
+    def last_checkpoint(self) -> Path | None:
+        """The checkpoint that was last written, or resumed from."""
+        return self.checkpoints.last
+
+    @property
+    def uses_fast_path(self) -> bool:
+        """Whether the latest training or evaluation took the tuned path for stock Marian."""
+        return self._token_loss.uses_fast_path
+
+    @property
+    def token_budget(self) -> int:
+        """The tokens in one of this process's batches."""
+        return token_budget(self)
+
+    def check_arguments(self) -> None:
+        if not isinstance(self.args, kind := self.arguments_class):
+            raise UsageError(f"{type(self).__name__} takes {kind.__name__}, not {type(self.args).__name__}.")
+
+    def train(self, resume_from_checkpoint: str | Path | bool | None = None, *args: Any, **kwargs: Any) -> Any:
+        """Train as the other base does. `resume_from_checkpoint=True` takes the newest checkpoint that is whole."""
+        checkpoint = self.checkpoints.choose(self.args, resume_from_checkpoint)
+        with _explained_out_of_memory(self.args):
+            return super().train(checkpoint and str(checkpoint), *args, **kwargs)
+
+    def run_training(self, checkpoint: Path | None, loop: Callable[[Path | None], Any]) -> Any:
+        require_one_schedule(self)
+        freeze_positions(self.model)
+        self._token_loss.choose_path(self)
+        self._troughs, self._stop_request, self._divergence = Troughs(self), StopRequest(), DivergenceCheck()
+        with ExitStack() as stack:
+            if not is_sharded(self):
+                unprepare(self)
+                stack.enter_context(zero_pad_embedding(self.model))
+            if self.args.auto_find_lr:
+                stack.enter_context(replaced_arguments(self, learning_rate=self._planner.find_peak(self, checkpoint)))
+            stack.enter_context(averaging_as_asked(self, checkpoint))
+            stack.enter_context(self._stop_request.listening())
+            return super().run_training(checkpoint, loop)
+
+    def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
+        self._planner.updates_per_epoch = count_epoch_updates(dataloader, args.gradient_accumulation_steps)
+        return super().set_initial_training_values(args, dataloader)
+
+    def create_optimizer(self, *args: Any, **kwargs: Any) -> Any:
+        self._planner.update_optimizer(self)
+        if self.args.optim != "muon" or self.optimizer or self.optimizer_cls_and_kwargs:
+            return super().create_optimizer(*args, **kwargs)
+        with replaced_arguments(self, optim="adamw_torch", optim_args=None):  # The other base makes the groups.
+            super().create_optimizer(*args, **kwargs)
+        self.optimizer = muon_in_place_of(self.optimizer, self.model, self.args.optim_args)
+        return self.optimizer
+
+    def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
+        stock = partial(super().create_scheduler, num_training_steps, optimizer)
+        return self._planner.schedule(self, optimizer or self.optimizer, num_training_steps, stock)
+
+    def after_loading_optimizer(self, checkpoint: Path) -> None:
+        self._planner.reapply(self.optimizer, self.lr_scheduler)
+        self.checkpoints.load_parts(self, checkpoint)
+
+    def begin_epoch(self, epoch: int) -> bool:
+        self._token_loaders.set_epoch(epoch)
+        return not self._troughs.is_finished(self)
+
+    def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
+        loss = super().training_step(*args, **kwargs)
+        if self.is_in_train and not self._is_range_test:
+            self._divergence.observe(self, loss)
+        return loss
+
+    def after_update(self, report: Callable[[], None]) -> None:
+        if self._troughs.defers_report(self):
+            return
+        self._divergence.check_loss(self)
+        self._troughs.report(self, report)
+        if number := largest_of_all(self._stop_request.number):
+            if not self._is_range_test:
+                self.checkpoints.save_to_resume(self)
+                logger.warning("Stopped by %s. %s", signal.Signals(number).name, self.checkpoints.describe_last())
+            raise TrainingInterrupted(128 + number)
+
+    def write_checkpoint(self) -> None:
+        self._divergence.check_weights(self)
+        self.checkpoints.write(self, [self._planner])
+
+    def after_last_update(self) -> None:
+        self.checkpoints.keep_only_best(self)
+
+    @property
+    def _is_range_test(self) -> bool:
+        """A range test is meant to diverge, and its weights are not worth saving."""
+        return any(isinstance(callback, RangeTestCallback) for callback in self.callback_handler.callbacks)
+
+    def get_train_dataloader(self) -> Any:
+        if self.args.max_tokens is None or self.train_dataset is None:
+            return super().get_train_dataloader()
+        return self._token_loaders.for_training(self, locates_tokens=self.is_in_train and self.uses_fast_path)
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        dataset = self.eval_dataset if eval_dataset is None else eval_dataset
+        dataset = self.eval_dataset[dataset] if isinstance(dataset, str) else dataset
+        return self._token_loaders.for_evaluation(self, dataset) or super().get_eval_dataloader(eval_dataset)
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        return self._token_loaders.for_evaluation(self, test_dataset) or super().get_test_dataloader(test_dataset)
+
+    def compute_loss(
+        self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        if self._token_loss.applies(self, inputs, super().compute_loss):
+            return self._token_loss.mean(self, model, inputs, return_outputs, num_items_in_batch)
+        return super().compute_loss(model, inputs, return_outputs=return_outputs, num_items_in_batch=num_items_in_batch)
+
+    def floating_point_ops(self, inputs: dict[str, Any]) -> int:
+        return self._token_loss.count_operations(inputs) if self.uses_fast_path else super().floating_point_ops(inputs)
+
+    def evaluation_loop(
+        self,
+        dataloader: Any,
+        description: str,
+        prediction_loss_only: bool | None = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
+    ) -> Any:
+        loop = partial(super().evaluation_loop, dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix)
+        return self._exact_evaluation.run(self, loop, getattr(dataloader, "token_batches", None), metric_key_prefix)
+
+    def prediction_step(
+        self,
+        model: nn.Module,
+        inputs: dict[str, Any],
+        prediction_loss_only: bool,
+        ignore_keys: list[str] | None = None,
+        **generation: Any,
+    ) -> tuple[Any, Any, Any]:
+        step = partial(super().prediction_step, model, prediction_loss_only=prediction_loss_only, ignore_keys=ignore_keys, **generation)
+        return self._exact_evaluation.step(self, model, inputs, step, prediction_loss_only)
+
+
+@contextmanager
+def _explained_out_of_memory(args: Any) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not should_reduce_batch_size(error):
+            raise
+        size = "per_device_train_batch_size" if args.max_tokens is None else "max_tokens"
+        raise TrainingError(
+            f"Out of memory. Halve {size} ({getattr(args, size)}) and double gradient_accumulation_steps "
+            f"({args.gradient_accumulation_steps}) to keep the size of an update, or set auto_find_batch_size."
+        ) from error

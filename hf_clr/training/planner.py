@@ -1,0 +1,114 @@
+"""From the arguments to a plan, between bounds that are given or searched, and from the plan to a scheduler."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from .._upstream import adopt_scheduler, owns_scheduler
+from ..errors import UsageError
+from ..files import write_json
+from ..range_test.result import RANGE_TEST_FILE, RangeTestResult
+from ..range_test.search import find_learning_rate
+from ..schedules.callback import CyclicalLRCallback, require_scheduled
+from ..schedules.cycle import DEFAULT_BASE_SHARE, Cycle, resolve_base
+from ..schedules.scheduler import cyclical_scheduler, peak_of, set_peak, set_schedule
+from ..schedules.sizing import epochs_to_updates
+from .plan import Plan
+
+
+class Planner:
+    """Plans each `train()` afresh."""
+
+    plan: Plan | None = None
+    range_test: RangeTestResult | None = None
+    updates_per_epoch: int | None = None
+    _rate_in_optimizer: float | None = None
+
+    def find_peak(self, trainer: Any, checkpoint: Path | None) -> float:
+        """Search, unless the checkpoint or the trainer has the result of an earlier search."""
+        args = trainer.args
+        if args.learning_rate is not None:  # Set since the arguments were checked, as by a hyperparameter search.
+            raise UsageError("auto_find_lr searches for learning_rate: give one or the other.")
+        if checkpoint is not None:
+            if not (checkpoint / RANGE_TEST_FILE).is_file():
+                raise UsageError(f"{checkpoint} holds no range test. Give learning_rate in place of auto_find_lr.")
+            found = RangeTestResult.load(checkpoint)
+        else:
+            if args.is_cyclical:  # A cycle that does not fit the run is refused before the search, not after.
+                self._fit_cycle(args, trainer.set_initial_training_values(args, trainer.get_train_dataloader())[-1])
+            found = trainer.stored_range_test or find_learning_rate(trainer)
+            if args.should_save:
+                found.save(trainer.run_folder())
+            if not found.confident:
+                warnings.warn(f"Training with cautious bounds. {found.advice}", stacklevel=2)
+        self.range_test = found
+        if args.is_cyclical and (args.base_lr or 0) > found.max_lr:
+            raise UsageError(
+                f"base_lr ({args.base_lr:g}) is above the peak that the range test found ({found.max_lr:g}). "
+                f"Leave it out, or try {found.max_lr * DEFAULT_BASE_SHARE:.1g}."
+            )
+        return found.max_lr
+
+    def update_optimizer(self, trainer: Any) -> None:
+        """A kept optimizer takes a rate that has changed or was searched. One that was passed in brings its own."""
+        args, optimizer = trainer.args, trainer.optimizer
+        if optimizer is not None and owns_scheduler(trainer):
+            if args.auto_find_lr or self._rate_in_optimizer not in (None, args.learning_rate):
+                set_peak(optimizer, args.learning_rate)
+            elif self._rate_in_optimizer is None and args.learning_rate not in (args.stock_learning_rate, peak_of(optimizer)):
+                own = f"{peak_of(optimizer):g}"
+                warnings.warn(f"The optimizer's own rate ({own}) is used, not learning_rate ({args.learning_rate:g}).", stacklevel=2)
+        self._rate_in_optimizer = args.learning_rate
+
+    def schedule(self, trainer: Any, optimizer: Any, total_updates: int, stock: Callable[[], Any]) -> Any:
+        """Make the plan, and give the trainer its scheduler. `stock` makes the one that the base class would."""
+        args = trainer.args
+        if trainer.lr_scheduler is not None or not args.is_cyclical:
+            self.plan = Plan(args.learning_rate, None, None, total_updates)
+            if trainer.lr_scheduler is not None or args.warmup_epochs is None:
+                return stock()
+            warmup = self._warmup_steps(args, total_updates)
+            name, settings = transformers.SchedulerType(args.lr_scheduler_type), args.lr_scheduler_kwargs
+            return adopt_scheduler(trainer, transformers.get_scheduler(name, optimizer, warmup, total_updates, settings))
+        peak, cycle = peak_of(optimizer), self._fit_cycle(args, total_updates)
+        found = self.range_test if args.auto_find_lr and args.base_lr is None else None
+        base = resolve_base(found.base_lr if found else args.base_lr, peak)
+        self.plan = Plan(peak, base, cycle, total_updates)
+        return adopt_scheduler(trainer, cyclical_scheduler(cycle, optimizer, base))
+
+    def reapply(self, optimizer: Any, scheduler: Any) -> None:
+        """Loading a checkpoint brought back its peak, but the floor and the shape are the plan's, so the peak is too."""
+        if self.plan and self.plan.cycle:
+            set_peak(optimizer, self.plan.max_lr)
+            set_schedule(scheduler, scheduler.lr_lambdas[0])
+
+    def save_to(self, checkpoint: Path, args: Any) -> None:
+        if self.plan and args.should_save:
+            self.plan.save(checkpoint)
+            if self.range_test:
+                write_json(checkpoint / RANGE_TEST_FILE, self.range_test.to_dict())
+
+    def _fit_cycle(self, args: Any, total_updates: int) -> Cycle:
+        return args.cycle_settings().fit(total_updates, self.updates_per_epoch, self._warmup_steps(args, total_updates))
+
+    def _warmup_steps(self, args: Any, total_updates: int) -> int:
+        if args.warmup_epochs is None or args.lr_scheduler_type in ("triangular", "sine"):
+            return args.get_warmup_steps(total_updates)
+        return round(epochs_to_updates("warmup_epochs", args.warmup_epochs, self.updates_per_epoch))
+
+
+def require_one_schedule(trainer: Any) -> None:
+    """Refuse whatever else would set the rate, and leave the arguments' schedule unused."""
+    args = trainer.args
+    if not owns_scheduler(trainer):
+        require_scheduled(trainer.optimizer, trainer.lr_scheduler)
+        if args.is_cyclical or args.auto_find_lr:
+            setting = "auto_find_lr" if args.auto_find_lr else "lr_scheduler_type"
+            raise UsageError(f"The scheduler in `optimizers` would override {setting}. Pass (optimizer, None).")
+    if args.is_cyclical and trainer.is_deepspeed_enabled and "scheduler" in args.hf_deepspeed_config.config:
+        raise UsageError("The DeepSpeed config's scheduler would override lr_scheduler_type. Remove it.")
+    if args.is_cyclical and any(isinstance(each, CyclicalLRCallback) for each in trainer.callback_handler.callbacks):
+        raise UsageError("CyclicalLRCallback and lr_scheduler_type each set a cycle: keep only one.")
