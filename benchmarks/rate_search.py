@@ -1,6 +1,5 @@
 """The range test against a grid, task by task: `python -m benchmarks.rate_search [TASK ...]`."""
 
-import math
 import sys
 
 from hf_clr import RangeTestResult, find_learning_rate
@@ -28,8 +27,7 @@ def sweep(name, loss="validation", seed=SEED):
         return {"run_updates": task.updates, "nll_before": before, "curve": curve}
 
     search = CURVES.once(measure, task=name, loss=loss, seed=seed)
-    losses = [math.nan if value is None else value for value in search["curve"]["losses"]]
-    return RangeTestResult.read(Curve(**search["curve"] | {"losses": losses}), task.updates), search
+    return RangeTestResult.read(Curve.from_dict(search["curve"]), task.updates), search
 
 
 def compare(name):

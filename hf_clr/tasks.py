@@ -75,10 +75,13 @@ def run_range_test(recipe: str | Path | None = None, **settings: Unpack[RangeTes
         print(result.base_lr, result.max_lr)
         ```
     """
+    from .range_test.settings import RangeTestSettings
     from .runs.driver import Run
-    from .runs.search import SearchSettings, search
+    from .runs.search import search
 
     given = recipes.read_recipe(recipe) | settings
     kind = task_class(recipes.named_task(given))
-    wanted = SearchSettings(**recipes.pick(recipes.resolve(given, *kind.classes, SearchSettings), SearchSettings))
+    wanted = RangeTestSettings(
+        **recipes.pick(recipes.resolve(given, *kind.classes, RangeTestSettings), RangeTestSettings)
+    )
     return search(Run(kind, {name: value for name, value in given.items() if name not in vars(wanted)}), wanted)

@@ -9,6 +9,7 @@ os.environ.setdefault("HF_CLR_TEST_CACHE", tempfile.mkdtemp(prefix="hf-clr-tests
 os.environ["HF_DATASETS_CACHE"] = os.path.join(os.environ["HF_CLR_TEST_CACHE"], "datasets")  # noqa: PTH118
 os.environ["HF_MODULES_CACHE"] = os.path.join(os.environ["HF_CLR_TEST_CACHE"], "modules")  # noqa: PTH118
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", GLOO_SOCKET_IFNAME="lo", OMP_NUM_THREADS="1")
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # TRL reports each trainer that is built.
 
 from pathlib import Path
 

@@ -146,7 +146,7 @@ def test_the_mean_covers_tied_and_unused_weights_and_outlasts_rounding(tmp_path,
     [
         ("nt_asgd", {"lr_scheduler_type": "sine"}, "cycle's rise"),
         ("nt_asgd", {"eval_strategy": "no"}, "needs a validation set"),
-        ("nt_asgd", {"averaging_patience": -1}, "0 or more"),
+        ("nt_asgd", {"averaging_patience": -1}, "at least 0"),
         ("nt_asgd", {"weight_averaging": "ntasgd"}, "Did you mean 'nt_asgd'"),
         ("cycle_ends", {"lr_scheduler_type": "linear", "num_cycles": None}, "needs a cyclical schedule"),
     ],

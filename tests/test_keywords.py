@@ -9,7 +9,7 @@ from transformers import Seq2SeqTrainingArguments
 
 import hf_clr
 from hf_clr.language_model.task import SETTINGS as LANGUAGE_MODEL
-from hf_clr.runs.search import SearchSettings
+from hf_clr.range_test.settings import RangeTestSettings
 from hf_clr.runs.settings import STOCK_RANGES
 from hf_clr.settings import Range
 from hf_clr.study.landscape import LandscapeSettings
@@ -21,7 +21,7 @@ CLASSES = {
     "demo": TRANSLATION,
     "train_lm": LANGUAGE_MODEL,
     "prepare": PREPARE,
-    "run_range_test": (*TRANSLATION, *LANGUAGE_MODEL, SearchSettings),
+    "run_range_test": (*TRANSLATION, *LANGUAGE_MODEL, RangeTestSettings),
     "sweep": (*TRANSLATION, *LANGUAGE_MODEL),
     "landscape": (LandscapeSettings, TRANSLATION[0], LANGUAGE_MODEL[0]),
 }

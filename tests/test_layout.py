@@ -10,7 +10,7 @@ from helpers import ROOT, run
 import hf_clr
 
 LAYERS = ["cli", "study", "tasks", "translation", "language_model", "runs", "corpora", "training", "range_test"]
-LAYERS += ["models", "schedules", "recipes", "keywords"]
+LAYERS += ["models", "optimizers", "schedules", "recipes", "keywords"]
 
 
 def test_imports_point_down_the_layers():

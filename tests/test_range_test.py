@@ -131,7 +131,7 @@ def test_auto_find_lr_trains_within_the_bounds_and_a_resume_does_not_search(tmp_
     found, rates = RangeTestResult.load(tmp_path), logged(run, "learning_rate")
     assert (rates[0], rates[4]) == pytest.approx((found.base_lr, found.max_lr)) and found.updates <= 100
 
-    monkeypatch.setattr("hf_clr.training.scheduling.find_learning_rate", None)
+    monkeypatch.setattr("hf_clr.training.planner.find_learning_rate", None)
     resumed = trainer(tmp_path, data=rows(400), **settings)
     resumed.train(str(tmp_path / "checkpoint-3"))
     assert torch.equal(weights(resumed.model), weights(run.model))
@@ -150,7 +150,7 @@ def test_an_unsure_search_warns_and_a_given_base_is_kept(tmp_path):
 
 @pytest.mark.parametrize(("run_updates", "cost"), [(50, 100), (1500, 225), (10**6, 250)])
 def test_cost_is_a_share_of_the_run_between_a_floor_and_a_ceiling(run_updates, cost):
-    assert RangeTestCallback().sweep.length(run_updates, None) == cost
+    assert RangeTestCallback().settings.length(run_updates, None) == cost
 
 
 @pytest.mark.parametrize("settings", [{"start_lr": 1, "end_lr": 0.1}, {"mode": "cubic"}, {"num_updates": 0}])

@@ -9,6 +9,7 @@ from helpers import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hf_clr.optimizers.profiles import PROFILES
 from hf_clr.range_test.rule import Curve, has_diverged, read_curve
 
 RATES = np.geomspace(1e-5, 1e-1, 200)
@@ -36,24 +37,23 @@ SEARCHES = [pytest.param(row, marks=[FLAT_FLOOR] * (row["task"] == "held-out")) 
 
 @pytest.mark.parametrize("search", SEARCHES, ids="{0[task]}-{0[loss]}-{0[seed]}".format)
 def test_recorded_curves_give_a_peak_beside_one_that_trained_within_2_percent_of_the_best(search):
-    curve = search["curve"] | {"losses": [math.nan if loss is None else loss for loss in search["curve"]["losses"]]}
     trials = [trial for trial in on_record("rate_trials") if trial["task"] == search["task"] and trial["seed"] == 42]
     losses = {trial["peak"]: trial["nll"] or math.inf for trial in trials}
     good = [peak for peak, nll in losses.items() if nll <= 1.02 * min(losses.values())]
-    reading = read_curve(Curve(**curve), search["run_updates"])
+    reading = read_curve(Curve.from_dict(search["curve"]), search["run_updates"])
     assert min(good) / 1.5 <= reading.max_lr <= max(good) * 1.5
-    assert reading.doubt is None or "loss='validation'" in reading.doubt
+    assert reading.advice is None or "loss='validation'" in reading.advice
 
 
 @pytest.mark.parametrize("spread", [0, 0.2])
 def test_a_valley_gives_two_stalls_and_a_peak_before_its_lowest_point(spread):
     reading = read(valley(1e-3) + noise(spread))
-    assert reading.doubt is None and reading.base_lr == pytest.approx(reading.max_lr / 100)
+    assert reading.advice is None and reading.base_lr == pytest.approx(reading.max_lr / 100)
     assert 2e-4 < reading.max_lr <= RATES[valley(1e-3).argmin()] < reading.second_stall
 
 
 def test_sgd_takes_the_second_stall_and_a_long_run_a_lower_peak():
-    adam, sgd, long = read(valley(1e-3)), read(valley(1e-3), adaptive=False), read(valley(1e-3), 64_000)
+    adam, sgd, long = read(valley(1e-3)), read(valley(1e-3), optimizer="sgd"), read(valley(1e-3), 64_000)
     assert adam.max_lr == pytest.approx(adam.first_stall, rel=0.05)
     assert sgd.max_lr == pytest.approx(sgd.second_stall, rel=0.05)
     assert long.max_lr == pytest.approx(adam.max_lr / 2, rel=0.05)
@@ -74,7 +74,7 @@ def test_sgd_takes_the_second_stall_and_a_long_run_a_lower_peak():
 )
 def test_a_curve_with_no_valley_gives_cautious_bounds_and_says_what_to_try(losses, advice, highest):
     reading = read(losses)
-    assert advice in reading.doubt and 0 < reading.base_lr < reading.max_lr <= highest
+    assert advice in reading.advice and 0 < reading.base_lr < reading.max_lr <= highest
 
 
 def test_one_bad_batch_is_no_divergence():
@@ -82,11 +82,11 @@ def test_one_bad_batch_is_no_divergence():
     assert has_diverged([5] * 20 + [50] * 5, "train") and has_diverged([5, math.inf], "train")
 
 
-@given(st.lists(st.floats(-1e6, 1e6) | st.just(math.nan), max_size=60), st.booleans(), st.booleans())
-def test_any_curve_gives_usable_bounds_that_the_sweep_has_tried(losses, adaptive, is_train):
-    reading = read(losses, adaptive=adaptive, loss="train" if is_train else "validation")
+@given(st.lists(st.floats(-1e6, 1e6) | st.just(math.nan), max_size=60), st.sampled_from([*PROFILES]), st.booleans())
+def test_any_curve_gives_usable_bounds_that_the_sweep_has_tried(losses, optimizer, is_train):
+    reading = read(losses, optimizer=optimizer, loss="train" if is_train else "validation")
     assert 0 < reading.base_lr < reading.max_lr < math.inf
-    assert reading.doubt or reading.max_lr <= 1.05 * RATES[len(losses) - 1]
+    assert reading.advice or reading.max_lr <= 1.05 * RATES[len(losses) - 1]
 
 
 @given(st.floats(3e-4, 3e-3), st.floats(0.01, 100))

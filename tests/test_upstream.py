@@ -23,6 +23,7 @@ METHODS = {
     "_remove_unused_columns": ["dataset"],
     "_run_epoch": ["model", "epoch"],
     "_save_checkpoint": ["model", "trial"],
+    "_validate_args": [],
 }
 
 
@@ -33,7 +34,9 @@ def test_trainers_private_methods_keep_their_parameters(name):
 
 def test_every_private_override_is_listed():
     overrides = [
-        name for name, value in vars(_upstream.TrainerHooks).items() if name[0] == "_" and inspect.isfunction(value)
+        name
+        for name, value in vars(_upstream.TrainerHooks).items()
+        if name[0] == "_" and hasattr(Trainer, name) and inspect.isfunction(value)
     ]
     assert {*overrides} <= {*METHODS}
 

@@ -107,4 +107,3 @@ class StreamTrainer(CLRTrainer):
         return EvalLoopOutput(
             None, None, {f"{prefix}_{name}": value for name, value in metrics.items()}, len(dataloader)
         )
-

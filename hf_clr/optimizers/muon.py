@@ -50,7 +50,9 @@ class Muon(torch.optim.Optimizer):
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         super().add_param_group(param_group)
         if param_group["orthogonalize"] and any(weight.ndim != 2 for weight in param_group["params"]):
-            raise UsageError("Muon orthogonalises only matrices. Put other weights in a group with orthogonalize=False.")
+            raise UsageError(
+                "Muon orthogonalises only matrices. Put other weights in a group with orthogonalize=False."
+            )
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:  # type: ignore[override]

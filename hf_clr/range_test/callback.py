@@ -56,7 +56,10 @@ class RangeTestCallback(TrainerCallback):
         loss: str | None = None,
         num_epochs: int | None = None,
     ) -> None:
-        self.run_updates, self.settings = run_updates, RangeTestSettings(start_lr, end_lr, num_updates, mode, loss, num_epochs)
+        self.run_updates, self.settings = (
+            run_updates,
+            RangeTestSettings(start_lr, end_lr, num_updates, mode, loss, num_epochs),
+        )
         self._applied = 0
         self._user_arguments: dict[str, Any] = {}
 

@@ -85,7 +85,11 @@ def find_learning_rate(
     )
     _require_restorable(trainer)
     # Within train(), a subclass has done its own setting up, and running out of memory is for the outer retry.
-    train, changes = (partial(Trainer.train, trainer), {"auto_find_batch_size": False}) if trainer.is_in_train else (trainer.train, {})
+    train, changes = (
+        (partial(Trainer.train, trainer), {"auto_find_batch_size": False})
+        if trainer.is_in_train
+        else (trainer.train, {})
+    )
     with Snapshot(trainer) as snapshot, replaced_arguments(trainer, **_SEARCH_ARGUMENTS, **changes) as args:
         _set_up(trainer, test)
         loader = trainer.get_train_dataloader()
@@ -96,7 +100,9 @@ def find_learning_rate(
         if test.settings.reads_validation:
             rows = validation_rows or _affordable_rows(trainer, per_epoch, test.settings.interval(updates))
             trainer.eval_dataset = _validation_slice(trainer.eval_dataset, rows)
-        with tqdm(desc="Range test", total=updates, disable=args.disable_tqdm or args.process_index > 0, leave=False) as bar:
+        with tqdm(
+            desc="Range test", total=updates, disable=args.disable_tqdm or args.process_index > 0, leave=False
+        ) as bar:
             trainer.add_callback(_Follower(snapshot, bar))
             train()
     assert test.result is not None

@@ -16,7 +16,6 @@ from ..errors import DivergenceError, TrainingError, UsageError, first_line
 from ..files import write_json
 from ..models.loading import load_tokenizer
 from ..range_test.result import RANGE_TEST_FILE, RangeTestResult
-from ..settings import NOT_NEGATIVE, POSITIVE
 from ..training.checkpoints import find_defect, newest_checkpoint
 from ..training.processes import on_main_process
 from . import folder as names
@@ -136,10 +135,7 @@ class Run(Generic[Data, Model]):
         return inputs
 
     def _stored_range_test(self) -> RangeTestResult | None:
-        test = RangeTestResult.load(path) if (path := self.folder.path / RANGE_TEST_FILE).exists() else None
-        if test and not (test.max_lr in POSITIVE and test.base_lr in NOT_NEGATIVE):
-            raise UsageError(f"{path} is damaged: its bounds are no rates. Delete it to search again.")
-        return test
+        return RangeTestResult.load(path) if (path := self.folder.path / RANGE_TEST_FILE).exists() else None
 
     def _train(self, pretrained: Pretrained | None, data: Data, is_new: bool) -> None:
         args, path = self.task.args, self.folder.path

@@ -4,7 +4,6 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from ..schedules.cycle import resolve_base
 from ..schedules.scheduler import cycle_of
 
 logger = logging.getLogger(__name__)
@@ -16,7 +15,11 @@ def fit(trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
     runtime = trainer.train(resume_from_checkpoint=checkpoint).metrics["train_runtime"]
     state = trainer.state
     results = {"epoch": state.epoch, "updates": state.global_step, "train_runtime": runtime}
-    results |= {"learning_rate": trainer.args.learning_rate, "num_processes": trainer.args.world_size}
+    results |= {
+        "learning_rate": trainer.plan.max_lr,
+        "optim": trainer.args.optim.value,
+        "num_processes": trainer.args.world_size,
+    }
     results |= {name: entry[name] for entry in state.log_history for name in entry if name == "averaging_began"}
     if trainer.eval_dataset is not None:
         nll = {entry["step"]: entry["eval_nll"] for entry in state.log_history if "eval_nll" in entry}
@@ -30,9 +33,9 @@ def fit(trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
 def describe_schedule(trainer: Any) -> dict[str, Any]:
     """The schedule and its bounds, for a model card."""
     args, test, cycle = trainer.args, trainer.range_test, cycle_of(trainer.lr_scheduler)
-    facts = {"Schedule": args.lr_scheduler_type.value, "Optimizer": args.optim.value, "Peak rate": args.learning_rate}
+    facts = {"Schedule": args.lr_scheduler_type.value, "Optimizer": args.optim.value, "Peak rate": trainer.plan.max_lr}
     if cycle:
-        base = resolve_base(trainer.base_lr, args.learning_rate)
+        base = trainer.plan.base_lr
         facts |= {"Base rate": base, "Half a cycle, in updates": round(cycle.step_size), "Shrink": cycle.shrink}
     if args.weight_averaging != "none":
         facts["Weight averaging"] = args.weight_averaging

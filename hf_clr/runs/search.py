@@ -1,13 +1,12 @@
 """A range test on its own, for a recipe's run."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from ..errors import UsageError
 from ..range_test.result import RANGE_TEST_FILE, RangeTestResult
 from ..range_test.search import find_learning_rate
-from ..range_test.sweep import Sweep
-from ..settings import setting
+from ..range_test.settings import RangeTestSettings
 from ..training.processes import on_main_process
 from .driver import Run
 from .folder import RECIPE_FILE
@@ -15,22 +14,7 @@ from .tracking import tracked
 from .writer import RANGE_TEST_FILES
 
 
-@dataclass
-class SearchSettings:
-    """How the range test sweeps."""
-
-    start_lr: float | None = setting(None, "The first rate. Unset, it suits the optimizer.")
-    end_lr: float | None = setting(None, "The last rate, unless the loss diverges first.")
-    num_updates: int | None = setting(None, "The sweep's length. Unset, 15% of the run, from 100 to 250.")
-    mode: str | None = setting(None, "exponential or linear.")
-    loss: str | None = setting(None, "train or validation.")
-    num_epochs: int | None = setting(None, "The paper's protocol: a linear rise each epoch, on validation loss.")
-
-    def __post_init__(self) -> None:
-        Sweep(**asdict(self))
-
-
-def search(run: Run, settings: SearchSettings) -> RangeTestResult:
+def search(run: Run, settings: RangeTestSettings) -> RangeTestResult:
     """The recipe is stored beside the result, so that `train` with that recipe and folder need not search again."""
     folder, writer = run.folder, run.writer
 

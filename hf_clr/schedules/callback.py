@@ -50,7 +50,10 @@ class CyclicalLRCallback(TrainerCallback):
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
-        scheduler, optimizer = require_lambda_scheduler(kwargs["lr_scheduler"], "CyclicalLRCallback"), kwargs["optimizer"]
+        scheduler, optimizer = (
+            require_lambda_scheduler(kwargs["lr_scheduler"], "CyclicalLRCallback"),
+            kwargs["optimizer"],
+        )
         require_scheduled(optimizer, scheduler)
         # A Trainer keeps its optimizer from one train() to the next, and with it the old peak.
         if self._last_learning_rate not in (None, args.learning_rate):

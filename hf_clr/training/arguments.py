@@ -52,8 +52,12 @@ class CLRArgumentsMixin:
     step_size: float | None = setting(None, "Half a cycle, in updates.", POSITIVE)
     step_size_epochs: float | None = setting(None, "Half a cycle, in epochs.", POSITIVE)
     num_cycles: int | None = setting(None, "Whole cycles to fit to the run. With no size given, one.", COUNT)
-    rise_fraction: float | None = setting(None, "The share of a cycle spent rising. Unset, 0.5.", Range(above=0, below=1))
-    shrink: float | None = setting(None, "What the peak is multiplied by after each cycle. Unset, 1.", Range(above=0, at_most=1))
+    rise_fraction: float | None = setting(
+        None, "The share of a cycle spent rising. Unset, 0.5.", Range(above=0, below=1)
+    )
+    shrink: float | None = setting(
+        None, "What the peak is multiplied by after each cycle. Unset, 1.", Range(above=0, at_most=1)
+    )
     shrink_base: bool | None = setting(None, "Shrink the floor with the peak.")
     warmup_epochs: float | None = setting(None, "The warm-up in epochs, for the schedules that have one.", NOT_NEGATIVE)
     max_tokens: int | None = setting(None, "One batch's budget on one device: rows times the longest side.", COUNT)
@@ -67,7 +71,9 @@ class CLRArgumentsMixin:
     weight_averaging: str = setting(
         "none", "none, nt_asgd (every update, once validation stalls) or cycle_ends.", ("none", *METHODS)
     )
-    averaging_patience: int | None = setting(None, "The latest evaluations that nt_asgd passes over. Unset, 5.", COUNT_OR_ZERO)
+    averaging_patience: int | None = setting(
+        None, "The latest evaluations that nt_asgd passes over. Unset, 5.", COUNT_OR_ZERO
+    )
 
     if TYPE_CHECKING:  # The other base has the stock fields.
 

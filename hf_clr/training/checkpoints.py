@@ -1,5 +1,6 @@
 """Checkpoints that appear whole or not at all, and resuming only from whole ones."""
 
+import json
 import re
 import shutil
 import warnings
@@ -36,7 +37,7 @@ _READERS: dict[str, Callable[[Path], Any]] = {
     STATE_FILE: lambda path: (TrainerState.load_from_json(path), read_json(path)["global_step"] + 0),
     PLAN_FILE: lambda path: Plan.load(path.parent),
     BATCHING_FILE: lambda path: read_json(path)["max_tokens"],
-    ".json": read_json,
+    ".json": lambda path: json.loads(path.read_bytes()),
     ".safetensors": lambda path: safe_open(path, "pt"),
     **dict.fromkeys((".pt", ".pth"), lambda path: zipfile.ZipFile(path).close()),
 }
@@ -44,7 +45,9 @@ _READERS: dict[str, Callable[[Path], Any]] = {
 
 def list_checkpoints(run_folder: Path) -> list[Path]:
     """A run's checkpoints, from the first update to the last."""
-    found = [path for path in run_folder.glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name) and path.is_dir()]
+    found = [
+        path for path in run_folder.glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name) and path.is_dir()
+    ]
     return sorted(found, key=lambda path: int(path.name.removeprefix("checkpoint-")))
 
 
@@ -129,7 +132,10 @@ class Checkpoints:
                 state.save_to_json(draft / STATE_FILE)  # Again, now that it names the best checkpoint's final path.
                 write_json(draft / BATCHING_FILE, _batching(args))
                 if outside := _weights_outside_model(trainer):
-                    save_file({name: weight.detach().cpu().contiguous() for name, weight in outside.items()}, draft / _OUTSIDE_FILE)
+                    save_file(
+                        {name: weight.detach().cpu().contiguous() for name, weight in outside.items()},
+                        draft / _OUTSIDE_FILE,
+                    )
                 publish(draft, final)
         # torch reports a failed write as a RuntimeError.
         except (OSError, RuntimeError, SafetensorError) as error:
@@ -146,7 +152,10 @@ class Checkpoints:
         trainer.accelerator.wait_for_everyone()
 
     def save_to_resume(self, trainer: Any) -> None:
-        if trainer.args.save_only_model or self.last != trainer.run_folder() / f"checkpoint-{trainer.state.global_step}":
+        if (
+            trainer.args.save_only_model
+            or self.last != trainer.run_folder() / f"checkpoint-{trainer.state.global_step}"
+        ):
             with replaced_arguments(trainer, save_only_model=False):
                 trainer.save_checkpoint()
 
@@ -186,5 +195,9 @@ def _saving_callbacks(trainer: Any) -> list[CheckpointPart]:
 def _weights_outside_model(trainer: Any) -> dict[str, Tensor]:
     """Such as a loss's own, which Trainer does not save. Sharding gives the optimizer tensors of its own."""
     known = set(trainer.model.parameters())
-    trained = [] if is_sharded(trainer) else [weight for group in trainer.optimizer.param_groups for weight in group["params"]]
+    trained = (
+        []
+        if is_sharded(trainer)
+        else [weight for group in trainer.optimizer.param_groups for weight in group["params"]]
+    )
     return {str(index): weight for index, weight in enumerate(trained) if weight not in known}

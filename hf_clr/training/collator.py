@@ -21,7 +21,9 @@ class PairCollator:
 
     def __call__(self, rows: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
         fillers = {"input_ids": self.tokenizer.pad_token_id, "attention_mask": 0, "labels": IGNORED_LABEL}
-        is_usual = {"input_ids"} <= rows[0].keys() <= fillers.keys() and all(ids is not None for ids in rows[0].values())
+        is_usual = {"input_ids"} <= rows[0].keys() <= fillers.keys() and all(
+            ids is not None for ids in rows[0].values()
+        )
         if self.tokenizer.padding_side != "right" or not is_usual:
             return dict(DataCollatorForSeq2Seq(self.tokenizer)(rows))
         batch = {}

@@ -97,7 +97,9 @@ class ExactEvaluation:
         # Given no loss, the stock loop takes no mean of batch means.
         return None, predictions, labels
 
-    def _token_step(self, trainer: Any, model: nn.Module, inputs: Any, stock_step: Callable[..., Any], loss_only: bool) -> Any:
+    def _token_step(
+        self, trainer: Any, model: nn.Module, inputs: Any, stock_step: Callable[..., Any], loss_only: bool
+    ) -> Any:
         with torch.no_grad(), trainer.compute_loss_context_manager():
             losses = self._loss.sums(trainer, model, inputs, need_outputs=False, need_rows=True)
         tokens = (inputs["labels"] != IGNORED_LABEL).sum(1)
@@ -108,7 +110,11 @@ class ExactEvaluation:
             predictions, labels = stock_step(sources)[1], inputs["labels"]
         elif is_custom or not loss_only:
             loss, predictions, labels = stock_step(dict(inputs))
-            row_losses = loss * tokens if is_custom and loss is not None and (loss_only or not _generates(trainer)) else row_losses
+            row_losses = (
+                loss * tokens
+                if is_custom and loss is not None and (loss_only or not _generates(trainer))
+                else row_losses
+            )
         return torch.stack([row_losses.float(), losses.row_nll.float(), tokens.float()], dim=1), predictions, labels
 
 
@@ -129,4 +135,6 @@ def _decodable(trainer: Any, predictions: Any) -> Any:
     if not (_generates(trainer) and isinstance(predictions, np.ndarray)):
         return predictions
     pad = getattr(trainer.processing_class, "pad_token_id", None)
-    return np.where(predictions == IGNORED_LABEL, trainer.model.config.pad_token_id if pad is None else pad, predictions)
+    return np.where(
+        predictions == IGNORED_LABEL, trainer.model.config.pad_token_id if pad is None else pad, predictions
+    )

@@ -35,7 +35,9 @@ class TokenLoaders:
             return load(self._batches, batch_size=None)
         if len(dataset) == 0:
             raise UsageError("The training set is empty.")
-        self._batches = TokenBatchSampler(measure_lengths(trainer.train_dataset, args.length_column_name), budget, **settings)
+        self._batches = TokenBatchSampler(
+            measure_lengths(trainer.train_dataset, args.length_column_name), budget, **settings
+        )
         return trainer.accelerator.prepare(load(dataset, batch_sampler=self._batches))
 
     def set_epoch(self, epoch: int) -> None:

@@ -61,6 +61,7 @@ class CLRMixin(TrainerHooks):
     # Built on first use, which leaves the constructor, and its signature, to the other base.
     checkpoints = cached_property(lambda self: Checkpoints())
     _planner = cached_property(lambda self: Planner())
+    _divergence = cached_property(lambda self: DivergenceCheck())
     _token_loss = cached_property(lambda self: TokenLoss())
     _token_loaders = cached_property(lambda self: TokenLoaders())
     _exact_evaluation = cached_property(lambda self: ExactEvaluation(self._token_loss))
@@ -147,7 +148,7 @@ class CLRMixin(TrainerHooks):
 
     def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
         loss = super().training_step(*args, **kwargs)
-        if self.is_in_train and not self._is_range_test:
+        if not (self._is_range_test or self.args.logging_nan_inf_filter):
             self._divergence.observe(self, loss)
         return loss
 
@@ -205,7 +206,9 @@ class CLRMixin(TrainerHooks):
         ignore_keys: list[str] | None = None,
         metric_key_prefix: str = "eval",
     ) -> Any:
-        loop = partial(super().evaluation_loop, dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix)
+        loop = partial(
+            super().evaluation_loop, dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
+        )
         return self._exact_evaluation.run(self, loop, getattr(dataloader, "token_batches", None), metric_key_prefix)
 
     def prediction_step(
@@ -216,7 +219,13 @@ class CLRMixin(TrainerHooks):
         ignore_keys: list[str] | None = None,
         **generation: Any,
     ) -> tuple[Any, Any, Any]:
-        step = partial(super().prediction_step, model, prediction_loss_only=prediction_loss_only, ignore_keys=ignore_keys, **generation)
+        step = partial(
+            super().prediction_step,
+            model,
+            prediction_loss_only=prediction_loss_only,
+            ignore_keys=ignore_keys,
+            **generation,
+        )
         return self._exact_evaluation.step(self, model, inputs, step, prediction_loss_only)
 
 

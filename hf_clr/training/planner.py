@@ -58,9 +58,15 @@ class Planner:
         if optimizer is not None and owns_scheduler(trainer):
             if args.auto_find_lr or self._rate_in_optimizer not in (None, args.learning_rate):
                 set_peak(optimizer, args.learning_rate)
-            elif self._rate_in_optimizer is None and args.learning_rate not in (args.stock_learning_rate, peak_of(optimizer)):
+            elif self._rate_in_optimizer is None and args.learning_rate not in (
+                args.stock_learning_rate,
+                peak_of(optimizer),
+            ):
                 own = f"{peak_of(optimizer):g}"
-                warnings.warn(f"The optimizer's own rate ({own}) is used, not learning_rate ({args.learning_rate:g}).", stacklevel=2)
+                warnings.warn(
+                    f"The optimizer's own rate ({own}) is used, not learning_rate ({args.learning_rate:g}).",
+                    stacklevel=2,
+                )
         self._rate_in_optimizer = args.learning_rate
 
     def schedule(self, trainer: Any, optimizer: Any, total_updates: int, stock: Callable[[], Any]) -> Any:
@@ -72,7 +78,9 @@ class Planner:
                 return stock()
             warmup = self._warmup_steps(args, total_updates)
             name, settings = transformers.SchedulerType(args.lr_scheduler_type), args.lr_scheduler_kwargs
-            return adopt_scheduler(trainer, transformers.get_scheduler(name, optimizer, warmup, total_updates, settings))
+            return adopt_scheduler(
+                trainer, transformers.get_scheduler(name, optimizer, warmup, total_updates, settings)
+            )
         peak, cycle = peak_of(optimizer), self._fit_cycle(args, total_updates)
         found = self.range_test if args.auto_find_lr and args.base_lr is None else None
         base = resolve_base(found.base_lr if found else args.base_lr, peak)
@@ -80,7 +88,7 @@ class Planner:
         return adopt_scheduler(trainer, cyclical_scheduler(cycle, optimizer, base))
 
     def reapply(self, optimizer: Any, scheduler: Any) -> None:
-        """Loading a checkpoint brought back its peak, but the floor and the shape are the plan's, so the peak is too."""
+        """A checkpoint brought back its peak, but the floor and the shape are the plan's, so the peak is too."""
         if self.plan and self.plan.cycle:
             set_peak(optimizer, self.plan.max_lr)
             set_schedule(scheduler, scheduler.lr_lambdas[0])

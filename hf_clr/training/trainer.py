@@ -47,7 +47,11 @@ class CLRTrainer(CLRMixin):
     ) -> None:
         args = self.arguments_class("tmp_trainer") if args is None else args
         super().__init__(model, args, data_collator, train_dataset, eval_dataset, processing_class, *rest, **named)
-        if data_collator is None and generates_text(self.model) and isinstance(processing_class, PreTrainedTokenizerBase):
+        if (
+            data_collator is None
+            and generates_text(self.model)
+            and isinstance(processing_class, PreTrainedTokenizerBase)
+        ):
             self.data_collator = PairCollator(processing_class)
 
 

@@ -54,7 +54,9 @@ class Troughs:
         if evaluates:
             self._reported_step = step
             if _is_out_of_patience(trainer) and step < trainer.state.max_steps:
-                logger.info("Stopping early at update %d: %s no longer improves.", step, trainer.args.metric_for_best_model)
+                logger.info(
+                    "Stopping early at update %d: %s no longer improves.", step, trainer.args.metric_for_best_model
+                )
                 trainer.control.should_training_stop = True
 
 
@@ -76,7 +78,9 @@ def _warn_of_idle_patience(trainer: Any) -> None:
     if cycle:
         chances, unit, remedy = cycle.troughs_until(state.max_steps - 1), "troughs", "Raise num_cycles"
     else:
-        chances = state.num_train_epochs - 1 if args.eval_strategy == "epoch" else (state.max_steps - 1) // state.eval_steps
+        chances = (
+            state.num_train_epochs - 1 if args.eval_strategy == "epoch" else (state.max_steps - 1) // state.eval_steps
+        )
         chances, unit, remedy = chances + args.eval_on_start, "evaluations", "Evaluate more often"
     if chances <= patience:
         warnings.warn(
