@@ -7,7 +7,7 @@ import pytest
 import transformers
 from helpers import ROOT, run, text_pairs
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "benchmarks" / "README.md"]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "benchmarks").rglob("*.md"))]
 EXAMPLES = {
     f"{page.stem}-{number}": code
     for page in PAGES
