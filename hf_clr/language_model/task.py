@@ -24,6 +24,7 @@ from .loading import load_lstm
 from .pointer import fit_cache, perplexities
 from .reading import ValidationStream
 from .settings import CacheSettings, LstmSettings, StreamArguments, TextSettings
+from .sources import FirstReleaseTextSettings
 from .text import Text, load_text
 from .trainer import StreamTrainer
 from .vocabulary import DEFAULT_VOCAB_SIZE, Stream, encode, learn_words
@@ -73,7 +74,10 @@ class LanguageModelTask:
     classes: ClassVar[tuple[type, ...]] = SETTINGS
 
     def __init__(self, recipe: Recipe) -> None:
-        self.data_settings, self.cache = recipe.settings(TextSettings), recipe.settings(CacheSettings)
+        self.data_settings, self.cache = (
+            recipe.settings(FirstReleaseTextSettings if recipe.resumes_first_reading else TextSettings),
+            recipe.settings(CacheSettings),
+        )
         given = asdict(recipe.settings(LstmSettings)) | asdict(self.cache)
         self.base = given.pop("model_name_or_path")
         self.config = {name: value for name, value in given.items() if value is not None}

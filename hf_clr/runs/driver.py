@@ -95,7 +95,7 @@ class Run(Generic[Data, Model]):
 
     def begin(self, corpus: str, keeps_range_test: bool) -> None:
         """Delete the folder's earlier run, and store this one's recipe."""
-        record: dict[str, Any] = {"task": self.recipe.task, "corpus": corpus}
+        record: dict[str, Any] = {"task": self.recipe.task, "corpus": corpus, "reading": names.READING}
         record |= {"defaults": [*self.recipe.new_defaults]} if self.recipe.new_defaults else {}
         self.writer.begin(self.recipe.values, record, keeps_range_test)
 

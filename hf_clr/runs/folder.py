@@ -14,6 +14,8 @@ from ..ownership import OwnedFiles
 from ..recipes import RECORD_KEY, read_yaml
 
 FORMAT_VERSION = 1
+# How a run read its corpus. One from release 0.1 does not say.
+FIRST_READING, READING = 1, 2
 RECIPE_FILE = "recipe.yaml"
 RESULTS_FILE = "all_results.json"
 STATE_FILE = "trainer_state.json"
@@ -75,6 +77,10 @@ class RunFolder:
         """Whether the folder holds the work of training. Before its first checkpoint, a run has nothing to lose."""
         final = (RESULTS_FILE, "model.safetensors", "model.safetensors.index.json")
         return bool(self.checkpoints()) or any((self.path / name).exists() for name in final)
+
+    @property
+    def reading(self) -> int:
+        return self.record().get("reading", FIRST_READING)
 
     def checkpoints(self, stage: str = "") -> list[Path]:
         """Whatever is named as a checkpoint is, here or in a stage's folder, from the first update to the last."""

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from .. import recipes
 from ..ownership import output_folder
 from ..settings import BEAMS, COUNT, COUNT_OR_ZERO, NOT_NEGATIVE, SHARE, Range, setting
-from .folder import RunFolder
+from .folder import FIRST_READING, RunFolder
 from .identity import budget, differences, identity
 from .tracking import sweep_trial
 
@@ -82,6 +82,12 @@ class Recipe:
     @property
     def folder(self) -> RunFolder:
         return RunFolder(output_folder(self.values["output_dir"]))
+
+    @property
+    def resumes_first_reading(self) -> bool:
+        """Whether this goes on with a run from release 0.1, which must get its corpus as it did then."""
+        folder = self.folder
+        return not self.overwrites and folder.is_run and folder.is_occupied and folder.reading == FIRST_READING
 
     def settings(self, kind: type[Settings], **fallbacks: Any) -> Settings:
         """One of the task's dataclasses, which checks itself. `fallbacks` stand for what the recipe does not name."""

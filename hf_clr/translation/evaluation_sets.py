@@ -7,9 +7,10 @@ from typing import Any
 from .. import recipes
 from ..corpora.splits import LOCATIONS
 from ..errors import UsageError
-from ..runs.folder import RunFolder
+from ..runs.folder import FIRST_READING, RunFolder
 from .model_files import export_facts, is_export
 from .parallel.corpus import corpus_fingerprint, load_split
+from .parallel.first_release import FirstReleaseSettings
 from .profile import TextProfile
 from .settings import CorpusSettings
 
@@ -28,7 +29,7 @@ def training_corpus(model: str | Path) -> dict[str, Any]:
     settings = {
         name: value for name, value in recipes.pick(run.settings(), CorpusSettings).items() if name not in LOCATIONS
     }
-    return {"fingerprint": run.record()["corpus"], "settings": settings}
+    return {"fingerprint": run.record()["corpus"], "settings": settings, "reading": run.reading}
 
 
 def load_evaluation_set(
@@ -36,8 +37,10 @@ def load_evaluation_set(
 ) -> tuple[list[str], list[str]]:
     """The raw sources and targets of the corpus that `values` names."""
 
-    def settings(stored: dict[str, Any]) -> CorpusSettings:
-        return CorpusSettings(**recipes.pick(asdict(profile) | stored | values, CorpusSettings))
+    def settings(stored: dict[str, Any], is_own: bool = True) -> CorpusSettings:
+        is_first = is_own and trained.get("reading", FIRST_READING) == FIRST_READING
+        kind = FirstReleaseSettings if is_first else CorpusSettings
+        return kind(**recipes.pick(asdict(profile) | stored | values, CorpusSettings))
 
     trained = training_corpus(model) if model else {}
     stored = trained.get("settings", {})
@@ -46,4 +49,4 @@ def load_evaluation_set(
     except UsageError:  # What cannot be read as the run read its corpus is another corpus.
         is_own = False
     kept = stored if is_own else {name: stored[name] for name in _DRAW_SETTINGS if name in stored}
-    return load_split(settings(kept), split, is_training_corpus=is_own)
+    return load_split(settings(kept, is_own), split, is_training_corpus=is_own)

@@ -23,6 +23,7 @@ from .decoding import TransformersEngine, Translator
 from .encoding import encode_split
 from .loading import add_lora, load_model
 from .parallel.corpus import Corpus, load_corpus
+from .parallel.first_release import FirstReleaseSettings
 from .parallel.languages import base_language
 from .profile import TextProfile
 from .scoring import Scorer
@@ -60,7 +61,8 @@ class TranslationTask:
         self.base = self.model_settings.model_name_or_path
         # A model that is fine-tuned goes on with the preparation that it was trained with.
         self.profile = (TextProfile.load(self.base) if self.base else TextProfile()).updated(recipe.values)
-        self.data_settings = recipe.settings(CorpusSettings, **asdict(self.profile))
+        reading = FirstReleaseSettings if recipe.resumes_first_reading else CorpusSettings
+        self.data_settings = recipe.settings(reading, **asdict(self.profile))
         implied = {} if self.base else {"ddp_find_unused_parameters": False}
         metric = str(recipe.values.get("metric_for_best_model", "nll")).removeprefix("eval_")
         if metric not in ("nll", "loss"):
