@@ -54,8 +54,9 @@ def test_held_out_sets_are_seeded_and_share_no_source(tmp_path_factory, seed, si
 
 
 def test_prepare_writes_what_training_sees_in_order(tmp_path, cli, refusal):
-    write_pairs(tmp_path, "train", [("„Hallo“, Welt!", "It's fine."), ("Zweiter\u2028Satz", "Second one")])
-    flags = {"dataset_name": tmp_path, "source_lang": "de", "target_lang": "en"}
+    (corpus := tmp_path / "corpus").mkdir()
+    write_pairs(corpus, "train", [("„Hallo“, Welt!", "It's fine."), ("Zweiter\u2028Satz", "Second one")])
+    flags = {"dataset_name": corpus, "source_lang": "de", "target_lang": "en"}
     assert cli("prepare", output_dir=tmp_path / "raw", **flags)[0] == 0
     rows = [json.loads(line) for line in (tmp_path / "raw" / "train.jsonl").read_text().splitlines()]
     assert rows[1] == {"translation": {"de": "Zweiter\u2028Satz", "en": "Second one"}}
@@ -64,4 +65,4 @@ def test_prepare_writes_what_training_sees_in_order(tmp_path, cli, refusal):
     assert cli("prepare", "--moses_tokenize", "--lowercase", output_dir=tmp_path / "moses", **flags)[0] == 0
     first = json.loads((tmp_path / "moses" / "train.jsonl").read_text().splitlines()[0])
     assert first == {"translation": {"de": '" hallo " , welt !', "en": "it 's fine ."}}
-    assert "replace the corpus itself" in refusal("prepare", output_dir=tmp_path / "raw", **flags)
+    assert "holds the corpus itself" in refusal("prepare", output_dir=tmp_path / "raw", **flags)
