@@ -107,6 +107,7 @@ def test_bad_settings_get_one_line_and_leave_nothing(tmp_path, corpus, refusal, 
     [
         ("seed: 1\nseed: 2", "line 2: malformed YAML (seed is set twice)"),
         ("- a", "no recipe"),
+        ("output_dir: {a: b}", "output_dir takes a plain value"),
         ("extends: r.yaml", "itself"),
     ],
 )

@@ -92,6 +92,7 @@ def test_a_users_file_beside_a_run_just_begun_is_refused(short_run, settings, re
         ({"lr_scheduler_kwargs": '{"shrink": NaN}'}, "shrink"),
         ({"lr_scheduler_type": "full_cosine", "warmup_steps": 50}, "warm"),
         ({"learning_rate": None, "base_lr": 50, "max_tokens": 32}, "base_lr"),
+        ({"torch_compile_backend": "nothing"}, "cannot start"),
         ({"test_file": "run/test_references.txt"}, "is an input"),
     ],
 )
@@ -125,6 +126,22 @@ def test_a_damaged_file_is_named(folder, settings, refusal, tmp_path, name, text
     assert name in refusal("report", folder, output_dir=tmp_path / "report")
     assert name == "trainer_state.json" or name in refusal("train", **settings)
     assert contents(folder) == before and not (tmp_path / "report").exists()
+
+
+@pytest.mark.parametrize("damage", [lambda text: text[:99], lambda text: text.replace('"max_lr": ', '"max_lr": -')])
+def test_a_damaged_range_test_is_named_and_not_searched_again(settings, refusal, damage):
+    settings |= {"learning_rate": None, "max_tokens": 64}
+    hf_clr.run_range_test(**settings, num_updates=4)
+    path = settings["output_dir"] / "range_test.json"
+    path.write_text(damage(path.read_text()))
+    assert "range_test.json" in refusal("train", **settings)
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"id": 5}'])
+def test_a_damaged_wandb_id_is_named(folder, settings, refusal, text):
+    (folder / "all_results.json").unlink()
+    (folder / "wandb_run.json").write_text(text)
+    assert "wandb_run.json is damaged" in refusal("train", **settings, report_to="wandb")
 
 
 def test_a_run_with_a_damaged_recipe_can_be_overwritten(folder, settings):

@@ -85,6 +85,12 @@ def test_each_trial_has_a_folder_of_its_own_and_its_value_stays_one_word(tmp_pat
     assert all(os.sep not in trial.name and len(trial.name.encode()) < 255 for trial in trials)
 
 
+def test_a_trials_value_replaces_the_commands_own(tmp_path):
+    command = ["hf-clr", "train", "--train-file", "a", "b", "--seed=1", "r.yaml", "--fp16", "${args}"]
+    (trial,) = read_grid(write_sweep(tmp_path, {"seed": {"value": 2}}, command=command), {"train_file": "c"})
+    assert trial.words == ["r.yaml", "--fp16", "--seed=2", "--train_file=c"]
+
+
 def test_trials_are_spread_over_the_gpus(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,3,4,6,7")
     assert [share["CUDA_VISIBLE_DEVICES"] for share in share_machine(5, 2, None)] == ["1,3", "4,6"]

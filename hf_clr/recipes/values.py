@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_type_hints
 
 from ..errors import UsageError, unknown_name
 from .files import RECORD_KEY
@@ -23,6 +23,7 @@ def resolve(values: Mapping[str, Any], *classes: type) -> dict[str, Any]:
     parser = Parser(classes)
     known = {field.name: field for kind in classes for field in fields(kind) if field.init}
     names = {alias.lstrip("-"): name for name, field in known.items() for alias in field.metadata.get("aliases", ())}
+    mappings = {name for kind in classes for name, hint in get_type_hints(kind).items() if "dict" in str(hint)}
     resolved: dict[str, Any] = {}
     for key, value in values.items():
         if key == RECORD_KEY:
@@ -33,6 +34,8 @@ def resolve(values: Mapping[str, Any], *classes: type) -> dict[str, Any]:
         if name not in known:
             raise unknown_name("setting", key, known)
         resolved.pop(name, None)
+        if isinstance(value, dict) and name not in mappings:
+            raise UsageError(f"{name} takes a plain value, not a mapping.")
         if value is not None and value not in _NOTHING:
             resolved[name] = _typed(parser, known[name], value)
     return resolved
@@ -40,13 +43,13 @@ def resolve(values: Mapping[str, Any], *classes: type) -> dict[str, Any]:
 
 def _typed(parser: Any, field: Any, value: Any) -> Any:
     takes_list = getattr(field.type, "__origin__", None) is list
-    if isinstance(value, dict) and not takes_list and field.type in (str, dict[str, bool]):
+    if isinstance(value, dict):
         return _typed_mapping(value)
     is_list = isinstance(value, list | tuple)
     if is_list and not takes_list:
         if field.name not in _ONE_OR_SEVERAL:
             raise UsageError(f"{field.name} takes one value, not {len(value)}: {str(list(value))[:200]}.")
-        return list(value)
+        return [*map(_as_word, value)]
     if is_list and not value:
         return []
     words = [f"--{field.name}", *map(_as_word, value)] if is_list else [f"--{field.name}={_as_word(value)}"]

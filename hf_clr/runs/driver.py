@@ -8,11 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic
 
-from huggingface_hub import create_repo, upload_folder
 from transformers import TrainerCallback, set_seed
 
 from ..corpora.splits import LOCATIONS
-from ..errors import DivergenceError, TrainingError, UsageError, first_line
+from ..errors import DivergenceError, UsageError, first_line
 from ..files import write_json
 from ..models.loading import load_tokenizer
 from ..range_test.result import RANGE_TEST_FILE, RangeTestResult
@@ -20,6 +19,7 @@ from ..training.checkpoints import find_defect, newest_checkpoint
 from ..training.processes import on_main_process
 from . import folder as names
 from .curves import draw_curves
+from .hub import push
 from .identity import budget, identity
 from .settings import settle
 from .task import Data, Model, Pretrained, Task
@@ -53,7 +53,7 @@ class Run(Generic[Data, Model]):
             else:
                 logger.info("%s holds this run, finished. It is left as it is.", self.folder.path)
             if self.task.args.push_to_hub:
-                on_main_process(self._push)
+                on_main_process(lambda: push(self.folder, self.task.args))
             return on_main_process(self.folder.results) | {"output_dir": str(self.folder.path)}
 
     def check(self, corpus: str | None = None) -> bool:
@@ -85,7 +85,8 @@ class Run(Generic[Data, Model]):
         args = task.args if task.has_validation(data) else replace(task.args, eval_strategy="no")
         set_seed(args.seed)
         model = task.build_model(data, pretrained, tokenizer)
-        return model, task.build_trainer(data, model, args)
+        with _refusing():
+            return model, task.build_trainer(data, model, args)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -177,15 +178,12 @@ class Run(Generic[Data, Model]):
             on_main_process(begin)
         trainer.add_callback(first_update := _AtFirstUpdate(after_first_update))
         try:
-            yield
+            with _refusing(lambda: not first_update.is_past):
+                yield
         except DivergenceError as error:
             if trainer.is_world_process_zero() and (first_update.is_past or not replaces):
                 self.writer.write_text(names.FAILURE_FILE, f"{error}\n")
             raise
-        except (ValueError, ImportError) as error:  # Before any update, these are a library's word on a setting.
-            if first_update.is_past or isinstance(error, UsageError):
-                raise
-            raise UsageError(f"Training cannot start: {first_line(error)}.") from error
         finally:
             if searches and replaces and not first_update.is_past and trainer.is_world_process_zero():
                 self.writer.restore_range_test(earlier_test)
@@ -218,18 +216,16 @@ class Run(Generic[Data, Model]):
         on_main_process(save_results)
         track_results(trainer.args, results, test.rows)
 
-    def _push(self) -> None:
-        """The same command repeats an upload that failed."""
-        args, path = self.task.args, self.folder.path
-        # A corpus's terms may not let its sentences be published.
-        hidden = ["_*", "checkpoint-*", f"{names.FINETUNE_FOLDER}/*", names.SOURCES_FILE, names.REFERENCES_FILE]
-        try:
-            name = args.hub_model_id or path.absolute().name
-            repo = create_repo(name, token=args.hub_token, private=args.hub_private_repo, exist_ok=True).repo_id
-            options = {"token": args.hub_token, "revision": args.hub_revision, "ignore_patterns": hidden}
-            upload_folder(repo_id=repo, folder_path=path, **options)
-        except Exception as error:  # The client has no common base for network and permission errors.
-            raise TrainingError(f"The run is saved, but its upload failed: {first_line(error)}.") from error
+
+@contextmanager
+def _refusing(is_starting: Callable[[], bool] = lambda: True) -> Iterator[None]:
+    """Before any update, these errors are a library's word on a setting."""
+    try:
+        yield
+    except (ValueError, ImportError) as error:
+        if isinstance(error, UsageError) or not is_starting():
+            raise
+        raise UsageError(f"Training cannot start: {first_line(error)}.") from error
 
 
 class _AtFirstUpdate(TrainerCallback):

@@ -5,6 +5,7 @@ import math
 import os
 import re
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -60,6 +61,7 @@ def read_grid(path: Path, overrides: dict[str, Any]) -> list[Trial]:
     if (count := math.prod(map(len, axes.values()))) > MAX_TRIALS:
         raise UsageError(f"{path} has {count:,} trials, over the limit of {MAX_TRIALS:,}.")
     launcher, fixed = _split_command(sweep)
+    fixed = _without_flags(fixed, axes)
     swept = [name for name, spec in parameters.items() if "value" not in spec]
     points = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
     trials = [Trial(_name({key: point[key] for key in swept}), launcher, fixed + as_flags(point)) for point in points]
@@ -103,6 +105,17 @@ def _split_command(sweep: dict[str, Any]) -> tuple[list[str], list[str]]:
         if Path(words[end - 2]).name in ("hf_clr", "hf-clr") and words[end - 1] in TRAINING_VERBS.values():
             return words[:end], words[end:]
     raise UsageError(f"The sweep's command does not run `hf_clr train` or `train-lm`. {_USE_AGENT}")
+
+
+def _without_flags(words: list[str], names: Collection[str]) -> list[str]:
+    """A trial's value takes the place of the command's own, to which a repeated flag would add."""
+    kept, is_dropped = [], False
+    for word in words:
+        if word.startswith("--"):
+            is_dropped = word[2:].partition("=")[0].replace("-", "_") in names
+        if not is_dropped or (word.endswith((".yaml", ".yml")) and not word.startswith("--") and "recipe" not in names):
+            kept.append(word)
+    return kept
 
 
 def _name(point: dict[str, Any]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from .. import recipes
-from ..errors import unknown_name
+from ..errors import require_extra, unknown_name
 from ..models.loading import load_tokenizer
 from ..models.marian import build_marian
 from ..runs.arguments import build_arguments
@@ -59,6 +59,8 @@ class TranslationTask:
     def __init__(self, recipe: Recipe) -> None:
         self.model_settings, self.scoring = recipe.settings(ModelSettings), recipe.settings(ScoringSettings)
         self.base = self.model_settings.model_name_or_path
+        if self.model_settings.lora_rank:
+            require_extra("peft", "lora", "lora_rank")
         # A model that is fine-tuned goes on with the preparation that it was trained with.
         self.profile = (TextProfile.load(self.base) if self.base else TextProfile()).updated(recipe.values)
         reading = FirstReleaseSettings if recipe.resumes_first_reading else CorpusSettings
