@@ -140,6 +140,7 @@ def test_a_damaged_range_test_is_named_and_not_searched_again(settings, refusal,
 @pytest.mark.parametrize("text", ["", "[]", '{"id": 5}'])
 def test_a_damaged_wandb_id_is_named(folder, settings, refusal, text):
     (folder / "all_results.json").unlink()
+    forget(folder)
     (folder / "wandb_run.json").write_text(text)
     assert "wandb_run.json is damaged" in refusal("train", **settings, report_to="wandb")
 
@@ -197,6 +198,14 @@ def test_the_demo_and_the_range_test_refuse_a_users_files(tmp_path, settings, re
     before = contents(tmp_path)
     assert "train.de" in refusal("demo", output_dir=tmp_path)
     assert "range_test.png" in refusal("range-test", **settings) and contents(tmp_path) == before
+
+
+def test_the_demo_knows_its_corpus_from_release_0_1_and_shows_its_translations(tmp_path, cli):
+    flags = SHORT | {"learning_rate": 1e-3, "max_train_samples": 50, "max_eval_samples": 2, "output_dir": tmp_path}
+    assert cli("demo", **flags)[0] == 0
+    forget(tmp_path / "corpus")
+    status, output, _ = cli("demo", **flags)
+    assert status == 0 and (tmp_path / "corpus" / "test.de").read_text().splitlines()[0] in output
 
 
 def test_prepare_replaces_only_its_own_files(tmp_path, corpus, refusal):

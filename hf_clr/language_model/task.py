@@ -202,4 +202,5 @@ def _finetuning_arguments(args: StreamArguments, windows: int, rate: float) -> S
     stage |= {"warmup_steps": 0, "warmup_epochs": None, "lr_scheduler_kwargs": None, "seed": args.seed + 1}
     stage |= {"weight_averaging": "none", "averaging_patience": None, "early_stopping_patience": None}
     stage |= {"resume_from_checkpoint": None, "push_to_hub": False}
-    return replace(args, output_dir=str(Path(args.output_dir, FINETUNE_FOLDER)), **stage)
+    stage["output_dir"] = str(Path(args.output_dir, FINETUNE_FOLDER))
+    return replace(args, **stage)

@@ -27,7 +27,7 @@ def tracked(args: Any, settings: Mapping[str, Any], known_id: str | None = None)
     if wandb.run is not None:  # The caller's own run is the caller's to finish.
         yield None
         return
-    known = {"id": known_id, "resume": "allow"} if known_id else {}
+    known: dict[str, Any] = {"id": known_id, "resume": "allow"} if known_id else {}
     project = None if sweep_trial() else os.environ.get("WANDB_PROJECT", args.project)
     config = {name: value for name, value in settings.items() if name != "hub_token"}
     try:

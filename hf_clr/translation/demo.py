@@ -41,7 +41,7 @@ def demo(recipe: str | Path | None = None, **settings: Unpack[TrainKeywords]) ->
         print(hf_clr.translate(results["output_dir"], ["Der Hund sieht die Katze."]))
         ```
     """
-    given = recipes.read_for(recipes.TRANSLATION, recipe, {}) | settings
+    given: dict[str, Any] = recipes.read_for(recipes.TRANSLATION, recipe, {}) | settings
     corpus = output_folder(given.get("output_dir", _RECIPE["output_dir"])) / CORPUS_FOLDER
     run = Run(TranslationTask, {"dataset_name": corpus, **_RECIPE, **given})
     if run.task.data_settings.dataset_name == str(corpus):
