@@ -94,6 +94,11 @@ def replaced_arguments(trainer: Trainer, **changes: Any) -> Iterator[Any]:
         trainer.args = given
 
 
+def load_weights(trainer: Trainer, checkpoint: Path) -> None:
+    """What `train()` does for a resume, before its loop."""
+    trainer._load_from_checkpoint(str(checkpoint))
+
+
 def is_sharded(trainer: Trainer) -> bool:
     return trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled or trainer.args.parallelism_config is not None
 

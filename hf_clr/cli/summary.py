@@ -1,5 +1,6 @@
 """What a command prints when it has scores."""
 
+from pathlib import Path
 from typing import Any
 
 from .process import is_main_process
@@ -14,6 +15,8 @@ _NOT_SCORES = (
     "num_processes",
     "best_eval_nll",
     "averaging_began",
+    "rewinds",
+    "collapsed",
 )
 
 
@@ -36,5 +39,11 @@ def print_run(results: dict[str, Any]) -> None:
         f"Trained {results['updates']:,} updates ({results['epoch']:.3g} epochs) in {results['train_runtime']:,.0f} s, "
         f"at a peak rate of {results['learning_rate']:.3g}."
     )
+    if rewinds := results.get("rewinds"):
+        print(f"Rewinds: {rewinds}. Each lowered the peak, and the model card says why.")
     print_scores(results)
+    if results.get("collapsed"):
+        print("The model has collapsed or diverged. Try a lower --learning_rate, or --on_collapse rewind.")
+    if better := results.get("better_checkpoint"):
+        print(f"An earlier model is clearly better on validation data. Use {Path(results['output_dir'], better)}")
     print(f"The model, its scores (all_results.json) and its curves (curves.png) are in {results['output_dir']}")

@@ -138,6 +138,7 @@ class TrainingKeywords(StockKeywords, total=False):
     fast_path: bool | None
     weight_averaging: str | None
     averaging_patience: int | None
+    on_collapse: str | None
 
 
 class GenerationKeywords(TypedDict, total=False):

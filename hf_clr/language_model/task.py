@@ -188,7 +188,7 @@ class LanguageModelTask:
             entry | {name: entry[name] + offset for name, offset in offsets.items() if name in entry}
             for entry in finetuner.state.log_history
         ]
-        results = {name: before[name] + after[name] for name in ("updates", "epoch", "train_runtime")}
+        results = {name: before[name] + after[name] for name in ("updates", "epoch", "train_runtime", "rewinds")}
         results |= {name: min(before[name], after[name]) for name in ("eval_nll", "best_eval_nll")}
         trainer.state.global_step, trainer.state.epoch = results["updates"], results["epoch"]
         return results | {"before_eval_nll": before["eval_nll"]}

@@ -25,7 +25,7 @@ _VALIDATION_ROWS = (8, 96)
 _SEARCH_ARGUMENTS = {
     **QUIET_ARGUMENTS,
     **dict.fromkeys(("eval_on_start", "load_best_model_at_end", "auto_find_lr", "push_to_hub"), False),
-    **dict.fromkeys(("metric_for_best_model", "warmup_epochs", "early_stopping_patience"), None),
+    **dict.fromkeys(("metric_for_best_model", "warmup_epochs", "early_stopping_patience", "on_collapse"), None),
     "eval_strategy": IntervalStrategy.NO,
     "prediction_loss_only": True,
     "learning_rate": 1e-3,  # The test replaces it, but optimizers refuse to be built without one.

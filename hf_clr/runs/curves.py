@@ -9,18 +9,34 @@ def series(history: list[dict[str, Any]], name: str, against: str = "step") -> t
     return [entry[against] for entry in entries], [entry[name] for entry in entries]
 
 
-def draw_curves(history: list[dict[str, Any]], path: Path) -> None:
+def draw_curves(history: list[dict[str, Any]], plan: Any, trouble: Any, path: Path) -> None:
+    """`plan` and `trouble` are the trainer's and its guard's."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7, 5.5), layout="constrained")
-    rates, losses = figure.subplots(2, sharex=True, height_ratios=(1, 2))
-    rates.plot(*series(history, "learning_rate"), color="tab:green")
+    bleu = series(history, "eval_bleu")
+    figure = Figure(figsize=(7, 5.5 + 1.5 * bool(bleu[0])), layout="constrained")
+    rates, losses, *scores = figure.subplots(
+        2 + bool(bleu[0]), sharex=True, height_ratios=(1, 2, 1)[: 2 + bool(bleu[0])]
+    )
+    # The log is too coarse for short cycles. It serves for a stock schedule, and for a later stage.
+    planned = plan.rates(min(history[-1]["step"], plan.total_updates))
+    logged = [point for point in zip(*series(history, "learning_rate"), strict=True) if point[0] > len(planned)]
+    rates.plot(*zip(*enumerate(planned, 1), *logged, strict=True), color="tab:green")
     rates.set(ylabel="Learning rate", ylim=(0, None))
     losses.plot(*series(history, "loss"), label="Training loss (with its regularisation)")
     if any("eval_nll" in entry for entry in history):
         losses.plot(*series(history, "eval_nll"), "o-", label="Validation NLL")
-    losses.set(xlabel="Update", ylabel="Nats per token")
+    for rewind in plan.rewinds:
+        label = f"Rewound from update {rewind.step:,}, peak {rewind.old_max_lr:g} to {rewind.max_lr:g}"
+        losses.axvline(rewind.back_to, color="tab:red", linestyle="--", label=label)
+    if trouble:
+        rates.set_title(f"The model {trouble.cause}", color="tab:red")
+    losses.set(ylabel="Nats per token")
     losses.legend()
-    for axes in (rates, losses):
+    for axes in scores:
+        axes.plot(*bleu, "o-", color="tab:purple")
+        axes.set(ylabel="Validation BLEU")
+    for axes in figure.axes:
         axes.grid(alpha=0.3)
+    figure.axes[-1].set(xlabel="Update")
     figure.savefig(path, dpi=110)

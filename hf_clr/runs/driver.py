@@ -196,7 +196,7 @@ class Run(Generic[Data, Model]):
                 model.network.save_pretrained(draft)
                 model.tokenizer.save_pretrained(draft)
                 trainer.state.save_to_json(draft / names.STATE_FILE)
-                draw_curves(trainer.state.log_history, draft / names.CURVES_FILE)
+                draw_curves(trainer.state.log_history, trainer.plan, trainer.guard.trouble, draft / names.CURVES_FILE)
 
         def save_results() -> None:
             with self.writer.writing() as draft:

@@ -28,11 +28,11 @@ class ProgressTrainer(CLRTrainer):
         self.remove_callback(PrinterCallback)
         self._display = _Display()
         self.add_callback(self._display)
-        self._clock = time.monotonic()
+        self._clock, self._seconds = time.monotonic(), 0.0
         self._tokens: Any = 0
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
-        self._clock, self._tokens = time.monotonic(), 0
+        self._clock, self._seconds, self._tokens = time.monotonic(), 0.0, 0
         try:
             return super().train(*args, **kwargs)
         finally:  # An exception skips on_train_end, and the bar would then be drawn over the error.
@@ -46,7 +46,8 @@ class ProgressTrainer(CLRTrainer):
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         # Counted on from the log, which a checkpoint holds, so that the time covers every sitting of a resumed run.
         history, now = self.state.log_history, time.monotonic()
-        logs["seconds"] = round((history[-1].get("seconds", 0) if history else 0) + now - self._clock, 3)
+        earlier = max(history[-1].get("seconds", 0) if history else 0, self._seconds)  # A rewind cuts the log short.
+        self._seconds = logs["seconds"] = round(earlier + now - self._clock, 3)
         self._clock = now
         if "loss" in logs and self._tokens:
             last = next((entry for entry in reversed(history) if "loss" in entry), {"step": 0, "seconds": 0})
@@ -62,6 +63,7 @@ class _Display(TrainerCallback):
     bar: tqdm | None = None
 
     def on_train_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+        self.close()  # After a rewind.
         if state.is_world_process_zero:
             self.bar = tqdm(
                 desc="Training",

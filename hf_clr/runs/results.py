@@ -8,6 +8,8 @@ from ..schedules.scheduler import cycle_of
 
 logger = logging.getLogger(__name__)
 
+_CLEARLY_WORSE = 1.02
+
 
 def fit(trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
     if checkpoint:
@@ -20,6 +22,7 @@ def fit(trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
         "optim": trainer.args.optim.value,
         "num_processes": trainer.args.world_size,
     }
+    results |= {"rewinds": len(trainer.plan.rewinds), "collapsed": trainer.guard.trouble is not None}
     results |= {name: entry[name] for entry in state.log_history for name in entry if name == "averaging_began"}
     if trainer.eval_dataset is not None:
         nll = {entry["step"]: entry["eval_nll"] for entry in state.log_history if "eval_nll" in entry}
@@ -27,6 +30,9 @@ def fit(trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
         saved_step = state.best_global_step if is_best_loaded else state.global_step
         final = nll[saved_step] if saved_step in nll else trainer.evaluate()["eval_nll"]
         results |= {"eval_nll": final, "best_eval_nll": min([final, *nll.values()])}
+        saved = {step: loss for step, loss in nll.items() if (trainer.run_folder() / f"checkpoint-{step}").is_dir()}
+        if saved and final > _CLEARLY_WORSE * min(saved.values()):
+            results["better_checkpoint"] = f"checkpoint-{min(saved, key=saved.__getitem__)}"
     return results
 
 
@@ -40,6 +46,11 @@ def describe_schedule(trainer: Any) -> dict[str, Any]:
     if args.weight_averaging != "none":
         facts["Weight averaging"] = args.weight_averaging
     facts["Bounds"] = f"found by a range test of {test.updates} updates" if test else "given"
+    for number, rewind in enumerate(trainer.plan.rewinds, 1):
+        remedy = f"Back to update {rewind.back_to}, with the peak lowered from {rewind.old_max_lr:g}."
+        facts[f"Rewind {number}"] = f"At update {rewind.step} the model {rewind.cause}. {remedy}"
+    if trouble := trainer.guard.trouble:
+        facts["Warning"] = f"The model {trouble.cause}."
     return facts | {"Updates": trainer.state.global_step, "Epochs": trainer.state.epoch}
 
 

@@ -91,7 +91,8 @@ def _read_run(name: str, run: RunFolder) -> RunRecord:
         settings["num_processes"] = results["num_processes"]
     # The corpus is told apart by its content, and shown by its name.
     corpus = f"{Path(run.settings().get('dataset_name', 'files')).name}@{run.record()['corpus'][:6]}"
-    return RunRecord(name, run.path, run.status, settings | {"corpus": corpus}, results, history)
+    status = "collapsed" if results.get("collapsed") else run.status
+    return RunRecord(name, run.path, status, settings | {"corpus": corpus}, results, history)
 
 
 def swept_settings(runs: list[RunRecord]) -> list[str]:

@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 TABLE_FILE, PAGE_FILE = "runs.csv", "report.html"
 
 _SCORES = {"eval_nll": 3, "best_eval_nll": 3, "test_bleu": 2, "test_chrf": 2}
-_SCORES |= {"test_perplexity": 1, "test_cache_perplexity": 1, "train_runtime": 0}
+_SCORES |= {"test_perplexity": 1, "test_cache_perplexity": 1, "train_runtime": 0, "rewinds": 0}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SAMPLE_SENTENCES, _SAMPLE_RUNS = 3, 3
 _LEVEL = 0.05

@@ -74,6 +74,11 @@ class CLRArgumentsMixin:
     averaging_patience: int | None = setting(
         None, "The latest evaluations that nt_asgd passes over. Unset, 5.", COUNT_OR_ZERO
     )
+    on_collapse: str | None = setting(
+        None,
+        "When the model diverges or collapses: rewind, stop or warn. Unset, rewind under auto_find_lr, and else warn.",
+        ("rewind", "stop", "warn"),
+    )
 
     if TYPE_CHECKING:  # The other base has the stock fields.
 

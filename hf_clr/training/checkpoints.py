@@ -6,6 +6,7 @@ import shutil
 import warnings
 import zipfile
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -22,6 +23,7 @@ from .plan import PLAN_FILE, Plan
 
 STATE_FILE = "trainer_state.json"
 BATCHING_FILE = "batching.json"
+GUARD_FILE = "guard.json"
 _OUTSIDE_FILE = "outside_weights.safetensors"
 _STAGING = "_partial-checkpoint"
 # Each resumable checkpoint has a match for one pattern of each line. The alternatives are PEFT's, FSDP's, DeepSpeed's.
@@ -37,6 +39,7 @@ _READERS: dict[str, Callable[[Path], Any]] = {
     STATE_FILE: lambda path: (TrainerState.load_from_json(path), read_json(path)["global_step"] + 0),
     PLAN_FILE: lambda path: Plan.load(path.parent),
     BATCHING_FILE: lambda path: read_json(path)["max_tokens"],
+    GUARD_FILE: lambda path: itemgetter("action", "checks", "updates", "overflows", "states")(read_json(path)),
     ".json": lambda path: json.loads(path.read_bytes()),
     ".safetensors": lambda path: safe_open(path, "pt"),
     **dict.fromkeys((".pt", ".pth"), lambda path: zipfile.ZipFile(path).close()),
@@ -113,9 +116,10 @@ class Checkpoints:
                 )
         return checkpoint
 
-    def write(self, trainer: Any, parts: Sequence[Any]) -> None:
+    def write(self, trainer: Any, parts: Sequence[Any], aside: Path | None = None) -> None:
+        """One that is written `aside`, in that folder, does not count among the run's checkpoints."""
         args, state, run_folder = trainer.args, trainer.state, trainer.run_folder()
-        final = run_folder / f"checkpoint-{state.global_step}"
+        final = (aside or run_folder) / f"checkpoint-{state.global_step}"
         draft = run_folder / _STAGING / final.name
         if args.should_save:
             remove(draft.parent)
@@ -136,6 +140,7 @@ class Checkpoints:
                         {name: weight.detach().cpu().contiguous() for name, weight in outside.items()},
                         draft / _OUTSIDE_FILE,
                     )
+                final.parent.mkdir(exist_ok=True)
                 publish(draft, final)
         # torch reports a failed write as a RuntimeError.
         except (OSError, RuntimeError, SafetensorError) as error:
@@ -145,10 +150,10 @@ class Checkpoints:
                 f"Could not write {final} ({first_line(error)}). Is the disk full? It had {free // 2**20} MB left. "
                 f"{self.describe_last()}"
             ) from error
-        self.last = final
+        self.last = self.last if aside else final
         if args.should_save:
             remove(draft.parent)
-            _rotate(run_folder, args.save_total_limit, final, state.best_model_checkpoint)
+            _rotate(run_folder, None if aside else args.save_total_limit, final, state.best_model_checkpoint)
         trainer.accelerator.wait_for_everyone()
 
     def save_to_resume(self, trainer: Any) -> None:

@@ -21,8 +21,9 @@ from ..schedules.sizing import count_epoch_updates
 from .arguments import CLRArgumentsMixin
 from .averaging.callback import averaging_as_asked
 from .checkpoints import Checkpoints
-from .divergence import DivergenceCheck
 from .evaluation import ExactEvaluation
+from .guard.monitor import Guard, choose_action
+from .guard.rewinding import with_rewinds
 from .loaders import TokenLoaders, token_budget
 from .loss import TokenLoss
 from .plan import Plan
@@ -35,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 
 class CLRMixin(TrainerHooks):
-    """Give any Trainer cyclical schedules, `auto_find_lr`, Muon, token batches, averaging and whole checkpoints.
+    """Give any Trainer cycles, `auto_find_lr`, Muon, token batches, averaging, a guard and whole checkpoints.
 
     Put it before the Trainer class, and `CLRArgumentsMixin` before that Trainer's arguments class. The other base
     keeps its own constructor, loss, optimizer groups and evaluation.
@@ -53,6 +54,7 @@ class CLRMixin(TrainerHooks):
 
     Attributes:
         stored_range_test: Set it to an earlier result for the same run, and `auto_find_lr` takes it without a search.
+        guard: Its `checks` are the latest run's health, and its `trouble` is None unless that run ended badly.
     """
 
     arguments_class: type = CLRArgumentsMixin
@@ -61,7 +63,7 @@ class CLRMixin(TrainerHooks):
     # Built on first use, which leaves the constructor, and its signature, to the other base.
     checkpoints = cached_property(lambda self: Checkpoints())
     _planner = cached_property(lambda self: Planner())
-    _divergence = cached_property(lambda self: DivergenceCheck())
+    guard = cached_property(lambda self: Guard())
     _token_loss = cached_property(lambda self: TokenLoss())
     _token_loaders = cached_property(lambda self: TokenLoaders())
     _exact_evaluation = cached_property(lambda self: ExactEvaluation(self._token_loss))
@@ -110,16 +112,23 @@ class CLRMixin(TrainerHooks):
         require_one_schedule(self)
         freeze_positions(self.model)
         self._token_loss.choose_path(self)
-        self._troughs, self._stop_request, self._divergence = Troughs(self), StopRequest(), DivergenceCheck()
+        self._stop_request, action = StopRequest(), None if self._is_range_test else choose_action(self, checkpoint)
         with ExitStack() as stack:
             if not is_sharded(self):
-                unprepare(self)
                 stack.enter_context(zero_pad_embedding(self.model))
             if self.args.auto_find_lr:
                 stack.enter_context(replaced_arguments(self, learning_rate=self._planner.find_peak(self, checkpoint)))
-            stack.enter_context(averaging_as_asked(self, checkpoint))
             stack.enter_context(self._stop_request.listening())
-            return super().run_training(checkpoint, loop)
+            attempt = partial(self._attempt, action, partial(super().run_training, loop=loop))
+            return with_rewinds(self, attempt, checkpoint) if action == "rewind" else attempt(checkpoint)
+
+    def _attempt(self, action: str | None, loop: Callable[[Path | None], Any], checkpoint: Path | None) -> Any:
+        if not is_sharded(self):
+            unprepare(self)
+        self._troughs, self.guard = Troughs(self), Guard(action, checkpoint)
+        self._planner.begin(self, checkpoint)
+        with averaging_as_asked(self, checkpoint):
+            return loop(checkpoint)
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
         self._planner.updates_per_epoch = count_epoch_updates(dataloader, args.gradient_accumulation_steps)
@@ -144,18 +153,17 @@ class CLRMixin(TrainerHooks):
 
     def begin_epoch(self, epoch: int) -> bool:
         self._token_loaders.set_epoch(epoch)
+        self.guard.begin_epoch(self)
         return not self._troughs.is_finished(self)
 
-    def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
-        loss = super().training_step(*args, **kwargs)
-        if not (self._is_range_test or self.args.logging_nan_inf_filter):
-            self._divergence.observe(self, loss)
-        return loss
+    def training_step(self, model: nn.Module, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
+        return self.guard.observe(self, inputs, super().training_step(model, inputs, *args, **kwargs))
 
     def after_update(self, report: Callable[[], None]) -> None:
+        self._planner.catch_up(self)
         if self._troughs.defers_report(self):
             return
-        self._divergence.check_loss(self)
+        self.guard.after_update(self)
         self._troughs.report(self, report)
         if number := largest_of_all(self._stop_request.number):
             if not self._is_range_test:
@@ -163,9 +171,11 @@ class CLRMixin(TrainerHooks):
                 logger.warning("Stopped by %s. %s", signal.Signals(number).name, self.checkpoints.describe_last())
             raise TrainingInterrupted(128 + number)
 
-    def write_checkpoint(self) -> None:
-        self._divergence.check_weights(self)
-        self.checkpoints.write(self, [self._planner])
+    def write_checkpoint(self, aside: Path | None = None) -> None:
+        if aside is None:
+            self.guard.read_losses(self)
+            self.guard.check_weights(self)
+        self.checkpoints.write(self, [self._planner, self.guard], aside)
 
     def after_last_update(self) -> None:
         self.checkpoints.keep_only_best(self)
@@ -194,6 +204,12 @@ class CLRMixin(TrainerHooks):
         if self._token_loss.applies(self, inputs, super().compute_loss):
             return self._token_loss.mean(self, model, inputs, return_outputs, num_items_in_batch)
         return super().compute_loss(model, inputs, return_outputs=return_outputs, num_items_in_batch=num_items_in_batch)
+
+    def row_nll(self, batch: dict[str, Tensor]) -> Tensor:
+        """Each row's summed NLL, under a sequence-to-sequence model."""
+        return self._token_loss.sums(
+            self, self.model, self.prepare_batch(batch), need_outputs=False, need_rows=True
+        ).row_nll
 
     def floating_point_ops(self, inputs: dict[str, Any]) -> int:
         return self._token_loss.count_operations(inputs) if self.uses_fast_path else super().floating_point_ops(inputs)

@@ -10,20 +10,33 @@ PLAN_FILE = "plan.json"
 
 
 @dataclass(frozen=True)
+class Rewind:
+    """At update `step` the model was in trouble, and training went back to update `back_to` with a lower peak."""
+
+    step: int
+    back_to: int
+    cause: str
+    old_max_lr: float
+    max_lr: float
+
+
+@dataclass(frozen=True)
 class Plan:
     """What `train()` made of the arguments. A trainer's `plan` holds it.
 
     Attributes:
-        max_lr: The peak rate, given or found.
+        max_lr: The peak rate: given or found, and lowered by any rewind.
         base_lr: The cycle's floor, or None under a stock schedule.
         cycle: The cycle in updates, or None under a stock schedule.
         total_updates: The run's length.
+        rewinds: Each time that the guard took the run back.
     """
 
     max_lr: float
     base_lr: float | None
     cycle: Cycle | None
     total_updates: int
+    rewinds: tuple[Rewind, ...] = ()
 
     @classmethod
     def load(cls, checkpoint: Path) -> "Plan | None":
@@ -31,7 +44,18 @@ class Plan:
         if not (checkpoint / PLAN_FILE).is_file():
             return None
         stored = read_json(checkpoint / PLAN_FILE)
-        return cls(**stored | {"cycle": stored["cycle"] and Cycle(**stored["cycle"])})
+        rewinds = tuple(Rewind(**rewind) for rewind in stored.get("rewinds", ()))
+        return cls(**stored | {"cycle": stored["cycle"] and Cycle(**stored["cycle"]), "rewinds": rewinds})
+
+    def rates(self, updates: int) -> list[float]:
+        """The cycle's rate at each of the first updates that still count. Empty under a stock schedule."""
+        if self.cycle is None or self.base_lr is None:
+            return []
+        peaks = (
+            next((each.old_max_lr for each in self.rewinds if step < each.back_to), self.max_lr)
+            for step in range(updates)
+        )
+        return [self.cycle.rate(step, self.base_lr, peak) for step, peak in enumerate(peaks)]
 
     def save(self, checkpoint: Path) -> None:
         write_json(checkpoint / PLAN_FILE, asdict(self))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import transformers
+from torch.optim.lr_scheduler import LambdaLR
 
 from .._upstream import adopt_scheduler, owns_scheduler
 from ..errors import UsageError
@@ -16,7 +17,7 @@ from ..schedules.callback import CyclicalLRCallback, require_scheduled
 from ..schedules.cycle import DEFAULT_BASE_SHARE, Cycle, resolve_base
 from ..schedules.scheduler import cyclical_scheduler, peak_of, set_peak, set_schedule
 from ..schedules.sizing import epochs_to_updates
-from .plan import Plan
+from .plan import Plan, Rewind
 
 
 class Planner:
@@ -25,7 +26,14 @@ class Planner:
     plan: Plan | None = None
     range_test: RangeTestResult | None = None
     updates_per_epoch: int | None = None
+    _rewinds: tuple[Rewind, ...] = ()
     _rate_in_optimizer: float | None = None
+
+    def begin(self, trainer: Any, checkpoint: Path | None) -> None:
+        if self._rewinds and trainer.optimizer is not None:  # A kept optimizer would start from the lowered peak.
+            set_peak(trainer.optimizer, self._rewinds[0].old_max_lr)
+        stored = checkpoint and Plan.load(checkpoint)
+        self._rewinds = stored.rewinds if stored else ()
 
     def find_peak(self, trainer: Any, checkpoint: Path | None) -> float:
         """Search, unless the checkpoint or the trainer has the result of an earlier search."""
@@ -71,9 +79,12 @@ class Planner:
 
     def schedule(self, trainer: Any, optimizer: Any, total_updates: int, stock: Callable[[], Any]) -> Any:
         """Make the plan, and give the trainer its scheduler. `stock` makes the one that the base class would."""
-        args = trainer.args
+        args, rewinds = trainer.args, self._rewinds
+        if rewinds:
+            set_peak(optimizer, rewinds[-1].max_lr)
         if trainer.lr_scheduler is not None or not args.is_cyclical:
-            self.plan = Plan(args.learning_rate, None, None, total_updates)
+            peak = peak_of(optimizer) if rewinds or args.on_collapse == "rewind" else args.learning_rate
+            self.plan = Plan(peak, None, None, total_updates, rewinds)
             if trainer.lr_scheduler is not None or args.warmup_epochs is None:
                 return stock()
             warmup = self._warmup_steps(args, total_updates)
@@ -82,16 +93,26 @@ class Planner:
                 trainer, transformers.get_scheduler(name, optimizer, warmup, total_updates, settings)
             )
         peak, cycle = peak_of(optimizer), self._fit_cycle(args, total_updates)
-        found = self.range_test if args.auto_find_lr and args.base_lr is None else None
-        base = resolve_base(found.base_lr if found else args.base_lr, peak)
-        self.plan = Plan(peak, base, cycle, total_updates)
+        found = self.range_test if args.auto_find_lr and args.base_lr is None and not rewinds else None
+        given = min(args.base_lr, peak) if rewinds and args.base_lr else args.base_lr
+        base = resolve_base(found.base_lr if found else given, peak)
+        self.plan = Plan(peak, base, cycle, total_updates, rewinds)
         return adopt_scheduler(trainer, cyclical_scheduler(cycle, optimizer, base))
 
     def reapply(self, optimizer: Any, scheduler: Any) -> None:
         """A checkpoint brought back its peak, but the floor and the shape are the plan's, so the peak is too."""
-        if self.plan and self.plan.cycle:
+        if self.plan and (self.plan.cycle or self.plan.rewinds):
             set_peak(optimizer, self.plan.max_lr)
-            set_schedule(scheduler, scheduler.lr_lambdas[0])
+            if isinstance(scheduler, LambdaLR):
+                set_schedule(scheduler, scheduler.lr_lambdas[0])
+
+    def catch_up(self, trainer: Any) -> None:
+        """Trainer holds the scheduler back when fp16 skips an update, which would move the troughs."""
+        if self.plan and self.plan.cycle and trainer.accelerator.scaler is not None:
+            scheduler = trainer.lr_scheduler
+            if scheduler.last_epoch < trainer.state.global_step:
+                scheduler.last_epoch = trainer.state.global_step
+                set_schedule(scheduler, scheduler.lr_lambdas[0])
 
     def save_to(self, checkpoint: Path, args: Any) -> None:
         if self.plan and args.should_save:

@@ -26,6 +26,14 @@ def largest_of_all(value: int) -> int:
     return int(shared)
 
 
+def sum_of_all(values: list[float]) -> list[float]:
+    if rank_and_size()[1] == 1:
+        return values
+    shared = torch.tensor(values, dtype=torch.float64, device="cpu")
+    distributed.all_reduce(shared, group=_host_group(distributed.group.WORLD))
+    return shared.tolist()
+
+
 @cache
 def _host_group(world: Any) -> Any:
     return world if "gloo" in distributed.get_backend() else distributed.new_group(backend="gloo")

@@ -1,0 +1,104 @@
+"""Tell from a run's health checks whether it is in trouble. Nothing here trains."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean, median
+
+_CHECKS_IN_A_RUN, _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 25, 12, 200
+# One bad check may be a hard batch, or a spike that the model recovers from.
+_CONFIRMING_CHECKS = 2
+# A spike gives back this share of the loss's fall, and is large beside the first loss and beside the noise.
+_SPIKE_SHARE_OF_FALL, _SPIKE_SHARE_OF_START, _SPIKE_STANDARD_ERRORS = 0.5, 0.25, 6
+# In nats per token. Above the first a model has learned to use its source, and below the second it ignores it.
+_LEARNED_GAIN, _NO_GAIN = 0.3, 0.02
+_KEPT_SHARE_OF_GAIN = 0.25
+# A young model ignores its source too. That is held against it from this share of the run on, within these updates.
+_DUE_SHARE, _EARLIEST_DUE, _LATEST_DUE = 0.4, 200, 5000
+_LEAST_SHARE_OF_PEAK, _SHARE_OF_HARMFUL_RATE = 0.2, 0.5
+
+
+@dataclass(frozen=True)
+class Check:
+    """A run's health over the updates since its previous check.
+
+    Attributes:
+        step: The updates that are done.
+        rate: The highest learning rate among them.
+        loss: Their mean training loss.
+        noise: Its standard error.
+        source_gain: How much the NLL of a few rows rises when their sources are shuffled. None if there is no source.
+    """
+
+    step: int
+    rate: float
+    loss: float
+    noise: float
+    source_gain: float | None = None
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """`cause` completes "the model ...". `rate` is the highest that the run had reached when the trouble began."""
+
+    cause: str
+    step: int
+    rate: float
+
+
+def check_interval(total_updates: int) -> int:
+    return min(max(total_updates // _CHECKS_IN_A_RUN, _SHORTEST_INTERVAL), _LONGEST_INTERVAL)
+
+
+def diagnose(checks: Sequence[Check], total_updates: int) -> Trouble | None:
+    """The trouble that the run is in at its last check, if any."""
+    if len(checks) <= _CONFIRMING_CHECKS:
+        return None
+    earlier, latest = checks[:-_CONFIRMING_CHECKS], checks[-_CONFIRMING_CHECKS:]
+    rate = max(check.rate for check in [*earlier, latest[0]])
+    if all(_has_spiked(earlier, check) for check in latest):
+        lowest = min(check.loss for check in earlier)
+        return Trouble(f"has diverged: its loss rose from {lowest:.3g} to {latest[-1].loss:.3g}", latest[-1].step, rate)
+    if all(_has_lost_source(earlier, check) for check in latest) or _has_never_used_source(checks, total_updates):
+        return Trouble("has collapsed: it ignores its source", latest[-1].step, rate)
+    return None
+
+
+def is_healthy(checks: Sequence[Check]) -> bool:
+    """Whether the run is worth going back to. A model that has yet to use its source may already be lost."""
+    *earlier, last = checks
+    uses_source = last.source_gain is None or last.source_gain >= max(_LEARNED_GAIN, _best_gain(earlier) / 2)
+    return uses_source and not (earlier and _has_spiked(earlier, last))
+
+
+def lowered_peak(peak: float, trouble: Trouble) -> float:
+    """Half of the rate that did the harm, which in a rise lies below the peak. To two digits, as a found peak is."""
+    return float(f"{max(_SHARE_OF_HARMFUL_RATE * min(trouble.rate, peak), _LEAST_SHARE_OF_PEAK * peak):.2g}")
+
+
+def _has_spiked(earlier: Sequence[Check], check: Check) -> bool:
+    start, lowest = earlier[0].loss, min(each.loss for each in earlier)
+    noise = median(each.noise for each in earlier)
+    margins = (
+        _SPIKE_SHARE_OF_FALL * (start - lowest),
+        _SPIKE_SHARE_OF_START * abs(start),
+        _SPIKE_STANDARD_ERRORS * noise,
+    )
+    return check.loss > lowest + max(margins)
+
+
+def _best_gain(checks: Sequence[Check]) -> float:
+    """Of two checks in a row, so that one easy batch does not set it."""
+    gains = [check.source_gain for check in checks if check.source_gain is not None]
+    return max(map(fmean, pairwise(gains)), default=0.0)
+
+
+def _has_lost_source(earlier: Sequence[Check], check: Check) -> bool:
+    best = _best_gain(earlier)
+    return best >= _LEARNED_GAIN and check.source_gain is not None and check.source_gain < _KEPT_SHARE_OF_GAIN * best
+
+
+def _has_never_used_source(checks: Sequence[Check], total_updates: int) -> bool:
+    is_due = checks[-1].step >= min(max(_DUE_SHARE * total_updates, _EARLIEST_DUE), _LATEST_DUE)
+    gains = [check.source_gain for check in checks[-_CONFIRMING_CHECKS - 1 :]]
+    return is_due and all(gain is not None and gain < _NO_GAIN for gain in gains)

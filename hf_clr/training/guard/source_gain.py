@@ -1,0 +1,41 @@
+"""Measure how much a sequence-to-sequence model uses its source."""
+
+import math
+from typing import Any
+
+import torch
+
+from ..._upstream import is_sharded
+from ...models.output_loss import IGNORED_LABEL
+from ...randomness import preserved_rng
+from ..loss import generates_text
+from ..processes import sum_of_all
+
+_ROWS = 16
+_SOURCE = ("input_ids", "attention_mask")
+_TARGET = ("labels", "decoder_input_ids", "decoder_attention_mask")
+
+
+def source_gain(trainer: Any, batch: Any) -> float | None:
+    """The rise in NLL per token when a few of the batch's rows get their neighbours' sources. Training is untouched.
+
+    None where the model or the batch is of another kind.
+    """
+    model = trainer.model
+    if not generates_text(model) or is_sharded(trainer):
+        return None
+    batch = {name: ids for name, ids in batch.items() if not name.endswith("_slots")}
+    rise = tokens = 0.0
+    if {"input_ids", "labels"} <= batch.keys() <= {*_SOURCE, *_TARGET} and (
+        rows := min(len(batch["labels"]), _ROWS)
+    ) > 1:
+        both = {name: torch.cat([ids[:rows], ids[:rows].roll(int(name in _SOURCE), 0)]) for name, ids in batch.items()}
+        modes = [(module, module.training) for module in model.modules()]
+        model.eval()
+        with preserved_rng(trainer.args.device), torch.no_grad():
+            nll = trainer.row_nll(both)
+        for module, training in modes:
+            module.training = training
+        rise, tokens = float(nll[rows:].sum() - nll[:rows].sum()), int((batch["labels"][:rows] != IGNORED_LABEL).sum())
+    rise, tokens = sum_of_all([rise, tokens])
+    return rise / tokens if tokens and math.isfinite(rise) else None

@@ -1,0 +1,159 @@
+"""The guard on real trainers."""
+
+import os
+import signal
+import warnings
+
+import pytest
+import torch
+from helpers import AppliedRates, At, logged, marian, rows, trainer, weights
+from transformers import TrainerCallback
+
+from hf_clr import CLRSeq2SeqTrainer, DivergenceError, UsageError
+from hf_clr.training.guard.monitor import MAX_REWINDS
+
+RUN = {"lr_scheduler_type": "triangular", "learning_rate": 2e-2, "max_steps": 30, "max_tokens": 80}
+
+
+@pytest.fixture(autouse=True)
+def _short_intervals(monkeypatch):
+    monkeypatch.setattr("hf_clr.training.guard.rule._SHORTEST_INTERVAL", 2)
+    monkeypatch.setattr("hf_clr.training.guard.rewinding._SHORTEST_INTERVAL", 4)
+    monkeypatch.setattr("hf_clr.training.guard.monitor.is_healthy", lambda checks: checks[-1].loss < 10)
+    monkeypatch.setattr("hf_clr.training.guard.rule._has_lost_source", lambda *_: False)
+
+
+class Harm(TrainerCallback):
+    """Spoils the model for as long as the rate has been above a limit, as too high a rate does."""
+
+    def __init__(self, limit=1.7e-2, factor=torch.nan):
+        self.limit, self.factor = limit, factor
+
+    def on_optimizer_step(self, args, state, control, model=None, optimizer=None, **_):
+        if optimizer.param_groups[0]["lr"] > self.limit:
+            model.model.decoder.layers[0].final_layer_norm.weight.data *= self.factor
+
+
+def build(folder, *callbacks, **changes):
+    return trainer(folder, marian(0.1), rows(60), {"callbacks": [*callbacks]}, **RUN | changes)
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+@pytest.mark.parametrize("factor", [torch.nan, 5], ids=["not finite", "a spike"])
+@pytest.mark.parametrize("schedule", [{}, {"lr_scheduler_type": "linear", "warmup_steps": 15}], ids=["cycle", "stock"])
+def test_a_rewind_goes_back_lowers_the_peak_and_goes_on(tmp_path, factor, schedule, caplog):
+    applied = AppliedRates()
+    run = build(tmp_path, Harm(factor=factor), applied, on_collapse="rewind", logging_steps=1, **schedule)
+    run.train()
+    (rewind,) = run.plan.rewinds
+    assert 0 < rewind.back_to < 13 < rewind.step and rewind.max_lr == run.plan.max_lr <= 1e-2
+    assert max(applied.rates) == pytest.approx(rewind.max_lr) and len(applied.rates) == 30 - rewind.back_to
+    assert run.guard.trouble is None and max(logged(run, "loss")) < 5 and not names(tmp_path)
+    assert f"Going back to update {rewind.back_to}" in caplog.text and run.args.learning_rate == 2e-2
+
+
+@pytest.mark.parametrize("changes", [{"optim": "muon"}, {"weight_averaging": "cycle_ends", "num_cycles": 2}])
+def test_a_killed_run_resumes_exactly_across_a_rewind(tmp_path, changes):
+    class Kill(TrainerCallback):
+        updates = 0
+
+        def on_step_end(self, *args, **kwargs):
+            Kill.updates += 1
+            if Kill.updates % 7 == 0:
+                raise KeyboardInterrupt  # As SIGKILL, it saves nothing.
+
+    settings = {"on_collapse": "rewind", "save_strategy": "steps", "save_steps": 3, "save_total_limit": 1, **changes}
+    whole = build(tmp_path / "whole", Harm(), **settings)
+    whole.train()
+    for sitting in range(30):
+        resumed = build(tmp_path / "killed", Harm(), Kill(), **settings)
+        try:
+            resumed.train(resume_from_checkpoint=any((tmp_path / "killed").glob("checkpoint-*")))
+            break
+        except KeyboardInterrupt:
+            assert sitting < 20
+    assert whole.plan.rewinds and resumed.plan == whole.plan and names(tmp_path / "killed") == ["checkpoint-30"]
+    assert torch.equal(weights(resumed.model), weights(whole.model))
+
+
+def test_a_moved_checkpoint_is_its_own_healthy_state(tmp_path):
+    with pytest.raises(SystemExit):
+        build(tmp_path, At(12, lambda _: os.kill(os.getpid(), signal.SIGTERM)), on_collapse="rewind").train()
+    resumed = build(tmp_path / "elsewhere", Harm(), on_collapse="rewind")
+    resumed.train(tmp_path / "checkpoint-12")
+    assert [rewind.back_to for rewind in resumed.plan.rewinds] == [12]
+
+
+def test_it_stops_after_its_tries_and_a_second_train_has_the_given_peak(tmp_path):
+    run = build(tmp_path, harm := Harm(limit=0), applied := AppliedRates(), on_collapse="rewind")
+    with pytest.raises(DivergenceError, match=f"{MAX_REWINDS} rewinds.*did not help"):
+        run.train()
+    assert not names(tmp_path)
+    harm.limit = 1
+    run.model.load_state_dict(marian().state_dict())
+    run.optimizer.state.clear()
+    run.train()
+    assert max(applied.rates) == pytest.approx(2e-2) and not run.plan.rewinds
+
+
+def test_stop_raises_and_warn_is_the_default_for_a_given_rate(tmp_path):
+    with pytest.raises(DivergenceError, match="has diverged: its loss rose"):
+        build(tmp_path, Harm(factor=5), on_collapse="stop").train()
+    run = build(tmp_path, Harm(factor=5))
+    with pytest.warns(UserWarning, match="has diverged") as caught:
+        run.train()
+    assert run.state.global_step == 30 and run.guard.trouble and len(caught) == 1
+
+
+def test_rewind_is_the_default_for_a_found_rate(tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_clr.range_test.settings.MIN_UPDATES", 10)
+    run = build(tmp_path, auto_find_lr=True, learning_rate=None, max_steps=4)
+    run.train()
+    assert run.guard.action == "rewind"
+
+
+def test_a_guard_that_never_fires_changes_nothing(tmp_path, monkeypatch):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        guarded = build(tmp_path, on_collapse="rewind")
+        guarded.train()
+    monkeypatch.setattr("hf_clr.training.guard.monitor.check_interval", lambda total: 10**6)
+    plain = build(tmp_path)
+    plain.train()
+    assert torch.equal(weights(guarded.model), weights(plain.model))
+    assert len(guarded.guard.checks) == 15 and not plain.guard.checks
+
+
+def test_the_source_gain_is_zero_for_a_model_that_ignores_its_source(tmp_path):
+    deaf = marian()
+    deaf.model.decoder.layers[0].encoder_attn.out_proj.requires_grad_(False).weight.zero_()
+    gains = []
+    for model in (deaf, marian()):
+        run = trainer(tmp_path, model, rows(30), **RUN | {"max_steps": 80, "max_tokens": 300})
+        run.train()
+        gains.append(run.guard.checks[-1].source_gain)
+    assert gains[0] == pytest.approx(0, abs=1e-5) and gains[1] > 1
+
+
+def test_rewinding_with_the_users_own_scheduler_is_refused(tmp_path):
+    optimizer = torch.optim.SGD((model := marian()).parameters(), 0.1)
+    extras = {"optimizers": (optimizer, torch.optim.lr_scheduler.StepLR(optimizer, 2))}
+    with pytest.raises(UsageError, match="scheduler of your own"):
+        trainer(tmp_path, model, extras=extras, on_collapse="rewind").train()
+
+
+def test_an_overflow_under_a_loss_scaler_costs_one_update_and_moves_no_trough(tmp_path):
+    class Overflowing(CLRSeq2SeqTrainer):
+        def compute_loss(self, *args, **kwargs):
+            return super().compute_loss(*args, **kwargs) * (torch.inf if self.state.global_step == 2 else 1)
+
+    applied = AppliedRates()
+    settings = RUN | {"max_steps": 8, "optim": "adamw_torch", "logging_steps": 4, "max_grad_norm": 0}
+    run = trainer(tmp_path, extras={"callbacks": [applied]}, kind=Overflowing, **settings)
+    run.accelerator.scaler = torch.amp.GradScaler("cpu", init_scale=4.0)
+    run.train()
+    assert applied.rates == pytest.approx(run.plan.rates(8)) and run.accelerator.scaler.get_scale() == 2
+    assert weights(run.model).isfinite().all() and max(logged(run, "loss")) < 5
