@@ -58,6 +58,7 @@ class _Translation(_Corpus, _Run, GenerationKeywords, total=False):
     architecture: str | None
     vocab_size: int | None
     tie_embeddings: bool | None
+    initialization: str | None
     dropout: float | None
     lora_rank: int | None
     no_repeat_ngram_size: int | None

@@ -85,6 +85,9 @@ class ModelSettings:
         Range(at_least=1, at_most=1_000_000, whole=True),
     )
     tie_embeddings: bool | None = setting(None, "From scratch: share one embedding matrix. Unset, true.")
+    initialization: str | None = setting(
+        None, "From scratch: stock or scaled. Unset, scaled under Muon, and else stock.", ("stock", "scaled")
+    )
     dropout: float | None = setting(None, "Unset, 0.1 from scratch, and else the model's own.", SHARE)
     lora_rank: int | None = setting(
         None,
@@ -103,7 +106,10 @@ class ModelSettings:
     def __post_init__(self) -> None:
         check_settings(self)
         if self.model_name_or_path:
-            names, reason = ("architecture", "vocab_size", "tie_embeddings"), "model_name_or_path brings its own"
+            names, reason = (
+                ("architecture", "vocab_size", "tie_embeddings", "initialization"),
+                "model_name_or_path brings its own",
+            )
         else:
             names, reason = ("lora_rank", "source_lang_code", "target_lang_code"), "there is no model_name_or_path"
         if unused := [name for name in names if getattr(self, name) is not None]:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from .. import recipes
 from ..errors import require_extra, unknown_name
+from ..models.initialization import scale_initial_weights
 from ..models.loading import load_tokenizer
 from ..models.marian import build_marian
 from ..runs.arguments import build_arguments
@@ -20,7 +21,7 @@ from ..training.arguments import CLRSeq2SeqTrainingArguments
 from ..training.processes import on_main_process
 from ..training.trainer import CLRSeq2SeqTrainer
 from .decoding import TransformersEngine, Translator
-from .encoding import encode_split
+from .encoding import count_targets, encode_split
 from .loading import add_lora, load_model
 from .parallel.corpus import Corpus, load_corpus
 from .parallel.first_release import FirstReleaseSettings
@@ -114,6 +115,8 @@ class TranslationTask:
         rows = {
             split: encode_split(data, split, translator.encoder, translator.engine.max_positions) for split in splits
         }
+        if self.model_settings.initialization == "scaled":
+            scale_initial_weights(model.network, count_targets(rows["train"], len(model.tokenizer)))
         trainer = _Trainer(
             add_lora(model.network, rank) if rank else model.network,
             args,
