@@ -8,11 +8,41 @@ import transformers
 from helpers import ROOT, run, text_pairs
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "benchmarks").rglob("*.md"))]
+README, TUTORIAL = ROOT / "README.md", ROOT / "docs" / "tutorial.md"
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+# The other pages' examples take a model and its data as given.
 EXAMPLES = {
     f"{page.stem}-{number}": code
     for page in PAGES
-    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+    if page not in (README, TUTORIAL)
+    for number, code in enumerate(python_blocks(page))
 }
+
+
+def paste(page, folder):
+    """What a page's blocks print, as one script in an empty folder, offline."""
+    (folder / "script.py").write_text("\n".join(python_blocks(page)))
+    return run([sys.executable, "script.py"], cwd=folder, env={"HF_HUB_OFFLINE": "1"}).stdout
+
+
+@pytest.mark.slow
+def test_the_readmes_example_runs_as_it_is_pasted(tmp_path):
+    verdict = paste(README, tmp_path).splitlines()[-1]
+    assert verdict.startswith("Range test: ") and float(re.search(r"'eval_loss': (.*?),", verdict)[1]) < 0.5
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_as_it_is_pasted_and_gives_what_it_says(tmp_path):
+    output = paste(TUTORIAL, tmp_path)
+    stock, found = map(float, re.findall(r"^[\d.e-]+$", output, re.MULTILINE))
+    assert stock > 2 and found < 0.01 and output.endswith(" True\n")
+    assert re.search(r"# (.* -> .*)", TUTORIAL.read_text())[1] in output.splitlines()
+    assert (tmp_path / "range_test.png").read_bytes()[:4] == b"\x89PNG"
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
