@@ -7,7 +7,7 @@ OLDEST := .venv-oldest
 # The files keep the order that tests/conftest.py gives them.
 IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-oldest lint bench
+.PHONY: install demo test test-fast test-oldest lint docs bench
 
 install: .venv/installed
 
@@ -26,10 +26,14 @@ demo: install
 test: install
 	$(BIN)/pytest $(IN_PARALLEL)
 
+# tests/conftest.py says which tests are slow.
+test-fast: install
+	$(BIN)/pytest $(IN_PARALLEL) -m "not slow"
+
 # The same tests, on exactly the lower bounds in pyproject.toml.
 test-oldest:
 	$(PYTHON) -m venv $(OLDEST)
-	sed -n '/^dependencies/,/^dev /p' pyproject.toml | grep -o '[a-z0-9.]*>=[0-9.]*' | sed 's/>=/==/' > $(OLDEST)/bounds.txt
+	sed -n '/^dependencies/,/^.project.scripts/p' pyproject.toml | grep -o '[^"]*>=[^"]*' | sed 's/>=/==/' > $(OLDEST)/bounds.txt
 	$(OLDEST)/bin/pip install --quiet --requirement $(OLDEST)/bounds.txt --editable ".[dev]"
 	$(OLDEST)/bin/pytest $(IN_PARALLEL)
 
@@ -37,6 +41,10 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: install
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs/site --doctree-dir build/doctrees . site
+	@echo "Open site/index.html"
 
 # Eole pins its own dependencies, and uses aiohttp without declaring it.
 $(EOLE)/installed:

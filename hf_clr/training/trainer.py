@@ -59,7 +59,14 @@ class CLRSeq2SeqTrainer(CLRTrainer, Seq2SeqTrainer):
     """A `Seq2SeqTrainer` with all that `CLRMixin` adds.
 
     Args:
-        args: `CLRSeq2SeqTrainingArguments`. The other arguments are those of `CLRTrainer`.
+        model: The sequence-to-sequence model to train.
+        args: `CLRSeq2SeqTrainingArguments`.
+        data_collator: Makes a batch of rows. The default pads the sources and the labels.
+        train_dataset: Rows of `input_ids` and `labels`, to train on.
+        eval_dataset: Such rows to evaluate on. The range test reads a slice of them.
+        processing_class: The tokenizer.
+        *rest: The stock `Seq2SeqTrainer`'s other arguments, such as `compute_metrics` and `callbacks`.
+        **named: The same, by name.
 
     Example:
         ```python

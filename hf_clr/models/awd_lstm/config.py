@@ -12,10 +12,15 @@ class AwdLstmConfig(PreTrainedConfig):
     """The defaults are the paper's Penn Treebank model. A rate or a penalty of zero turns its technique off.
 
     Args:
+        vocab_size: The number of words, with the special ones.
         embedding_size: The width of the embedding and, when it is tied, of the last layer.
         hidden_size: The width of the other layers.
+        num_hidden_layers: The number of LSTM layers.
+        tie_word_embeddings: The embedding and the softmax share their matrix.
         embedding_dropout: Drops whole words, in the input look-up only.
-        input_dropout: On the embedded words. `hidden_dropout` is between layers, and `output_dropout` after the last.
+        input_dropout: On the embedded words.
+        hidden_dropout: Between layers.
+        output_dropout: After the last layer.
         variational_dropout: Those three keep one mask for all of a row's time steps.
         weight_dropout: On the hidden-to-hidden matrices, with one mask for a whole forward and backward pass.
         activation_penalty: Times the mean square of the last layer's output, after dropout.
@@ -23,6 +28,10 @@ class AwdLstmConfig(PreTrainedConfig):
         cache_window: The tokens that the cache pointer looks back over, in `hf-clr evaluate`.
         cache_lambda: The cache's share of each probability.
         cache_theta: How sharply the cache prefers similar states.
+        bos_token_id: What `generate` starts from, with no prompt.
+        eos_token_id: The end of a line, where `generate` stops.
+        pad_token_id: What `generate` fills a finished row with.
+        use_cache: `generate` carries the LSTM's state from word to word, and does not read the text again.
     """
 
     model_type = "awd_lstm"

@@ -28,7 +28,17 @@ class AwdLstmOutput(ModelOutput):
 
 
 class AwdLstmForCausalLM(PreTrainedModel, RecurrentGenerationMixin):
-    """A stack of weight-dropped LSTM layers between an embedding and a softmax, which share their matrix."""
+    """A stack of weight-dropped LSTM layers between an embedding and a softmax, which share their matrix.
+
+    Args:
+        config: The sizes, the dropouts and the penalties.
+
+    Example:
+        >>> import torch
+        >>> model = AwdLstmForCausalLM(AwdLstmConfig(vocab_size=50, embedding_size=8, hidden_size=16))
+        >>> model(torch.tensor([[3, 1, 4]])).logits.shape
+        torch.Size([1, 3, 50])
+    """
 
     config: AwdLstmConfig
     config_class = AwdLstmConfig
@@ -70,6 +80,9 @@ class AwdLstmForCausalLM(PreTrainedModel, RecurrentGenerationMixin):
             shift_labels: In place of `labels`, the word that follows each input, the last one too.
             output_logits: False skips the table of logits, which is most of the memory.
             use_cache: False returns no state, for a caller that passes the whole text each time.
+
+        Returns:
+            The `loss` if there are labels, the `logits`, the `cache` to read on from, and the `last_hidden_state`.
         """
         config, real = self.config, None
         if attention_mask is not None and not attention_mask[:, -input_ids.shape[1] :].all():
