@@ -24,7 +24,9 @@ print(*tokenizer.batch_decode(model.generate(**batch), skip_special_tokens=True)
     results = json.loads((finished_run / "all_results.json").read_text())
     bleu = sacrebleu.corpus_bleu(plain.splitlines(), [(corpus / "test.en").read_text().splitlines()])
     assert results["test_bleu"] == pytest.approx(bleu.score) and "tok:13a" in results["test_bleu_signature"]
-    assert results["epoch"] == 6 and results["best_eval_nll"] <= results["eval_nll"] < 3.5
+    history = json.loads((finished_run / "trainer_state.json").read_text())["log_history"]
+    assert results["best_eval_nll"] == min(entry["eval_nll"] for entry in history if "eval_nll" in entry)
+    assert results["epoch"] == 6 and results["eval_nll"] < 3.5
     assert results["train_runtime"] > 0 and (finished_run / "curves.png").read_bytes()[:4] == b"\x89PNG"
     card = (finished_run / "README.md").read_text()
     assert all(fact in card for fact in ("triangular", "0.003", "240 train", "tok:13a")) and str(corpus) not in card

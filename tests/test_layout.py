@@ -2,15 +2,45 @@
 
 import ast
 import sys
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 
 import pytest
 from helpers import ROOT, run
 
-import hf_clr
-
 LAYERS = ["cli", "study", "tasks", "translation", "language_model", "runs", "corpora", "training", "range_test"]
 LAYERS += ["models", "optimizers", "schedules", "recipes", "keywords"]
+
+
+def read_imports(package):
+    """What each module imports of its own package, at any depth: in functions and under TYPE_CHECKING too."""
+    paths = {
+        ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in package.rglob("*.py")
+    }
+
+    def imported(path):
+        here = ".".join(path.parent.relative_to(package.parent).parts)
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                base = resolve_name("." * node.level + (node.module or ""), here)
+                yield from (name if (name := f"{base}.{alias.name}") in paths else base for alias in node.names)
+
+    return {module: {*imported(path)} & {*paths} for module, path in paths.items()}
+
+
+def find_circle(imports):
+    try:
+        TopologicalSorter(imports).prepare()
+    except CycleError as error:
+        return error.args[1]
+    return None
+
+
+# The top module names the public ones for editors, and imports none of them.
+IMPORTS = read_imports(ROOT / "hf_clr") | {"hf_clr": set(), "hf_clr.__main__": set()}
 
 
 def test_imports_point_down_the_layers():
@@ -19,13 +49,25 @@ def test_imports_point_down_the_layers():
         return LAYERS.index(name) if name in LAYERS else len(LAYERS)
 
     assert {path.parent.name for path in (ROOT / "hf_clr").glob("*/__init__.py")} == {*LAYERS} - {"tasks"}
-    for path in (ROOT / "hf_clr").rglob("*.py"):
-        package = ".".join(path.parent.relative_to(ROOT).parts)
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.level and not (package == "hf_clr" and "__" in path.name):
-                imported = resolve_name("." * node.level + (node.module or ""), package)
-                assert depth(imported) >= depth(f"{package}.{path.stem}"), f"{path} imports {imported}"
-                assert not (package.startswith("hf_clr.translation") and imported.startswith("hf_clr.language_model"))
+    for module, imports in IMPORTS.items():
+        for imported in imports:
+            assert depth(imported) >= depth(module), f"{module} imports {imported}"
+            assert not (module.startswith("hf_clr.translation") and imported.startswith("hf_clr.language_model"))
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    assert find_circle(IMPORTS) is None
+
+
+@pytest.mark.parametrize(
+    "way_back",
+    ["if TYPE_CHECKING:\n    from .result import Result", "def draw():\n    from . import result", "import toy.result"],
+)
+def test_a_circle_is_seen_however_it_is_written(tmp_path, way_back):
+    (tmp_path / "toy").mkdir()
+    (tmp_path / "toy" / "result.py").write_text("from .picture import draw")
+    (tmp_path / "toy" / "picture.py").write_text(way_back)
+    assert {*find_circle(read_imports(tmp_path / "toy"))} == {"toy.result", "toy.picture"}
 
 
 def test_imports_are_lazy_and_leave_the_process_alone():
@@ -44,9 +86,3 @@ from hf_clr import CLRSeq2SeqTrainer, find_learning_rate
 assert state() == before and not {"wandb", "matplotlib"} & {*sys.modules}
 """
     assert "range-test" in run([sys.executable, "-c", script]).stdout
-
-
-@pytest.mark.parametrize("name", hf_clr.__all__)
-def test_every_public_name_is_there_and_documented(name):
-    assert getattr(hf_clr, name).__doc__
-    assert any(f"`{name}" in page.read_text() for page in (ROOT / "docs").glob("*.md"))

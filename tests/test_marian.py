@@ -7,7 +7,6 @@ from peft import LoraConfig, get_peft_model
 from transformers import MarianMTModel
 
 from hf_clr.models import fast_marian, kernels, output_loss
-from hf_clr.models.architectures import ARCHITECTURES
 from hf_clr.models.marian import build_marian
 
 
@@ -94,13 +93,10 @@ def test_a_saved_model_is_the_trained_one_and_pad_stays_zero(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "layers", "width"), [("tiny", 3, 128), ("small", 3, 256), ("iwslt", 6, 512), ("base", 6, 512)]
+    ("name", "shape"),
+    [("tiny", (3, 128, 512)), ("small", (3, 256, 1024)), ("iwslt", (6, 512, 1024)), ("base", (6, 512, 2048))],
 )
-def test_architectures(name, layers, width):
+def test_architectures(name, shape):
     with torch.device("meta"):
         config = build_marian(name, 50).config
-    assert (config.decoder_layers, config.d_model, config.encoder_ffn_dim) == (
-        layers,
-        width,
-        ARCHITECTURES[name].feed_forward,
-    )
+    assert (config.decoder_layers, config.d_model, config.encoder_ffn_dim) == shape

@@ -96,7 +96,8 @@ def test_an_automatic_run_is_interrupted_and_resumes_exactly(tmp_path, monkeypat
     given = build(tmp_path / "given", optim=optim, **bounds)
     given.train()
     assert torch.equal(trained(given), trained(whole))
-    assert getattr(given, "_total_train_tokens", 0) == getattr(whole, "_total_train_tokens", 0)
+    if build is not sentence_transformer:
+        assert given._total_train_tokens == whole._total_train_tokens > 0
 
     stopped = build(tmp_path / "stopped", optim=optim)
     stopped.add_callback(At(5, lambda _: os.kill(os.getpid(), signal.SIGTERM)))

@@ -49,7 +49,7 @@ def test_search_then_train_equals_train_alone(tmp_path, name):
     def train(searches):
         run = SETUPS[name](tmp_path)
         if searches:
-            assert find_learning_rate(run, num_updates=8).updates <= 8
+            assert 4 <= find_learning_rate(run, num_updates=8).updates <= 8
         run.train()
         return weights(run.model), (random.random(), np.random.rand(), torch.rand(1).item())
 

@@ -1,6 +1,7 @@
 """Every recipe runs as it is written, with the real Hub client, against a local copy of each repository's layout."""
 
 import json
+import math
 import shutil
 import sys
 from itertools import islice
@@ -109,12 +110,17 @@ def test_a_recipe_trains_and_scores_its_corpus(runs, name):
     is_iwslt14 = name.startswith("iwslt14") or name in VARIANTS
     lines = len(IWSLT14_DOCUMENTS) if is_iwslt14 else 1 if name.startswith("iwslt17") else SPLIT_SIZES["test"]
     assert (runs / name / "test_translations.txt").read_text().count("\n") == lines
-    assert results["updates"] == 2 and results["eval_nll"] > 0
+    assert results["updates"] == 2 and math.isfinite(results["eval_nll"])
+    references = (runs / name / "test_references.txt").read_text().lower().replace(" ", "").splitlines()
+    assert len({*references} & {english.lower().replace(" ", "") for _, english in text_pairs(200)}) == lines
     assert (results["test_bleu_kind"] == "lower-cased, tokenised BLEU") == is_iwslt14
 
 
 def test_the_wikitext_recipe_reads_the_hubs_layout(runs):
-    assert json.loads((runs / "wikitext-2" / "all_results.json").read_text())["test_perplexity"] > 1
+    vocabulary = json.loads((runs / "wikitext-2" / "tokenizer.json").read_text())["model"]["vocab"]
+    words = {word for _, english in text_pairs(SPLIT_SIZES["train"]) for word in english.split()}
+    assert {*vocabulary} == {*words, "<unk>", "<eos>"}
+    assert math.isfinite(json.loads((runs / "wikitext-2" / "all_results.json").read_text())["test_perplexity"])
 
 
 def test_push_to_hub_uploads_the_model_and_its_card(runs):

@@ -173,7 +173,7 @@ class Stream(torch.utils.data.IterableDataset):
 
 def test_a_streams_position_is_restored_and_one_that_is_read_once_is_refused(tmp_path):
     stream = Stream(rows(200))
-    find_learning_rate(trainer(tmp_path, data=stream, max_steps=5))
+    assert find_learning_rate(trainer(tmp_path, data=stream, max_steps=5)).updates >= 4
     assert stream.position == 0
     source = iter(rows(200))
     with pytest.raises(UsageError, match="only once"):
@@ -211,7 +211,7 @@ def test_a_search_between_two_runs_leaves_any_optimizer_as_it_was(tmp_path, buil
         run = trainer(tmp_path, model, extras=extras, lr_scheduler_type="triangular", max_steps=4)
         run.train()
         if searches:
-            assert find_learning_rate(run).max_lr > 0
+            assert find_learning_rate(run).updates >= 4
         run.train()
         return weights(model)
 

@@ -191,7 +191,8 @@ def test_a_recipe_trains_and_scores(tmp_path, text, name):
     short |= {"dataset_name": text, "dataset_config_name": None}
     results = hf_clr.train_lm(ROOT / "recipes" / f"{name}.yaml", output_dir=tmp_path, **short)
     stages = 2 if name in ("ptb", "wikitext-2") else 1
-    assert results["updates"] == 2 * stages and results["test_cache_perplexity"] > 1
+    saved = hf_clr.evaluate(tmp_path, dataset_name=text)["cache_perplexity"]
+    assert results["updates"] == 2 * stages and results["test_cache_perplexity"] == pytest.approx(saved)
 
 
 def test_each_trial_of_the_ablation_sweep_changes_the_papers_recipe_in_its_own_way(tmp_path):

@@ -39,7 +39,7 @@ def test_every_private_override_is_listed():
         for name, value in vars(_upstream.TrainerHooks).items()
         if name[0] == "_" and hasattr(Trainer, name) and inspect.isfunction(value)
     ]
-    assert {*overrides} <= {*METHODS}
+    assert overrides and {*overrides} <= {*METHODS}
 
 
 def test_private_attributes(tmp_path):
