@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .range_test.search import find_learning_rate as find_learning_rate
     from .schedules.callback import CyclicalLRCallback as CyclicalLRCallback
     from .schedules.scheduler import get_scheduler as get_scheduler
+    from .study.average import average as average
     from .study.landscape import landscape as landscape
     from .study.report import report as report
     from .study.sweep import sweep as sweep
@@ -58,6 +59,7 @@ _HOMES = {
     "Translator": "translation.decoding",
     "UsageError": "errors",
     "WeightAveragingCallback": "training.averaging.callback",
+    "average": "study.average",
     "demo": "translation.demo",
     "evaluate": "tasks",
     "export": "translation.export",

@@ -205,6 +205,8 @@ class TrainerHooks(Trainer):
         return self.run_training(checkpoint and Path(checkpoint), loop)
 
     def _finalize_training(self, trial: Any, num_train_samples: int, start_time: float) -> Any:
+        if self.args.max_steps > self.state.max_steps:  # A deadline has set the length since the rows were counted.
+            num_train_samples = num_train_samples * self.state.max_steps // self.args.max_steps
         # The stock clock leaves out batching and a range test. The stock clean-up deletes by wildcard.
         with self._writing_to(Path(os.devnull)):
             output = super()._finalize_training(trial, num_train_samples, self._started)

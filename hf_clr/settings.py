@@ -37,7 +37,7 @@ class Range:
 
     def __str__(self) -> str:
         ends = {"at least": self.at_least, "above": self.above, "at most": self.at_most, "below": self.below}
-        limits = " and ".join(f"{word} {end:,}" for word, end in ends.items() if end is not None)
+        limits = " and ".join(f"{word} {end:,}" for word, end in ends.items() if end not in (None, math.inf))
         return f"a {'whole ' * self.whole}number {limits}".strip()
 
     def check(self, name: str, value: Any) -> None:

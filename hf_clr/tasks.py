@@ -79,7 +79,7 @@ def run_range_test(recipe: str | Path | None = None, **settings: Unpack[RangeTes
     from .runs.driver import Run
     from .runs.search import search
 
-    given = recipes.read_recipe(recipe) | settings
+    given = recipes.overridden(recipes.read_recipe(recipe), settings)
     kind = task_class(recipes.named_task(given))
     wanted = RangeTestSettings(
         **recipes.pick(recipes.resolve(given, *kind.classes, RangeTestSettings), RangeTestSettings)

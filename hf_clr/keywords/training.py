@@ -138,6 +138,8 @@ class TrainingKeywords(StockKeywords, total=False):
     fast_path: bool | None
     weight_averaging: str | None
     averaging_patience: int | None
+    max_minutes: float | None
+    consistency_weight: float
     on_collapse: str | None
 
 

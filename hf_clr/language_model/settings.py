@@ -95,11 +95,19 @@ class StreamArguments(CLRTrainingArguments):
 
     def __post_init__(self) -> None:
         check_settings(self)
-        unsupported = ("max_tokens", "label_smoothing_factor", "gradient_checkpointing", "auto_find_batch_size")
+        unsupported: tuple[str, ...] = (
+            "max_tokens",
+            "label_smoothing_factor",
+            "gradient_checkpointing",
+            "auto_find_batch_size",
+        )
+        unsupported += ("consistency_weight",)
         if given := [name for name in unsupported if getattr(self, name)]:
             raise UsageError(
                 f"train-lm takes no {given[0]}. A batch is per_device_train_batch_size windows of window_length words."
             )
         super().__post_init__()
+        if self.finetune_epochs and self.max_minutes:
+            raise UsageError("max_minutes does not cover a second stage: set finetune_epochs to 0.")
         if self.finetune_epochs and (self.weight_averaging != "nt_asgd" or not self.load_best_model_at_end):
             raise UsageError("finetune_epochs goes on from nt_asgd's best model: set it and load_best_model_at_end.")

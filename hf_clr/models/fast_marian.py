@@ -44,13 +44,14 @@ def locate_tokens(batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 @contextmanager
-def fast_forward(model: MarianMTModel, smoothing: float) -> Iterator[None]:
+def fast_forward(model: MarianMTModel, smoothing: float, consistency: float = 0.0) -> Iterator[None]:
     """Make `model(**batch)` return the summed loss, then each sentence's loss and NLL.
 
-    Standing in for `forward` keeps the work inside whatever wraps the model, such as DDP.
+    Standing in for `forward` keeps the work inside whatever wraps the model, such as DDP. With `consistency`, the
+    batch's second half repeats its first, and the sum gains the divergence between the halves.
     """
     replaced = vars(model).get("forward")
-    model.forward = partial(_forward, model, smoothing)
+    model.forward = partial(_forward, model, smoothing, consistency)
     try:
         yield
     finally:
@@ -59,7 +60,9 @@ def fast_forward(model: MarianMTModel, smoothing: float) -> Iterator[None]:
             model.forward = replaced
 
 
-def _forward(model: MarianMTModel, smoothing: float, /, **batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _forward(
+    model: MarianMTModel, smoothing: float, consistency: float, /, **batch: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
     encoder, decoder = model.model.encoder, model.model.decoder
     slots = batch if "source_slots" in batch else locate_tokens(batch)
     source = Packing.of(batch["input_ids"].shape, slots["source_slots"])
@@ -77,7 +80,14 @@ def _forward(model: MarianMTModel, smoothing: float, /, **batch: Tensor) -> tupl
         hidden = _run(layer, partial(_decoder_layer, layer, source, source_mask, target), hidden, memory)
 
     labels = target.pack(batch["labels"], IGNORED_LABEL)
-    total, losses, nll = output_loss(hidden, model.lm_head.weight, model.final_logits_bias[0], labels, smoothing)
+    head = model.lm_head.weight, model.final_logits_bias[0]
+    if consistency:  # Each token goes beside its twin, so that a chunk of logits holds both.
+        rows = torch.arange(len(labels), device=labels.device)
+        order = torch.cat([rows[: target.real_rows].view(2, -1).T.flatten(), rows[target.real_rows :]])
+        total, *paired = output_loss(hidden.index_select(0, order), *head, labels[order], smoothing, consistency)
+        losses, nll = (values[order.argsort()] for values in paired)
+    else:
+        total, losses, nll = output_loss(hidden, *head, labels, smoothing)
     return total, target.unpack(losses).sum(1), target.unpack(nll).sum(1)
 
 

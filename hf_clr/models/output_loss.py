@@ -16,16 +16,17 @@ _MIN_CHUNK_TOKENS = 512
 
 
 def output_loss(
-    hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float
+    hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float, consistency: float = 0.0
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The summed, smoothed cross-entropy of `hidden @ weight.T + bias`, then each token's loss and NLL, detached.
 
-    Tokens labelled `IGNORED_LABEL` count as zero.
+    Tokens labelled `IGNORED_LABEL` count as zero. With `consistency`, tokens come in pairs, from two passes, and the
+    sum gains that times both KL divergences of each pair.
     """
     device = hidden.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
     with torch.autocast(device, enabled=False):
-        return _OutputLoss.apply(hidden, weight, bias, labels, smoothing, dtype, torch.is_grad_enabled())
+        return _OutputLoss.apply(hidden, weight, bias, labels, smoothing, consistency, dtype, torch.is_grad_enabled())
 
 
 class _OutputLoss(torch.autograd.Function):
@@ -39,6 +40,7 @@ class _OutputLoss(torch.autograd.Function):
         bias: Tensor,
         labels: Tensor,
         smoothing: float,
+        consistency: float,
         dtype: torch.dtype,
         training: bool,
     ) -> tuple[Tensor, Tensor, Tensor]:
@@ -49,7 +51,7 @@ class _OutputLoss(torch.autograd.Function):
         exact = torch.promote_types(hidden.dtype, torch.float32)
         nll, label_logits = hidden.new_empty(2, len(hidden), 1, dtype=exact)
         hidden_gradient = torch.empty_like(hidden) if training else None
-        total_weight_gradient = None
+        total_weight_gradient, divergence = None, []
         bias_gradient = torch.zeros_like(bias, dtype=exact) if training and bias.requires_grad else None
 
         budget = _CPU_CHUNK_LOGITS if hidden.is_cpu else _ACCELERATOR_CHUNK_LOGITS
@@ -61,7 +63,10 @@ class _OutputLoss(torch.autograd.Function):
             logits = linear(cast_hidden[chunk], cast_weight, cast_bias)
             scores = logits if buffer is None else buffer[: len(logits)].copy_(logits)
             label_logits[chunk] = scores.gather(1, labels[chunk])
+            gaps = scores[::2] - scores[1::2] if consistency else None
             nll[chunk] = softmax_(scores) - label_logits[chunk]
+            if gaps is not None:
+                divergence.append(_add_divergence_(scores, gaps, consistency))
             if hidden_gradient is not None:
                 scores.scatter_add_(1, labels[chunk], torch.full_like(nll[chunk], smoothing - 1))
                 if bias_gradient is not None:
@@ -85,9 +90,24 @@ class _OutputLoss(torch.autograd.Function):
                 bias_gradient.sub_(real.sum() * (smoothing / len(weight)))
             ctx.save_for_backward(hidden_gradient, total_weight_gradient, bias_gradient)
         ctx.mark_non_differentiable(losses, nll)
-        return losses.sum(), losses, nll
+        return sum(divergence, losses.sum()), losses, nll
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
         gradients = [None if gradient is None else gradient * scale for gradient in ctx.saved_tensors]
-        return *gradients, None, None, None, None
+        return *gradients, None, None, None, None, None
+
+
+def _add_divergence_(probabilities: Tensor, gaps: Tensor, weight: float) -> Tensor:
+    """Add the weighted divergence's gradient to each pair's probabilities, and return its sum.
+
+    For logits that differ by `d`, `KL(p||q) + KL(q||p) = sum((p - q) * d)`. The gradient of the first logits is
+    `p * (d - p.d) + p - q`, and that of the second is its mirror image.
+    """
+    first, second = probabilities[::2], probabilities[1::2]
+    first_mean, second_mean = (torch.linalg.vecdot(side, gaps)[:, None] for side in (first, second))
+    to_first = (gaps - (first_mean - 1)).mul_(first).sub_(second)
+    to_second = gaps.sub_(second_mean + 1).mul_(second).add_(first)
+    first.add_(to_first, alpha=weight)
+    second.sub_(to_second, alpha=weight)
+    return weight * (first_mean - second_mean).sum()

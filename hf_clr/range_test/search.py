@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import time
 from collections.abc import Iterator, Sized
 from functools import partial
 from typing import Any
@@ -25,7 +26,9 @@ _VALIDATION_ROWS = (8, 96)
 _SEARCH_ARGUMENTS = {
     **QUIET_ARGUMENTS,
     **dict.fromkeys(("eval_on_start", "load_best_model_at_end", "auto_find_lr", "push_to_hub"), False),
-    **dict.fromkeys(("metric_for_best_model", "warmup_epochs", "early_stopping_patience", "on_collapse"), None),
+    **dict.fromkeys(
+        ("metric_for_best_model", "warmup_epochs", "early_stopping_patience", "on_collapse", "max_minutes"), None
+    ),
     "eval_strategy": IntervalStrategy.NO,
     "prediction_loss_only": True,
     "learning_rate": 1e-3,  # The test replaces it, but optimizers refuse to be built without one.
@@ -83,6 +86,20 @@ def find_learning_rate(
     test = RangeTestCallback(
         start_lr=start_lr, end_lr=end_lr, num_updates=num_updates, mode=mode, loss=loss, num_epochs=num_epochs
     )
+    if trainer.args.max_steps < 0 and getattr(trainer.args, "max_minutes", None):
+        test.run_updates = max(int(60 * trainer.args.max_minutes / max(seconds_per_update(trainer), 1e-6)), 1)
+    _run(trainer, test, validation_rows)
+    assert test.result is not None
+    return test.result
+
+
+def seconds_per_update(trainer: Trainer) -> float:
+    """Time a few updates, and restore everything."""
+    _run(trainer, stopwatch := _Stopwatch())
+    return (stopwatch.ends[-1] - stopwatch.ends[0]) / max(len(stopwatch.ends) - 1, 1)
+
+
+def _run(trainer: Trainer, test: RangeTestCallback, validation_rows: int | None = None) -> None:
     _require_restorable(trainer)
     # Within train(), a subclass has done its own setting up, and running out of memory is for the outer retry.
     train, changes = (
@@ -93,7 +110,7 @@ def find_learning_rate(
     with Snapshot(trainer) as snapshot, replaced_arguments(trainer, **_SEARCH_ARGUMENTS, **changes) as args:
         _set_up(trainer, test)
         loader = trainer.get_train_dataloader()
-        test.run_updates = trainer.set_initial_training_values(args, loader)[-1]
+        test.run_updates = test.run_updates or trainer.set_initial_training_values(args, loader)[-1]
         per_epoch = count_epoch_updates(loader, args.gradient_accumulation_steps)
         updates = test.settings.length(test.run_updates, per_epoch)
         args.max_steps = 2 * updates  # The callback stops it. The rest is room for updates that fp16 skips.
@@ -105,8 +122,6 @@ def find_learning_rate(
         ) as bar:
             trainer.add_callback(_Follower(snapshot, bar))
             train()
-    assert test.result is not None
-    return test.result
 
 
 def _require_restorable(trainer: Trainer) -> None:
@@ -168,6 +183,20 @@ def _validation_slice(dataset: Any, rows: int) -> Any:
         return dataset.take(rows) if hasattr(dataset, "take") else dataset
     chosen = np.linspace(0, len(dataset) - 1, min(rows, len(dataset)), dtype=int).tolist()
     return dataset.select(chosen) if hasattr(dataset, "select") else Subset(dataset, chosen)
+
+
+class _Stopwatch(RangeTestCallback):
+    """A range test at rates too low to matter, which reports nothing."""
+
+    def __init__(self) -> None:
+        super().__init__(run_updates=1, num_updates=6, start_lr=1e-9, end_lr=1e-8)
+        self.ends: list[float] = []
+
+    def on_optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        self.ends.append(time.monotonic())
+
+    def on_train_end(self, *args: Any, **kwargs: Any) -> None:
+        pass
 
 
 class _Follower(TrainerCallback):

@@ -92,9 +92,16 @@ def named_task(values: Mapping[str, Any], default: str = TRANSLATION) -> str:
     return task
 
 
+def overridden(recipe: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """A deadline replaces the recipe's length, as any flag replaces its key."""
+    has_deadline = overrides.get("max_minutes") not in (None, "None", "null")
+    replaced = ("num_train_epochs", "max_steps") if has_deadline else ()
+    return {**{name: value for name, value in recipe.items() if name not in replaced}, **overrides}
+
+
 def read_for(task: str, path: str | Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """A recipe with its overrides, unless it is another task's."""
-    values = {**read_recipe(path), **overrides}
+    values = overridden(read_recipe(path), overrides)
     if (named := named_task(values, TRANSLATION if "source_lang" in values else task)) != task:
         raise UsageError(f"This recipe's task is {named}. Run it with `hf-clr {TRAINING_VERBS[named]}`.")
     return values

@@ -26,7 +26,7 @@ def build_arguments(recipe: Recipe, kind: type, **fallbacks: Any) -> Any:
     for name, within in STOCK_RANGES.items():
         if values.get(name) != getattr(kind, name, None):
             within.check(name, values.get(name))
-    _require_finite(values)
+    _require_finite({name: value for name, value in values.items() if name not in STOCK_RANGES})
     is_sharded = any(os.environ.get(f"ACCELERATE_USE_{name}") == "true" for name in ("FSDP", "DEEPSPEED"))
     if is_sharded or values.get("fsdp") or values.get("deepspeed"):
         raise UsageError("hf-clr scores and saves a whole model, so it does not run under FSDP or DeepSpeed. Use DDP.")

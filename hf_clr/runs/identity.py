@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-_BUDGET = ("num_train_epochs", "max_steps", "finetune_epochs")
+_BUDGET = ("num_train_epochs", "max_steps", "max_minutes", "finetune_epochs")
 # Settings that change neither the model nor its scores. The corpus is compared by content, wherever it lies.
 _FREE_PREFIXES = ("log", "dataloader_", "ddp_", "hub_", "trackio_", "save_total_", "do_")
 _FREE_SETTINGS = {

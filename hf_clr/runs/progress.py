@@ -73,8 +73,9 @@ class _Display(TrainerCallback):
                 disable=args.disable_tqdm,
             )
 
-    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+    def on_step_end(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
         if self.bar is not None:
+            self.bar.total = state.max_steps  # A deadline moves it.
             self.bar.update()
 
     def on_log(self, args: Any, state: TrainerState, control: Any, logs: Any = None, **_: Any) -> None:

@@ -1,12 +1,14 @@
 """A run's settings: those that every task has, their ranges and defaults, and the recipe that they settle into."""
 
 import logging
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from .. import recipes
+from ..errors import UsageError
 from ..ownership import output_folder
 from ..settings import BEAMS, COUNT, COUNT_OR_ZERO, NOT_NEGATIVE, SHARE, Range, setting
 from .folder import FIRST_READING, RunFolder
@@ -41,7 +43,7 @@ STOCK_RANGES = {
     "learning_rate": NOT_NEGATIVE,
     "local_rank": COUNT_OR_ZERO,
     "logging_steps": _INTERVAL,
-    "max_grad_norm": NOT_NEGATIVE,
+    "max_grad_norm": Range(at_least=0, at_most=math.inf),
     "max_steps": Range(at_least=1, at_most=10**12, whole=True),
     "neftune_noise_alpha": NOT_NEGATIVE,
     "num_train_epochs": Range(above=0, at_most=10**6),
@@ -114,6 +116,8 @@ def settle(
     """Type what a user gave, and fill in the defaults. `defaults` gives the task's own."""
     values = recipes.resolve(given, *classes)
     output_folder(values.get("output_dir"))
+    if {"max_minutes", "num_train_epochs"} <= values.keys():  # The arguments cannot tell a given 3 from their default.
+        raise UsageError("max_minutes sets the run's length: leave out num_train_epochs.")
     if trial := sweep_trial():
         values = {"report_to": "wandb", **values, "output_dir": str(Path(values["output_dir"], trial))}
     overwrites = values.pop("overwrite_output_dir", False)

@@ -31,7 +31,7 @@ _TOKENIZER_FILES = {"tokenizer.json", "vocab.json", "source.spm", "target.spm", 
 _RARE_FILES = {"target_vocab.json", "spiece.model", "sentencepiece.bpe.model", "merges.txt", "special_tokens_map.json"}
 _TRAINING_STATE = re.compile(
     r"(optimizer|scheduler|scaler)\.pt|rng_state(_\d+)?\.pth|training_args\.bin"
-    r"|(trainer_state|batching|plan|guard)\.json"
+    r"|(trainer_state|batching|plan|guard|deadline)\.json"
     r"|(adapter_model|(raw|outside)_weights|lstm_state_\d+|model-\d+-of-\d+)\.safetensors|adapter_config\.json"
     r"|model\.safetensors\.index\.json"
 )

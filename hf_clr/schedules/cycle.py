@@ -1,7 +1,8 @@
 """The cyclical schedules, as pure functions of the update count."""
 
 import math
-from dataclasses import dataclass
+from bisect import bisect_right
+from dataclasses import dataclass, replace
 
 from ..errors import UsageError, require_positive, unknown_name
 
@@ -32,6 +33,8 @@ class Cycle:
     shrink_base: bool = False
     rise_fraction: float = 0.5
     warmup_steps: int = 0
+    # Under a deadline, pairs of an update and its place on the formula's own scale. Places run evenly in between.
+    pace: tuple[tuple[int, float], ...] = ()
 
     def __post_init__(self) -> None:
         if self.shape not in SHAPES:
@@ -69,9 +72,21 @@ class Cycle:
     def troughs_until(self, step: int) -> int:
         return self._locate(step)[0] if step > self.warmup_steps else 0
 
+    def ending_at(self, total: int, step: int) -> "Cycle":
+        """The same rates until `step`, with the rest stretched or squeezed to end at update `total`."""
+        past = (point for point in self.pace if point[0] < step)
+        return replace(self, pace=(*past, (step, self._place(step)), (total, self.pace[-1][1])))
+
+    def _place(self, step: int) -> float:
+        if not self.pace:
+            return step
+        index = min(bisect_right(self.pace, (step, math.inf)), len(self.pace) - 1)
+        (start, first), (end, last) = self.pace[index - 1 : index + 1]
+        return first + (last - first) * (step - start) / (end - start)
+
     def _locate(self, step: int) -> tuple[int, float]:
         """The cycle's number, and the share of it that has passed. Cycles run from trough to trough."""
-        cycles = (step - self.warmup_steps) / (2 * self.step_size)
+        cycles = (self._place(step) - self.warmup_steps) / (2 * self.step_size)
         if self.shape == "full_cosine":
             cycles += self.rise_fraction
         index = math.floor(cycles + _ROUNDING)

@@ -25,6 +25,7 @@ OptimizerName = Enum("OptimizerName", {name.upper(): name for name in _OPTIMIZER
 
 _CYCLE_SETTINGS = [field.name for field in fields(CycleSettings) if field.name != "shape"]
 _SCHEDULE_SETTINGS = ["base_lr", *_CYCLE_SETTINGS]
+_OPEN_ENDED_SCHEDULES = ("constant", "constant_with_warmup", "inverse_sqrt")
 _LOWER_IS_BETTER = ("nll", "perplexity")
 
 
@@ -74,6 +75,12 @@ class CLRArgumentsMixin:
     averaging_patience: int | None = setting(
         None, "The latest evaluations that nt_asgd passes over. Unset, 5.", COUNT_OR_ZERO
     )
+    max_minutes: float | None = setting(
+        None, "The budget of train(), with any search, in place of a number of updates or epochs.", POSITIVE
+    )
+    consistency_weight: float = setting(
+        0.0, "Pass each batch twice, and add this times the divergence between the two predictions.", NOT_NEGATIVE
+    )
     on_collapse: str | None = setting(
         None,
         "When the model diverges or collapses: rewind, stop or warn. Unset, rewind under auto_find_lr, and else warn.",
@@ -113,6 +120,7 @@ class CLRArgumentsMixin:
         self._settle_schedule()
         self._check_combinations()
         self._check_averaging()
+        self._check_deadline()
 
     @property
     def stock_learning_rate(self) -> float:
@@ -175,6 +183,24 @@ class CLRArgumentsMixin:
             raise UsageError("nt_asgd needs a validation set, and an eval_strategy of epoch or steps.")
         if self.averaging_patience is not None and method != "nt_asgd":
             warnings.warn(f"averaging_patience is for nt_asgd, and weight_averaging is {method}.", stacklevel=4)
+
+    def _check_deadline(self) -> None:
+        if self.max_minutes is None:
+            return
+        if self.max_steps > 0 or self.num_train_epochs != getattr(super(), "num_train_epochs", None):
+            raise UsageError("max_minutes sets the run's length: leave out max_steps and num_train_epochs.")
+        if not self.is_cyclical and self.lr_scheduler_type not in _OPEN_ENDED_SCHEDULES:
+            raise UsageError(
+                "max_minutes needs lr_scheduler_type=triangular, another cycle, or a schedule with no end."
+            )
+        has_share = 0 < self.warmup_steps < 1
+        sized = self.step_size or self.step_size_epochs or self.warmup_steps
+        if has_share or (
+            self.is_cyclical and (sized or (self.warmup_epochs and self.lr_scheduler_type == "full_cosine"))
+        ):
+            raise UsageError(
+                "max_minutes fits whole cycles to the clock: give num_cycles, and no step size or warm-up."
+            )
 
     def _check_token_batches(self) -> None:
         loading = self.accelerator_config

@@ -24,6 +24,7 @@ from .plan import PLAN_FILE, Plan
 STATE_FILE = "trainer_state.json"
 BATCHING_FILE = "batching.json"
 GUARD_FILE = "guard.json"
+DEADLINE_FILE = "deadline.json"
 _OUTSIDE_FILE = "outside_weights.safetensors"
 _STAGING = "_partial-checkpoint"
 # Each resumable checkpoint has a match for one pattern of each line. The alternatives are PEFT's, FSDP's, DeepSpeed's.
@@ -40,6 +41,7 @@ _READERS: dict[str, Callable[[Path], Any]] = {
     PLAN_FILE: lambda path: Plan.load(path.parent),
     BATCHING_FILE: lambda path: read_json(path)["max_tokens"],
     GUARD_FILE: lambda path: itemgetter("action", "checks", "updates", "overflows", "states")(read_json(path)),
+    DEADLINE_FILE: lambda path: read_json(path)["seconds"] + 0,
     ".json": lambda path: json.loads(path.read_bytes()),
     ".safetensors": lambda path: safe_open(path, "pt"),
     **dict.fromkeys((".pt", ".pth"), lambda path: zipfile.ZipFile(path).close()),

@@ -9,6 +9,7 @@ from torch.nn import functional
 from transformers import Trainer
 
 from .._upstream import is_sharded
+from ..errors import UsageError
 from ..models import fast_marian
 from ..models.output_loss import IGNORED_LABEL
 
@@ -43,6 +44,8 @@ class TokenLoss:
         if generates_text(model) and not self.is_custom:
             # Trainer then counts each update's tokens, and leaves the scale to us.
             trainer.model_accepts_loss_kwargs = True
+        if args.consistency_weight and (self.is_custom or not generates_text(model)):
+            raise UsageError("consistency_weight is for sequence-to-sequence models, with no loss of your own.")
         is_spread = is_sharded(trainer) or trainer.is_model_parallel or args.n_gpu > 1
         is_allowed = args.fast_path and not (self.is_custom or is_spread or args.torch_compile)
         self.uses_fast_path = is_allowed and fast_marian.supports_model(model)
@@ -56,23 +59,30 @@ class TokenLoss:
     def mean(
         self, trainer: Any, model: nn.Module, inputs: dict[str, Any], return_outputs: bool, num_items_in_batch: Any
     ) -> Any:
-        losses = self.sums(trainer, model, inputs, need_outputs=return_outputs, need_rows=False)
+        weight = trainer.args.consistency_weight if trainer.model.training and not return_outputs else 0
+        losses = self.sums(trainer, model, _twice(inputs) if weight else inputs, return_outputs, False, weight)
         if num_items_in_batch is None:
             tokens = (inputs["labels"] != IGNORED_LABEL).sum()
         else:
             tokens = torch.as_tensor(num_items_in_batch).flatten()[0]
             if trainer.args.average_tokens_across_devices:
                 tokens = tokens / trainer.accelerator.num_processes  # DDP averages the gradients that we want summed.
-        loss = losses.total / tokens.where(tokens > 0, 1)
+        loss = (losses.total / 2 if weight else losses.total) / tokens.where(tokens > 0, 1)
         return (loss, losses.outputs) if return_outputs else loss
 
     def sums(
-        self, trainer: Any, model: nn.Module, inputs: dict[str, Any], need_outputs: bool, need_rows: bool
+        self,
+        trainer: Any,
+        model: nn.Module,
+        inputs: dict[str, Any],
+        need_outputs: bool,
+        need_rows: bool,
+        consistency: float = 0,
     ) -> TokenLosses:
-        """A batch's summed loss and, if asked, each row's summed loss and NLL."""
+        """A batch's summed loss and, if asked, each row's summed loss and NLL. `consistency` is for a doubled batch."""
         smoothing = trainer.args.label_smoothing_factor
         if self.uses_fast_path and not need_outputs and fast_marian.supports_batch(inputs):
-            with fast_marian.fast_forward(trainer.model, smoothing), trainer.accelerator.autocast():
+            with fast_marian.fast_forward(trainer.model, smoothing, consistency), trainer.accelerator.autocast():
                 return TokenLosses(*model(**inputs))
         # The labels stay in, so that the model makes its own decoder inputs and adds any terms of its own.
         outputs = model(**{name: value for name, value in inputs.items() if not name.endswith("_slots")})
@@ -91,8 +101,27 @@ class TokenLoss:
             row_smoothing = smoothing * ((label_logits - logits.mean(2, dtype=torch.float32)) * real).sum(1)
         total = row_nll.sum() if is_per_replica else (mean_loss * real.sum()).where(real.any(), 0)
         own_terms = (total - row_nll.sum()) * real.sum(1) / real.sum().clamp(min=1)
+        if consistency:
+            first, second = logits.float().chunk(2)
+            divergence = ((first.softmax(2) - second.softmax(2)) * (first - second)).sum(2)
+            total = total + consistency * (divergence * real.chunk(2)[0]).sum()
         return TokenLosses(total + row_smoothing.sum(), row_nll + row_smoothing + own_terms, row_nll, outputs)
 
     def count_operations(self, inputs: dict[str, Any]) -> int:
         """Trainer's estimate. It counts the parameters anew for every batch, which a small model notices."""
         return 6 * inputs["input_ids"].numel() * self._parameter_count
+
+
+def _twice(batch: dict[str, Any]) -> dict[str, Any]:
+    """Each row again, which dropout then treats differently (R-Drop, Liang et al. 2021)."""
+    offsets = (
+        {"source_slots": batch["input_ids"].numel(), "target_slots": batch["labels"].numel()}
+        if "source_slots" in batch
+        else {}
+    )
+    return {
+        name: torch.cat([value, value + offsets[name] if name in offsets else value])
+        if torch.is_tensor(value)
+        else value
+        for name, value in batch.items()
+    }

@@ -116,6 +116,7 @@ class CLRMixin(TrainerHooks):
         with ExitStack() as stack:
             if not is_sharded(self):
                 stack.enter_context(zero_pad_embedding(self.model))
+            stack.enter_context(self._planner.keeping_deadline(self, checkpoint))
             if self.args.auto_find_lr:
                 stack.enter_context(replaced_arguments(self, learning_rate=self._planner.find_peak(self, checkpoint)))
             stack.enter_context(self._stop_request.listening())
@@ -153,6 +154,7 @@ class CLRMixin(TrainerHooks):
 
     def begin_epoch(self, epoch: int) -> bool:
         self._token_loaders.set_epoch(epoch)
+        self._planner.follow_deadline(self)
         self.guard.begin_epoch(self)
         return not self._troughs.is_finished(self)
 
@@ -161,6 +163,7 @@ class CLRMixin(TrainerHooks):
 
     def after_update(self, report: Callable[[], None]) -> None:
         self._planner.catch_up(self)
+        self._planner.follow_deadline(self)
         if self._troughs.defers_report(self):
             return
         self.guard.after_update(self)

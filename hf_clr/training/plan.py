@@ -28,7 +28,7 @@ class Plan:
         max_lr: The peak rate: given or found, and lowered by any rewind.
         base_lr: The cycle's floor, or None under a stock schedule.
         cycle: The cycle in updates, or None under a stock schedule.
-        total_updates: The run's length.
+        total_updates: The run's length. Under `max_minutes` it follows the clock.
         rewinds: Each time that the guard took the run back.
     """
 
@@ -45,7 +45,8 @@ class Plan:
             return None
         stored = read_json(checkpoint / PLAN_FILE)
         rewinds = tuple(Rewind(**rewind) for rewind in stored.get("rewinds", ()))
-        return cls(**stored | {"cycle": stored["cycle"] and Cycle(**stored["cycle"]), "rewinds": rewinds})
+        cycle = stored["cycle"] and Cycle(**stored["cycle"] | {"pace": tuple(map(tuple, stored["cycle"]["pace"]))})
+        return cls(**stored | {"cycle": cycle, "rewinds": rewinds})
 
     def rates(self, updates: int) -> list[float]:
         """The cycle's rate at each of the first updates that still count. Empty under a stock schedule."""

@@ -1,22 +1,25 @@
 """From the arguments to a plan, between bounds that are given or searched, and from the plan to a scheduler."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import transformers
 from torch.optim.lr_scheduler import LambdaLR
 
-from .._upstream import adopt_scheduler, owns_scheduler
+from .._upstream import adopt_scheduler, owns_scheduler, replaced_arguments
 from ..errors import UsageError
 from ..files import write_json
 from ..range_test.result import RANGE_TEST_FILE, RangeTestResult
 from ..range_test.search import find_learning_rate
 from ..schedules.callback import CyclicalLRCallback, require_scheduled
 from ..schedules.cycle import DEFAULT_BASE_SHARE, Cycle, resolve_base
-from ..schedules.scheduler import cyclical_scheduler, peak_of, set_peak, set_schedule
+from ..schedules.scheduler import cycle_factor, cyclical_scheduler, peak_of, set_peak, set_schedule
 from ..schedules.sizing import epochs_to_updates
+from .deadline import OPEN_ENDED, Deadline, show_length
 from .plan import Plan, Rewind
 
 
@@ -26,14 +29,30 @@ class Planner:
     plan: Plan | None = None
     range_test: RangeTestResult | None = None
     updates_per_epoch: int | None = None
+    deadline: Deadline | None = None
+    _stored: Plan | None = None
     _rewinds: tuple[Rewind, ...] = ()
     _rate_in_optimizer: float | None = None
 
     def begin(self, trainer: Any, checkpoint: Path | None) -> None:
         if self._rewinds and trainer.optimizer is not None:  # A kept optimizer would start from the lowered peak.
             set_peak(trainer.optimizer, self._rewinds[0].old_max_lr)
-        stored = checkpoint and Plan.load(checkpoint)
+        stored = self._stored = Plan.load(checkpoint) if checkpoint else None
         self._rewinds = stored.rewinds if stored else ()
+
+    @contextmanager
+    def keeping_deadline(self, trainer: Any, checkpoint: Path | None) -> Iterator[None]:
+        minutes = trainer.args.max_minutes
+        self.deadline = deadline = minutes and Deadline(minutes, checkpoint)
+        if not deadline:
+            yield
+            return
+        trainer.add_callback(deadline)
+        try:
+            with replaced_arguments(trainer, max_steps=OPEN_ENDED):
+                yield
+        finally:
+            trainer.remove_callback(deadline)
 
     def find_peak(self, trainer: Any, checkpoint: Path | None) -> float:
         """Search, unless the checkpoint or the trainer has the result of an earlier search."""
@@ -47,7 +66,7 @@ class Planner:
         else:
             if args.is_cyclical:  # A cycle that does not fit the run is refused before the search, not after.
                 self._fit_cycle(args, trainer.set_initial_training_values(args, trainer.get_train_dataloader())[-1])
-            found = trainer.stored_range_test or find_learning_rate(trainer)
+            found = trainer.stored_range_test or self._search(trainer)
             if args.should_save:
                 found.save(trainer.run_folder())
             if not found.confident:
@@ -79,7 +98,8 @@ class Planner:
 
     def schedule(self, trainer: Any, optimizer: Any, total_updates: int, stock: Callable[[], Any]) -> Any:
         """Make the plan, and give the trainer its scheduler. `stock` makes the one that the base class would."""
-        args, rewinds = trainer.args, self._rewinds
+        args, rewinds, paced = trainer.args, self._rewinds, self._stored if self.deadline else None
+        total_updates = paced.total_updates if paced else total_updates
         if rewinds:
             set_peak(optimizer, rewinds[-1].max_lr)
         if trainer.lr_scheduler is not None or not args.is_cyclical:
@@ -92,7 +112,7 @@ class Planner:
             return adopt_scheduler(
                 trainer, transformers.get_scheduler(name, optimizer, warmup, total_updates, settings)
             )
-        peak, cycle = peak_of(optimizer), self._fit_cycle(args, total_updates)
+        peak, cycle = peak_of(optimizer), (paced and paced.cycle) or self._fit_cycle(args, total_updates)
         found = self.range_test if args.auto_find_lr and args.base_lr is None and not rewinds else None
         given = min(args.base_lr, peak) if rewinds and args.base_lr else args.base_lr
         base = resolve_base(found.base_lr if found else given, peak)
@@ -114,13 +134,30 @@ class Planner:
                 scheduler.last_epoch = trainer.state.global_step
                 set_schedule(scheduler, scheduler.lr_lambdas[0])
 
+    def follow_deadline(self, trainer: Any) -> None:
+        if self.deadline is None or self.plan is None:
+            return
+        if total := self.deadline.refit(trainer):
+            cycle = self.plan.cycle and self.plan.cycle.ending_at(total, trainer.state.global_step)
+            self.plan = replace(self.plan, total_updates=total, cycle=cycle)
+            if cycle:
+                set_schedule(trainer.lr_scheduler, cycle_factor(cycle, self.plan.base_lr, self.plan.max_lr))
+        show_length(trainer, self.plan.total_updates)
+
     def save_to(self, checkpoint: Path, args: Any) -> None:
         if self.plan and args.should_save:
             self.plan.save(checkpoint)
             if self.range_test:
                 write_json(checkpoint / RANGE_TEST_FILE, self.range_test.to_dict())
 
+    def _search(self, trainer: Any) -> RangeTestResult:
+        length = {"max_steps": self.deadline.affordable_updates(trainer)} if self.deadline else {}
+        with replaced_arguments(trainer, **length):
+            return find_learning_rate(trainer)
+
     def _fit_cycle(self, args: Any, total_updates: int) -> Cycle:
+        if self.deadline:  # On a scale of its own, from 0 to 1.
+            return replace(args.cycle_settings().fit(1, None), pace=((0, 0.0), (total_updates, 1.0)))
         return args.cycle_settings().fit(total_updates, self.updates_per_epoch, self._warmup_steps(args, total_updates))
 
     def _warmup_steps(self, args: Any, total_updates: int) -> int:
