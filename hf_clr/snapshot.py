@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from .randomness import preserved_rng
 
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
+_GENERATORS: Any = (torch.Generator, np.random.RandomState)
 
 
 class Snapshot(ExitStack):
@@ -72,7 +73,7 @@ def _restorer(value: Any) -> Callable[[], Any] | None:
             return partial(_refill, value, value.extend, list(value))
         case random.Random() if not isinstance(value, random.SystemRandom):
             return partial(value.setstate, value.getstate())
-        case torch.Generator() | np.random.RandomState():
+        case _ if isinstance(value, _GENERATORS):
             return partial(value.set_state, value.get_state())
         case np.random.Generator():
             return partial(setattr, value.bit_generator, "state", value.bit_generator.state)

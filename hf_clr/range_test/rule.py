@@ -52,7 +52,8 @@ class Curve:
     def from_dict(cls, stored: dict[str, Any]) -> "Curve":
         content = {"optimizer": "adam" if stored["adaptive"] else "sgd", **stored}
         del content["adaptive"]
-        return cls(**content | {"losses": [math.nan if loss is None else loss for loss in stored["losses"]]})
+        content["losses"] = [math.nan if loss is None else loss for loss in stored["losses"]]
+        return cls(**content)
 
     def to_dict(self) -> dict[str, Any]:
         losses = [loss if math.isfinite(loss) else None for loss in self.losses]

@@ -46,7 +46,7 @@ class Plan:
         stored = read_json(checkpoint / PLAN_FILE)
         rewinds = tuple(Rewind(**rewind) for rewind in stored.get("rewinds", ()))
         cycle = stored["cycle"] and Cycle(**stored["cycle"] | {"pace": tuple(map(tuple, stored["cycle"]["pace"]))})
-        return cls(**stored | {"cycle": cycle, "rewinds": rewinds})
+        return cls(stored["max_lr"], stored["base_lr"], cycle, stored["total_updates"], rewinds)
 
     def rates(self, updates: int) -> list[float]:
         """The cycle's rate at each of the first updates that still count. Empty under a stock schedule."""

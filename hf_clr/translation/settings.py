@@ -105,6 +105,7 @@ class ModelSettings:
 
     def __post_init__(self) -> None:
         check_settings(self)
+        names: tuple[str, ...]
         if self.model_name_or_path:
             names, reason = (
                 ("architecture", "vocab_size", "tie_embeddings", "initialization"),
