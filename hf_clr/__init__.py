@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .schedules.callback import CyclicalLRCallback as CyclicalLRCallback
     from .schedules.scheduler import get_scheduler as get_scheduler
     from .study.average import average as average
+    from .study.comparison.compare import compare as compare
     from .study.landscape import landscape as landscape
     from .study.report import report as report
     from .study.sweep import sweep as sweep
@@ -60,6 +61,7 @@ _HOMES = {
     "UsageError": "errors",
     "WeightAveragingCallback": "training.averaging.callback",
     "average": "study.average",
+    "compare": "study.comparison.compare",
     "demo": "translation.demo",
     "evaluate": "tasks",
     "export": "translation.export",

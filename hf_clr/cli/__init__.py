@@ -19,6 +19,7 @@ VERBS = {
     "evaluate": "score a model on a corpus, or translations against references",
     "score": "give each pair's loss under a model, for filtering a corpus",
     "average": "average the weights of a run's last checkpoints",
+    "compare": "test the gap between runs or files of translations, and show where they differ",
     "export": "convert a model for CTranslate2",
     "sweep": "run a W&B grid file on this machine, with no account",
     "report": "compare a folder of runs, in a spreadsheet and a page",

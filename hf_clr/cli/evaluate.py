@@ -8,7 +8,8 @@ from .flags import parse_flags, wants_help
 from .summary import print_scores
 
 _USAGE = """evaluate MODEL --dataset_name CORPUS [--json] [--flag value ...]
-       hf-clr evaluate --translations FILE --references FILE [--target_lang LANGUAGE] [--json]
+       hf-clr evaluate MODEL --sources FILE --references FILE ... [--json]
+       hf-clr evaluate --translations FILE --references FILE ... [--target_lang LANGUAGE] [--json]
        hf-clr evaluate AWD_LSTM --dataset_name TEXT [--cache_window N --cache_lambda X --cache_theta X] [--json]"""
 
 

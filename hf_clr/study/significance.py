@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import sacrebleu
 from sacrebleu.significance import PairedTest
 
 from ..corpora.lines import read_lines
@@ -54,15 +53,24 @@ def p_values(runs: list[RunRecord], baseline: RunRecord) -> dict[str, float]:
         and texts.get(run.name, (None, None))[1] == references
         and _bleu_options(run) == _bleu_options(baseline)
     ]
-    # The test takes no difference at all for a significant one, since no resample exceeds it.
-    same = {name: 1.0 for name in rivals if texts[name][0] == translations}
-    rivals = [name for name in rivals if name not in same]
     if not rivals:
-        return same
+        return {}
     profile, tokenizer = TextProfile.load(baseline.folder), _bleu_options(baseline).get("tok")
     # A language's usual tokenizer may have changed since the run was scored.
     scorer = Scorer(profile.updated({"bleu_tokenize": tokenizer}) if tokenizer in ("13a", "zh", "char") else profile)
-    systems: list[Any] = [(name, scorer.for_bleu(texts[name][0])) for name in [baseline.name, *rivals]]
-    metric = {"BLEU": sacrebleu.BLEU(**scorer.bleu_options)}
-    results: Any = PairedTest(systems, metric, [scorer.for_bleu(references)], test_type="bs", n_samples=RESAMPLES)()[1]
-    return same | {name: result.p_value for name, result in zip(rivals, results["BLEU"][1:], strict=True)}
+    systems = [scorer.for_bleu(lines) for lines in [translations, *(texts[name][0] for name in rivals)]]
+    results, _ = paired_bootstrap(scorer.sacre_metric("bleu"), systems, [scorer.for_bleu(references)])
+    return {name: result.p_value for name, result in zip(rivals, results[1:], strict=True)}
+
+
+def paired_bootstrap(metric: Any, systems: list[list[str]], references: list[list[str]]) -> tuple[list[Any], str]:
+    """Each system's `score`, `ci` and `p_value` against the first, and the test's signature."""
+    named: list[Any] = [(str(index), system) for index, system in enumerate(systems)]
+    signatures, columns = PairedTest(named, {"": metric}, references, test_type="bs", n_samples=RESAMPLES)()
+    ((name, signature),) = signatures.items()
+    results: list[Any] = columns[name]
+    for result in results[1:]:
+        # The test takes no difference at all for a significant one, since no resample exceeds it.
+        if result.score == results[0].score:
+            result.p_value = 1.0
+    return results, str(signature)

@@ -29,12 +29,13 @@ _DEFAULT_TOKENIZER = "13a"
 
 class _SacreMetric(evaluate.Metric):
     def _info(self) -> evaluate.MetricInfo:
-        features = datasets.Features({"predictions": datasets.Value("string"), "references": datasets.Value("string")})
+        text = datasets.Value("string")
+        features = datasets.Features({"predictions": text, "references": datasets.Sequence(text)})
         return evaluate.MetricInfo(description=self.__doc__, citation="Post 2018, sacreBLEU", features=features)
 
-    def _compute(self, predictions: list[str], references: list[str], **options: Any) -> dict[str, Any]:
+    def _compute(self, predictions: list[str], references: list[list[str]], **options: Any) -> dict[str, Any]:
         metric = self.kind(**options)
-        score = metric.corpus_score(list(predictions), [list(references)]).score
+        score = metric.corpus_score(list(predictions), [*zip(*references, strict=True)]).score
         return {"score": score, "signature": str(metric.get_signature())}
 
 
@@ -83,11 +84,19 @@ class Scorer:
             return f"{name}, {self.tokenizer} tokens"
         return name if self.lowercase else f"default {name}"
 
+    def sacre_metric(self, name: str) -> Any:
+        """sacreBLEU's own "bleu" or "chrf". BLEU's texts must go through `for_bleu`."""
+        return sacrebleu.BLEU(**self.bleu_options) if name == "bleu" else sacrebleu.CHRF(lowercase=self.lowercase)
+
     def for_bleu(self, texts: Sequence[str]) -> list[str]:
         return list(map(moses_tokenizer(self.language), texts) if self.tokenizer == "moses" else texts)
 
     def __call__(
-        self, translations: Sequence[str], references: Sequence[str], sources: Sequence[str] | None = None
+        self,
+        translations: Sequence[str],
+        references: Sequence[str],
+        sources: Sequence[str] | None = None,
+        more_references: Sequence[Sequence[str]] = (),
     ) -> dict[str, Any]:
         if self.tokenizer == _DEFAULT_TOKENIZER and not self.is_tokenizer_chosen:
             sample = " ".join(references[:_SAMPLE_REFERENCES])
@@ -96,10 +105,11 @@ class Scorer:
                     "The references are in a script without spaces, which BLEU's 13a tokenizer does not split. "
                     "Give their language's code as --target_lang, or --bleu_tokenize char."
                 )
+        by_sentence = [*map(list, zip(references, *more_references, strict=True))]
         bleu = Bleu(keep_in_memory=True).compute(
-            predictions=self.for_bleu(translations), references=self.for_bleu(references), **self.bleu_options
+            predictions=self.for_bleu(translations), references=[*map(self.for_bleu, by_sentence)], **self.bleu_options
         )
-        texts = {"predictions": list(translations), "references": list(references)}
+        texts = {"predictions": list(translations), "references": by_sentence}
         chrf = Chrf(keep_in_memory=True).compute(**texts, lowercase=self.lowercase)
         scores = {"bleu": bleu["score"], "bleu_signature": bleu["signature"], "bleu_kind": self.kind}
         scores |= {"chrf": chrf["score"], "chrf_signature": chrf["signature"]}
@@ -116,13 +126,16 @@ def _load_metric(name: str) -> Any:
 
 
 def _compute_other(metric: Any, texts: dict[str, Any], sources: Sequence[str] | None) -> dict[str, float]:
-    features = metric.features[0] if isinstance(metric.features, list) else metric.features
-    inputs = dict(texts)
-    if not isinstance(features.get("references"), datasets.Value):
-        inputs["references"] = [[reference] for reference in texts["references"]]
+    forms = metric.features if isinstance(metric.features, list) else [metric.features]
+    features, inputs = forms[0], dict(texts)
+    if len(texts["references"][0]) > 1:
+        if all(isinstance(form.get("references"), datasets.Value) for form in forms):
+            raise UsageError(f"The metric {metric.name} takes only one reference.")
+    elif isinstance(features.get("references"), datasets.Value):
+        inputs["references"] = [reference for (reference,) in texts["references"]]
     if "sources" in features:
         if sources is None:
-            raise UsageError(f"The metric {metric.name} needs the sources: evaluate a model on a corpus.")
+            raise UsageError(f"The metric {metric.name} needs the sources: give --sources.")
         inputs["sources"] = list(sources)
     scores = {}
     for key, value in metric.compute(**inputs).items():
