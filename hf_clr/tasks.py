@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from . import recipes
 from .files import read_json
-from .keywords import RangeTestKeywords
+from .keywords import EvaluateKeywords, RangeTestKeywords
 
 if TYPE_CHECKING:
     from .range_test.result import RangeTestResult
@@ -43,17 +43,26 @@ def _read_config(model: str | Path) -> dict[str, Any]:
     return PreTrainedConfig.get_config_dict(model)[0]
 
 
-def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]:
-    """Return the scores that `hf-clr evaluate` prints.
+def evaluate(model: str | Path | None = None, **settings: Unpack[EvaluateKeywords]) -> dict[str, Any]:
+    """Score a model on a test set, or translations against references, as `hf-clr evaluate` does.
 
-    For translation they are `bleu`, `chrf`, their signatures and any further metrics'. For an AWD-LSTM they are `nll`,
-    `perplexity`, `cache_perplexity`, `tokens` and `unknown_words`.
+    Args:
+        model: A run's folder, a checkpoint, an export or a Hub id. Leave it out to score `translations`.
+        **settings: The test set: a corpus named as for `train` or `train_lm`, with its `split`, or else one or more
+            files of `references` with their `sources` or `translations`. The rest say how to decode and to score.
+
+    Returns:
+        For translation, `bleu`, `chrf`, their signatures, `bleu_kind` and any further metrics' scores. For an AWD-LSTM,
+        `nll`, `perplexity`, `cache_perplexity`, `tokens` and `unknown_words`.
+
+    Example:
+        hf_clr.evaluate(translations="output.en", references=["test.en", "other.en"])["bleu"]
     """
     if name := settings.get("model_name_or_path", model):
         from .models.loading import require_model
 
         require_model(str(name))  # First, or a mistyped path would be told of the wrong task's flags.
-    return task_module(task_of_model(name), "evaluate").evaluate(model, **settings)
+    return task_module(task_of_model(str(name or "")), "evaluate").evaluate(model, **settings)
 
 
 def run_range_test(recipe: str | Path | None = None, **settings: Unpack[RangeTestKeywords]) -> "RangeTestResult":

@@ -8,18 +8,23 @@ import pytest
 from transformers import Seq2SeqTrainingArguments
 
 import hf_clr
+from hf_clr.language_model.evaluate import SETTINGS as EVALUATE_LM
 from hf_clr.language_model.task import SETTINGS as LANGUAGE_MODEL
 from hf_clr.range_test.settings import RangeTestSettings
 from hf_clr.runs.settings import STOCK_RANGES
 from hf_clr.settings import Range
 from hf_clr.study.landscape import LandscapeSettings
+from hf_clr.translation.decoding_settings import DecodingSettings
+from hf_clr.translation.evaluate import SETTINGS as EVALUATE
 from hf_clr.translation.prepare import SETTINGS as PREPARE
+from hf_clr.translation.profile import TextProfile
 from hf_clr.translation.task import SETTINGS as TRANSLATION
 
 CLASSES = {
     "train": TRANSLATION,
     "demo": TRANSLATION,
     "train_lm": LANGUAGE_MODEL,
+    "evaluate": (*EVALUATE, *EVALUATE_LM),
     "prepare": PREPARE,
     "run_range_test": (*TRANSLATION, *LANGUAGE_MODEL, RangeTestSettings),
     "sweep": (*TRANSLATION, *LANGUAGE_MODEL),
@@ -44,6 +49,11 @@ def test_a_functions_keywords_are_its_settings(name):
     stock = names(Seq2SeqTrainingArguments) - {"output_dir", "learning_rate"}  # A later release may change these.
     assert declared - stock == settings - stock and not keywords.__required_keys__
     assert ("seed" in declared) == ("seed" in settings)
+
+
+def test_translates_keywords_are_its_settings():
+    (keywords,) = get_args(inspect.signature(hf_clr.translate).parameters["options"].annotation)
+    assert {*get_type_hints(keywords), "n_best", "long_source_tokens"} == names(DecodingSettings, TextProfile)
 
 
 def test_every_stock_number_has_a_range():

@@ -1,3 +1,6 @@
+import sys
+from contextlib import redirect_stdout
+
 from ..study.landscape import LandscapeSettings, landscape
 from ..translation.settings import CorpusSettings
 from .flags import Parser
@@ -8,7 +11,8 @@ def main(words: list[str]) -> None:
     parser = Parser("landscape", usage="landscape RUN [RUN ...] --output_dir OUT [--flag value ...]")
     parser.add_settings(LandscapeSettings, CorpusSettings)
     runs, settings = parser.parse_settings(words, most=len(words))
-    content = landscape(*runs, **settings)
+    with redirect_stdout(sys.stderr):  # Libraries print their notices.
+        content = landscape(*runs, **settings)
     if is_main_process():
         explained = sum(content["explained_variance"])
         print(

@@ -4,7 +4,7 @@ The settings' dataclasses hold their defaults, ranges and help. `tests/test_keyw
 """
 
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from .training import GenerationKeywords, PathName, TrainingKeywords
 
@@ -131,3 +131,52 @@ class LandscapeKeywords(_Corpus, _Text, _Output, total=False):
     source_prefix: str | None
     source_lang_code: str | None
     target_lang_code: str | None
+
+
+class EvaluateKeywords(_Corpus, _Text, total=False):
+    """Of `evaluate`."""
+
+    model_name_or_path: PathName | None
+    split: str | None
+    translations: PathName | None
+    references: PathNames | None
+    sources: PathName | None
+    source_prefix: str | None
+    source_lang_code: str | None
+    target_lang_code: str | None
+    num_beams: int | None
+    length_penalty: float | None
+    generation_max_length: int | None
+    device: str | None
+    metrics: PathNames | None
+    bleu_tokenize: str | None
+    bleu_lowercase: bool | None
+    cache_window: int | None
+    cache_lambda: float | None
+    cache_theta: float | None
+
+
+class ProfileKeywords(TypedDict, total=False):
+    """Of `score` and `export`: what overrides a model's stored languages and preparation."""
+
+    source_lang: str | None
+    target_lang: str | None
+    source_prefix: str | None
+    source_lang_code: str | None
+    target_lang_code: str | None
+    moses_tokenize: bool | None
+    lowercase: bool | None
+    bleu_tokenize: str | None
+    bleu_lowercase: bool | None
+
+
+class TranslateKeywords(ProfileKeywords, total=False):
+    """Of `translate` and `Translator.load`."""
+
+    num_beams: int | None
+    length_penalty: float | None
+    generation_max_length: int | None
+    do_sample: bool | None
+    temperature: float | None
+    split_sentences: Literal["auto", "always", "never"] | None
+    device: str | None

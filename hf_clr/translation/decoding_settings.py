@@ -1,8 +1,7 @@
-"""How a saved model is asked to translate, as flags and as keywords."""
+"""How a saved model is asked to translate, as flags."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, TypedDict
 
 from ..errors import UsageError, unknown_name
 from ..settings import Range, check_settings, setting
@@ -50,32 +49,6 @@ class DecodingSettings:
             raise UsageError(f"n_best ({self.n_best}) cannot be more than num_beams ({self.num_beams}).")
 
 
-class TextOptions(TypedDict, total=False):
-    """What overrides a model's stored profile."""
-
-    source_lang: str | None
-    target_lang: str | None
-    source_prefix: str | None
-    source_lang_code: str | None
-    target_lang_code: str | None
-    moses_tokenize: bool | None
-    lowercase: bool | None
-    bleu_tokenize: str | None
-    bleu_lowercase: bool | None
-
-
-class TranslationOptions(TextOptions, total=False):
-    """Those, and the fields of `DecodingSettings` but for `n_best`."""
-
-    num_beams: int | None
-    length_penalty: float | None
-    generation_max_length: int | None
-    do_sample: bool | None
-    temperature: float | None
-    split_sentences: Literal["auto", "always", "never"]
-    device: str | None
-
-
-def refuse_unknown(names: Iterable[str], options: type) -> None:
-    if unknown := [name for name in names if name not in options.__annotations__]:
-        raise unknown_name("setting", unknown[0], options.__annotations__)
+def refuse_unknown(names: Iterable[str], keywords: type) -> None:
+    if unknown := [name for name in names if name not in keywords.__annotations__]:
+        raise unknown_name("setting", unknown[0], keywords.__annotations__)

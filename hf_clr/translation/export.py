@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, Literal, Unpack
 
 from ..errors import UsageError, first_line, require_extra, unknown_name
-from ..files import write_json
+from ..files import read_json, write_json
+from ..keywords import ProfileKeywords
 from ..models.loading import load_tokenizer
 from ..ownership import OwnedFiles, output_folder
 from .decoding.batches import cache_width
-from .decoding_settings import TextOptions, refuse_unknown
+from .decoding_settings import refuse_unknown
 from .evaluation_sets import training_corpus
 from .language_codes import apply_languages
 from .loading import load_model, max_positions, start_token
@@ -27,7 +28,7 @@ def export(
     output_dir: str | Path,
     *,
     quantization: Literal["float32", "int8"] = "float32",
-    **profile: Unpack[TextOptions],
+    **profile: Unpack[ProfileKeywords],
 ) -> Path:
     """Write a CTranslate2 model with its tokenizer and settings, as `hf-clr export` does. LoRA is merged first.
 
@@ -44,7 +45,7 @@ def export(
         served = hf_clr.export("out/demo", "served", quantization="int8")
     """
     require_extra("ctranslate2", "export", "Exporting")
-    refuse_unknown(profile, TextOptions)
+    refuse_unknown(profile, ProfileKeywords)
     name, folder = str(model), output_folder(output_dir)
     if quantization not in QUANTIZATIONS:
         raise unknown_name("quantization", quantization, QUANTIZATIONS)
@@ -58,13 +59,16 @@ def export(
     tokenizer, text, network = load_tokenizer(name), load_profile(name).updated(profile), load_model(name)
     text = apply_languages(tokenizer, network.generation_config, text)
     _require_exportable(network)
-    facts = {"quantization": quantization, "max_positions": max_positions(network.config)}
+    facts: dict[str, Any] = {"quantization": quantization, "max_positions": max_positions(network.config)}
     facts |= {"cache_width": cache_width(network.config), "corpus": training_corpus(name)}
     with files.writing() as draft:
         try:
             _converter(network, tokenizer, draft)(str(draft), quantization=quantization, force=True)
         except (ValueError, NotImplementedError, AttributeError, KeyError) as error:
             raise UsageError(f"CTranslate2 cannot convert {name}: {first_line(error)[:200]}.") from error
+        converted = read_json(draft / "config.json")
+        if converted["bos_token"] is None:  # mBART-50 has none. CTranslate2 does not use it, but will not open without.
+            write_json(draft / "config.json", converted | {"bos_token": converted["eos_token"]})
         tokenizer.save_pretrained(draft)
         network.generation_config.save_pretrained(draft)
         text.save(draft)

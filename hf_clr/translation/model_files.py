@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError
+from ..files import RUN_LOCK_FILE
 from ..models.loading import ADAPTER_FILE, damaged, find_file, read_settings
 from ..ownership import outputs_in
-from ..runs.folder import RunFolder
+from ..runs import folder as runs
 from ..settings import COUNT
 from .profile import EXPORT_FILE, PROFILE_FILE, TextProfile
 
@@ -18,9 +19,9 @@ _NAMES = (
     *("*.safetensors", "*.bin", "*.index.json", "*config.json", "*.spm", "*.model", "merges.txt"),
     *("optimizer.pt", "scheduler.pt", "scaler.pt", "*.pth"),  # Any other .pt may be Portuguese.
     *("tokenizer.json", "*vocab.json", "*vocabulary.json", "vocab.txt", "added_tokens.json", "special_tokens_map.json"),
-    *(PROFILE_FILE, EXPORT_FILE, "README.md", "recipe.yaml", "all_results.json", "trainer_state.json", "batching.json"),
-    *("test_sources.txt", "test_translations.txt", "test_references.txt", "curves.png", "range_test.*"),
-    *("wandb_run.json", "diverged.txt", "_lock", "_written-by-*"),
+    *(PROFILE_FILE, EXPORT_FILE, "README.md", "batching.json", "range_test.*", RUN_LOCK_FILE, "_written-by-*"),
+    *(runs.RECIPE_FILE, runs.RESULTS_FILE, runs.STATE_FILE, runs.CURVES_FILE, runs.FAILURE_FILE, runs.WANDB_FILE),
+    *(runs.SOURCES_FILE, runs.TRANSLATIONS_FILE, runs.REFERENCES_FILE),
 )
 
 
@@ -54,8 +55,8 @@ def load_profile(model: str | Path) -> TextProfile:
     if is_export(model):
         if lost := [name for name in export_facts(model)["files"] if not Path(model, name).is_file()]:
             raise UsageError(f"The export {model} has lost its {lost[0]}. Export the model again.")
-    elif Path(model, "recipe.yaml").is_file() and not Path(model, PROFILE_FILE).exists():
-        run = RunFolder(Path(model))
+    elif Path(model, runs.RECIPE_FILE).is_file() and not Path(model, PROFILE_FILE).exists():
+        run = runs.RunFolder(Path(model))
         if run.is_run and run.record().get("task") == "translation":
             raise UsageError(f"The run {model} has lost its {PROFILE_FILE}, which says how its text is prepared.")
     return TextProfile.load(model)

@@ -6,10 +6,12 @@ from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-import langcodes
+import numpy as np
+from numpy.typing import ArrayLike
 
 from ..files import write_json
 from ..models.loading import damaged, read_settings
+from .parallel.languages import standard_language
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +43,7 @@ class TextProfile:
                 return cls._checked(stored, Path(place, PROFILE_FILE))
         # Marian's tokenizer names them. A longer code may be a whole family's, as "roa" and "ROMANCE" are.
         named = read_settings(model, "tokenizer_config.json") or {}
-        return cls(**{side: named[side] for side in _SIDES if len(iso_language(str(named.get(side)))) == 2})
+        return cls(**{side: named[side] for side in _SIDES if len(standard_language(str(named.get(side)))) == 2})
 
     @classmethod
     def _checked(cls, stored: dict[str, Any], path: Path) -> "TextProfile":
@@ -64,7 +66,7 @@ class TextProfile:
         return asked
 
     def _warn_of_other_languages(self, asked: "TextProfile") -> None:
-        own, wanted = ([iso_language(getattr(one, side) or "") for side in _SIDES] for one in (self, asked))
+        own, wanted = ([standard_language(getattr(one, side) or "") for side in _SIDES] for one in (self, asked))
         if any(ours and ours != theirs for ours, theirs in zip(own, wanted, strict=True)):
             logger.warning(
                 "The model's languages are %s, but you asked for %s.%s",
@@ -72,17 +74,8 @@ class TextProfile:
                 " Are they swapped?" * (own[0] == wanted[1] or own[1] == wanted[0]),
             )
 
+    def trained_on(self, source_lengths: ArrayLike) -> "TextProfile":
+        return replace(self, long_source_tokens=int(np.percentile(np.asarray(source_lengths), 99, method="higher")))
+
     def save(self, folder: Path) -> None:
         write_json(folder / PROFILE_FILE, asdict(self))
-
-
-def iso_language(code: str) -> str:
-    """The shortest standard code of a language, or the code itself if it is no standard one.
-
-    >>> [iso_language(code) for code in ("de-DE", "deu_Latn", "ger", "cmn", "source")]
-    ['de', 'de', 'de', 'zh', 'source']
-    """
-    try:
-        return langcodes.Language.get(code).prefer_macrolanguage().language or code
-    except ValueError:
-        return code.lower()

@@ -10,10 +10,11 @@ from typing import Unpack
 
 from ..corpora.lines import read_lines
 from ..errors import UsageError
+from ..keywords import ProfileKeywords
 from .decoding import Translator
 from .decoding.search import log_probabilities
 from .decoding.translator import checked_lines
-from .decoding_settings import TextOptions, refuse_unknown
+from .decoding_settings import refuse_unknown
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ def score(
     targets: str | Path | Iterable[str],
     *,
     device: str | None = None,
-    **profile: Unpack[TextOptions],
+    **profile: Unpack[ProfileKeywords],
 ) -> list[float]:
     """Give each pair's loss under a model, as `hf-clr score` does. Misaligned and noisy pairs have the highest.
 
@@ -43,7 +44,7 @@ def score(
     Example:
         losses = hf_clr.score("out/demo", ["Der Hund schläft."] * 2, ["The dog sleeps.", "It is raining."])
     """
-    refuse_unknown(profile, TextOptions)
+    refuse_unknown(profile, ProfileKeywords)
     sides, names = [], []
     for side, name in ((sources, "sources"), (targets, "targets")):
         sides.append(read_lines(Path(side)) if isinstance(side, str | os.PathLike) else checked_lines(side))
@@ -60,7 +61,7 @@ def paired(*sides: Iterable[str], names: Sequence[str]) -> Iterator[tuple[str, s
     for pair in zip_longest(*sides):
         counts = [count + (line is not None) for count, line in zip(counts, pair, strict=True)]
         if None not in pair:
-            yield pair
+            yield pair[0], pair[1]
         else:
             is_uneven |= any(line and line.strip() for line in pair)
     if is_uneven:

@@ -19,10 +19,12 @@ from ..runs.settings import Recipe, RunSettings
 from ..runs.task import Pretrained, Scored
 from ..training.arguments import CLRSeq2SeqTrainingArguments
 from ..training.processes import on_main_process
+from ..training.token_batches import measure_lengths
 from ..training.trainer import CLRSeq2SeqTrainer
 from .decoding import TransformersEngine, Translator
 from .encoding import count_targets, encode_split
 from .loading import add_lora, load_model
+from .model_files import load_profile
 from .parallel.corpus import Corpus, load_corpus
 from .parallel.first_release import FirstReleaseSettings
 from .parallel.languages import base_language
@@ -63,7 +65,9 @@ class TranslationTask:
         if self.model_settings.lora_rank:
             require_extra("peft", "lora", "lora_rank")
         # A model that is fine-tuned goes on with the preparation that it was trained with.
-        self.profile = (TextProfile.load(self.base) if self.base else TextProfile()).updated(recipe.values)
+        # Release 0.1 did not look for that on the Hub.
+        base = None if recipe.resumes_first_reading and not Path(self.base or "").exists() else self.base
+        self.profile = (load_profile(base) if base else TextProfile()).updated(recipe.values)
         reading = FirstReleaseSettings if recipe.resumes_first_reading else CorpusSettings
         self.data_settings = recipe.settings(reading, **asdict(self.profile))
         implied = {} if self.base else {"ddp_find_unused_parameters": False}
@@ -117,6 +121,7 @@ class TranslationTask:
         }
         if self.model_settings.initialization == "scaled":
             scale_initial_weights(model.network, count_targets(rows["train"], len(model.tokenizer)))
+        translator.profile = translator.profile.trained_on(measure_lengths(rows["train"].select_columns("input_ids")))
         trainer = _Trainer(
             add_lora(model.network, rank) if rank else model.network,
             args,

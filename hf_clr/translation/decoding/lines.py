@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 
 from .search import Hypothesis, combine
 from .sentences import Splitter, join_sentences, split_tag
@@ -29,7 +30,7 @@ class LineTranslator:
         for number, line in enumerate(lines, first_line):
             tag, rest = split_tag(line)
             sentences = [(lead, self._alphabet.shield(text)) for lead, text in self._split(rest)]
-            own = [tag + text for _, sentence in sentences for text in (sentence.text, sentence.masked) if text]
+            own = [tag + form for _, sentence in sentences for form in sentence.forms]
             layouts.append(sentences)
             texts += own
             numbers += [number] * len(own)
@@ -47,7 +48,7 @@ class LineTranslator:
                 lost += f" {read}"
             elif any(map(str.isalpha, sentence.before)):
                 copied += f" {sentence.before}"
-        for text, fate in ((lost, "so the translation may lack it"), (copied, "so that sentence is copied as it is")):
+        for text, fate in ((lost, "so it is left out"), (copied, "so that sentence is copied as it is")):
             if unseen := self._alphabet.unseen(text):
                 named = " ".join(one if one.isprintable() else ascii(one) for one in unseen[:_CHARACTERS_NAMED])
                 logger.warning("Line %d: the model's vocabulary cannot hold %s, %s.", number, named, fate)
@@ -56,12 +57,12 @@ class LineTranslator:
 
 def _choose(sentence: Shielded, found: Iterator[list[Hypothesis]]) -> tuple[list[Hypothesis], str]:
     """The translations that carry the sentence's names if there are such, and the text that they were made from."""
-    plain = next(found)
-    if sentence.masked:
-        carried = [Hypothesis(sentence.unmask(text) or "", score) for text, score in next(found)]
+    plain, *others = islice(found, len(sentence.forms))
+    for masked, hypotheses in zip(sentence.masked, others, strict=True):
+        carried = [Hypothesis(masked.unmask(text) or "", score) for text, score in hypotheses]
         if all(text for text, _ in carried):
-            return carried, sentence.masked
-    return plain, sentence.text
+            return carried, masked.text
+    return plain, sentence.whole
 
 
 def _join(layout: list[tuple[str, Shielded]], translations: list[str]) -> str:

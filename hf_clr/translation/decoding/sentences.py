@@ -20,8 +20,11 @@ _LEAD = regex.compile(
 )
 _LINE_BREAK = regex.compile(r"[\n-\r\x1c-\x1e\x85\u2028\u2029]+")
 _OPENER, _CLOSER = regex.compile(r"""[(\[„“«»‘‚「『（"](?=\w)"""), regex.compile(r"""[()\[\]„“”«»「」『』（）"]""")
-_SMALL_START = regex.compile(r"(?<=[.!?] )[\p{Ll}\d]")
+_SURE_END = r"(?<=(?:\p{L}{5}| )[.!?] )"  # After a word that is too long for most abbreviations, or in tokenised text.
+_DIGIT_START, _ANY_START = regex.compile(rf"{_SURE_END}\d"), regex.compile(rf"{_SURE_END}\w")
 _CLOSING_TAG = regex.compile(r"(?:</\w+>)+\s*")
+_ORDINALS_WITH_A_DOT = {"cs", "da", "de", "et", "fi", "hr", "hu", "is", "lv", "nb", "no", "pl", "sk", "sl", "sr", "tr"}
+_ORDINAL = regex.compile(r"(?r)(?<![\w.,:])\d{1,2}\.\s*")  # Matched backwards, from where a sentence would begin.
 _FULL_WIDTH_END = regex.compile(r"[。！？][”’」』）]*$")
 
 
@@ -61,7 +64,7 @@ class Splitter:
 
     def _split_harder(self, text: str) -> list[str]:
         """The library keeps a quotation whole, and ends no sentence before a small letter or a digit."""
-        plain = _SMALL_START.sub("A", _CLOSER.sub(" ", _OPENER.sub("A", text)))
+        plain = (_ANY_START if text.islower() else _DIGIT_START).sub("A", _CLOSER.sub(" ", _OPENER.sub("A", text)))
         pieces = [text] if plain == text else self._cut(text, plain)
         return pieces if len(pieces) > 1 and self.is_long(text) else [text]
 
@@ -69,6 +72,8 @@ class Splitter:
         """`text`, cut where the sentences of `guide` begin. The two are equally long."""
         starts = [found["start_index"] for found in sentencex.get_sentence_boundaries(self.language, guide)][1:]
         starts = [tag.end() if (tag := _CLOSING_TAG.match(text, start)) else start for start in starts]
+        if self.language in _ORDINALS_WITH_A_DOT:  # The library would cut "im 19. Jahrhundert" in two.
+            starts = [start for start in starts if not _ORDINAL.match(text, endpos=start)]
         return [text[start:end] for start, end in pairwise(sorted({0, *starts, len(text)}))]
 
 

@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack, overload
 
 from ...errors import UsageError
+from ...keywords import TranslateKeywords
 from ...models.loading import load_tokenizer
-from ..decoding_settings import DecodingSettings, TranslationOptions, refuse_unknown
+from ..decoding_settings import DecodingSettings, refuse_unknown
 from ..encoding import Encoder
 from ..language_codes import apply_languages, source_prefix
 from ..model_files import load_profile
+from ..parallel.languages import standard_language
 from ..preparation import moses_detokenizer, preparer
-from ..profile import TextProfile, iso_language
+from ..profile import TextProfile
 from .engine import Engine
 from .lines import LineTranslator
 from .opening import open_engine
@@ -65,12 +67,12 @@ class Translator:
         self.restore: Callable[[str], str] = (
             moses_detokenizer(profile.target_lang or "en") if profile.moses_tokenize else str
         )
-        language = iso_language(self.profile.source_lang or self.profile.source_lang_code or "en")
+        language = standard_language(self.profile.source_lang or self.profile.source_lang_code or "en")
         self._lines = LineTranslator(language, self.settings.split_sentences, self._is_long, self._knows)
 
     @classmethod
     def load(
-        cls, model: str | Path, *, n_best: int | None = None, **options: Unpack[TranslationOptions]
+        cls, model: str | Path, *, n_best: int | None = None, **options: Unpack[TranslateKeywords]
     ) -> "Translator":
         """Load a model, once, for any number of calls.
 
@@ -85,7 +87,7 @@ class Translator:
         Returns:
             The translator.
         """
-        refuse_unknown(options, TranslationOptions)
+        refuse_unknown(options, TranslateKeywords)
         given: dict[str, Any] = {**options, "n_best": n_best}
         names = [field.name for field in fields(DecodingSettings) if given.get(field.name) is not None]
         settings = DecodingSettings(**{name: given[name] for name in names})
@@ -194,7 +196,7 @@ class Translator:
     def _knows(self, character: str) -> bool:
         """A vocabulary that was made for this language has a piece for each character seen, and bytes for the rest."""
         (ids,) = self._bare_encoder.sources([self.prepare(character)])
-        made_for = iso_language(getattr(self.tokenizer, "source_lang", None) or "")
+        made_for = standard_language(getattr(self.tokenizer, "source_lang", None) or "")
         is_in_bytes = any(_BYTE_PIECE.fullmatch(piece) for piece in self.tokenizer.convert_ids_to_tokens(ids))
         return self.tokenizer.unk_token_id not in ids and not (is_in_bytes and made_for == self._lines.language)
 
@@ -211,14 +213,14 @@ def checked_lines(lines: Iterable[str]) -> list[str]:
 
 @overload
 def translate(
-    model: str | Path, sentences: Iterable[str], *, n_best: None = None, **options: Unpack[TranslationOptions]
+    model: str | Path, sentences: Iterable[str], *, n_best: None = None, **options: Unpack[TranslateKeywords]
 ) -> list[str]: ...
 @overload
 def translate(
-    model: str | Path, sentences: Iterable[str], *, n_best: int, **options: Unpack[TranslationOptions]
+    model: str | Path, sentences: Iterable[str], *, n_best: int, **options: Unpack[TranslateKeywords]
 ) -> list[Alternatives]: ...
 def translate(
-    model: str | Path, sentences: Iterable[str], *, n_best: int | None = None, **options: Unpack[TranslationOptions]
+    model: str | Path, sentences: Iterable[str], *, n_best: int | None = None, **options: Unpack[TranslateKeywords]
 ) -> list[str] | list[Alternatives]:
     """Translate with a saved model, as `hf-clr translate` does. To load it only once, keep a `Translator.load(...)`.
 

@@ -1,42 +1,53 @@
 """Carry through a translation what the model cannot read: emoji, and names in another script."""
 
 import unicodedata
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 from functools import cache
+from typing import NamedTuple
 
 import regex
 
 _CHARACTER = regex.compile(r"\X")  # As a reader sees one: a flag, or a letter with its accent.
 _PICTURE = regex.compile(r"[\p{Extended_Pictographic}\p{Regional_Indicator}\u20e3]")
-_WORD = regex.compile(r"[^\s\p{P}](?:\S*[^\s\p{P}])?")
+_WORD = regex.compile(r"\d[\d.,]{0,20} \p{S}|[^\s\p{P}](?:\S*[^\s\p{P}])?")  # "5 €" is one.
 _LETTER, _LETTER_OR_DIGIT = regex.compile(r"\p{L}"), regex.compile(r"[\p{L}\p{N}]")
 _PLAIN_FORMS = str.maketrans(
     dict.fromkeys("„“”«»", '"') | dict.fromkeys("‚‘’‹›", "'") | dict.fromkeys("‐‑–—−", "-") | {"。": "."}
 ) | dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
-# Models tend to copy a lone capital, as they would an initial.
-_STAND_INS = "XYZQ"
+# Models tend to copy common names and small numbers. Into another script, only the numbers.
+_NAMES, _NUMBERS = ("Tom", "Max", "Anna", "Paul"), ("17", "23", "42", "35")
 
 
-@dataclass
-class Shielded:
-    """A sentence without its pictures, which go `before` and `after` its translation.
+class Masked(NamedTuple):
+    """A sentence with a stand-in for each of its `originals`, which are by stand-in."""
 
-    `masked` is `text` with a letter standing in for each of its `names`. It is used if the model copies those letters.
+    text: str
+    originals: dict[str, str]
+
+    def unmask(self, translation: str) -> str | None:
+        """Its translation with the originals put back, if that has each stand-in exactly once."""
+        pattern = _alone("|".join(self.originals))
+        if sorted(found.title() for found in pattern.findall(translation)) != sorted(self.originals):
+            return None
+        return pattern.sub(lambda found: self.originals[found[0].title()], translation)
+
+
+class Shielded(NamedTuple):
+    """A sentence without what the model cannot read. Its pictures go `before` and `after` the translation.
+
+    `text` is what is left of `whole`. Each of `masked` keeps more, if the model copies its stand-ins.
     """
 
     text: str
     before: str = ""
     after: str = ""
-    masked: str = ""
-    names: dict[str, str] = field(default_factory=dict)
+    whole: str = ""
+    masked: tuple[Masked, ...] = ()
 
-    def unmask(self, translation: str) -> str | None:
-        """The translation of `masked` with the names put back, if it has each stand-in exactly once."""
-        pattern = _alone("".join(self.names))
-        if sorted(letter.upper() for letter in pattern.findall(translation)) != sorted(self.names):
-            return None
-        return pattern.sub(lambda found: self.names[found[0].upper()], translation)
+    @property
+    def forms(self) -> list[str]:
+        """What the model is given."""
+        return [self.text, *(one.text for one in self.masked)] if self.text else []
 
 
 class Alphabet:
@@ -59,8 +70,8 @@ class Alphabet:
         shielded = self._without_pictures([*map(self._plain, _CHARACTER.findall(sentence))])
         if not self._has_known_letters(shielded.text):
             return Shielded("", before=sentence)
-        self._mask_names(shielded)
-        return shielded
+        text = shielded.text
+        return shielded._replace(text=self._readable(text), whole=text, masked=(*self._masked(text),))
 
     def _reads(self, text: str) -> bool:
         return all(map(self._knows, set(text) - {" "}))
@@ -70,9 +81,9 @@ class Alphabet:
 
     def _plain(self, character: str) -> str:
         """Another way to write it that the model reads, as ü is of u with two dots, if there is one."""
-        forms = character, unicodedata.normalize("NFC", character), character.translate(_PLAIN_FORMS)
+        forms = [character, unicodedata.normalize("NFC", character), character.translate(_PLAIN_FORMS)]
         if not (_PICTURE.search(character) or unicodedata.category(character[0]) == "No"):  # 10² is not 102.
-            forms += (" " if character.isspace() else unicodedata.normalize("NFKC", character),)
+            forms.append(" " if character.isspace() else unicodedata.normalize("NFKC", character))
         return next(filter(self._reads, forms), character)
 
     def _without_pictures(self, characters: list[str]) -> Shielded:
@@ -82,23 +93,32 @@ class Alphabet:
         start, end = (kept[0], kept[-1] + 1) if kept else (0, 0)
         text = "".join(" " if is_picture[index] else characters[index] for index in range(start, end))
         moved = "".join(characters[index] for index in range(start, end) if is_picture[index])
-        if moved:
-            text = regex.sub(r" +(?=[ .,!?])", "", text)
-        return Shielded(text, "".join(characters[:start]), f" {moved}".rstrip() + "".join(characters[end:]))
+        return Shielded(_tidy(text), "".join(characters[:start]), f" {moved}".rstrip() + "".join(characters[end:]))
 
-    def _mask_names(self, shielded: Shielded) -> None:
-        text, spans = shielded.text, list[tuple[int, int]]()
+    def _masked(self, text: str) -> Iterator[Masked]:
+        spans: list[tuple[int, int]] = []
         for word in _WORD.finditer(text):
             is_name = word[0][0].isupper() or not self._has_known_letters(word[0]) or "@" in word[0] or "://" in word[0]
             if is_name and not self._reads(word[0]):
                 follows = spans and text[spans[-1][1] : word.start()].isspace()
                 spans.append((spans.pop()[0] if follows else word.start(), word.end()))
-        letters = [letter for letter in _STAND_INS if self._knows(letter) and not _alone(letter).search(text)]
-        if 0 < len(spans) <= len(letters):
-            for letter, (start, end) in reversed([*zip(letters, spans, strict=False)]):
-                shielded.names[letter], text = text[start:end], text[:start] + letter + text[end:]
-            shielded.masked = text
+        originals = [text[start:end] for start, end in spans]
+        for kind in (_NAMES, _NUMBERS) if any(map(_LETTER.search, originals)) else (_NUMBERS,):
+            free = [one for one in kind if self._reads(one) and not _alone(one).search(text)]
+            if 0 < len(spans) <= len(free):
+                masked = text
+                for stand_in, (start, end) in reversed([*zip(free, spans, strict=False)]):
+                    masked = masked[:start] + stand_in + masked[end:]
+                yield Masked(masked, dict(zip(free, originals, strict=False)))
+
+    def _readable(self, text: str) -> str:
+        return _tidy("".join(filter(self._reads, _CHARACTER.findall(text))))
 
 
-def _alone(letters: str) -> regex.Pattern:
-    return regex.compile(rf"(?<![\p{{Cased}}\d])[{letters}](?![\p{{Cased}}\d]|-\p{{Cased}})", regex.IGNORECASE)
+def _tidy(text: str) -> str:
+    """Without the spaces that are left where something was taken out."""
+    return regex.sub(r"(?<! ) +(?=[.,])|(?<= ) +", "", text).strip()
+
+
+def _alone(words: str) -> regex.Pattern:
+    return regex.compile(rf"(?<![\p{{Cased}}\d]|\d[.,])(?:{words})(?![\p{{Cased}}\d]|[.,]\d)", regex.IGNORECASE)
