@@ -47,7 +47,7 @@ class PublicNames(_Generated):
                 # Otherwise the stock Trainer's hundred arguments would be printed as ours.
                 is_stock = hasattr(value, "stock_learning_rate") or value is hf_clr.CLRMixin
                 yield f".. autoclass:: hf_clr.{name}{'(...)' * is_stock}"
-                yield from ("   :members:", "   :special-members: __call__", "")
+                yield from ("   :members:", "   :special-members: __call__", "   :exclude-members: arguments_class", "")
 
 
 class Settings(_Generated):
