@@ -56,7 +56,9 @@ def evaluate(model: str | Path | None = None, **settings: Unpack[EvaluateKeyword
         `nll`, `perplexity`, `cache_perplexity`, `tokens` and `unknown_words`.
 
     Example:
+        ```python
         hf_clr.evaluate(translations="output.en", references=["test.en", "other.en"])["bleu"]
+        ```
     """
     if name := settings.get("model_name_or_path", model):
         from .models.loading import require_model

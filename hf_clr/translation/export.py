@@ -42,7 +42,9 @@ def export(
         The export's folder, which `translate`, `score` and `evaluate` take as they take a run.
 
     Example:
+        ```python
         served = hf_clr.export("out/demo", "served", quantization="int8")
+        ```
     """
     require_extra("ctranslate2", "export", "Exporting")
     refuse_unknown(profile, ProfileKeywords)

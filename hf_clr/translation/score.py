@@ -42,7 +42,9 @@ def score(
         For each pair in order, the NLL of its target in nats per token, with the end token and without smoothing.
 
     Example:
+        ```python
         losses = hf_clr.score("out/demo", ["Der Hund schläft."] * 2, ["The dog sleeps.", "It is raining."])
+        ```
     """
     refuse_unknown(profile, ProfileKeywords)
     sides, names = [], []

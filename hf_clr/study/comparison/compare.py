@@ -42,7 +42,9 @@ def compare(
         and its counts of `loops`, `omissions`, `copied_sources` and `changed_numbers`.
 
     Example:
+        ```python
         hf_clr.compare("out/baseline", "out/cyclical", output_dir="out/compared")["systems"]["cyclical"]["bleu_p_value"]
+        ```
     """
     files, paths = OwnedFiles(output_folder(output_dir), "compare"), [path for one in systems for path in _paths(one)]
     if not paths:

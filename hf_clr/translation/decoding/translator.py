@@ -52,8 +52,10 @@ class Translator:
         settings: Those that the engine was opened with.
 
     Example:
+        ```python
         translator = hf_clr.Translator.load("out/demo", num_beams=4)
         translator(["Der Hund sieht die Katze."])
+        ```
     """
 
     def __init__(
@@ -234,7 +236,9 @@ def translate(
         One translation for each line or, with `n_best`, what `Translator.alternatives` returns.
 
     Example:
+        ```python
         hf_clr.translate("out/demo", ["Der Hund sieht die Katze."], num_beams=4)
+        ```
     """
     lines, translator = checked_lines(sentences), Translator.load(model, n_best=n_best, **options)
     return translator.alternatives(lines) if n_best else translator(lines)
