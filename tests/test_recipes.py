@@ -112,7 +112,10 @@ def test_a_recipe_trains_and_scores_its_corpus(runs, name):
     assert (runs / name / "test_translations.txt").read_text().count("\n") == lines
     assert results["updates"] == 2 and math.isfinite(results["eval_nll"])
     references = (runs / name / "test_references.txt").read_text().lower().replace(" ", "").splitlines()
-    assert len({*references} & {english.lower().replace(" ", "") for _, english in text_pairs(200)}) == lines
+    side = ("de", "en").index(read_recipe(runs / name / "recipe.yaml")["target_lang"])
+    assert len(references) == lines and {*references} <= {
+        pair[side].lower().replace(" ", "") for pair in text_pairs(200)
+    }
     assert (results["test_bleu_kind"] == "lower-cased, tokenised BLEU") == is_iwslt14
 
 
