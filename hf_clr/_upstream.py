@@ -99,6 +99,10 @@ def load_weights(trainer: Trainer, checkpoint: Path) -> None:
     trainer._load_from_checkpoint(str(checkpoint))
 
 
+def loss_since_log(trainer: Trainer) -> Tensor:
+    return trainer._tr_loss
+
+
 def is_sharded(trainer: Trainer) -> bool:
     return trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled or trainer.args.parallelism_config is not None
 

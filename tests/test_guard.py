@@ -6,11 +6,13 @@ import warnings
 
 import pytest
 import torch
-from helpers import AppliedRates, At, logged, marian, rows, trainer, weights
+from helpers import AppliedRates, At, logged, marian, quick_settings, rows, trainer, weights
 from transformers import TrainerCallback
 
 from hf_clr import CLRSeq2SeqTrainer, DivergenceError, UsageError
+from hf_clr.runs.folder import RunFolder
 from hf_clr.training.guard.monitor import MAX_REWINDS
+from hf_clr.training.guard.rule import Trouble
 
 RUN = {"lr_scheduler_type": "triangular", "learning_rate": 2e-2, "max_steps": 30, "max_tokens": 80}
 
@@ -157,3 +159,29 @@ def test_an_overflow_under_a_loss_scaler_costs_one_update_and_moves_no_trough(tm
     run.train()
     assert applied.rates == pytest.approx(run.plan.rates(8)) and run.accelerator.scaler.get_scale() == 2
     assert weights(run.model).isfinite().all() and max(logged(run, "loss")) < 5
+
+
+def test_a_run_shows_its_rewinds_and_its_collapse(cli, corpus, tmp_path, monkeypatch):
+    def diagnose(checks, total):
+        return Trouble("has collapsed: it ignores its source", 4, 1) if checks and checks[-1].rate > 2e-3 else None
+
+    monkeypatch.setattr("hf_clr.training.guard.monitor.diagnose", diagnose)
+    settings = quick_settings(
+        corpus, None, max_steps=6, rise_fraction=0.8, max_predict_samples=1, generation_max_length=3
+    )
+    runs = {action: tmp_path / "runs" / action for action in ("rewind", "warn")}
+    shown = {action: cli("train", **settings, on_collapse=action, output_dir=path)[1] for action, path in runs.items()}
+    assert "Rewinds: 1" in shown["rewind"] and "collapsed" in shown["warn"] and "collapsed" not in shown["rewind"]
+    results = [RunFolder(path).results() for path in runs.values()]
+    assert [(each["rewinds"], each["collapsed"]) for each in results] == [(1, False), (0, True)]
+    assert all("ignores its source" in (path / "README.md").read_text() for path in runs.values())
+    cli("report", tmp_path / "runs", output_dir=tmp_path / "report")
+    assert "warn,collapsed" in (tmp_path / "report" / "runs.csv").read_text()
+
+
+def test_the_summary_names_an_earlier_checkpoint_that_is_clearly_better(cli, corpus, tmp_path):
+    rising = {"lr_scheduler_type": "constant_with_warmup", "warmup_steps": 6, "learning_rate": 0.3, "max_steps": 6}
+    settings = quick_settings(corpus, tmp_path, save_steps=1, eval_steps=1, max_predict_samples=1, **rising)
+    output = cli("train", **settings, generation_max_length=3)[1]
+    losses = {entry["step"]: entry["eval_nll"] for entry in RunFolder(tmp_path).history() if "eval_nll" in entry}
+    assert f"Use {tmp_path}/checkpoint-{min(losses, key=losses.get)}" in output

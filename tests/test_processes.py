@@ -39,6 +39,12 @@ def test_ranks_agree_on_the_average_and_resume_it(launched):
     assert all(torch.equal(average, first["averages"][0]) for average in first["averages"] + second["averages"])
 
 
+def test_ranks_rewind_together_and_agree_on_a_deadline(launched):
+    first, second = launched[1]
+    assert first["guard"] == second["guard"] and first["guard"]["rewinds"] == 1
+    assert all(torch.equal(weights, first["rewound"][0]) for weights in first["rewound"] + second["rewound"])
+
+
 def test_resuming_on_another_number_of_processes_is_refused(tmp_path, launched):
     with pytest.raises(hf_clr.UsageError, match="number of processes was 2 and is now 1"):
         trainer(tmp_path, marian(), max_tokens=30).train(str(launched[0] / "checkpoint-2"))

@@ -45,7 +45,7 @@ def test_every_private_override_is_listed():
 def test_private_attributes(tmp_path):
     run = trainer(tmp_path, marian(), max_steps=1, bf16=True, gradient_checkpointing=True)
     run.train()
-    assert {"_trial", "_train_batch_size", "_created_lr_scheduler", "_memory_tracker"} <= {*vars(run)}
+    assert {"_trial", "_tr_loss", "_train_batch_size", "_created_lr_scheduler", "_memory_tracker"} <= {*vars(run)}
     assert {"_is_accelerate_prepared", "_original_forward"} <= {*vars(run.model)} and run.accelerator._models
     assert run.lr_scheduler._last_lr == run.lr_scheduler.get_last_lr()
     assert _upstream.activation_checkpointer(run.model.train().model.encoder.layers[0])

@@ -25,6 +25,12 @@ def measure(folder, size):
             seen[f"loss {fast_path} {smoothing}"] = torch.tensor(run.train().training_loss)
             seen[f"weights {fast_path} {smoothing}"] = weights(run.model)
 
+    settings = {"per_device_train_batch_size": 6, "gradient_accumulation_steps": 4 // size, "max_steps": 3}
+    # A large epsilon keeps AdamW's half from making a full step of a gradient that is only rounding error.
+    run = trainer(folder, data=rows(24), optim="muon", learning_rate=1e-2, adam_epsilon=1e-3, **settings)
+    run.train()
+    seen["weights under Muon"] = weights(run.model)
+
     for name, batching in {"rows": {"per_device_eval_batch_size": 4}, "tokens": {"max_tokens": 30}}.items():
         output = trainer(folder, predict_with_generate=True, generation_max_length=5, **batching).predict(rows())
         seen[f"nll {name}"] = torch.tensor(output.metrics["test_nll"])
@@ -58,6 +64,25 @@ def measure_ranks(folder):
     return {"peak": peak, "stopped": stopped, **{name: weights(run.model) for name, run in trained.items()}}
 
 
+class SpoiltAtAHighRate(CLRSeq2SeqTrainer):
+    def training_step(self, *args):
+        is_spoilt = self.args.process_index == 1 and self.optimizer.param_groups[0]["lr"] > 8e-3
+        return super().training_step(*args) * (torch.nan if is_spoilt else 1)
+
+
+def measure_guard(folder):
+    settings = {"lr_scheduler_type": "triangular", "learning_rate": 1e-2, "max_tokens": 30}
+    rewound = trainer(folder, marian(0.2), kind=SpoiltAtAHighRate, max_steps=14, on_collapse="rewind", **settings)
+    rewound.train()
+    direct = trainer(folder, marian(0.2), max_steps=14, **settings | {"learning_rate": rewound.plan.max_lr})
+    direct.train()
+    timed = trainer(folder, max_minutes=0.02, **settings)
+    timed.train()
+    facts = {"rewinds": len(rewound.plan.rewinds), "gain": rewound.guard.checks[-1].source_gain}
+    facts["timed"] = timed.plan.rates(timed.state.global_step)
+    return {"guard": facts, "rewound": [weights(run.model) for run in (rewound, direct)]}
+
+
 def measure_averaging(folder):
     settings = {"lr_scheduler_type": "constant", "learning_rate": 0.1, "max_tokens": 30, "max_steps": 12}
     settings |= {"weight_averaging": "nt_asgd", "averaging_patience": 0, "eval_strategy": "steps", "eval_steps": 1}
@@ -71,6 +96,7 @@ def measure_averaging(folder):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     seen = measure(folder, 2) | measure_ranks(folder) | measure_averaging(folder / "averaged")
+    seen |= measure_guard(folder / "guarded")
     rank, size = rank_and_size()
     torch.save({**seen, "size": size}, folder / f"rank{rank}.pt")
     torch.distributed.destroy_process_group()

@@ -158,10 +158,13 @@ class CLRMixin(TrainerHooks):
         self.guard.begin_epoch(self)
         return not self._troughs.is_finished(self)
 
-    def training_step(self, model: nn.Module, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
-        return self.guard.observe(self, inputs, super().training_step(model, inputs, *args, **kwargs))
+    def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
+        batches, items = super().get_batch_samples(*args, **kwargs)
+        self.guard.begin_update(self, batches)
+        return batches, items
 
     def after_update(self, report: Callable[[], None]) -> None:
+        self.guard.end_update(self)
         self._planner.catch_up(self)
         self._planner.follow_deadline(self)
         if self._troughs.defers_report(self):

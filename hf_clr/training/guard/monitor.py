@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._upstream import is_sharded, owns_scheduler
+from ..._upstream import is_sharded, loss_since_log, owns_scheduler
 from ...errors import DivergenceError, UsageError
 from ...files import read_json, write_json
 from ..checkpoints import GUARD_FILE
@@ -38,6 +38,7 @@ class Guard:
         self._updates: list[tuple[float, float]] = []  # Each one's rate and loss, since the last check.
         self._unread: dict[int, tuple[float, Tensor]] = {}
         self._batch: Any = None
+        self._begun: tuple[float, Tensor] | None = None
         self._overflows = 0
         if checkpoint and (checkpoint / GUARD_FILE).is_file():
             stored = read_json(checkpoint / GUARD_FILE)
@@ -49,14 +50,17 @@ class Guard:
         if self.action == "rewind":
             self.states.begin(trainer)
 
-    def observe(self, trainer: Any, batch: Any, loss: Tensor) -> Tensor:
-        """Note a batch's share of its update's loss, and return what the log is to count."""
-        if self.action is None:
-            return loss
-        step, self._batch = trainer.state.global_step + 1, batch
-        rate, earlier = self._unread.get(step, (_rate(trainer), 0))
-        self._unread[step] = rate, earlier + loss.float()
-        return loss if trainer.accelerator.scaler is None else loss.nan_to_num(0, 0, 0)
+    def begin_update(self, trainer: Any, batches: list[Any]) -> None:
+        if self.action and batches:
+            self._batch, self._begun = batches[-1], (_rate(trainer), loss_since_log(trainer).clone())
+
+    def end_update(self, trainer: Any) -> None:
+        """Trainer's running sum has the loss, whatever a subclass's `training_step` does."""
+        if self._begun is not None:
+            (rate, before), total, self._begun = self._begun, loss_since_log(trainer), None
+            self._unread[trainer.state.global_step] = rate, total - before
+            if trainer.accelerator.scaler is not None:  # The scaler skipped such an update, and so does the log.
+                total.copy_(total.where(total.isfinite(), before))
 
     def after_update(self, trainer: Any) -> None:
         if not self._unread:
@@ -80,7 +84,7 @@ class Guard:
             self._overflows = 0 if math.isfinite(loss) else self._overflows + 1
             if not self._overflows:
                 self._updates.append((rate, loss / trainer.args.world_size))
-            elif self._overflows > allowed and not trainer.args.logging_nan_inf_filter:
+            elif self._overflows > allowed:
                 self._act(trainer, *_not_finite(trainer, "The loss", step, rate))
 
     def check_weights(self, trainer: Any) -> None:
