@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 import yaml
-from helpers import ROOT, quick_settings
+from helpers import ROOT, open_corpus, quick_settings
 from safetensors import SafetensorError
 from transformers import MarianMTModel
 
@@ -220,10 +220,18 @@ def test_prepare_replaces_only_its_own_files(tmp_path, corpus, refusal):
     assert "train.jsonl" in refusal("prepare", **settings) and (tmp_path / "train.jsonl").read_text() == mine
 
 
+@pytest.mark.parametrize("named", [{}, {"train_file": ["train"]}])
+def test_a_corpus_is_the_same_with_its_prepared_copy_inside(tmp_path, corpus, named):
+    folder = shutil.copytree(corpus, tmp_path / "corpus")
+    before = open_corpus(folder, **named)
+    for _ in range(2):
+        hf_clr.prepare(dataset_name=folder, **named, **LANGUAGES, output_dir=folder / "clean")
+    assert open_corpus(folder, **named) == before and open_corpus(folder / "clean").rows == before.rows
+
+
 def test_prepare_refuses_the_corpus_own_folder_and_a_misspelt_key(tmp_path, corpus, refusal):
     for where in ({"dataset_name": corpus}, {"train_file": corpus / "train.de"}):
         assert "holds the corpus" in refusal("prepare", **where, **LANGUAGES, output_dir=corpus)
-    assert "holds the corpus" in refusal("prepare", dataset_name=corpus, **LANGUAGES, output_dir=corpus / "clean")
     (tmp_path / "r.yaml").write_text("learning_rate: 1e-3\nmax_wrods: 5")
     assert "'max_words'" in refusal("prepare", tmp_path / "r.yaml", dataset_name=corpus, output_dir=tmp_path)
 

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from ..files import RUN_LOCK_FILE
-from ..ownership import outputs_in
+from ..ownership import OwnedFiles, outputs_in
 
 # A run from release 0.1 has no record of what it wrote.
 _WRITTEN_BY_A_RUN = re.compile(
@@ -19,8 +19,12 @@ _RANGE_TEST_FILES = ("range_test.json", "range_test.png")
 
 
 def without_runs(paths: Iterable[Path], root: Path) -> list[Path]:
-    """`paths` lie under `root`. A run further down is left out whole, and of one in `root` only what it wrote."""
+    """`paths` lie under `root`. A run further down is left out whole, and of one in `root` only what it wrote.
+
+    What `prepare` wrote further down is a second copy of the corpus, and is left out unless there is nothing else.
+    """
     is_run, outputs = cache(_is_run), cache(outputs_in)
+    prepared = cache(lambda folder: OwnedFiles(folder, "prepare").recorded())
 
     def is_ours(path: Path) -> bool:
         inner = path.relative_to(root)
@@ -31,7 +35,8 @@ def without_runs(paths: Iterable[Path], root: Path) -> list[Path]:
             or (is_run(root) and bool(_WRITTEN_BY_A_RUN.fullmatch(inner.parts[0])))
         )
 
-    return [path for path in paths if not is_ours(path)]
+    kept = [path for path in paths if not is_ours(path)]
+    return [path for path in kept if path.parent == root or path.name not in prepared(path.parent)] or kept
 
 
 def _is_run(folder: Path) -> bool:

@@ -91,11 +91,10 @@ def _require_apart(folder: Path, inputs: list[Path]) -> None:
     """Among a corpus's files, the prepared ones would be read as a second copy of its splits."""
     place = folder.resolve()
     for path in inputs:
-        is_inside = place.is_relative_to(path) and not any(part[0] in "._" for part in place.relative_to(path).parts)
-        if is_inside or (place == path.parent and not path.is_dir() and split_of(path.name)):
+        if place == path or (place == path.parent and not path.is_dir() and split_of(path.name)):
             raise UsageError(
-                f"{folder} holds the corpus itself, or lies in its folder, and the prepared files would be read as "
-                "part of it. Choose another --output_dir."
+                f"{folder} holds the corpus itself, and the prepared files would be read as part of it. "
+                "Choose another --output_dir, such as a folder inside it."
             )
 
 
