@@ -61,6 +61,7 @@ def _own_output(tmp_path, monkeypatch):
     yield
     logger = logging.getLogger("hf_clr")
     logger.handlers, logger.propagate = [], True
+    logger.setLevel(logging.NOTSET)
     if torch := sys.modules.get("torch"):
         torch.set_flush_denormal(False)  # Hypothesis refuses to draw floats while they are flushed.
 

@@ -28,8 +28,16 @@ def print_scores(results: dict[str, Any]) -> None:
         digits = 0 if isinstance(score, int) else 3 if name.endswith("nll") or abs(score) < 1 else 2
         notes = [f"before fine-tuning: {results[f'before_{key}']:.{digits}f}"] if f"before_{key}" in results else []
         notes += [results[f"{key}_{note}"] for note in ("kind", "signature") if f"{key}_{note}" in results]
-        label = "Test " * (name != key) + _NAMES.get(name, name.replace("_", " "))
+        label = "Test " * (name != key) + _label(name)
         print(f"{label}: {score:.{digits}f}" + f"  ({'; '.join(notes)})" * bool(notes))
+
+
+def _label(name: str) -> str:
+    """A set's or a direction's own score has that name before the metric's."""
+    which, _, metric = name.removeprefix("eval_").rpartition("_")
+    if name in _NAMES or metric not in _NAMES:
+        return _NAMES.get(name, name.replace("_", " "))
+    return f"{'Validation ' * name.startswith('eval_')}{_NAMES[metric]}, {which}"
 
 
 def print_run(results: dict[str, Any]) -> None:
@@ -39,6 +47,8 @@ def print_run(results: dict[str, Any]) -> None:
         f"Trained {results['updates']:,} updates ({results['epoch']:.3g} epochs) in {results['train_runtime']:,.0f} s, "
         f"at a peak rate of {results['learning_rate']:.3g}."
     )
+    if mix := results.get("mix"):
+        print("".join(f"  {supply}\n" for supply in mix.split("; ")), end="")
     if rewinds := results.get("rewinds"):
         print(f"Rewinds: {rewinds}. Each lowered the peak, and the model card says why.")
     print_scores(results)

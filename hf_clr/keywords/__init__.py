@@ -35,6 +35,7 @@ class _Corpus(_Splits, total=False):
     target_column: str | int | None
     standard_split: str | None
     split_seed: int | None
+    train_sample_size: int | None
     max_words: int | None
     max_length_ratio: float | None
     drop_duplicates: bool | None
@@ -42,6 +43,14 @@ class _Corpus(_Splits, total=False):
     max_dropped_share: float | None
     moses_tokenize: bool | None
     lowercase: bool | None
+
+
+class _Mix(_Corpus, total=False):
+    train_weights: Sequence[float] | None
+    synthetic_file: PathNames | None
+    extra_validation: str | Sequence[str] | None
+    language_pairs: str | Sequence[str] | None
+    sampling_temperature: float | None
 
 
 class _Text(_Splits, total=False):
@@ -53,10 +62,12 @@ class _Run(TrainingKeywords, total=False):
     overwrite_output_dir: bool | None
 
 
-class _Translation(_Corpus, _Run, GenerationKeywords, total=False):
+class _Translation(_Mix, _Run, GenerationKeywords, total=False):
     model_name_or_path: PathName | None
     architecture: str | None
     vocab_size: int | None
+    tokenizer_name: PathName | None
+    config_overrides: str | None
     tie_embeddings: bool | None
     initialization: str | None
     dropout: float | None
@@ -103,7 +114,7 @@ class TrainLmKeywords(_LanguageModel, _Output):
     """Of `train_lm`."""
 
 
-class PrepareKeywords(_Corpus, _Output):
+class PrepareKeywords(_Mix, _Output):
     """Of `prepare`."""
 
 

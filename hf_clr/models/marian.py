@@ -2,46 +2,46 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from torch import nn
 from transformers import GenerationConfig, MarianConfig, MarianMTModel
 from transformers.models.marian.modeling_marian import MarianDecoder, MarianEncoder
 
-from .architectures import ARCHITECTURES
+from .overrides import marian_shape
 
 MAX_POSITIONS = 512
 
 
 def build_marian(
-    architecture: str, vocab_size: int, *, dropout: float = 0.1, tie_embeddings: bool = True
+    architecture: str,
+    vocab_size: int,
+    *,
+    dropout: float = 0.1,
+    tie_embeddings: bool = True,
+    overrides: dict[str, Any] | None = None,
+    eos: int = 0,
+    pad: int | None = None,
 ) -> MarianMTModel:
-    """A fresh post-norm transformer, for a vocabulary that starts with `</s>` and ends with `<pad>`."""
-    shape = ARCHITECTURES[architecture]
-    pad = vocab_size - 1
-    tokens = {"pad_token_id": pad, "decoder_start_token_id": pad, "eos_token_id": 0, "forced_eos_token_id": 0}
+    """A fresh post-norm transformer. By default its vocabulary starts with `</s>` and ends with `<pad>`."""
+    pad = vocab_size - 1 if pad is None else pad
+    tokens = {"pad_token_id": pad, "decoder_start_token_id": pad, "eos_token_id": eos, "forced_eos_token_id": eos}
+    usual = {"activation_function": "relu", "max_position_embeddings": MAX_POSITIONS, "scale_embedding": True}
     config = MarianConfig(
         vocab_size=vocab_size,
-        d_model=shape.width,
-        encoder_layers=shape.layers,
-        decoder_layers=shape.layers,
-        encoder_ffn_dim=shape.feed_forward,
-        decoder_ffn_dim=shape.feed_forward,
-        encoder_attention_heads=shape.heads,
-        decoder_attention_heads=shape.heads,
-        activation_function="relu",
-        dropout=dropout,
-        max_position_embeddings=MAX_POSITIONS,
-        scale_embedding=True,
         share_encoder_decoder_embeddings=tie_embeddings,
         tie_word_embeddings=tie_embeddings,
+        **usual | {"dropout": dropout} | marian_shape(architecture, overrides or {}),
         **tokens,
     )
     model = MarianMTModel(config)
     with torch.no_grad():
         for half in _halves(model):
             half.embed_tokens.weight[pad] = 0
-    model.generation_config = GenerationConfig(max_length=MAX_POSITIONS, suppress_tokens=[pad], **tokens)
+    model.generation_config = GenerationConfig(
+        max_length=config.max_position_embeddings, suppress_tokens=[pad], **tokens
+    )
     return model
 
 

@@ -46,7 +46,7 @@ class Parser(argparse.ArgumentParser):
             group = self if hidden else self.add_argument_group(heading.replace("%", "%%"))
             for field in (field for field in fields(kind) if f"--{field.name}" not in self._flags):
                 types = {hints[field.name], *get_args(hints[field.name])}
-                shape = {"nargs": "+"} if list[str] in types else _SWITCH if bool in types else {}
+                shape = {"nargs": "+"} if types & {list[str], list[float]} else _SWITCH if bool in types else {}
                 default = "" if field.default in (None, MISSING) or is_stock else f" [{field.default}]"
                 is_shown = field.name in ours and not hidden
                 text = f"{field.metadata['help']}{default}".replace("%", "%%") if is_shown else argparse.SUPPRESS

@@ -40,4 +40,7 @@ def scores_in(results: Mapping[str, Any]) -> dict[str, Any]:
 
 def public_names(*names: str | None) -> str:
     """A path would tell the Hub's readers about the user's machine."""
-    return ", ".join(Path(name).resolve().name if Path(name).exists() else name for name in names if name)
+    paths = {name: Path(name).expanduser() for name in names if name}  # The prefix of two files is a path too.
+    return ", ".join(
+        path.resolve().name if path.is_absolute() or path.parent.is_dir() else name for name, path in paths.items()
+    )

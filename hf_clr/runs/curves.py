@@ -1,5 +1,7 @@
 """The picture of a run: its rate and its losses."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +9,11 @@ from typing import Any
 def series(history: list[dict[str, Any]], name: str, against: str = "step") -> tuple[list[float], list[float]]:
     entries = [entry for entry in history if name in entry and against in entry]
     return [entry[against] for entry in entries], [entry[name] for entry in entries]
+
+
+def further_losses(entry: Mapping[str, Any]) -> list[tuple[str, float]]:
+    """The name and the NLL of each validation set but the first."""
+    return [(found[1], entry[key]) for key in entry if (found := re.fullmatch("eval_(.+)_nll", key))]
 
 
 def draw_curves(history: list[dict[str, Any]], plan: Any, trouble: Any, path: Path) -> None:
@@ -26,6 +33,8 @@ def draw_curves(history: list[dict[str, Any]], plan: Any, trouble: Any, path: Pa
     losses.plot(*series(history, "loss"), label="Training loss (with its regularisation)")
     if any("eval_nll" in entry for entry in history):
         losses.plot(*series(history, "eval_nll"), "o-", label="Validation NLL")
+    for name in dict.fromkeys(name for entry in history for name, _ in further_losses(entry)):
+        losses.plot(*series(history, f"eval_{name}_nll"), ".:", label=f"Validation NLL, {name}")
     for rewind in plan.rewinds:
         label = f"Rewound from update {rewind.step:,}, peak {rewind.old_max_lr:g} to {rewind.max_lr:g}"
         losses.axvline(rewind.back_to, color="tab:red", linestyle="--", label=label)

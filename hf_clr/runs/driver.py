@@ -28,7 +28,7 @@ from .writer import RANGE_TEST_FILES, RunWriter
 
 logger = logging.getLogger(__name__)
 
-_MODEL_INPUTS = ("model_name_or_path", "resume_from_checkpoint", "generation_config")
+_MODEL_INPUTS = ("model_name_or_path", "resume_from_checkpoint", "generation_config", "tokenizer_name")
 _AMONG_WEIGHTS = re.compile(rf"(checkpoint-\d+|{names.FINETUNE_FOLDER})(/|$)")
 _TEST_FILES = (names.SOURCES_FILE, names.TRANSLATIONS_FILE, names.REFERENCES_FILE)
 
@@ -120,8 +120,11 @@ class Run(Generic[Data, Model]):
     def _inputs(self) -> list[Path]:
         """The files that the run reads. None may lie among the weights that it replaces."""
         folder, inputs = self.folder.path.resolve(), []
-        for name in filter(self.recipe.values.get, (*LOCATIONS, "metrics", *_MODEL_INPUTS)):
+        for name in filter(
+            self.recipe.values.get, (*LOCATIONS, "synthetic_file", "extra_validation", "metrics", *_MODEL_INPUTS)
+        ):
             value = self.recipe.values[name]
+            value = [entry.partition("=")[2] for entry in value] if name == "extra_validation" else value
             for path in (
                 Path(str(each)).expanduser().resolve() for each in (value if type(value) is list else [value])
             ):

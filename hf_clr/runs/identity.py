@@ -9,7 +9,7 @@ _FREE_PREFIXES = ("log", "dataloader_", "ddp_", "hub_", "trackio_", "save_total_
 _FREE_SETTINGS = {
     *("output_dir", "overwrite_output_dir", "resume_from_checkpoint", "disable_tqdm", "report_to", "run_name"),
     *("project", "push_to_hub", "use_cpu", "local_rank", "dataset_name", "train_file", "validation_file", "test_file"),
-    "task",
+    *("task", "synthetic_file", "extra_validation"),
 }
 
 

@@ -10,6 +10,7 @@ from transformers import PrinterCallback, ProgressCallback, TrainerCallback, Tra
 
 from .._upstream import use_one_gpu
 from ..training.trainer import CLRTrainer
+from .curves import further_losses
 
 logger = logging.getLogger(__name__)
 
@@ -86,6 +87,7 @@ class _Display(TrainerCallback):
         if "eval_nll" in logs:
             line = f"Epoch {state.epoch:.3g}, update {state.global_step}: validation NLL {logs['eval_nll']:.3f}"
             line += "".join(f", {name} {logs[key]:.1f}" for key, name in _SHOWN_SCORES.items() if key in logs)
+            line += "".join(f", {name} NLL {nll:.3f}" for name, nll in further_losses(logs))
             self.bar.write(line, file=sys.stderr)
 
     def close(self) -> None:

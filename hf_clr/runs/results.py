@@ -1,10 +1,12 @@
 """Train one stage, and read from its trainer what every task reports."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ..schedules.scheduler import cycle_of
+from .curves import further_losses
 
 logger = logging.getLogger(__name__)
 
@@ -25,15 +27,21 @@ def fit(trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
     results |= {"rewinds": len(trainer.plan.rewinds), "collapsed": trainer.guard.trouble is not None}
     results |= {name: entry[name] for entry in state.log_history for name in entry if name == "averaging_began"}
     if trainer.eval_dataset is not None:
-        nll = {entry["step"]: entry["eval_nll"] for entry in state.log_history if "eval_nll" in entry}
+        evaluations = {entry["step"]: entry for entry in state.log_history if "eval_nll" in entry}
+        nll = {step: entry["eval_nll"] for step, entry in evaluations.items()}
         is_best_loaded = trainer.args.load_best_model_at_end and state.best_model_checkpoint
         saved_step = state.best_global_step if is_best_loaded else state.global_step
-        final = nll[saved_step] if saved_step in nll else trainer.evaluate()["eval_nll"]
-        results |= {"eval_nll": final, "best_eval_nll": min([final, *nll.values()])}
+        results |= validation_losses(evaluations.get(saved_step) or trainer.evaluate())
+        final = results["eval_nll"]
+        results["best_eval_nll"] = min([final, *nll.values()])
         saved = {step: loss for step, loss in nll.items() if (trainer.run_folder() / f"checkpoint-{step}").is_dir()}
         if saved and final > _CLEARLY_WORSE * min(saved.values()):
             results["better_checkpoint"] = f"checkpoint-{min(saved, key=saved.__getitem__)}"
     return results
+
+
+def validation_losses(evaluation: Mapping[str, Any]) -> dict[str, float]:
+    return {"eval_nll": evaluation["eval_nll"]} | {f"eval_{name}_nll": nll for name, nll in further_losses(evaluation)}
 
 
 def describe_schedule(trainer: Any) -> dict[str, Any]:

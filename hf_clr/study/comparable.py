@@ -13,7 +13,7 @@ from .records import RunRecord
 _DATA_SETTINGS = (
     *("corpus", "source_lang", "target_lang", "source_column", "target_column", "text_column", "standard_split"),
     *("validation_size", "test_size", "split_seed", "max_eval_samples", "max_predict_samples"),
-    *("max_words", "max_length_ratio", "moses_tokenize", "lowercase"),
+    *("max_words", "max_length_ratio", "moses_tokenize", "lowercase", "language_pairs"),
 )
 
 

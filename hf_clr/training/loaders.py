@@ -1,15 +1,17 @@
 """Token batches in place of Trainer's data loaders."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 from torch.utils.data import DataLoader, IterableDataset
 from transformers.trainer_utils import seed_worker
 
 from .._upstream import batch_size_share, drop_unused_columns, is_sharded
 from ..errors import UsageError
 from .collator import LocatingCollator
+from .mixture import Quota
 from .token_batches import TokenBatchSampler, TokenBatchStream, measure_lengths
 
 _TENSOR_CORE_ROWS = 8
@@ -17,12 +19,13 @@ _LOADER_OPTIONS = ("num_workers", "persistent_workers", "multiprocessing_context
 
 
 class TokenLoaders:
-    """With `max_tokens`, batches training and evaluation data by tokens."""
+    """With `max_tokens`, batches training and evaluation data by tokens. `quotas` make each epoch a mix."""
 
+    quotas: Sequence[Quota] | None = None
     _batches: TokenBatchSampler | TokenBatchStream | None = None
 
     def for_training(self, trainer: Any, locates_tokens: bool) -> DataLoader:
-        args, budget = trainer.args, token_budget(trainer)
+        args = trainer.args
         if is_sharded(trainer):
             raise UsageError("max_tokens is not supported under FSDP or DeepSpeed. Use DDP, or batches of rows.")
         dataset, collate = drop_unused_columns(trainer, trainer.train_dataset)
@@ -31,13 +34,16 @@ class TokenLoaders:
         settings = _sampler_settings(trainer) | {"seed": args.seed if args.data_seed is None else args.data_seed}
         if isinstance(dataset, IterableDataset):
             # accelerate would join and cut a stream's batches, so this loader deals them out itself.
-            self._batches = TokenBatchStream(dataset, budget, args.process_index, **settings)
+            self._batches = TokenBatchStream(dataset, token_budget(trainer), args.process_index, **settings)
             return load(self._batches, batch_size=None)
         if len(dataset) == 0:
             raise UsageError("The training set is empty.")
-        self._batches = TokenBatchSampler(
-            measure_lengths(trainer.train_dataset, args.length_column_name), budget, **settings
-        )
+        if args.max_tokens is None:  # A mix in batches of rows: each row counts as one token.
+            lengths, budget = np.ones(len(dataset), np.int32), round(args.train_batch_size * batch_size_share(trainer))
+            settings["row_multiple"] = 1
+        else:
+            lengths, budget = measure_lengths(trainer.train_dataset, args.length_column_name), token_budget(trainer)
+        self._batches = TokenBatchSampler(lengths, budget, quotas=self.quotas, **settings)
         return trainer.accelerator.prepare(load(dataset, batch_sampler=self._batches))
 
     def set_epoch(self, epoch: int) -> None:

@@ -1,7 +1,7 @@
 """Batches of similar lengths that fill a token budget."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from torch.utils.data import IterableDataset, Sampler
 
 from ..errors import UsageError, require_positive
+from .mixture import Quota, draw_rows
 
 _SIDES = ("input_ids", "labels")
 _STREAM_POOL_ROWS = 10_000
@@ -30,6 +31,8 @@ class TokenBatchSampler(Sampler[list[int]]):
         num_replicas: Batches are split until their count divides by this, so that dealing them out in turn gives
             every process as many. Only when there are too few rows for that is a batch repeated.
         row_multiple: Round each batch's rows down to a multiple of this, where it has that many.
+        quotas: For corpora that lie end to end, each one's size and how many of its rows an epoch takes. Over the
+            epochs, all of a corpus's rows are taken equally often.
 
     Example:
         >>> list(TokenBatchSampler([2, 5, 2, 3, 2], max_tokens=6, shuffle=False))
@@ -45,18 +48,23 @@ class TokenBatchSampler(Sampler[list[int]]):
         seed: int = 0,
         num_replicas: int = 1,
         row_multiple: int = 1,
+        quotas: Sequence[tuple[int, int]] | None = None,
     ) -> None:
         require_positive(max_tokens=max_tokens, num_replicas=num_replicas, row_multiple=row_multiple)
         lengths = np.asarray(lengths, dtype=np.int32)
         self.lengths = (lengths.max(axis=1) if lengths.ndim == 2 else lengths).clip(min=1)
         self.shuffle, self.seed, self.epoch = shuffle, seed, 0
+        self.quotas = [Quota(*quota) for quota in quotas or [(len(lengths), len(lengths))]]
+        if quotas and (np.min(quotas) < 1 or sum(rows for rows, _ in quotas) != len(lengths)):
+            raise UsageError(f"quotas must be above zero, and their sizes must add up to the {len(lengths)} rows.")
         if too_long := int((self.lengths > max_tokens).sum()):
             warnings.warn(
                 f"{too_long} rows are longer than max_tokens ({max_tokens}); the longest has {self.lengths.max()} "
                 "tokens. Each gets a batch to itself.",
                 stacklevel=2,
             )
-        self._spans = _even_out(_fill(np.sort(self.lengths)[::-1], int(max_tokens), row_multiple), num_replicas)
+        longest = self.lengths[draw_rows(self.lengths, self.quotas, seed, epoch=0)]
+        self._spans = _even_out(_fill(np.sort(longest)[::-1], int(max_tokens), row_multiple), num_replicas)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the order of the next pass."""
@@ -66,7 +74,7 @@ class TokenBatchSampler(Sampler[list[int]]):
         return len(self._spans)
 
     def __iter__(self) -> Iterator[list[int]]:
-        rows, order = np.arange(len(self.lengths)), np.arange(len(self._spans))
+        rows, order = draw_rows(self.lengths, self.quotas, self.seed, self.epoch), np.arange(len(self._spans))
         if self.shuffle:
             generator = np.random.default_rng([self.seed, self.epoch])
             generator.shuffle(rows)

@@ -44,7 +44,7 @@ def demo(recipe: str | Path | None = None, **settings: Unpack[TrainKeywords]) ->
     given: dict[str, Any] = recipes.read_for(recipes.TRANSLATION, recipe, {}) | settings
     corpus = output_folder(given.get("output_dir", _RECIPE["output_dir"])) / CORPUS_FOLDER
     run = Run(TranslationTask, recipes.overridden({"dataset_name": corpus, **_RECIPE}, given))
-    if run.task.data_settings.dataset_name == str(corpus):
+    if run.task.data_settings.corpus.dataset_name == str(corpus):
         on_main_process(run.check)
         on_main_process(lambda: _write_corpus(corpus))
     return run.train()

@@ -153,18 +153,30 @@ class _FirstReleaseEncoder(Encoder):
 
 
 def encode_split(corpus: Corpus, split: str, encoder: Encoder, max_length: int) -> Dataset:
-    """Training pairs longer than the model's positions are dropped. Validation pairs are cut, so that all count."""
+    return encode_sections(corpus, split, encoder, max_length)[0]
+
+
+def encode_sections(corpus: Corpus, split: str, encoder: Encoder, max_length: int) -> tuple[Dataset, list[int]]:
+    """The rows, and how many each section has. A split other than the training set is one section.
+
+    Training pairs longer than the model's positions are dropped. Validation pairs are cut, so that all count.
+    """
     encoder = _FirstReleaseEncoder(encoder) if is_first_release(corpus.settings) else encoder
     tokenizer = encoder.tokenizer
     ids = pa.list_(pa.uint16() if len(tokenizer) <= 2**16 else pa.int32())
-    counts = {"too_long": 0, "tokens": 0, "unknown": 0}
+    counts = {"read": 0, "too_long": 0, "tokens": 0, "unknown": 0}
+    sizes = np.array(corpus.section_rows if split == "train" else [corpus.sizes[split]])
+    ends = sizes.cumsum()
 
     def batches() -> Iterator[list[Any]]:
-        with tqdm(desc="Tokenising", total=corpus.rows[split], unit=" pairs", delay=2, leave=False) as bar:
+        with tqdm(desc="Tokenising", total=corpus.sizes[split], unit=" pairs", delay=2, leave=False) as bar:
             for sources, targets in corpus.prepared(split):
                 sides = encoder.column(sources, is_target=False), encoder.column(targets, is_target=True)
                 fits = np.maximum(*(side.value_lengths().to_numpy() for side in sides)) <= max_length
                 counts["too_long"] += int((~fits).sum())
+                if split == "train":
+                    np.subtract.at(sizes, ends.searchsorted(counts["read"] + np.flatnonzero(~fits), "right"), 1)
+                counts["read"] += len(sources)
                 kept = (side.filter(fits) if split == "train" else pc.list_slice(side, 0, max_length) for side in sides)
                 columns = [side.cast(ids) for side in kept]
                 for tokens in (column.flatten().to_numpy() for column in columns):
@@ -175,13 +187,16 @@ def encode_split(corpus: Corpus, split: str, encoder: Encoder, max_length: int) 
 
     def build(folder: Path) -> None:
         write_table(folder / "ids.arrow", pa.schema({"input_ids": ids, "labels": ids}), batches())
-        write_json(folder / "counts.json", counts)
+        write_json(folder / "counts.json", counts | {"sections": sizes.tolist()})
 
-    folder = cached_folder("tokens", [corpus.table(split), encoder.fingerprint(), max_length], build)
+    folder = cached_folder(
+        "tokens", [corpus.table(split), corpus.is_reversed, encoder.fingerprint(), max_length], build
+    )
     counts = read_json(folder / "counts.json")
-    if split == "train" and counts["too_long"] == corpus.rows[split]:
+    if 0 in counts["sections"]:
+        which = f" of {corpus.sections[counts['sections'].index(0)].name}" * (len(sizes) > 1)
         raise UsageError(
-            f"Every training pair is longer than the model's {max_length} tokens. Split them into sentences."
+            f"Every training pair{which} is longer than the model's {max_length} tokens. Split them into sentences."
         )
     if counts["too_long"]:
         fate = "Dropped" if split == "train" else "Cut"
@@ -193,7 +208,7 @@ def encode_split(corpus: Corpus, split: str, encoder: Encoder, max_length: int) 
         )
     else:
         logger.info("Tokens in %s: %s, of which %.2f%% are <unk>.", split, f"{counts['tokens']:,}", 100 * share)
-    return open_table(folder / "ids.arrow")
+    return open_table(folder / "ids.arrow"), counts["sections"]
 
 
 def count_targets(rows: Dataset, vocab_size: int) -> np.ndarray:

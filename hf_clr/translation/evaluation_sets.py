@@ -1,6 +1,6 @@
 """The pairs that a saved model is scored on. On its own corpus they are its run's, so that none was trained on."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +8,11 @@ from .. import recipes
 from ..corpora.splits import LOCATIONS
 from ..errors import UsageError
 from ..runs.folder import FIRST_READING, RunFolder
+from .mix_settings import MixSettings
 from .model_files import export_facts, is_export
-from .parallel.corpus import corpus_fingerprint, load_split
+from .parallel.corpus import load_split
 from .parallel.first_release import FirstReleaseSettings
+from .parallel.inputs import drawing_side, find_inputs, inputs_fingerprint, splits_fingerprint
 from .profile import TextProfile
 from .settings import CorpusSettings
 
@@ -29,7 +31,7 @@ def training_corpus(model: str | Path) -> dict[str, Any]:
     settings = {
         name: value for name, value in recipes.pick(run.settings(), CorpusSettings).items() if name not in LOCATIONS
     }
-    return {"fingerprint": run.record()["corpus"], "settings": settings, "reading": run.reading}
+    return {"fingerprint": splits_fingerprint(run.record()["corpus"]), "settings": settings, "reading": run.reading}
 
 
 def load_evaluation_set(
@@ -42,11 +44,22 @@ def load_evaluation_set(
         kind = FirstReleaseSettings if is_first else CorpusSettings
         return kind(**recipes.pick(asdict(profile) | stored | values, CorpusSettings))
 
+    profile.require_direction(needs_source=True)
     trained = training_corpus(model) if model else {}
-    stored = trained.get("settings", {})
+    stored, mix = trained.get("settings", {}), MixSettings(language_pairs=(profile.directions or "").split())
     try:
-        is_own = bool(trained) and corpus_fingerprint(settings(stored)) == trained["fingerprint"]
+        own = find_inputs(settings(stored), mix) if trained else []
     except UsageError:  # What cannot be read as the run read its corpus is another corpus.
-        is_own = False
-    kept = stored if is_own else {name: stored[name] for name in _DRAW_SETTINGS if name in stored}
-    return load_split(settings(kept, is_own), split, is_training_corpus=is_own)
+        own = []
+    if own and inputs_fingerprint(own) == trained["fingerprint"]:
+        for inputs in own:
+            if not mix.directions or inputs.settings.languages == (profile.source_lang, profile.target_lang):
+                return load_split(inputs, split)
+            if inputs.settings.languages == (profile.target_lang, profile.source_lang):
+                return load_split(inputs, split)[::-1]
+    other = settings({name: stored[name] for name in _DRAW_SETTINGS if name in stored}, is_own=False)
+    # Files whose names give no split are the set that is asked for.
+    (inputs,) = find_inputs(other, MixSettings(), (split,))
+    if split not in inputs.splits:
+        (inputs,) = find_inputs(other, MixSettings())
+    return load_split(replace(inputs, drawn_by=drawing_side(other.languages, mix.directions)), split)

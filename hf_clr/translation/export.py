@@ -59,7 +59,8 @@ def export(
     if not earlier and any(folder.glob("[!_.]*")):
         raise UsageError(f"{folder} holds files that are not an export. Choose another --output_dir.")
     tokenizer, text, network = load_tokenizer(name), load_profile(name).updated(profile), load_model(name)
-    text = apply_languages(tokenizer, network.generation_config, text)
+    if not text.directions:  # Those are chosen among when the export translates.
+        text = apply_languages(tokenizer, network.generation_config, text)
     _require_exportable(network)
     facts: dict[str, Any] = {"quantization": quantization, "max_positions": max_positions(network.config)}
     facts |= {"cache_width": cache_width(network.config), "corpus": training_corpus(name)}
@@ -122,6 +123,8 @@ def _converter(network: Any, tokenizer: Any, scratch: Path) -> Callable[..., Any
 def _require_exportable(network: Any) -> None:
     config = network.config
     if config.model_type == "marian":
+        if config.encoder_attention_heads != config.decoder_attention_heads:
+            raise UsageError("CTranslate2 needs as many attention heads in the decoder as in the encoder.")
         start = network.get_decoder().embed_tokens.weight[config.pad_token_id]
         if config.pad_token_id != config.vocab_size - 1 or start.any():
             raise UsageError(

@@ -1,11 +1,13 @@
 """Tell a multilingual model its languages. Its codes (`eng_Latn`, `>>fra<<`) are apart from a corpus's (`en-US`)."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from ..errors import UsageError, unknown_name
-from .parallel.languages import base_language, normalise
+from .mix_settings import Direction
+from .parallel.languages import base_language, normalise, standard_language
 from .profile import TextProfile
 from .target_tags import TAGS_IN_SOURCES
 
@@ -13,6 +15,9 @@ from .target_tags import TAGS_IN_SOURCES
 def apply_languages(tokenizer: Any, generation_config: Any, profile: TextProfile) -> TextProfile:
     """Set the tokenizer's and the decoder's languages, and return the profile with the codes that were used."""
     known = known_codes(tokenizer)
+    profile.require_direction(needs_source=bool(profile.moses_tokenize))
+    if profile.directions and not profile.target_lang_code:
+        return replace(profile, target_lang_code=_tag(str(profile.target_lang), known))
     if tokenizer.init_kwargs.get(TAGS_IN_SOURCES) and not (profile.source_lang_code or profile.target_lang_code):
         return profile
     if not known:
@@ -36,6 +41,18 @@ def apply_languages(tokenizer: Any, generation_config: Any, profile: TextProfile
     return replace(profile, source_lang_code=source, target_lang_code=target)
 
 
+def require_tags(tokenizer: Any, directions: Sequence[Direction]) -> None:
+    """One batch holds several directions, so each source must say its target, unless there is only one."""
+    known, targets = known_codes(tokenizer), dict.fromkeys(direction.target for direction in directions)
+    tags = [_tag(target, known) for target in targets]
+    if (known or tags[1:]) and (None in tags or len({*tags}) < len(tags)):
+        has = ", ".join([*filter(is_prefix_code, known)][:12]) or "none"
+        raise UsageError(
+            f"language_pairs needs a tag such as >>de<< for each target ({', '.join(targets)}), and this vocabulary "
+            f"has {has}. Start from a multilingual Marian model, or from scratch."
+        )
+
+
 def known_codes(tokenizer: Any) -> list[str]:
     if codes := getattr(tokenizer, "supported_language_codes", None) or getattr(tokenizer, "lang_code_to_id", None):
         return list(codes)
@@ -51,6 +68,14 @@ def is_prefix_code(code: str | None) -> bool:
 def source_prefix(profile: TextProfile) -> str:
     code = f"{profile.target_lang_code} " if is_prefix_code(profile.target_lang_code) else ""
     return code + (profile.source_prefix or "")
+
+
+def _tag(language: str, known: list[str]) -> str | None:
+    for form in (normalise, standard_language):
+        matches = [code for code in known if is_prefix_code(code) and form(code.strip("><")) == form(language)]
+        if len(matches) == 1:
+            return matches[0]
+    return None
 
 
 def _choose(side: str, given: str | None, language: str | None, known: list[str]) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -14,7 +15,8 @@ from ..errors import UsageError
 from ..keywords import PrepareKeywords
 from ..ownership import OwnedFiles, output_folder
 from ..settings import setting
-from .parallel.corpus import Corpus, load_corpus
+from .mix import DataSettings, Mix, load_mix, log_supplies
+from .mix_settings import MixSettings
 from .settings import CorpusSettings
 
 logger = logging.getLogger(__name__)
@@ -31,7 +33,7 @@ class PrepareSettings:
     output_dir: str | None = setting(None, "The folder for train.jsonl, validation.jsonl and test.jsonl.")
 
 
-SETTINGS = (PrepareSettings, CorpusSettings)
+SETTINGS = (PrepareSettings, CorpusSettings, MixSettings)
 
 
 def prepare(recipe: str | Path | None = None, **settings: Unpack[PrepareKeywords]) -> dict[str, Any]:
@@ -51,12 +53,15 @@ def prepare(recipe: str | Path | None = None, **settings: Unpack[PrepareKeywords
         ```
     """
     values = recipes.resolve(_corpus_part(recipes.read_recipe(recipe)) | settings, *SETTINGS)
-    folder, wanted = output_folder(values.get("output_dir")), CorpusSettings(**recipes.pick(values, CorpusSettings))
+    folder, mixing = output_folder(values.get("output_dir")), MixSettings(**recipes.pick(values, MixSettings))
+    wanted = CorpusSettings(**recipes.pick(values | mixing.first_languages(values), CorpusSettings))
     named = [
         wanted.dataset_name,
         *(wanted.train_file or ()),
         *(wanted.validation_file or ()),
         *(wanted.test_file or ()),
+        *(mixing.synthetic_file or ()),
+        *(path for _, path in mixing.extra_sets),
     ]
     inputs = [Path(name).expanduser().resolve() for name in named if name]
     outputs = {f"{split}.jsonl": split for split in SPLITS}
@@ -64,17 +69,25 @@ def prepare(recipe: str | Path | None = None, **settings: Unpack[PrepareKeywords
     inputs += [file for path in inputs for file in path.glob("*")]
     # Release 0.1 kept no record, and people's own files have its format. Only the same content shows a file to be ours.
     OwnedFiles(folder, "prepare", _has_our_format).check(outputs, inputs)
-    corpus = load_corpus(wanted)
-    files = OwnedFiles(folder, "prepare", lambda path: path.stem in corpus.rows and _holds(path, corpus))
-    files.check(name for name, split in outputs.items() if split in corpus.rows)
+    mix = load_mix(DataSettings(wanted, mixing))
+    rows = {split: size for split in SPLITS if (size := sum(each.rows.get(split, 0) for each in mix.corpora))}
+    log_supplies(mix.supplies())
+    files = OwnedFiles(folder, "prepare", lambda path: path.stem in rows and _holds(path, mix))
+    files.check(name for name, split in outputs.items() if split in rows)
     with files.writing() as draft:
-        for split in corpus.rows:
+        for split in rows:
             with (draft / f"{split}.jsonl").open("wb") as file:
-                file.writelines(_lines(corpus, split))
-    files.delete(lacking := [name for name, split in outputs.items() if split not in corpus.rows])
+                file.writelines(_lines(mix, split))
+    files.delete(lacking := [name for name, split in outputs.items() if split not in rows])
     for name in (name for name in lacking if (folder / name).exists()):
         logger.warning("%s is from an earlier corpus: this one has no %s set.", folder / name, outputs[name])
-    return {"rows": corpus.rows, "read": corpus.read, "dropped": corpus.dropped, "output_dir": str(folder)}
+    dropped = sum((Counter(each.dropped) for each in mix.corpora), Counter[str]())
+    return {
+        "rows": rows,
+        "read": sum(each.read for each in mix.corpora),
+        "dropped": dict(dropped),
+        "output_dir": str(folder),
+    }
 
 
 def _corpus_part(recipe: dict[str, Any]) -> dict[str, Any]:
@@ -98,9 +111,10 @@ def _require_apart(folder: Path, inputs: list[Path]) -> None:
             )
 
 
-def _lines(corpus: Corpus, split: str) -> Iterator[bytes]:
-    for batch in corpus.prepared(split):
-        for pair in zip(*batch, strict=True):
+def _lines(mix: Mix, split: str) -> Iterator[bytes]:
+    """Each pair once, whatever its weight and its directions."""
+    for corpus in (corpus for corpus in mix.corpora if split in corpus.rows):
+        for pair in (pair for batch in corpus.prepared(split) for pair in zip(*batch, strict=True)):
             row = {"translation": dict(zip(corpus.settings.languages, pair, strict=True))}
             yield f"{json.dumps(row, ensure_ascii=False).translate(_LINE_BREAKS)}\n".encode()
 
@@ -110,6 +124,6 @@ def _has_our_format(path: Path) -> bool:
         return file.read(len(_ROW_START)) == _ROW_START
 
 
-def _holds(path: Path, corpus: Corpus) -> bool:
+def _holds(path: Path, mix: Mix) -> bool:
     with path.open("rb") as file:
-        return all(ours == theirs for ours, theirs in zip_longest(_lines(corpus, path.stem), file))
+        return all(ours == theirs for ours, theirs in zip_longest(_lines(mix, path.stem), file))

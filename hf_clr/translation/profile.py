@@ -1,7 +1,7 @@
 """What a model needs done to text on its way in and out. It is stored beside the model."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..errors import UsageError
 from ..files import write_json
 from ..models.loading import damaged, read_settings
-from .parallel.languages import standard_language
+from .mix_settings import Direction
+from .parallel.languages import normalise, standard_language
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +35,8 @@ class TextProfile:
     bleu_lowercase: bool | None = None
     # 99% of the sources that the model was trained on had at most this many tokens.
     long_source_tokens: int | None = None
+    # A model's `language_pairs`, with spaces between. Its languages are then those of the direction in use.
+    directions: str | None = None
 
     @classmethod
     def load(cls, model: str | Path) -> "TextProfile":
@@ -58,12 +62,44 @@ class TextProfile:
     def updated(self, values: Mapping[str, Any]) -> "TextProfile":
         """With those of the values that are set and belong here. Other languages than the model's get a warning."""
         changes = {field.name: values[field.name] for field in fields(self) if values.get(field.name) is not None}
+        if self.directions:
+            return replace(self, **changes | self._direction(changes))
         for side in _SIDES:
             if changes.get(side, getattr(self, side)) != getattr(self, side):
                 changes.setdefault(f"{side}_code", None)  # A model's language codes go with its languages.
         asked = replace(self, **changes)
         self._warn_of_other_languages(asked)
         return asked
+
+    def with_directions(self, directions: Sequence[Direction]) -> "TextProfile":
+        """For a model that is trained in these directions, with none chosen. With none, for a model of one."""
+        if not directions:
+            return replace(self, directions=None)
+        unchosen = replace(self, source_lang_code=None, target_lang_code=None, **_shared_languages(directions))
+        return replace(unchosen, directions=" ".join(map(":".join, directions)))
+
+    def require_direction(self, needs_source: bool) -> None:
+        if self.directions and (not self.target_lang or (needs_source and not self.source_lang)):
+            side = "source" if self.target_lang else "target"
+            raise UsageError(f"The model's directions are {self.directions}. Choose one with --{side}_lang.")
+
+    def _direction(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The languages that follow from those that are given."""
+        code = given.get("target_lang_code")
+        wanted = given.get("source_lang"), given.get("target_lang") or (code and code.strip("><"))
+        if not any(wanted):
+            return {}
+        own = [*map(Direction.read, str(self.directions).split())]
+        for form in (normalise, standard_language):
+            fitting = [
+                each
+                for each in own
+                if all(not asked or form(asked) == form(side) for asked, side in zip(wanted, each, strict=True))
+            ]
+            if fitting:
+                return _shared_languages(fitting) | {"target_lang_code": code}
+        asked = ":".join(language or "any" for language in wanted)
+        raise UsageError(f"The model's directions are {self.directions}, and you asked for {asked}.")
 
     def _warn_of_other_languages(self, asked: "TextProfile") -> None:
         own, wanted = ([standard_language(getattr(one, side) or "") for side in _SIDES] for one in (self, asked))
@@ -78,4 +114,13 @@ class TextProfile:
         return replace(self, long_source_tokens=int(np.percentile(np.asarray(source_lengths), 99, method="higher")))
 
     def save(self, folder: Path) -> None:
-        write_json(folder / PROFILE_FILE, asdict(self))
+        write_json(
+            folder / PROFILE_FILE,
+            {name: value for name, value in asdict(self).items() if value or name != "directions"},
+        )
+
+
+def _shared_languages(directions: Sequence[Direction]) -> dict[str, Any]:
+    """Each side's language, where all the directions have the same."""
+    sides = zip(_SIDES, zip(*directions, strict=True), strict=True)
+    return {side: languages[0] if len({*languages}) == 1 else None for side, languages in sides}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ..errors import UsageError
 from ..models.architectures import ARCHITECTURES
+from ..models.overrides import marian_shape, read_overrides
 from ..settings import BEAMS, SHARE, Range, check_settings, setting
 
 STANDARD_SPLITS = ("iwslt14",)
@@ -35,9 +36,12 @@ class CorpusSettings:
         None, "Pairs held out when there is no test set. Unset, up to 1,000. 0 for none.", _PAIRS_OR_ZERO
     )
     split_seed: int = setting(
-        0, "Chooses the held-out pairs. It is apart from seed, so that runs share one split.", Range(whole=True)
+        0,
+        "Chooses the held-out pairs and any sample. It is apart from seed, so that runs share them.",
+        Range(whole=True),
     )
     max_train_samples: int | None = setting(None, "Train on only the first so many clean pairs.", _PAIRS)
+    train_sample_size: int | None = setting(None, "Train on only a random sample of so many clean pairs.", _PAIRS)
     max_eval_samples: int | None = setting(None, "Validate on only the first so many pairs.", _PAIRS)
     max_predict_samples: int | None = setting(None, "Test on only the first so many pairs.", _PAIRS)
     max_words: int = setting(
@@ -65,6 +69,8 @@ class CorpusSettings:
             raise UsageError("Name the corpus's languages, with --source_lang and --target_lang.")
         if (self.source_column or self.source_lang).lower() == (self.target_column or self.target_lang).lower():
             raise UsageError(f"The source and the target are both {self.source_column or self.source_lang!r}.")
+        if self.max_train_samples and self.train_sample_size:
+            raise UsageError("Give max_train_samples (the first pairs) or train_sample_size (random ones), not both.")
         check_settings(self)
 
     @property
@@ -83,6 +89,10 @@ class ModelSettings:
         None,
         "From scratch: the pieces of the joint vocabulary. Unset, 8,000.",
         Range(at_least=1, at_most=1_000_000, whole=True),
+    )
+    tokenizer_name: str | None = setting(None, "From scratch: a run or a model whose vocabulary is used again.")
+    config_overrides: str | None = setting(
+        None, "From scratch: changes to the architecture, as in encoder_layers=6,decoder_layers=1."
     )
     tie_embeddings: bool | None = setting(None, "From scratch: share one embedding matrix. Unset, true.")
     initialization: str | None = setting(
@@ -108,13 +118,27 @@ class ModelSettings:
         names: tuple[str, ...]
         if self.model_name_or_path:
             names, reason = (
-                ("architecture", "vocab_size", "tie_embeddings", "initialization"),
+                (
+                    "architecture",
+                    "vocab_size",
+                    "tie_embeddings",
+                    "initialization",
+                    "tokenizer_name",
+                    "config_overrides",
+                ),
                 "model_name_or_path brings its own",
             )
         else:
             names, reason = ("lora_rank", "source_lang_code", "target_lang_code"), "there is no model_name_or_path"
         if unused := [name for name in names if getattr(self, name) is not None]:
             raise UsageError(f"{' and '.join(unused)} cannot apply: {reason}.")
+        if self.tokenizer_name and self.vocab_size:
+            raise UsageError("vocab_size cannot apply: tokenizer_name brings its own. To unset it: --vocab_size None.")
+        overrides = read_overrides(self.config_overrides)
+        if "dropout" in overrides and self.dropout is not None:
+            raise UsageError("dropout is given both by itself and in config_overrides.")
+        if self.architecture:
+            marian_shape(self.architecture, overrides)
 
 
 @dataclass

@@ -1,56 +1,61 @@
 """Translation as a task: from its settings to its corpus, its model, its trainer and its scores."""
 
 import logging
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
+from datasets import concatenate_datasets
+
 from .. import recipes
-from ..errors import require_extra, unknown_name
+from ..errors import UsageError, require_extra
 from ..models.initialization import scale_initial_weights
 from ..models.loading import load_tokenizer
 from ..models.marian import build_marian
+from ..models.overrides import read_overrides
 from ..runs.arguments import build_arguments
 from ..runs.card import Card, public_names, scores_in
-from ..runs.progress import ProgressTrainer
-from ..runs.results import describe_schedule, fit, in_float32
+from ..runs.results import describe_schedule, fit, in_float32, validation_losses
 from ..runs.settings import Recipe, RunSettings
 from ..runs.task import Pretrained, Scored
 from ..training.arguments import CLRSeq2SeqTrainingArguments
 from ..training.processes import on_main_process
 from ..training.token_batches import measure_lengths
-from ..training.trainer import CLRSeq2SeqTrainer
 from .decoding import TransformersEngine, Translator
-from .encoding import count_targets, encode_split
+from .encoding import count_targets, encode_sections
+from .language_codes import require_tags
 from .loading import add_lora, load_model
+from .mix import PLAIN, DataSettings, Mix, load_mix, log_supplies
+from .mix_settings import MixSettings
 from .model_files import load_profile
-from .parallel.corpus import Corpus, load_corpus
 from .parallel.first_release import FirstReleaseSettings
 from .parallel.languages import base_language
 from .profile import TextProfile
 from .scoring import Scorer
 from .settings import CorpusSettings, ModelSettings, ScoringSettings
-from .vocabulary import learn_vocabulary
+from .trainer import MixTrainer, require_mixable
+from .validation_sets import in_direction, needs_translations, numbers, validation_sets
+from .vocabulary import learn_vocabulary, reuse_vocabulary
 
 logger = logging.getLogger(__name__)
 
-SETTINGS = (CorpusSettings, ModelSettings, ScoringSettings, RunSettings, CLRSeq2SeqTrainingArguments)
+SETTINGS = (CorpusSettings, MixSettings, ModelSettings, ScoringSettings, RunSettings, CLRSeq2SeqTrainingArguments)
 
 _MAX_TOKENS = 4096
 _NUM_BEAMS = 4
 _FROM_SCRATCH = {"architecture": "small", "vocab_size": 8000, "dropout": 0.1, "tie_embeddings": True}
 
 
-class _Trainer(ProgressTrainer, CLRSeq2SeqTrainer):
-    pass
-
-
 @dataclass(frozen=True)
 class TranslationModel:
     network: Any
     tokenizer: Any
-    translator: Translator
+    translators: dict[str, Translator]  # By direction.
+
+    @property
+    def translator(self) -> Translator:
+        return next(iter(self.translators.values()))
 
 
 class TranslationTask:
@@ -61,48 +66,62 @@ class TranslationTask:
 
     def __init__(self, recipe: Recipe) -> None:
         self.model_settings, self.scoring = recipe.settings(ModelSettings), recipe.settings(ScoringSettings)
-        self.base = self.model_settings.model_name_or_path
+        self.base, mix = self.model_settings.model_name_or_path, recipe.settings(MixSettings)
         if self.model_settings.lora_rank:
             require_extra("peft", "lora", "lora_rank")
         # A model that is fine-tuned goes on with the preparation that it was trained with.
         # Release 0.1 did not look for that on the Hub.
         base = None if recipe.resumes_first_reading and not Path(self.base or "").exists() else self.base
-        self.profile = (load_profile(base) if base else TextProfile()).updated(recipe.values)
+        languages, inherited = mix.first_languages(recipe.values), load_profile(base) if base else TextProfile()
+        self.profile = inherited.with_directions(mix.directions).updated(recipe.values)
+        self.profiles = {
+            each.name: replace(self.profile, source_lang=each.source, target_lang=each.target)
+            for each in mix.directions
+        } or {PLAIN: self.profile}
         reading = FirstReleaseSettings if recipe.resumes_first_reading else CorpusSettings
-        self.data_settings = recipe.settings(reading, **asdict(self.profile))
+        self.data_settings = DataSettings(recipe.settings(reading, **asdict(self.profile) | languages), mix)
+        mix.check_weights(self.data_settings.corpus)
         implied = {} if self.base else {"ddp_find_unused_parameters": False}
-        metric = str(recipe.values.get("metric_for_best_model", "nll")).removeprefix("eval_")
-        if metric not in ("nll", "loss"):
-            if metric not in ("bleu", "chrf") and not self.scoring.metrics:
-                raise unknown_name("metric_for_best_model", metric, ("nll", "loss", "bleu", "chrf"))
+        if needs_translations(str(recipe.values.get("metric_for_best_model", "nll")), mix, bool(self.scoring.metrics)):
             implied["predict_with_generate"] = True
         self.args = build_arguments(recipe, CLRSeq2SeqTrainingArguments, **implied)
-        self.scorer = Scorer(self.profile, self.scoring.metrics)
+        if mix.train_weights or mix.language_pairs:
+            require_mixable(self.args)
+        self.scorers = {name: Scorer(profile, self.scoring.metrics) for name, profile in self.profiles.items()}
 
     @staticmethod
     def defaults(given: dict[str, Any]) -> dict[str, Any]:
-        defaults: dict[str, Any] = {} if "model_name_or_path" in given else dict(_FROM_SCRATCH)
+        replaced = [*read_overrides(given.get("config_overrides")), *["vocab_size"] * ("tokenizer_name" in given)]
+        fresh = {name: value for name, value in _FROM_SCRATCH.items() if name not in replaced}
+        defaults: dict[str, Any] = {} if "model_name_or_path" in given else fresh
         # Stored with the run, so that it still says how its corpus was cleaned if a default changes.
         defaults |= {name: value for name, value in recipes.defaults([CorpusSettings]).items() if value is not None}
         return defaults if "per_device_train_batch_size" in given else defaults | {"max_tokens": _MAX_TOKENS}
 
     def load_pretrained(self) -> Pretrained | None:
+        if self.model_settings.tokenizer_name:
+            require_tags(self._reused_vocabulary(), self.data_settings.mix.directions)
         if not self.base:
             return None
         tokenizer, network = load_tokenizer(self.base), load_model(self.base, self.model_settings.dropout)
-        self._translator(network, tokenizer)  # It refuses languages that the model lacks.
+        require_tags(tokenizer, self.data_settings.mix.directions)
+        self._translators(network, tokenizer)  # They refuse languages that the model lacks.
         return Pretrained(network, tokenizer)
 
-    def load_data(self) -> Corpus:
-        return load_corpus(self.data_settings)
+    def load_data(self) -> Mix:
+        mix, metric = load_mix(self.data_settings), str(self.args.metric_for_best_model).removeprefix("eval_")
+        if metric.rpartition("_")[0] in mix.directions.keys() - {PLAIN, *mix.having("validation")}:
+            raise UsageError(f"metric_for_best_model is {metric}, but that direction has no validation set.")
+        return mix
 
-    def has_validation(self, data: Corpus) -> bool:
-        return "validation" in data.rows
+    def has_validation(self, data: Mix) -> bool:
+        return bool(data.having("validation") or data.settings.extra_sets)
 
-    def build_model(self, data: Corpus, pretrained: Pretrained | None, tokenizer: Any | None) -> TranslationModel:
+    def build_model(self, data: Mix, pretrained: Pretrained | None, tokenizer: Any | None) -> TranslationModel:
         network, tokenizer = pretrained or self._from_scratch(data, tokenizer)
-        translator = self._translator(network, tokenizer)
-        translator.encoder.is_word_by_word = not pretrained
+        translators = self._translators(network, tokenizer)
+        for translator in translators.values():
+            translator.encoder.is_word_by_word = not (pretrained or self.model_settings.tokenizer_name)
         generation = network.generation_config
         beams = self.scoring.num_beams or self.args.generation_num_beams or generation.num_beams or _NUM_BEAMS
         generation.num_beams, generation.max_length = beams, self.args.generation_max_length or generation.max_length
@@ -111,93 +130,120 @@ class TranslationTask:
         generation.no_repeat_ngram_size = self.model_settings.no_repeat_ngram_size or generation.no_repeat_ngram_size
         if beams == 1:
             generation.length_penalty = None
-        return TranslationModel(network, tokenizer, translator)
+        return TranslationModel(network, tokenizer, translators)
 
-    def build_trainer(self, data: Corpus, model: TranslationModel, args: Any) -> Any:
-        translator, rank = model.translator, self.model_settings.lora_rank
-        splits = [split for split in ("train", "validation") if split in data.rows]
-        rows = {
-            split: encode_split(data, split, translator.encoder, translator.engine.max_positions) for split in splits
-        }
+    def build_trainer(self, data: Mix, model: TranslationModel, args: Any) -> Any:
+        translators, rank = model.translators, self.model_settings.lora_rank
+        encoded = [
+            encode_sections(corpus, "train", translators[name].encoder, model.translator.engine.max_positions)
+            for name, corpus in data.directions.items()
+        ]
+        rows = concatenate_datasets([own for own, _ in encoded])
+        supplies = data.supplies([size for _, sizes in encoded for size in sizes])
+        log_supplies(supplies)
+        first, further = validation_sets(data, translators, self.scorers if args.predict_with_generate else None)
         if self.model_settings.initialization == "scaled":
-            scale_initial_weights(model.network, count_targets(rows["train"], len(model.tokenizer)))
-        translator.profile = translator.profile.trained_on(measure_lengths(rows["train"].select_columns("input_ids")))
-        trainer = _Trainer(
+            scale_initial_weights(model.network, count_targets(rows, len(model.tokenizer)))
+        source_lengths = measure_lengths(rows.select_columns("input_ids"))
+        trainer = MixTrainer(
             add_lora(model.network, rank) if rank else model.network,
             args,
-            train_dataset=rows["train"],
-            eval_dataset=rows.get("validation"),
+            supplies=supplies,
+            further_sets=further,
+            train_dataset=rows,
+            eval_dataset=first and first.rows,
             processing_class=model.tokenizer,
-            compute_metrics=partial(self._validation_scores, data, translator) if args.predict_with_generate else None,
+            compute_metrics=first and first.compute_metrics,
         )
-        # The trainer has moved the model to its device, and may have given it the user's generation config.
-        translator.engine = TransformersEngine(model.network, model.tokenizer)
+        for translator in translators.values():
+            translator.profile = translator.profile.trained_on(source_lengths)
+            # The trainer has moved the model to its device, and may have given it the user's generation config.
+            translator.engine = TransformersEngine(model.network, model.tokenizer)
         return trainer
 
     def save_profile(self, model: TranslationModel, folder: Path) -> None:
-        model.translator.profile.save(folder)
+        model.translator.profile.with_directions(self.data_settings.mix.directions).save(folder)
 
-    def train(self, data: Corpus, model: TranslationModel, trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
+    def train(self, data: Mix, model: TranslationModel, trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
         before = self._scores_before(data, model, trainer) if self.base else {}
         results = fit(trainer, checkpoint)
         if self.model_settings.lora_rank:
             trainer.model.merge_and_unload()
         in_float32(trainer)
-        return results | before
+        mix = "; ".join(f"{name}: {text}" for name, text in trainer.describe_mix().items())
+        return results | before | ({"mix": mix} if mix else {})
 
-    def test(self, data: Corpus, model: TranslationModel) -> Scored:
-        if "test" not in data.rows:
-            return Scored({})
-        sources, references = data.raw("test")
-        translations = model.translator.translate_test_set(sources, progress=not self.args.disable_tqdm)
-        scores = on_main_process(lambda: self.scorer(translations, references, sources))
-        rows = [*zip(sources, translations, references, strict=True)]
+    def test(self, data: Mix, model: TranslationModel) -> Scored:
+        scores, rows = {}, list[tuple[str, str, str]]()
+        for name, corpus in data.having("test").items():
+            sources, references = corpus.raw("test")
+            translations = model.translators[name].translate_test_set(sources, progress=not self.args.disable_tqdm)
+            own = on_main_process(partial(self.scorers[name], translations, references, sources))
+            scores |= in_direction(name, own)
+            rows += zip(sources, translations, references, strict=True)
         return Scored({f"test_{name}": score for name, score in scores.items()}, rows)
 
-    def card(self, data: Corpus, model: TranslationModel, trainer: Any, results: dict[str, Any]) -> Card:
-        corpus, profile = self.data_settings, model.translator.profile
+    def card(self, data: Mix, model: TranslationModel, trainer: Any, results: dict[str, Any]) -> Card:
+        corpus, profile, wanted = self.data_settings.corpus, model.translator.profile, self.model_settings
         facts = {
             "Corpus": public_names(corpus.dataset_name, *(corpus.train_file or ())),
             "Splits": data.summary(),
             "Moses tokens": "yes" if profile.moses_tokenize else None,
             "Lower-cased": "yes" if profile.lowercase else None,
             "Source prefix": profile.source_prefix,
+            "Vocabulary from": public_names(wanted.tokenizer_name) or None,
         }
-        start = public_names(self.base) or f"scratch ({self.model_settings.architecture})"
-        training = {"Started from": start, "LoRA rank (merged)": self.model_settings.lora_rank}
+        shape = ", ".join(filter(None, [wanted.architecture, wanted.config_overrides]))
+        start = public_names(self.base) or f"scratch ({shape})"
+        training = {"Started from": start, "LoRA rank (merged)": wanted.lora_rank} | describe_schedule(trainer)
         scores = scores_in(results) | {"Beams": model.network.generation_config.num_beams}
+        pairs = [each.settings.languages for each in data.directions.values()]
+        languages = [*dict.fromkeys(base_language(code) for pair in pairs for code in pair)]
+        sections = {"Scores": scores, "Data": facts, "Mix": trainer.describe_mix(), "Training": training}
         return Card(
-            "Translation from {} to {}".format(*corpus.languages),
-            {"pipeline_tag": "translation", "language": [base_language(code) for code in corpus.languages]},
-            {"Scores": scores, "Data": facts, "Training": training | describe_schedule(trainer)},
+            "Translation " + ", ".join(f"from {source} to {target}" for source, target in pairs),
+            {"pipeline_tag": "translation", "language": languages},
+            {heading: section for heading, section in sections.items() if section},
         )
 
-    def _translator(self, network: Any, tokenizer: Any) -> Translator:
-        return Translator(TransformersEngine(network, tokenizer), tokenizer, self.profile)
+    def _translators(self, network: Any, tokenizer: Any) -> dict[str, Translator]:
+        engine = TransformersEngine(network, tokenizer)
+        return {name: Translator(engine, tokenizer, profile) for name, profile in self.profiles.items()}
 
-    def _from_scratch(self, corpus: Corpus, tokenizer: Any | None) -> tuple[Any, Any]:
-        wanted, languages = self.model_settings, self.data_settings.languages
-        assert wanted.architecture and wanted.vocab_size and wanted.dropout is not None
-        if tokenizer is None:
-            tokenizer = learn_vocabulary(corpus.table("train"), corpus.rows["train"], wanted.vocab_size, *languages)
-        is_tied = bool(wanted.tie_embeddings)
-        network = build_marian(wanted.architecture, len(tokenizer), dropout=wanted.dropout, tie_embeddings=is_tied)
+    def _languages(self) -> tuple[str, str]:
+        """As opus-mt's tokenizers name them, with a plus between several."""
+        sources, targets = zip(*self.data_settings.mix.directions or [self.data_settings.corpus.languages], strict=True)
+        return "+".join(dict.fromkeys(sources)), "+".join(dict.fromkeys(targets))
+
+    def _reused_vocabulary(self) -> Any:
+        return reuse_vocabulary(str(self.model_settings.tokenizer_name), *self._languages())
+
+    def _from_scratch(self, data: Mix, tokenizer: Any | None) -> tuple[Any, Any]:
+        wanted = self.model_settings
+        if tokenizer is None and wanted.tokenizer_name:
+            tokenizer = self._reused_vocabulary()
+        elif tokenizer is None:
+            assert wanted.vocab_size
+            tables, rows = [each.table("train") for each in data.corpora], sum(c.rows["train"] for c in data.corpora)
+            targets = [direction.target for direction in data.settings.directions]
+            tokenizer = learn_vocabulary(tables, rows, wanted.vocab_size, *self._languages(), targets)
+        network = build_marian(
+            str(wanted.architecture),
+            len(tokenizer),
+            dropout=wanted.dropout or 0.0,
+            tie_embeddings=bool(wanted.tie_embeddings),
+            overrides=read_overrides(wanted.config_overrides),
+            eos=tokenizer.eos_token_id,
+            pad=tokenizer.pad_token_id,
+        )
+        tokenizer.model_max_length = network.config.max_position_embeddings
         return network, tokenizer
 
-    def _scores_before(self, corpus: Corpus, model: TranslationModel, trainer: Any) -> dict[str, Any]:
+    def _scores_before(self, data: Mix, model: TranslationModel, trainer: Any) -> dict[str, Any]:
         """How a pretrained model does before fine-tuning."""
-        scores = {} if trainer.eval_dataset is None else {"eval_nll": trainer.evaluate()["eval_nll"]}
+        scores = {} if trainer.eval_dataset is None else validation_losses(trainer.evaluate())
         in_float32(trainer)
-        scores |= _numbers(self.test(corpus, model).scores)
+        scores |= numbers(self.test(data, model).scores)
         if scores:
             logger.info("Before fine-tuning: %s.", ", ".join(f"{name} {score:.4g}" for name, score in scores.items()))
         return {f"before_{name}": score for name, score in scores.items()}
-
-    def _validation_scores(self, corpus: Corpus, translator: Translator, output: Any) -> dict[str, float]:
-        translations = [*map(translator.restore, translator.encoder.decode(output.predictions.tolist()))]
-        sources, references = corpus.raw("validation")
-        return _numbers(self.scorer(translations, references, sources))
-
-
-def _numbers(scores: dict[str, Any]) -> dict[str, float]:
-    return {name: score for name, score in scores.items() if not isinstance(score, str)}

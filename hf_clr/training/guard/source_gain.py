@@ -26,9 +26,9 @@ def source_gain(trainer: Any, batch: Any) -> float | None:
         return None
     batch = {name: ids for name, ids in batch.items() if not name.endswith("_slots")}
     rise = tokens = 0.0
-    if {"input_ids", "labels"} <= batch.keys() <= {*_SOURCE, *_TARGET} and (
-        rows := min(len(batch["labels"]), _ROWS)
-    ) > 1:
+    is_usual = {"input_ids", "labels"} <= batch.keys() <= {*_SOURCE, *_TARGET}
+    batch = _in_one_direction(batch, trainer.processing_class) if is_usual else batch
+    if is_usual and (rows := min(len(batch["labels"]), _ROWS)) > 1:
         both = {name: torch.cat([ids[:rows], ids[:rows].roll(int(name in _SOURCE), 0)]) for name, ids in batch.items()}
         modes = [(module, module.training) for module in model.modules()]
         model.eval()
@@ -39,3 +39,13 @@ def source_gain(trainer: Any, batch: Any) -> float | None:
         rise, tokens = float(nll[rows:].sum() - nll[:rows].sum()), int((batch["labels"][:rows] != IGNORED_LABEL).sum())
     rise, tokens = sum_of_all([rise, tokens])
     return rise / tokens if tokens and math.isfinite(rise) else None
+
+
+def _in_one_direction(batch: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
+    """The rows with the commonest `>>de<<` tag. Else a model that read only its tag would seem to use its source."""
+    if not (tags := getattr(tokenizer, "supported_language_codes", None)):
+        return batch
+    starts = batch["input_ids"][:, 0]
+    commonest = starts.cpu().mode().values.item()
+    is_tagged = tokenizer.convert_ids_to_tokens(commonest) in tags
+    return {name: ids[starts == commonest] for name, ids in batch.items()} if is_tagged else batch

@@ -45,14 +45,14 @@ def flaw(source: str, target: str, settings: CorpusSettings) -> str | None:
 class Repeats:
     """Finds pairs seen before, or in the evaluation sets."""
 
-    def __init__(self, settings: CorpusSettings, reserved_sources: Collection[str]) -> None:
+    def __init__(self, settings: CorpusSettings, sources: Collection[str], targets: Collection[str]) -> None:
         self.drop_duplicates = settings.drop_duplicates
-        self.reserved = reserved_sources if settings.drop_overlap else ()
+        self.sources, self.targets = sources, targets
         # 64-bit hashes take a tenth of the text's memory. Two of WMT's pairs collide once in two million runs.
         self.seen: set[int] = set()
 
     def flaw(self, source: str, target: str) -> str | None:
-        if source in self.reserved:
+        if source in self.sources or target in self.targets:
             return OVERLAP
         if self.drop_duplicates:
             known = len(self.seen)
@@ -66,11 +66,11 @@ def describe(dropped: dict[str, int]) -> str:
     return ", ".join(f"{reason}: {count:,}" for reason, count in dropped.items())
 
 
-def require_most_kept(dropped: Counter[str], kept: int, settings: CorpusSettings) -> None:
+def require_most_kept(dropped: Counter[str], kept: int, settings: CorpusSettings, which: str = "") -> None:
     lost = Counter({reason: count for reason, count in dropped.items() if reason != BLANK})
     total = kept + lost.total()
     if lost.total() > settings.max_dropped_share * total or (total and not kept):
         raise UsageError(
-            f"Cleaning dropped {lost.total():,} of {total:,} training pairs, {lost.total() / total:.0%} "
+            f"Cleaning dropped {lost.total():,} of {total:,} training pairs{which}, {lost.total() / total:.0%} "
             f"({describe(lost)}). {_LIKELY_CAUSES[lost.most_common(1)[0][0]]} To go on, raise --max_dropped_share."
         )

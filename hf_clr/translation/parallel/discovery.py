@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from glob import escape
 from pathlib import Path
+from typing import Any
 
 from ...corpora.archives import extract, is_archive
 from ...corpora.file_kinds import extension, unreadable_by_name
@@ -21,22 +22,21 @@ from .tatoeba import is_anki_list
 _IWSLT14_TEST = ("ted.dev2010", "tedx.dev2012", "ted.tst2010", "ted.tst2011", "ted.tst2012")
 
 
-def find_parts(settings: CorpusSettings, splits: tuple[str, ...]) -> dict[str, list[Part]]:
-    """The parts of each of `splits` that the corpus has. A file flag replaces whatever else its split would have."""
-    root = None
-    if settings.dataset_name:
-        root = locate(settings.dataset_name, settings.dataset_config_name, _pair_names(settings.languages)[:2])
-    folder = root if isinstance(root, Path) and root.is_dir() else None
-    named = {
-        split: _flag_parts(names, split, folder, settings)
-        for split in SPLITS
-        if (names := getattr(settings, f"{split}_file"))
-    }
+def locate_corpus(settings: CorpusSettings) -> Any:
+    """What `dataset_name` names: a folder, a file or a loaded data set. None if it is unset."""
+    name, config = settings.dataset_name, settings.dataset_config_name
+    return locate(name, config, _pair_names(settings.languages)[:2]) if name else None
+
+
+def complete_parts(
+    settings: CorpusSettings, splits: tuple[str, ...], root: Any, named: dict[str, list[Part]], taken: list[Part]
+) -> dict[str, list[Part]]:
+    """The parts of each of `splits` that the corpus has. Those that are `named` replace what their split would have."""
     wanted = [split for split in splits if split not in named]
-    if folder:
-        found = _folder_parts(folder, settings, wanted, [part for parts in named.values() for part in parts])
+    if isinstance(root, Path) and root.is_dir():
+        found = _folder_parts(root, settings, wanted, taken + [part for parts in named.values() for part in parts])
     elif isinstance(root, Path):
-        found = {splits[0]: _named_parts(str(root), splits[0], None, settings)}
+        found = {splits[0]: named_parts(str(root), splits[0], None, settings, "dataset_name")}
     else:
         found = _loaded_parts(root or {}, settings, wanted)
     return {split: parts for split in splits if (parts := named.get(split) or found.get(split))}
@@ -57,22 +57,23 @@ def _loaded_parts(loaded: dict, settings: CorpusSettings, wanted: list[str]) -> 
     return found
 
 
-def _flag_parts(names: list[str], split: str, folder: Path | None, settings: CorpusSettings) -> list[Part]:
+def joined_parts(found: list[tuple[str, list[Part]]], settings: CorpusSettings) -> list[Part]:
     """A part that is reached by two names, as by both its sides, is read once. A name that is repeated is meant."""
     first_names: dict[Part, str] = {}
-    named = ((name, part) for name in names for part in _named_parts(name, split, folder, settings))
+    named = ((name, part) for name, parts in found for part in parts)
     return [part for name, part in named if first_names.setdefault(part, name) == name or is_first_release(settings)]
 
 
-def _named_parts(name: str, split: str, folder: Path | None, settings: CorpusSettings) -> list[Part]:
+def named_parts(name: str, split: str, root: Any, settings: CorpusSettings, flag: str) -> list[Part]:
     """What a file flag names: a file of pairs, one side of parallel text, their prefix, an archive, or a pattern."""
+    folder = root if isinstance(root, Path) and root.is_dir() else None
     patterns = [os.path.expanduser(name), *[f"{escape(str(folder))}/**/{name}"] * bool(folder)]  # noqa: PTH111
     prefixes = [f"{pattern}[._-]*" for pattern in patterns]
     pattern, matched = next(
         ((each, found) for each in patterns + prefixes if (found := matching_files(each))), ("", [])
     )
     if not matched:
-        raise UsageError(f"--{split}_file: there is no file {name}.")
+        raise UsageError(f"--{flag}: there is no file {name}.")
     files = without_copies(matched)
     beside = {
         sibling for parent in {path.parent for path in files} for sibling in parent.iterdir() if sibling.is_file()
@@ -83,14 +84,14 @@ def _named_parts(name: str, split: str, folder: Path | None, settings: CorpusSet
     rest = [path for path in files if path not in sides]
     tables = dict.fromkeys(filter(holds_pairs, rest))
     for path in tables:
-        parts += _archive_parts(path, split, settings) if is_archive(path) else [PairFile(path)]
+        parts += _archive_parts(path, split, settings, flag) if is_archive(path) else [PairFile(path)]
     if parts:
         unused = [path for path in rest if path not in tables and (pattern not in prefixes or path in lone)]
         warn_unused(unused, f"it is neither a table nor one of two sides in {' and '.join(settings.languages)}")
     else:
         for path in rest[: 1 if is_first_release(settings) else None]:
             if is_archive(path) and (path not in lone or len(corpus_files(extract(path), None)) > 1):
-                parts += _archive_parts(path, split, settings)
+                parts += _archive_parts(path, split, settings, flag)
             elif path in lone and not is_anki_list(path, settings.languages):
                 raise lacks_other_side(path, settings)
             else:
@@ -99,15 +100,15 @@ def _named_parts(name: str, split: str, folder: Path | None, settings: CorpusSet
     return parts
 
 
-def _archive_parts(archive: Path, split: str, settings: CorpusSettings) -> list[Part]:
+def _archive_parts(archive: Path, split: str, settings: CorpusSettings, flag: str) -> list[Part]:
     folder = extract(archive)
     files = corpus_files(folder, None)
     if len(files) == 1 and not is_archive(files[0]):
-        return _named_parts(str(files[0]), split, None, settings)
+        return named_parts(str(files[0]), split, None, settings, flag)
     if not (parts := _folder_parts(folder, settings, [split], [])[split]):
-        raise UsageError(f"{archive} has no {split} set. Unpack it, and name its files with --{split}_file.")
+        raise UsageError(f"{archive} has no {split} set. Unpack it, and name its files with --{flag}.")
     if others := {split_of(str(path.relative_to(folder))) for path in files} - {split, None}:
-        warn_unused(sorted(f"its {other} set" for other in others), f"{archive.name} is named as --{split}_file")
+        warn_unused(sorted(f"its {other} set" for other in others), f"{archive.name} is named as --{flag}")
     return parts
 
 

@@ -1,0 +1,74 @@
+"""The trainer of a translation run, which draws its epochs from a mix and evaluates on several sets."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..errors import UsageError
+from ..runs.progress import ProgressTrainer
+from ..training.trainer import CLRSeq2SeqTrainer
+from .mix import Supply
+
+
+class ValidationSet(NamedTuple):
+    """With no `compute_metrics`, only the loss is measured."""
+
+    rows: Any
+    compute_metrics: Callable[[Any], dict[str, float]] | None = None
+
+
+class MixTrainer(ProgressTrainer, CLRSeq2SeqTrainer):
+    """`supplies` are the sections that lie end to end in `train_dataset`.
+
+    The `further_sets` are part of each evaluation, and their scores follow those of `eval_dataset` in the same entry of
+    the log. So whatever follows one validation loss follows that of `eval_dataset`.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        args: Any,
+        *,
+        supplies: Sequence[Supply],
+        further_sets: Mapping[str, ValidationSet],
+        **rest: Any,
+    ) -> None:
+        super().__init__(model, args, **rest)
+        self.supplies, self.further_sets = supplies, further_sets
+        quotas = [supply.quota for supply in supplies]
+        self._token_loaders.quotas = quotas if any(rows != drawn for rows, drawn in quotas) else None
+
+    def describe_mix(self) -> dict[str, str]:
+        """Each section's pairs, its share, and the passes made over it. Empty if there is only one."""
+        return {each.name: each.describe(self.state.epoch) for each in self.supplies} if self.supplies[1:] else {}
+
+    def get_train_dataloader(self) -> Any:
+        if self._token_loaders.quotas is None:
+            return super().get_train_dataloader()
+        return self._token_loaders.for_training(self, locates_tokens=self.is_in_train and self.uses_fast_path)
+
+    def evaluation_loop(
+        self,
+        dataloader: Any,
+        description: str,
+        prediction_loss_only: bool | None = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
+    ) -> Any:
+        output = super().evaluation_loop(dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix)
+        own_metrics = self.compute_metrics
+        try:
+            for name, (rows, compute_metrics) in {} if self._is_range_test else self.further_sets.items():
+                self.compute_metrics, loss_only = compute_metrics, prediction_loss_only or not compute_metrics
+                loader, prefix = self.get_test_dataloader(rows), f"{metric_key_prefix}_{name}"
+                output.metrics.update(
+                    super().evaluation_loop(loader, description, loss_only, ignore_keys, prefix).metrics
+                )
+        finally:
+            self.compute_metrics = own_metrics
+        return output
+
+
+def require_mixable(args: Any) -> None:
+    """A mix draws its own batches of rows. With `max_tokens`, the arguments have checked these."""
+    if args.max_tokens is None and (args.train_sampling_strategy != "random" or args.dataloader_drop_last):
+        raise UsageError("train_sampling_strategy and dataloader_drop_last cannot apply to a mix. Use max_tokens.")
