@@ -102,7 +102,8 @@ def _looks_local(name: str) -> bool:
 @contextmanager
 def explained(name: str, part: str = "config") -> Iterator[None]:
     """Turn a failure to load this part of a model into a short error."""
-    require_model(name)
+    if not (part == "tokenizer" and name and Path(name, "tokenizer_config.json").is_file()):  # It may be saved alone.
+        require_model(name)
     for file in _SETTINGS_FILES if Path(name).is_dir() else ():
         read_settings(name, file)
     try:
