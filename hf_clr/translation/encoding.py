@@ -164,7 +164,7 @@ def encode_sections(corpus: Corpus, split: str, encoder: Encoder, max_length: in
     encoder = _FirstReleaseEncoder(encoder) if is_first_release(corpus.settings) else encoder
     tokenizer = encoder.tokenizer
     ids = pa.list_(pa.uint16() if len(tokenizer) <= 2**16 else pa.int32())
-    counts = {"read": 0, "too_long": 0, "tokens": 0, "unknown": 0}
+    counts: dict[str, Any] = {"read": 0, "too_long": 0, "tokens": 0, "unknown": 0}
     sizes = np.array(corpus.section_rows if split == "train" else [corpus.sizes[split]])
     ends = sizes.cumsum()
 

@@ -174,7 +174,7 @@ class TranslationTask:
         return results | before | ({"mix": mix} if mix else {})
 
     def test(self, data: Mix, model: TranslationModel) -> Scored:
-        scores, rows = {}, list[tuple[str, str, str]]()
+        scores, rows = dict[str, Any](), list[tuple[str, str, str]]()
         for name, corpus in data.having("test").items():
             sources, references = corpus.raw("test")
             translations = model.translators[name].translate_test_set(sources, progress=not self.args.disable_tqdm)
@@ -212,7 +212,7 @@ class TranslationTask:
 
     def _languages(self) -> tuple[str, str]:
         """As opus-mt's tokenizers name them, with a plus between several."""
-        sources, targets = zip(*self.data_settings.mix.directions or [self.data_settings.corpus.languages], strict=True)
+        sources, targets = zip(*((each.source_lang, each.target_lang) for each in self.profiles.values()), strict=True)
         return "+".join(dict.fromkeys(sources)), "+".join(dict.fromkeys(targets))
 
     def _reused_vocabulary(self) -> Any:

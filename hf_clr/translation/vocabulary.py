@@ -101,7 +101,8 @@ def reuse_vocabulary(name: str, source_lang: str, target_lang: str) -> Any:
     """Another model's tokenizer, for a fresh model of these languages."""
     tokenizer = load_tokenizer(name)
     ends = tokenizer.eos_token_id is not None and tokenizer.eos_token_id in tokenizer(text_target="a")["input_ids"]
-    if not ends or tokenizer.pad_token_id in (None, tokenizer.eos_token_id) or getattr(tokenizer, "separate_vocabs", 0):
+    pads = tokenizer.pad_token_id not in (None, tokenizer.eos_token_id)
+    if not (ends and pads) or getattr(tokenizer, "separate_vocabs", False):
         raise UsageError(
             f"The tokenizer of {name} does not suit a translation model, which needs one vocabulary for both sides, "
             "a token that ends each sentence, and another that pads."

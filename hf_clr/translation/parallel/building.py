@@ -62,9 +62,9 @@ def build_corpora(inputs: Sequence[Inputs], has_directions: bool, folder: Path) 
         for language, sentences in zip(chain(*languages), chain(*reserved), strict=True):
             shared[language] |= sentences
         reserved = [[shared[language] for language in pair] for pair in languages]
-    for number, (builder, sentences) in enumerate(zip(builders, reserved, strict=True)):
+    for number, (builder, sides) in enumerate(zip(builders, reserved, strict=True)):
         (folder / str(number)).mkdir()
-        builder.write(folder / str(number), sentences, has_directions)
+        builder.write(folder / str(number), sides, has_directions)
 
 
 class Builder:

@@ -51,9 +51,14 @@ class Corpus:
 
     def reversed(self) -> "Corpus":
         """The opposite direction, on the same tables."""
-        source, target = self.settings.languages
-        columns = {"source_column": self.settings.target_column, "target_column": self.settings.source_column}
-        settings = replace(self.settings, source_lang=target, target_lang=source, **columns)
+        own = self.settings
+        settings = replace(
+            own,
+            source_lang=own.target_lang,
+            target_lang=own.source_lang,
+            source_column=own.target_column,
+            target_column=own.source_column,
+        )
         return replace(self, settings=settings, sample=self.sample[::-1], is_reversed=not self.is_reversed)
 
     def table(self, split: str) -> Path:
