@@ -29,7 +29,7 @@ RUNS = {
 def measure(method):
     settings = {"dataset_name": corpus("multi30k"), "weight_averaging": method, **RUNS[method]}
     folder, raw_folder = WORK / f"averaging-{method}", WORK / f"averaging-{method}-raw"
-    averaged = hf_clr.train(RECIPES / "multi30k.yaml", output_dir=folder, **settings)
+    averaged = hf_clr.train(RECIPES / "multi30k-adamw.yaml", output_dir=folder, **settings)
 
     shutil.copytree(folder, raw_folder, ignore=shutil.ignore_patterns("checkpoint-*"), dirs_exist_ok=True)
     model = AutoModelForSeq2SeqLM.from_pretrained(folder)

@@ -44,7 +44,7 @@ def trained(name):
         RECIPES / "accelerate/one-device.yaml",
     ]
     flags = [f"--{key}={value}" for key, value in settings.items()]
-    subprocess.run([*launcher, "-m", "hf_clr", "train", RECIPES / "multi30k.yaml", *flags], check=True)
+    subprocess.run([*launcher, "-m", "hf_clr", "train", RECIPES / "multi30k-adamw.yaml", *flags], check=True)
     return WORK / name
 
 

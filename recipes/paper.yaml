@@ -1,5 +1,6 @@
 # What all of the paper's runs share (Wang et al. 2022). It names no corpus: the recipes that extend it do.
 architecture: iwslt
+optim: adamw_torch_fused
 tie_embeddings: false
 dropout: 0.1
 moses_tokenize: true

@@ -1,15 +1,21 @@
 import copy
 
+import numpy as np
 import pytest
 import torch
-from helpers import QUIET, collate, marian, rows, trainer, weights
+from helpers import QUIET, ROOT, collate, marian, rows, trainer, weights
 from hypothesis import given
 from hypothesis import strategies as st
 from transformers import BertConfig, BertForSequenceClassification, Trainer, TrainingArguments
 
 from hf_clr import UsageError, get_optimizer
+from hf_clr.models.initialization import scale_initial_weights
+from hf_clr.models.marian import build_marian
 from hf_clr.optimizers.muon import Muon
 from hf_clr.optimizers.orthogonal import orthogonalize
+from hf_clr.recipes import read_recipe
+from hf_clr.runs.driver import Run
+from hf_clr.translation.task import TranslationTask
 
 MUON = {"optim": "muon", "learning_rate": 1e-2, "weight_decay": 0.1, "max_steps": 6}
 
@@ -113,3 +119,36 @@ def test_resuming_is_exact(tmp_path, changes):
 def test_bad_settings_are_refused_with_the_arguments(tmp_path, optim_args, cause):
     with pytest.raises(UsageError, match=cause):
         trainer(tmp_path, optim="muon", optim_args=optim_args)
+
+
+@pytest.mark.parametrize(
+    ("given", "optim", "rise"),
+    [
+        ({}, "muon", 0.15),
+        ({"optim": "muon", "learning_rate": 1e-3, "lr_scheduler_type": "linear"}, "muon", None),
+        ({"rise_fraction": 0.4}, "muon", 0.4),
+        ({"learning_rate": 1e-3}, "adamw_torch_fused", None),
+        ({"auto_find_lr": False}, "adamw_torch_fused", None),
+        ({"optim": "sgd"}, "sgd", None),
+        (read_recipe(ROOT / "recipes/iwslt14-de-en.yaml") | {"learning_rate": None}, "adamw_torch_fused", None),
+        ({"model_name_or_path": str(ROOT / "tests/stored/format-1/base")}, "adamw_torch_fused", None),
+    ],
+)
+def test_muon_is_the_default_only_from_scratch_with_no_rate_or_optimizer(tmp_path, given, optim, rise):
+    corpus = {"dataset_name": "corpus", "source_lang": "de", "target_lang": "en", "output_dir": tmp_path}
+    task = Run(TranslationTask, corpus | given).task
+    assert (task.args.optim, task.args.rise_fraction) == (optim, rise)
+    assert (task.model_settings.initialization == "scaled") == (task.args.weight_decay > 0) == (optim == "muon")
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_scaled_weights_suit_the_width_and_the_bias_predicts_the_frequencies(tied):
+    model, counts = build_marian("small", 50, tie_embeddings=tied), np.arange(50.0)
+    scale_initial_weights(model, counts)
+    layer = model.model.decoder.layers[0]
+    spreads = [
+        part.weight.std().item() for part in (layer.fc1, layer.fc2, model.lm_head, model.get_encoder().embed_tokens)
+    ]
+    assert spreads == pytest.approx([0.5 / 16, 0.25 / 32, 0.5 / 16, 0.5 / 16], rel=0.05)
+    assert model.final_logits_bias[0].softmax(0).tolist() == pytest.approx((counts + 1) / (counts + 1).sum(), rel=1e-4)
+    assert not model.model.decoder.embed_tokens.weight[49].any()

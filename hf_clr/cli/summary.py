@@ -45,7 +45,7 @@ def print_run(results: dict[str, Any]) -> None:
         return
     print(
         f"Trained {results['updates']:,} updates ({results['epoch']:.3g} epochs) in {results['train_runtime']:,.0f} s, "
-        f"at a peak rate of {results['learning_rate']:.3g}."
+        f"at a peak rate of {results['learning_rate']:.3g}{' under Muon' * (results.get('optim') == 'muon')}."
     )
     if mix := results.get("mix"):
         print("".join(f"  {supply}\n" for supply in mix.split("; ")), end="")

@@ -12,6 +12,7 @@ class OptimizerProfile:
     end_lr: float
     stall: str
     cautious_lr: float
+    share_of_stall: float = 1.0
 
 
 PROFILES = {
@@ -19,7 +20,8 @@ PROFILES = {
     "adam": OptimizerProfile(1e-5, 1e-1, "first", 5e-5),
     # SGD's multiplies the gradient, and with tight clipping it must be huge. Clipped steps stay safe on the plateau.
     "sgd": OptimizerProfile(1e-3, 1e3, "second", 1e-2),
-    "muon": OptimizerProfile(1e-5, 1e-1, "first", 5e-5),
+    # Muon's loss goes on falling in a short test well past the rate that is best for a whole run.
+    "muon": OptimizerProfile(1e-5, 1e-1, "first", 5e-5, share_of_stall=0.4),
 }
 # Where accelerate, Schedule-Free, SAM and Lookahead keep the optimizer that they wrap.
 _WRAPPED = ("optimizer", "base", "base_optimizer", "_base_optimizer")

@@ -126,9 +126,9 @@ def read_curve(curve: Curve, run_updates: int) -> Reading:
     # Unsmoothed, since a blow-up would pull the end of the plateau towards itself.
     last = int(np.flatnonzero((smooth <= level) | (losses <= level) & (curve.loss == "validation"))[-1])
     second = math.sqrt(rates[last] * curve.rates[last + 1]) if last + 1 < len(curve.rates) else None
-    peak = (second if second and PROFILES[curve.optimizer].stall == "second" else first) * _long_run_share(
-        curve.updates, run_updates
-    )
+    profile = PROFILES[curve.optimizer]
+    stall = second if second and profile.stall == "second" else first
+    peak = stall * profile.share_of_stall * _long_run_share(curve.updates, run_updates)
     if second is None and rates[lowest] > rates[-1] / 2:
         advice = f"The loss was still falling at {rates[-1]:.2g}. {_try(rates[-1] / 100, rates[-1] * 100)}"
         return _unsure(peak, advice)

@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 Settings = TypeVar("Settings")
 
 _LOG_ENTRIES = 100
+_MUON_FROM_SCRATCH = {"optim": "muon", "initialization": "scaled", "max_tokens": 2048, "rise_fraction": 0.15}
+_MUON_FROM_SCRATCH |= {"weight_decay": 0.2, "label_smoothing_factor": 0.1, "adam_beta2": 0.98}
 _SEED = Range(at_least=0, at_most=2**31 - 1, whole=True)
 _ROWS = Range(at_least=1, at_most=10**7, whole=True)
 _INTERVAL = Range(at_least=0, at_most=10**12)
@@ -107,7 +109,14 @@ def new_run_defaults(task: str, given: Mapping[str, Any]) -> dict[str, Any]:
     A stored run keeps those that it began with, as does its recipe when that is run again. So a default changes here,
     and never in a dataclass or in a task's `defaults`, which are the meaning of what a stored run does not name.
     """
-    return {}
+    is_searched = "learning_rate" not in given and given.get("auto_find_lr", True)
+    optim = given.get("optim", "muon" if is_searched else None)
+    if task != recipes.TRANSLATION or "model_name_or_path" in given or optim != "muon":
+        return {}
+    has_rise = _with_common_defaults(dict(given))["lr_scheduler_type"] in ("triangular", "sine")
+    has_rise &= "rise_fraction" not in str(given.get("lr_scheduler_kwargs"))
+    unused = {"rise_fraction": not has_rise, "max_tokens": "per_device_train_batch_size" in given}
+    return {name: value for name, value in _MUON_FROM_SCRATCH.items() if not unused.get(name)}
 
 
 def settle(

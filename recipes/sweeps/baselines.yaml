@@ -14,6 +14,6 @@ command:
   - -m
   - ${program}
   - train
-  - recipes/multi30k.yaml
+  - recipes/multi30k-adamw.yaml
   - --output_dir=out/baselines
   - ${args}

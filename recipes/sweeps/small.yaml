@@ -21,6 +21,6 @@ command:
   - -m
   - ${program}
   - train
-  - recipes/multi30k.yaml
+  - recipes/multi30k-adamw.yaml
   - --output_dir=out/small
   - ${args}

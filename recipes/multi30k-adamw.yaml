@@ -1,0 +1,8 @@
+# The same run with AdamW, and the settings that suit it. The sweeps compare schedules on this one.
+extends: multi30k.yaml
+optim: adamw_torch_fused
+max_tokens: 1024
+label_smoothing_factor: 0.1
+adam_beta2: 0.98
+rise_fraction: 0.3
+weight_decay: 0.1
