@@ -10,8 +10,9 @@ _CHECKS_IN_A_RUN, _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 25, 12, 200
 _CONFIRMING_CHECKS = 2
 # A spike gives back this share of the loss's fall, and is large beside the first loss and beside the noise.
 _SPIKE_SHARE_OF_FALL, _SPIKE_SHARE_OF_START, _SPIKE_STANDARD_ERRORS = 0.5, 0.25, 6
-# In nats per token. Above the first a model has learned to use its source, and below the second it ignores it.
-_LEARNED_GAIN, _NO_GAIN = 0.3, 0.02
+# In nats per token. Above the first a model has learned to use its source, and within the second it ignores it.
+# A slow learner's gain may stay near 0.01 for a long time, where a dead encoder's is next to nothing.
+_LEARNED_GAIN, _NO_GAIN = 0.3, 0.003
 _KEPT_SHARE_OF_GAIN = 0.25
 # A young model ignores its source too. That is held against it from this share of the run on, within these updates.
 _DUE_SHARE, _EARLIEST_DUE, _LATEST_DUE = 0.4, 200, 5000
@@ -101,4 +102,4 @@ def _has_lost_source(earlier: Sequence[Check], check: Check) -> bool:
 def _has_never_used_source(checks: Sequence[Check], total_updates: int) -> bool:
     is_due = checks[-1].step >= min(max(_DUE_SHARE * total_updates, _EARLIEST_DUE), _LATEST_DUE)
     gains = [check.source_gain for check in checks[-_CONFIRMING_CHECKS - 1 :]]
-    return is_due and all(gain is not None and gain < _NO_GAIN for gain in gains)
+    return is_due and all(gain is not None and abs(gain) < _NO_GAIN for gain in gains)

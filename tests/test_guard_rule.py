@@ -1,0 +1,78 @@
+"""The guard's decision, on the health checks of recorded runs and on made-up ones."""
+
+import json
+
+import pytest
+from helpers import ROOT
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hf_clr.training.guard.rule import Check, Trouble, diagnose, is_healthy, lowered_peak
+
+RECORDED = [*map(json.loads, (ROOT / "benchmarks/results/from_scratch.jsonl").read_text().splitlines())]
+# Told apart by what they were for, and not by the guard: the demo's BLEU, and NLL against the same task's best.
+USELESS = [run for run in RECORDED if run.get("test_bleu", 100) < 5]
+
+
+def is_sound(run):
+    rivals = [each["eval_nll"] for each in RECORDED if each["task"] == run["task"] and "eval_nll" in each]
+    is_too_hot = run["learning_rate"] > 1e-2 and run["eval_nll"] > 1.1 * min(rivals)
+    return run not in USELESS and not is_too_hot
+
+
+def first_alarm(checks, total):
+    return next(filter(None, (diagnose(checks[:end], total) for end in range(len(checks) + 1))), None)
+
+
+def replayed(run):
+    return first_alarm([Check(*check) for check in run["checks"]], run["updates"])
+
+
+def made_up(losses, gains=None, noise=0.01):
+    pairs = zip(losses, gains or [None] * len(losses), strict=True)
+    return [Check(20 * index, 1e-3 * index, loss, noise, gain) for index, (loss, gain) in enumerate(pairs, 1)]
+
+
+def name(run):
+    return f"{run['task']}-{run['optimizer']}-{run['changes']}"
+
+
+@pytest.mark.parametrize("run", [run for run in RECORDED if "checks" in run and is_sound(run)], ids=name)
+def test_no_sound_run_on_record_raises_an_alarm(run):
+    assert replayed(run) is None
+
+
+def test_every_useless_run_on_record_is_caught_before_two_thirds_of_it():
+    assert USELESS
+    for run in USELESS:
+        assert "ignores its source" in replayed(run).cause and replayed(run).step < 2 / 3 * run["updates"]
+
+
+def test_a_model_that_loses_its_source_is_caught_though_its_loss_hardly_moves():
+    checks = made_up([6, 5, 4.6, 4.5, 4.7, 4.6], [0, 0.5, 1.2, 1.3, 0.1, 0.01])
+    assert first_alarm(checks, 1000) == Trouble("has collapsed: it ignores its source", 120, 5e-3)
+    assert is_healthy(checks[:4]) and not is_healthy(checks[:5]) and not is_healthy(checks[:1])
+
+
+@pytest.mark.parametrize(
+    ("losses", "noise", "is_trouble"),
+    [
+        ([8, 5, 4, 9, 4, 3.9], 0.01, False),  # It recovers.
+        ([8, 5, 4, 9, 8.5], 0.01, True),
+        ([8, 4, 2, 2.6, 2.7, 1.9], 0.01, False),  # A later cycle's rise.
+        ([3.8, 3.7, 3.7, 4.1, 4.2], 0.01, False),  # Fine-tuning has next to no fall to measure by.
+        ([0.01, -0.02, 0.0, 0.05, 0.06], 0.03, False),  # A policy's loss wanders around zero.
+    ],
+)
+def test_only_a_large_spike_that_lasts_is_trouble(losses, noise, is_trouble):
+    assert (first_alarm(made_up(losses, noise=noise), 1000) is not None) == is_trouble
+
+
+@given(st.lists(st.floats(0, 20), max_size=40), st.lists(st.floats(0.01, 5), min_size=40, max_size=40))
+def test_a_falling_loss_with_a_growing_gain_is_never_trouble(losses, gains):
+    assert first_alarm(made_up(sorted(losses, reverse=True), sorted(gains)[: len(losses)]), 500) is None
+
+
+@given(st.floats(1e-6, 100), st.floats(0, 2))
+def test_a_lowered_peak_is_between_a_fifth_and_a_half(peak, share):
+    assert 0.19 * peak <= lowered_peak(peak, Trouble("", 1, share * peak)) <= 0.53 * peak
