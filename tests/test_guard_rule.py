@@ -54,6 +54,11 @@ def test_a_model_that_loses_its_source_is_caught_though_its_loss_hardly_moves():
     assert is_healthy(checks[:4]) and not is_healthy(checks[:5]) and not is_healthy(checks[:1])
 
 
+def test_a_slow_learner_is_left_alone_and_one_that_never_learns_is_reported_but_not_rewound():
+    checks = made_up([6] * 10, [2e-5, -5e-5, 1e-5, 3e-5, 2e-4, -1e-4, 4e-4, 1e-3, 6e-4, 2e-3])
+    assert first_alarm(checks, 1000) is None and not first_alarm(checks, 200).blames_rate
+
+
 @pytest.mark.parametrize(
     ("losses", "noise", "is_trouble"),
     [

@@ -53,7 +53,7 @@ def print_run(results: dict[str, Any]) -> None:
         print(f"Rewinds: {rewinds}. Each lowered the peak, and the model card says why.")
     print_scores(results)
     if results.get("collapsed"):
-        print("The model has collapsed or diverged. Try a lower --learning_rate, or --on_collapse rewind.")
+        print("The model has collapsed, diverged or not yet learned to use its source. Its card says which.")
     if better := results.get("better_checkpoint"):
         print(f"An earlier model is clearly better on validation data. Use {Path(results['output_dir'], better)}")
     print(f"The model, its scores (all_results.json) and its curves (curves.png) are in {results['output_dir']}")

@@ -105,12 +105,13 @@ class Guard:
         was_troubled, self.trouble = self.trouble, diagnose(self.checks, trainer.state.max_steps)
         if self.trouble is None and self.action == "rewind":
             self.states.after_check(trainer, is_healthy(self.checks))
-        elif self.trouble and (self.action != "warn" or not was_troubled):
+        elif self.trouble:
             message = f"At update {self.trouble.step} the model {self.trouble.cause}."
-            if self.action == "warn":
-                warnings.warn(f"{message} Try a lower learning_rate, or on_collapse=rewind.", stacklevel=2)
-            else:
+            if self.action == "stop" or (self.action == "rewind" and self.trouble.blames_rate):
                 self._act(trainer, self.trouble, f"{message} Try a lower learning_rate, or a longer rise.")
+            if not was_troubled:
+                remedy = " Try a lower learning_rate, or on_collapse=rewind." * self.trouble.blames_rate
+                warnings.warn(message + remedy, stacklevel=2)
 
     def _act(self, trainer: Any, trouble: Trouble, message: str) -> None:
         plan = trainer.plan

@@ -11,11 +11,12 @@ _CONFIRMING_CHECKS = 2
 # A spike gives back this share of the loss's fall, and is large beside the first loss and beside the noise.
 _SPIKE_SHARE_OF_FALL, _SPIKE_SHARE_OF_START, _SPIKE_STANDARD_ERRORS = 0.5, 0.25, 6
 # In nats per token. Above the first a model has learned to use its source, and within the second it ignores it.
-# A slow learner's gain may stay near 0.01 for a long time, where a dead encoder's is next to nothing.
 _LEARNED_GAIN, _NO_GAIN = 0.3, 0.003
 _KEPT_SHARE_OF_GAIN = 0.25
-# A young model ignores its source too. That is held against it from this share of the run on, within these updates.
-_DUE_SHARE, _EARLIEST_DUE, _LATEST_DUE = 0.4, 200, 5000
+# A young model ignores its source too, but its tiny gain grows, where a dying encoder's dwindles to this share.
+_DWINDLED_SHARE = 0.01
+# Never taking up the source is reported at the end of a run of this length, and is a collapse by this update.
+_SHORTEST_JUDGED_RUN, _LATEST_START = 200, 5000
 _LEAST_SHARE_OF_PEAK, _SHARE_OF_HARMFUL_RATE = 0.2, 0.5
 
 
@@ -45,6 +46,7 @@ class Trouble:
     cause: str
     step: int
     rate: float
+    blames_rate: bool = True  # If not, a rewind to a lower peak is as likely to do harm.
 
 
 def check_interval(total_updates: int) -> int:
@@ -60,8 +62,12 @@ def diagnose(checks: Sequence[Check], total_updates: int) -> Trouble | None:
     if all(_has_spiked(earlier, check) for check in latest):
         lowest = min(check.loss for check in earlier)
         return Trouble(f"has diverged: its loss rose from {lowest:.3g} to {latest[-1].loss:.3g}", latest[-1].step, rate)
-    if all(_has_lost_source(earlier, check) for check in latest) or _has_never_used_source(checks, total_updates):
-        return Trouble("has collapsed: it ignores its source", latest[-1].step, rate)
+    step, is_deaf = latest[-1].step, _ignores_source(checks)
+    is_lost = all(_has_lost_source(earlier, check) for check in latest)
+    if is_lost or _has_dwindled(checks) or (is_deaf and step >= _LATEST_START):
+        return Trouble("has collapsed: it ignores its source", step, rate)
+    if is_deaf and total_updates >= _SHORTEST_JUDGED_RUN and step + check_interval(total_updates) > total_updates:
+        return Trouble("still ignores its source: it has collapsed, or needs a longer run", step, rate, False)
     return None
 
 
@@ -99,7 +105,11 @@ def _has_lost_source(earlier: Sequence[Check], check: Check) -> bool:
     return best >= _LEARNED_GAIN and check.source_gain is not None and check.source_gain < _KEPT_SHARE_OF_GAIN * best
 
 
-def _has_never_used_source(checks: Sequence[Check], total_updates: int) -> bool:
-    is_due = checks[-1].step >= min(max(_DUE_SHARE * total_updates, _EARLIEST_DUE), _LATEST_DUE)
+def _has_dwindled(checks: Sequence[Check]) -> bool:
+    earlier = [abs(check.source_gain or 0) for check in checks[: -_CONFIRMING_CHECKS - 1]]
+    return _ignores_source(checks, min(_NO_GAIN, _DWINDLED_SHARE * max(earlier, default=0)))
+
+
+def _ignores_source(checks: Sequence[Check], limit: float = _NO_GAIN) -> bool:
     gains = [check.source_gain for check in checks[-_CONFIRMING_CHECKS - 1 :]]
-    return is_due and all(gain is not None and abs(gain) < _NO_GAIN for gain in gains)
+    return all(gain is not None and abs(gain) < limit for gain in gains)

@@ -1,0 +1,78 @@
+"""What Muon, the guard and a consistency loss add to an update: `python -m benchmarks.step_costs`."""
+
+import time
+from collections import Counter
+from functools import partial
+from statistics import median
+
+import torch
+from transformers import PrinterCallback, TrainerCallback, set_seed
+
+from hf_clr import CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments
+from hf_clr.models.marian import build_marian
+from hf_clr.training.guard.rule import check_interval
+from hf_clr.training.guard.source_gain import source_gain
+
+from .records import WORK, Record, hardware, print_table
+from .translation_data import pairs, tokenised, vocabulary
+
+TRIALS = Record("step_costs")
+WORKLOADS = {"tiny": ("multi30k", 5000, 24), "small": ("iwslt14-partial", 8000, 12)}
+VARIANTS = {"adamw": {}, "muon": {"optim": "muon"}, "consistency": {"optim": "muon", "consistency_weight": 1.0}}
+_WARM_UP_UPDATES, _RECIPE_UPDATES = 3, 1518
+
+
+class Stopwatch(TrainerCallback):
+    """Sums the seconds in whole updates and in the optimizer, once the first few updates are past."""
+
+    def __init__(self):
+        self.seconds = Counter()
+
+    def on_step_begin(self, *args, **kwargs):
+        self.began = time.perf_counter()
+
+    def on_pre_optimizer_step(self, *args, **kwargs):
+        self.stepped = time.perf_counter()
+
+    def on_optimizer_step(self, args, state, control, **kwargs):
+        if state.global_step >= _WARM_UP_UPDATES:
+            now = time.perf_counter()
+            self.seconds.update(update=now - self.began, optimizer=now - self.stepped, count=1)
+
+
+def timed(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def measure(shape, variant):
+    corpus, pieces, updates = WORKLOADS[shape]
+    text = pairs(corpus)
+    tokenizer = vocabulary(text, pieces)
+    set_seed(0)
+    settings = {"max_tokens": 2048, "max_steps": updates, "label_smoothing_factor": 0.1, "use_cpu": True}
+    args = CLRSeq2SeqTrainingArguments(
+        WORK / "step-costs", save_strategy="no", disable_tqdm=True, **settings, **VARIANTS[variant]
+    )
+    model, rows, watch = build_marian(shape, len(tokenizer)), tokenised(text, tokenizer)[0], Stopwatch()
+    trainer = CLRSeq2SeqTrainer(model, args, train_dataset=rows, processing_class=tokenizer, callbacks=[watch])
+    trainer.remove_callback(PrinterCallback)
+    trainer.train()
+    state = [value for each in trainer.optimizer.state.values() for value in each.values() if torch.is_tensor(value)]
+    batches = [batch for batch, _ in zip(trainer.get_train_dataloader(), range(9), strict=False)]
+    seconds = {name: watch.seconds[name] / watch.seconds["count"] for name in ("update", "optimizer")}
+    seconds["check"] = median(timed(partial(source_gain, trainer, batch)) for batch in batches)
+    figures = {f"{name}_ms": round(1000 * value, 1) for name, value in seconds.items()}
+    return figures | {"state_mb": round(sum(value.nbytes for value in state) / 2**20, 1)}
+
+
+if __name__ == "__main__":
+    table = []
+    for shape in WORKLOADS:
+        for variant in VARIANTS:
+            row = TRIALS.once(partial(measure, shape, variant), shape=shape, variant=variant, hardware=hardware())
+            guard = row["check_ms"] / (row["update_ms"] * check_interval(_RECIPE_UPDATES))
+            shares = f"{row['optimizer_ms'] / row['update_ms']:.1%}", f"{guard:.2%}"
+            table.append([shape, variant, row["update_ms"], row["state_mb"], *shares])
+    print_table(["Shape", "Variant", "Update, ms", "Optimizer state, MB", "Optimizer's share", "Checks' share"], table)
