@@ -85,7 +85,7 @@ def test_the_papers_preparation_is_stored_with_the_model(tmp_path, corpus):
     ("flags", "cause"),
     [
         ({"base_lr": 1}, "base_lr (1) is above the peak"),
-        ({"step_size": 0}, "step_size must be a number above zero"),
+        ({"step_size": 0}, "step_size must be a number above 0"),
         ({"step_size": 2, "num_cycles": 2}, "step_size and num_cycles each size the cycle"),
         ({"max_token": 9}, "Did you mean 'max_tokens'?"),
         ({"max_tokens": "many"}, "max_tokens: invalid int value"),
