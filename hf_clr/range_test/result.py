@@ -32,7 +32,7 @@ class RangeTestResult:
         updates: All the updates that the search spent.
         first_stall: The rate at which the loss's fall ends, if it does.
         second_stall: The rate at which the plateau after that ends and the loss rises, if it does.
-        advice: Why the bounds are only cautious ones, or None.
+        doubt: The same as `advice`.
         curve: The sweep's `rates` and `losses`.
     """
 
@@ -42,19 +42,20 @@ class RangeTestResult:
     updates: int
     first_stall: float | None
     second_stall: float | None
-    advice: str | None
+    doubt: str | None  # The released name of `advice`, in the constructor and in the file.
     curve: Curve
 
     @property
-    def doubt(self) -> str | None:
-        """`advice`, under the name that it has in `range_test.json`."""
-        return self.advice
+    def advice(self) -> str | None:
+        """Why the bounds are only cautious ones and which range to try, or None."""
+        return self.doubt
 
     @classmethod
     def read(cls, curve: Curve, run_updates: int) -> "RangeTestResult":
         """Read a curve for a run of `run_updates` updates."""
         reading = read_curve(curve, run_updates)
-        return cls(**asdict(reading), confident=reading.advice is None, updates=curve.updates, curve=curve)
+        stalls = reading.first_stall, reading.second_stall
+        return cls(reading.base_lr, reading.max_lr, not reading.advice, curve.updates, *stalls, reading.advice, curve)
 
     @classmethod
     def load(cls, path: str | Path) -> "RangeTestResult":
@@ -66,14 +67,13 @@ class RangeTestResult:
                 raise ValueError("a newer hf-clr wrote it")
             if not 0 < stored["base_lr"] <= stored["max_lr"] < math.inf:
                 raise ValueError("its bounds are no rates")
-            return cls(advice=stored.pop("doubt"), curve=Curve.from_dict(stored.pop("curve")), **stored)
+            return cls(curve=Curve.from_dict(stored.pop("curve")), **stored)
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise UsageError(f"Cannot read the range test {path}: {first_line(error)}.") from error
 
     def to_dict(self) -> dict[str, Any]:
         """The content of `range_test.json`."""
-        content = {("doubt" if name == "advice" else name): value for name, value in asdict(self).items()}
-        return {"format_version": FORMAT_VERSION, **content, "curve": self.curve.to_dict()}
+        return {"format_version": FORMAT_VERSION, **asdict(self), "curve": self.curve.to_dict()}
 
     def save(self, path: str | Path) -> Path:
         """Write the JSON and the picture into a folder, or at a `.json` path and beside it. Returns the JSON's path."""
