@@ -8,7 +8,7 @@ RUNS = [
     ("demo", "adamw", SHORT_DEMO | {"on_collapse": "warn"}),
     ("demo", "adamw", SHORT_DEMO),
     ("demo", "muon", SHORT_DEMO),
-    # Four times the best peak.
+    # Four times the best peak of the range test's grid for AdamW, and of Muon's.
     ("captions-400", "adamw", {"learning_rate": 1.6e-2, "on_collapse": "rewind"}),
     ("captions-400", "muon", {"learning_rate": 2e-2}),
     # Three times.

@@ -14,10 +14,22 @@ RECORDED = [*map(json.loads, (ROOT / "benchmarks/results/from_scratch.jsonl").re
 USELESS = [run for run in RECORDED if run.get("test_bleu", 100) < 5]
 
 
+def best_nll(task):
+    return min(run["eval_nll"] for run in RECORDED if run["task"] == task and "eval_nll" in run)
+
+
+def is_too_hot(run):
+    return run["learning_rate"] > 1e-2 and run["eval_nll"] > 1.1 * best_nll(run["task"])
+
+
+def never_started(run):
+    """Far behind its task's best, and neither a high rate nor a rewind's lowered one explains it."""
+    is_explained = run in USELESS or is_too_hot(run) or run.get("rewinds")
+    return not is_explained and run["eval_nll"] > 1.5 * best_nll(run["task"])
+
+
 def is_sound(run):
-    rivals = [each["eval_nll"] for each in RECORDED if each["task"] == run["task"] and "eval_nll" in each]
-    is_too_hot = run["learning_rate"] > 1e-2 and run["eval_nll"] > 1.1 * min(rivals)
-    return run not in USELESS and not is_too_hot
+    return run not in USELESS and not is_too_hot(run) and not never_started(run)
 
 
 def first_alarm(checks, total):
@@ -46,6 +58,11 @@ def test_every_useless_run_on_record_is_caught_before_two_thirds_of_it():
     assert USELESS
     for run in USELESS:
         assert "ignores its source" in replayed(run).cause and replayed(run).step < 2 / 3 * run["updates"]
+
+
+def test_every_run_on_record_that_never_started_is_reported_and_its_rate_is_not_blamed():
+    alarms = [replayed(run) for run in RECORDED if "checks" in run and never_started(run)]
+    assert alarms and all(alarm and not alarm.blames_rate for alarm in alarms)
 
 
 def test_a_model_that_loses_its_source_is_caught_though_its_loss_hardly_moves():
