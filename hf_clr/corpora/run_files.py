@@ -15,7 +15,7 @@ _WRITTEN_BY_A_RUN = re.compile(
     r"|test_(translations|references)\.txt|.*\.(safetensors|spm|model)|training_args\.bin|tokenizer.*\.json"
     r"|(all_results|trainer_state|(generation_)?config|(target_)?vocab|added_tokens|translation|wandb_run)\.json"
 )
-_RANGE_TEST_FILES = ("range_test.json", "range_test.png")
+RANGE_TEST_FILES = ("range_test.json", "range_test.png")
 
 
 def without_runs(paths: Iterable[Path], root: Path) -> list[Path]:
@@ -29,7 +29,7 @@ def without_runs(paths: Iterable[Path], root: Path) -> list[Path]:
     def is_ours(path: Path) -> bool:
         inner = path.relative_to(root)
         return (
-            path.name in _RANGE_TEST_FILES
+            path.name in RANGE_TEST_FILES
             or path in outputs(path.parent)
             or any(is_run(root / folder) for folder in inner.parents[:-1])
             or (is_run(root) and bool(_WRITTEN_BY_A_RUN.fullmatch(inner.parts[0])))

@@ -95,13 +95,13 @@ class StreamArguments(CLRTrainingArguments):
 
     def __post_init__(self) -> None:
         check_settings(self)
-        unsupported: tuple[str, ...] = (
+        unsupported = (
             "max_tokens",
             "label_smoothing_factor",
             "gradient_checkpointing",
             "auto_find_batch_size",
+            "consistency_weight",
         )
-        unsupported += ("consistency_weight",)
         if given := [name for name in unsupported if getattr(self, name)]:
             raise UsageError(
                 f"train-lm takes no {given[0]}. A batch is per_device_train_batch_size windows of window_length words."

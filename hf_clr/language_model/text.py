@@ -38,7 +38,7 @@ def load_text(settings: TextSettings) -> Text:
         elif split not in lines and size:
             lines[split] = train[-size:]
             del train[-size:]
-            if not (_has_flags(train) and _has_flags(lines[split])):
+            if not (_has_words(train) and _has_words(lines[split])):
                 raise UsageError(
                     f"The text has too few lines to hold out {size} for {split}. "
                     f"Break it into more, as `fold -s` does, name a --{split}_file, or set --{split}_size (0 for none)."
@@ -53,13 +53,13 @@ def load_split(settings: TextSettings, split: str) -> list[str]:
 
 def _read(sources: list[Source], settings: TextSettings) -> list[str]:
     lines = list(chain.from_iterable(read_source(source, settings) for source in sources))
-    if not _has_flags(lines):
+    if not _has_words(lines):
         name = sources[0] if isinstance(sources[0], Path) else f"A split of {settings.dataset_name}"
         raise UsageError(f"{name} has no words.")
     return lines
 
 
-def _has_flags(lines: list[str]) -> bool:
+def _has_words(lines: list[str]) -> bool:
     return any(line.strip() for line in lines)
 
 

@@ -10,6 +10,7 @@ from typing import Any, Generic
 
 from transformers import TrainerCallback, set_seed
 
+from ..corpora.run_files import RANGE_TEST_FILES
 from ..corpora.splits import LOCATIONS
 from ..errors import DivergenceError, UsageError, first_line
 from ..files import write_json
@@ -24,7 +25,7 @@ from .identity import budget, identity
 from .settings import settle
 from .task import Data, Model, Pretrained, Task
 from .tracking import track_results, tracked
-from .writer import RANGE_TEST_FILES, RunWriter
+from .writer import RunWriter
 
 logger = logging.getLogger(__name__)
 

@@ -3,6 +3,7 @@
 import os
 from dataclasses import asdict
 
+from ..corpora.run_files import RANGE_TEST_FILES
 from ..errors import UsageError
 from ..range_test.result import RANGE_TEST_FILE, RangeTestResult
 from ..range_test.search import find_learning_rate
@@ -11,7 +12,6 @@ from ..training.processes import on_main_process
 from .driver import Run
 from .folder import RECIPE_FILE
 from .tracking import tracked
-from .writer import RANGE_TEST_FILES
 
 
 def search(run: Run, settings: RangeTestSettings) -> RangeTestResult:

@@ -13,6 +13,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from .. import __version__
+from ..corpora.run_files import RANGE_TEST_FILES
 from ..errors import UsageError
 from ..files import RUN_LOCK_FILE, discard, remove, staged
 from ..ownership import DRAFT_NAME, OwnedFiles
@@ -20,7 +21,6 @@ from ..recipes import RECORD_KEY
 from . import folder as names
 from .folder import CARD_FILES, FINETUNE_FOLDER, RECIPE_FILE, RESULTS_FILE, RunFolder
 
-RANGE_TEST_FILES = ("range_test.json", "range_test.png")
 _LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "sentencepiece", "sacrebleu")
 _PROFILE_FILE = "translation.json"
 _FIRST_FILES = {RECIPE_FILE, _PROFILE_FILE, names.WANDB_FILE, names.FAILURE_FILE}

@@ -12,7 +12,7 @@ from torch import Tensor
 from ..errors import UsageError, first_line
 from ..runs.curves import series
 from ..runs.folder import RunFolder
-from ..training.checkpoints import list_checkpoints
+from ..training.checkpoints import checkpoint_step, list_checkpoints
 
 _MIN_CHECKPOINTS = 3
 _WEIGHTS = "model*.safetensors"
@@ -66,7 +66,7 @@ class Trajectory:
                 "--save_strategy epoch or --save_steps N, and --save_total_limit None. "
                 "--save_only_model keeps them small."
             )
-        steps = [int(path.name.removeprefix("checkpoint-")) for path in paths]
+        steps = [*map(checkpoint_step, paths)]
         final = Snapshot(folder if any(folder.glob(_WEIGHTS)) else paths[-1])
         rates = series(RunFolder(folder).history(), "learning_rate")
         return cls(folder.resolve().name, steps, [*map(Snapshot, paths)], final, rates)

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..errors import UsageError, unknown_name
-from ..settings import Range, check_settings, setting
+from ..settings import BEAMS, Range, check_settings, setting
 
-BEAMS = Range(at_least=1, at_most=1000, whole=True)
 SPLIT_MODES = ("auto", "always", "never")
 
 

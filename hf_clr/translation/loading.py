@@ -9,8 +9,7 @@ from transformers import AutoConfig, AutoModelForSeq2SeqLM
 from ..errors import UsageError, require_extra
 from ..models.loading import ADAPTER_FILE, damaged, explained, find_file, load_weights, read_settings
 from ..models.marian import MAX_POSITIONS
-from ..settings import COUNT, COUNT_OR_ZERO, POSITIVE, Range
-from .decoding_settings import BEAMS
+from ..settings import BEAMS, COUNT, COUNT_OR_ZERO, POSITIVE, Range
 from .profile import PROFILE_FILE
 
 GENERATION_FILE = "generation_config.json"

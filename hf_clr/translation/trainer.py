@@ -41,11 +41,6 @@ class MixTrainer(ProgressTrainer, CLRSeq2SeqTrainer):
         """Each section's pairs, its share, and the passes made over it. Empty if there is only one."""
         return {each.name: each.describe(self.state.epoch) for each in self.supplies} if self.supplies[1:] else {}
 
-    def get_train_dataloader(self) -> Any:
-        if self._token_loaders.quotas is None:
-            return super().get_train_dataloader()
-        return self._token_loaders.for_training(self, locates_tokens=self.is_in_train and self.uses_fast_path)
-
     def evaluation_loop(
         self,
         dataloader: Any,

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..._upstream import load_weights, replaced_arguments
 from ...files import discard, staged
-from ..checkpoints import STATE_FILE, list_checkpoints
+from ..checkpoints import STATE_FILE, checkpoint_step, list_checkpoints
 from ..plan import Plan, Rewind
 
 logger = logging.getLogger(__name__)
@@ -88,14 +88,14 @@ def _go_back(trainer: Any, rewind: Rewind) -> Path:
     def undo() -> None:
         saved_at = (state / STATE_FILE).stat().st_mtime
         for checkpoint in reversed(list_checkpoints(run_folder)):  # An earlier run's checkpoints are older.
-            if _step(checkpoint) >= rewind.back_to and checkpoint.stat().st_mtime >= saved_at:
+            if checkpoint_step(checkpoint) >= rewind.back_to and checkpoint.stat().st_mtime >= saved_at:
                 discard(checkpoint)
         replace(Plan.load(state) or trainer.plan, rewinds=rewinds).save(state)
         if rewind.back_to and trainer.args.save_strategy != "no":
             _copy(state, run_folder / state.name)
 
     _on_saving_processes(trainer, undo)
-    earlier = [path for path in list_checkpoints(run_folder) if _step(path) <= rewind.back_to]
+    earlier = [path for path in list_checkpoints(run_folder) if checkpoint_step(path) <= rewind.back_to]
     trainer.checkpoints.last = earlier[-1] if earlier else None
     load_weights(trainer, state)
     return state
@@ -112,10 +112,6 @@ def _forget_states(trainer: Any, kept: Collection[int] = ()) -> None:
 
 def _state(trainer: Any, step: int) -> Path:
     return trainer.run_folder() / REWIND_FOLDER / f"checkpoint-{step}"
-
-
-def _step(checkpoint: Path) -> int:
-    return int(checkpoint.name.removeprefix("checkpoint-"))
 
 
 def _copy(checkpoint: Path, target: Path) -> None:
