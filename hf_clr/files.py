@@ -12,6 +12,7 @@ from .errors import UsageError, first_line
 
 # Every run's folder has this file, which keeps a run inside a corpus from being read as data.
 RUN_LOCK_FILE = "_lock"
+REWIND_FOLDER = "_rewind"  # In a run's folder: the states that the guard can go back to.
 
 
 @contextmanager

@@ -89,6 +89,12 @@ def test_linked_runs_are_read_once(runs, tmp_path):
     assert sorted(run.name for run in read_runs(runs)) == [NAME, "broken", "linked/seed-2", "seed-1"]
 
 
+def test_the_guards_healthy_states_are_no_run(runs):
+    before = [run.name for run in read_runs(runs)]
+    (runs / "seed-1" / "_rewind" / "checkpoint-0").mkdir(parents=True)
+    assert [run.name for run in read_runs(runs)] == before
+
+
 def test_bad_input(runs, tmp_path, refusal):
     out = {"output_dir": tmp_path / "out"}
     assert "Did you mean 'seed-1'" in refusal("report", runs, **out, baseline="seed1")

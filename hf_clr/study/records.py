@@ -10,6 +10,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from ..errors import UsageError, first_line
+from ..files import REWIND_FOLDER
 from ..ownership import KEPT_FOLDER
 from ..runs.folder import FINETUNE_FOLDER, RESULTS_FILE, STATE_FILE, RunFolder
 from ..runs.identity import affects_results
@@ -72,7 +73,7 @@ def _walk(root: Path) -> Iterator[tuple[Path, bool, list[str]]]:
                 continue
             seen.add(real)
             has_checkpoints = any(name.startswith("checkpoint-") for name in folders)
-            skipped = ("checkpoint-", "_partial-", KEPT_FOLDER, FINETUNE_FOLDER)
+            skipped = ("checkpoint-", "_partial-", KEPT_FOLDER, FINETUNE_FOLDER, REWIND_FOLDER)
             folders[:] = sorted(name for name in folders if not name.startswith(skipped))
             tops += filter(Path.is_symlink, (Path(place, name) for name in folders))
             yield Path(place), has_checkpoints, files

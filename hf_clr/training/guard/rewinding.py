@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from ..._upstream import load_weights, replaced_arguments
-from ...files import discard, staged
+from ...files import REWIND_FOLDER, discard, staged
 from ..checkpoints import STATE_FILE, checkpoint_step, list_checkpoints
 from ..plan import Plan, Rewind
 
 logger = logging.getLogger(__name__)
 
-REWIND_FOLDER = "_rewind"
 _STATES_IN_A_RUN, _SHORTEST_INTERVAL = 10, 250
 
 
