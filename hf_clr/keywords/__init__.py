@@ -64,6 +64,7 @@ class _Run(TrainingKeywords, total=False):
 
 class _Translation(_Mix, _Run, GenerationKeywords, total=False):
     model_name_or_path: PathName | None
+    continue_from: PathName | None
     architecture: str | None
     vocab_size: int | None
     tokenizer_name: PathName | None
@@ -71,6 +72,7 @@ class _Translation(_Mix, _Run, GenerationKeywords, total=False):
     tie_embeddings: bool | None
     initialization: str | None
     dropout: float | None
+    subword_dropout: float | None
     lora_rank: int | None
     no_repeat_ngram_size: int | None
     source_prefix: str | None

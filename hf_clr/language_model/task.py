@@ -119,7 +119,7 @@ class LanguageModelTask:
         datasets = {"train_dataset": model.windows(args), "eval_dataset": validation}
         return _Trainer(model.network, args, processing_class=model.tokenizer, **datasets)
 
-    def save_profile(self, model: LanguageModel, folder: Path) -> None:
+    def save_context(self, data: Text, model: LanguageModel, folder: Path) -> None:
         """Text needs no preparation, so a checkpoint is whole without one."""
 
     def train(self, data: Text, model: LanguageModel, trainer: Any, checkpoint: Path | None) -> dict[str, Any]:

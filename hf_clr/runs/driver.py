@@ -22,6 +22,7 @@ from . import folder as names
 from .curves import draw_curves
 from .hub import push
 from .identity import budget, identity
+from .origin import Origin
 from .settings import settle
 from .task import Data, Model, Pretrained, Task
 from .tracking import track_results, tracked
@@ -29,7 +30,7 @@ from .writer import RunWriter
 
 logger = logging.getLogger(__name__)
 
-_MODEL_INPUTS = ("model_name_or_path", "resume_from_checkpoint", "generation_config", "tokenizer_name")
+_MODEL_INPUTS = ("model_name_or_path", "resume_from_checkpoint", "generation_config", "tokenizer_name", "continue_from")
 _AMONG_WEIGHTS = re.compile(rf"(checkpoint-\d+|{names.FINETUNE_FOLDER})(/|$)")
 _TEST_FILES = (names.SOURCES_FILE, names.TRANSLATIONS_FILE, names.REFERENCES_FILE)
 
@@ -79,15 +80,22 @@ class Run(Generic[Data, Model]):
         return pretrained, data
 
     def build(self, pretrained: Pretrained | None, data: Data, checkpoint: Path | None = None) -> tuple[Model, Any]:
-        """The model and its trainer. A checkpoint's weights go with its own vocabulary, which is not learned anew."""
+        """The model and its trainer. Trained weights go with their own vocabulary, which is not learned anew."""
         task = self.task
-        has_tokenizer = checkpoint and not pretrained and (checkpoint / "tokenizer_config.json").is_file()
-        tokenizer = load_tokenizer(str(checkpoint)) if has_tokenizer else None
+        origin = None if checkpoint else Origin.of(self.recipe.values)
+        weights = origin.folder.path if origin else checkpoint
+        has_tokenizer = weights and not pretrained and (weights / "tokenizer_config.json").is_file()
+        tokenizer = load_tokenizer(str(weights)) if has_tokenizer else None
+        if origin:
+            origin.check(task.name)
         args = task.args if task.has_validation(data) else replace(task.args, eval_strategy="no")
         set_seed(args.seed)
         model = task.build_model(data, pretrained, tokenizer)
         with _refusing():
-            return model, task.build_trainer(data, model, args)
+            trainer = task.build_trainer(data, model, args)
+        if origin:
+            origin.hand_over(trainer)
+        return model, trainer
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -156,7 +164,7 @@ class Run(Generic[Data, Model]):
                 # A range test on its own stays beside a run that was given its rate, which most likely came from it.
                 self.begin(data.fingerprint, searches or not (args.auto_find_lr or self.folder.is_occupied))
             with self.writer.writing() as draft:
-                self.task.save_profile(model, draft)
+                self.task.save_context(data, model, draft)
                 if wandb_id:
                     write_json(draft / names.WANDB_FILE, {"id": wandb_id})
 

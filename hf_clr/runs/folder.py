@@ -25,6 +25,7 @@ WANDB_FILE = "wandb_run.json"
 SOURCES_FILE = "test_sources.txt"
 TRANSLATIONS_FILE = "test_translations.txt"
 REFERENCES_FILE = "test_references.txt"
+KEPT_SETS_FILE = "held_out_pairs.json"
 FINETUNE_FOLDER = "finetune-checkpoints"
 # The card takes the second name where the first is the user's.
 CARD_FILES = ("README.md", "MODEL_CARD.md")

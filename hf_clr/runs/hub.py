@@ -5,10 +5,10 @@ from typing import Any
 from huggingface_hub import create_repo, upload_folder
 
 from ..errors import TrainingError, first_line
-from .folder import FINETUNE_FOLDER, REFERENCES_FILE, SOURCES_FILE, RunFolder
+from .folder import FINETUNE_FOLDER, KEPT_SETS_FILE, REFERENCES_FILE, SOURCES_FILE, RunFolder
 
 # A corpus's terms may not let its sentences be published.
-_HIDDEN = ["_*", "checkpoint-*", f"{FINETUNE_FOLDER}/*", SOURCES_FILE, REFERENCES_FILE]
+_HIDDEN = ["_*", "checkpoint-*", f"{FINETUNE_FOLDER}/*", SOURCES_FILE, REFERENCES_FILE, KEPT_SETS_FILE]
 
 
 def push(folder: RunFolder, args: Any) -> None:

@@ -13,6 +13,7 @@ from ..ownership import output_folder
 from ..settings import BEAMS, COUNT, COUNT_OR_ZERO, NOT_NEGATIVE, SHARE, Range, setting
 from .folder import FIRST_READING, RunFolder
 from .identity import budget, differences, identity
+from .origin import Origin
 from .tracking import sweep_trial
 
 logger = logging.getLogger(__name__)
@@ -125,6 +126,11 @@ def settle(
     """Type what a user gave, and fill in the defaults. `defaults` gives the task's own."""
     values = recipes.resolve(given, *classes)
     output_folder(values.get("output_dir"))
+    if origin := Origin.of(values):
+        inherited = origin.inherited(values, task)
+        given = given if recipes.RECORD_KEY in given else inherited | dict(given)  # A stored recipe is whole.
+        values = recipes.resolve(given, *classes)
+        origin.require_same_model(values)
     if {"max_minutes", "num_train_epochs"} <= values.keys():  # The arguments cannot tell a given 3 from their default.
         raise UsageError("max_minutes sets the run's length: leave out num_train_epochs.")
     if trial := sweep_trial():

@@ -64,8 +64,8 @@ class Task(Protocol[Data, Model]):
 
     def build_trainer(self, data: Data, model: Model, args: Any) -> Any: ...
 
-    def save_profile(self, model: Model, folder: Path) -> None:
-        """Write whatever a checkpoint needs from its run's folder."""
+    def save_context(self, data: Data, model: Model, folder: Path) -> None:
+        """Write whatever a checkpoint or a continuation needs from the run's folder."""
 
     def train(self, data: Data, model: Model, trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
         """Leave the network as it is to be saved, and return the results so far."""

@@ -45,8 +45,8 @@ class RunWriter:
 
     def check(self, inputs: Iterable[Path], searches: bool) -> None:
         """Refuse if a run here would replace a file of the user's, or one of its own inputs."""
-        wanted = {*_FIRST_FILES, *_FINAL_FILES, *_TOKENIZER_FILES, names.SOURCES_FILE, self.card_name()}
-        self.files.check([*wanted, *RANGE_TEST_FILES * searches], inputs)
+        wanted = {*_FIRST_FILES, *_FINAL_FILES, *_TOKENIZER_FILES, names.SOURCES_FILE, names.KEPT_SETS_FILE}
+        self.files.check([*wanted, self.card_name(), *RANGE_TEST_FILES * searches], inputs)
         if foreign := [path for path in self._checkpoints() if not self._is_own_checkpoint(path)]:
             raise UsageError(
                 f"{foreign[0]} is no checkpoint of an hf-clr run, and would be replaced. Move it, or choose another "

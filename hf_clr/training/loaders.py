@@ -12,6 +12,7 @@ from .._upstream import batch_size_share, drop_unused_columns, is_sharded
 from ..errors import UsageError
 from .collator import LocatingCollator
 from .mixture import Quota
+from .subword_dropout import SubwordDropout
 from .token_batches import TokenBatchSampler, TokenBatchStream, measure_lengths
 
 _TENSOR_CORE_ROWS = 8
@@ -19,16 +20,27 @@ _LOADER_OPTIONS = ("num_workers", "persistent_workers", "multiprocessing_context
 
 
 class TokenLoaders:
-    """With `max_tokens`, batches training and evaluation data by tokens. `quotas` make each epoch a mix."""
+    """With `max_tokens`, batches training and evaluation data by tokens.
+
+    Attributes:
+        quotas: They make each epoch a mix.
+        subword_dropout: It segments each training batch afresh.
+    """
 
     quotas: Sequence[Quota] | None = None
+    subword_dropout: SubwordDropout | None = None
     _batches: TokenBatchSampler | TokenBatchStream | None = None
+
+    def makes_training_batches(self, args: Any) -> bool:
+        return args.max_tokens is not None or self.quotas is not None or self.subword_dropout is not None
 
     def for_training(self, trainer: Any, locates_tokens: bool) -> DataLoader:
         args = trainer.args
         if is_sharded(trainer):
             raise UsageError("max_tokens is not supported under FSDP or DeepSpeed. Use DDP, or batches of rows.")
         dataset, collate = drop_unused_columns(trainer, trainer.train_dataset)
+        if self.subword_dropout:
+            collate = partial(self.subword_dropout.collate, collate, args.max_tokens and token_budget(trainer))
         seeding = partial(seed_worker, num_workers=args.dataloader_num_workers, rank=args.process_index)
         load = partial(_loader, args, LocatingCollator(collate) if locates_tokens else collate, worker_init_fn=seeding)
         settings = _sampler_settings(trainer) | {"seed": args.seed if args.data_seed is None else args.data_seed}
@@ -38,11 +50,12 @@ class TokenLoaders:
             return load(self._batches, batch_size=None)
         if len(dataset) == 0:
             raise UsageError("The training set is empty.")
-        if args.max_tokens is None:  # A mix in batches of rows: each row counts as one token.
+        if args.max_tokens is None:  # In batches of rows, each row counts as one token.
             lengths, budget = np.ones(len(dataset), np.int32), round(args.train_batch_size * batch_size_share(trainer))
             settings["row_multiple"] = 1
         else:
             lengths, budget = measure_lengths(trainer.train_dataset, args.length_column_name), token_budget(trainer)
+            lengths = self.subword_dropout.with_room(lengths, budget) if self.subword_dropout else lengths
         self._batches = TokenBatchSampler(lengths, budget, quotas=self.quotas, **settings)
         return trainer.accelerator.prepare(load(dataset, batch_sampler=self._batches))
 

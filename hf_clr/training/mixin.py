@@ -192,7 +192,7 @@ class CLRMixin(TrainerHooks):
         return any(isinstance(callback, RangeTestCallback) for callback in self.callback_handler.callbacks)
 
     def get_train_dataloader(self) -> Any:
-        if (self.args.max_tokens is None and self._token_loaders.quotas is None) or self.train_dataset is None:
+        if not self._token_loaders.makes_training_batches(self.args) or self.train_dataset is None:
             return super().get_train_dataloader()
         return self._token_loaders.for_training(self, locates_tokens=self.is_in_train and self.uses_fast_path)
 

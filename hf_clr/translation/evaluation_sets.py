@@ -7,12 +7,13 @@ from typing import Any
 from .. import recipes
 from ..corpora.splits import LOCATIONS
 from ..errors import UsageError
-from ..runs.folder import FIRST_READING, RunFolder
+from ..runs.folder import FIRST_READING, KEPT_SETS_FILE, RunFolder
 from .mix_settings import MixSettings
 from .model_files import export_facts, is_export
 from .parallel.corpus import load_split
 from .parallel.first_release import FirstReleaseSettings
-from .parallel.inputs import drawing_side, find_inputs, inputs_fingerprint, splits_fingerprint
+from .parallel.inputs import drawing_side, find_inputs, inputs_fingerprint, splits_fingerprint, with_sets
+from .parallel.kept_sets import Sets, read_sets
 from .profile import TextProfile
 from .settings import CorpusSettings
 
@@ -34,6 +35,13 @@ def training_corpus(model: str | Path) -> dict[str, Any]:
     return {"fingerprint": splits_fingerprint(run.record()["corpus"]), "settings": settings, "reading": run.reading}
 
 
+def _continued_sets(model: str | Path) -> dict[str, Sets] | None:
+    """A continuation's sets are those of the run before it, and cannot be found from its corpus."""
+    run = RunFolder.of_model(model)
+    is_continued = run.is_run and "continue_from" in run.settings() and (run.path / KEPT_SETS_FILE).is_file()
+    return read_sets(run.path) if is_continued else None
+
+
 def load_evaluation_set(
     model: str | Path | None, profile: TextProfile, values: dict[str, Any], split: str
 ) -> tuple[list[str], list[str]]:
@@ -47,12 +55,13 @@ def load_evaluation_set(
     profile.require_direction(needs_source=True)
     trained = training_corpus(model) if model else {}
     stored, mix = trained.get("settings", {}), MixSettings(language_pairs=(profile.directions or "").split())
+    kept = _continued_sets(model) if model else None
     try:
         own = find_inputs(settings(stored), mix) if trained else []
     except UsageError:  # What cannot be read as the run read its corpus is another corpus.
         own = []
     if own and inputs_fingerprint(own) == trained["fingerprint"]:
-        for inputs in own:
+        for inputs in with_sets(own, kept):
             if not mix.directions or inputs.settings.languages == (profile.source_lang, profile.target_lang):
                 return load_split(inputs, split)
             if inputs.settings.languages == (profile.target_lang, profile.source_lang):
@@ -62,4 +71,6 @@ def load_evaluation_set(
     (inputs,) = find_inputs(other, MixSettings(), (split,))
     if split not in inputs.splits:
         (inputs,) = find_inputs(other, MixSettings())
+    if kept and split not in inputs.splits:  # Drawn again, it would hold pairs that the model was trained on.
+        (inputs,) = with_sets([inputs], kept)
     return load_split(replace(inputs, drawn_by=drawing_side(other.languages, mix.directions)), split)

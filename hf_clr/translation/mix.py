@@ -10,7 +10,8 @@ from typing import NamedTuple
 from ..training.mixture import Quota
 from .mix_settings import Direction, MixSettings
 from .parallel.corpus import Corpus, load_corpora
-from .parallel.inputs import find_inputs
+from .parallel.inputs import find_inputs, with_sets
+from .parallel.kept_sets import Sets, read_sets
 from .settings import CorpusSettings
 
 logger = logging.getLogger(__name__)
@@ -52,6 +53,9 @@ class Mix:
     def having(self, split: str) -> dict[str, Corpus]:
         return {name: corpus for name, corpus in self.directions.items() if split in corpus.sizes}
 
+    def evaluation_sets(self) -> dict[str, Sets]:
+        return {name: sets for corpus in self.corpora for name, sets in read_sets(corpus.folder).items()}
+
     def summary(self) -> str:
         names = ["{}-{}. ".format(*corpus.settings.languages) * bool(self.corpora[1:]) for corpus in self.corpora]
         return " ".join(name + corpus.summary() for name, corpus in zip(names, self.corpora, strict=True))
@@ -75,9 +79,10 @@ def log_supplies(supplies: Sequence[Supply]) -> None:
         logger.info("%s: %s.", supply.name, supply.describe())
 
 
-def load_mix(settings: DataSettings) -> Mix:
+def load_mix(settings: DataSettings, kept: Mapping[str, Sets] | None = None) -> Mix:
+    """`kept` are an earlier run's evaluation sets."""
     wanted = settings.mix.directions
-    corpora = load_corpora(find_inputs(*settings), has_directions=bool(wanted))
+    corpora = load_corpora(with_sets(find_inputs(*settings), kept), has_directions=bool(wanted))
     both_ways = {Direction(*way.settings.languages): way for corpus in corpora for way in (corpus, corpus.reversed())}
     return Mix(settings.mix, corpora, {each.name: both_ways[each] for each in wanted} or {PLAIN: corpora[0]})
 

@@ -84,6 +84,7 @@ class ModelSettings:
     """A Marian model from scratch, or any sequence-to-sequence model to fine-tune."""
 
     model_name_or_path: str | None = setting(None, "A model to fine-tune, local or on the Hub.")
+    continue_from: str | None = setting(None, "A finished run to train further. Its settings are the defaults.")
     architecture: str | None = setting(None, "From scratch: tiny, small, iwslt or base. Unset, small.", ARCHITECTURES)
     vocab_size: int | None = setting(
         None,
@@ -99,6 +100,7 @@ class ModelSettings:
         None, "From scratch: stock or scaled. Unset, scaled under Muon, and else stock.", ("stock", "scaled")
     )
     dropout: float | None = setting(None, "Unset, 0.1 from scratch, and else the model's own.", SHARE)
+    subword_dropout: float = setting(0.0, "The chance that a piece of a training pair is split in two.", SHARE)
     lora_rank: int | None = setting(
         None,
         "Fine-tune LoRA adapters of this rank, and merge them at the end.",

@@ -16,12 +16,16 @@ from ..models.marian import build_marian
 from ..models.overrides import read_overrides
 from ..runs.arguments import build_arguments
 from ..runs.card import Card, public_names, scores_in
+from ..runs.folder import RunFolder
+from ..runs.origin import Origin
 from ..runs.results import describe_schedule, fit, in_float32, validation_losses
-from ..runs.settings import Recipe, RunSettings
+from ..runs.settings import Recipe, RunSettings, settle
 from ..runs.task import Pretrained, Scored
 from ..training.arguments import CLRSeq2SeqTrainingArguments
 from ..training.processes import on_main_process
+from ..training.subword_dropout import SubwordDropout
 from ..training.token_batches import measure_lengths
+from .continuing import earlier_sets
 from .decoding import TransformersEngine, Translator
 from .encoding import count_targets, encode_sections
 from .language_codes import require_tags
@@ -30,6 +34,7 @@ from .mix import PLAIN, DataSettings, Mix, load_mix, log_supplies
 from .mix_settings import MixSettings
 from .model_files import load_profile
 from .parallel.first_release import FirstReleaseSettings
+from .parallel.kept_sets import write_sets
 from .parallel.languages import base_language
 from .profile import TextProfile
 from .scoring import Scorer
@@ -65,6 +70,7 @@ class TranslationTask:
     classes: ClassVar[tuple[type, ...]] = SETTINGS
 
     def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.origin = recipe, Origin.of(recipe.values)
         self.model_settings, self.scoring = recipe.settings(ModelSettings), recipe.settings(ScoringSettings)
         self.base, mix = self.model_settings.model_name_or_path, recipe.settings(MixSettings)
         if self.model_settings.lora_rank:
@@ -85,7 +91,7 @@ class TranslationTask:
         if needs_translations(str(recipe.values.get("metric_for_best_model", "nll")), mix, bool(self.scoring.metrics)):
             implied["predict_with_generate"] = True
         self.args = build_arguments(recipe, CLRSeq2SeqTrainingArguments, **implied)
-        if mix.train_weights or mix.language_pairs:
+        if mix.train_weights or mix.language_pairs or self.model_settings.subword_dropout:
             require_mixable(self.args)
         self.scorers = {name: Scorer(profile, self.scoring.metrics) for name, profile in self.profiles.items()}
 
@@ -109,7 +115,8 @@ class TranslationTask:
         return Pretrained(network, tokenizer)
 
     def load_data(self) -> Mix:
-        mix, metric = load_mix(self.data_settings), str(self.args.metric_for_best_model).removeprefix("eval_")
+        kept = earlier_sets(self.recipe, self.origin, _corpus_of) if self.origin else None
+        mix, metric = load_mix(self.data_settings, kept), str(self.args.metric_for_best_model).removeprefix("eval_")
         if metric.rpartition("_")[0] in mix.directions.keys() - {PLAIN, *mix.having("validation")}:
             raise UsageError(f"metric_for_best_model is {metric}, but that direction has no validation set.")
         return mix
@@ -134,8 +141,9 @@ class TranslationTask:
 
     def build_trainer(self, data: Mix, model: TranslationModel, args: Any) -> Any:
         translators, rank = model.translators, self.model_settings.lora_rank
+        rate, positions = self.model_settings.subword_dropout, model.translator.engine.max_positions
         encoded = [
-            encode_sections(corpus, "train", translators[name].encoder, model.translator.engine.max_positions)
+            encode_sections(corpus, "train", translators[name].encoder, positions)
             for name, corpus in data.directions.items()
         ]
         rows = concatenate_datasets([own for own, _ in encoded])
@@ -150,6 +158,7 @@ class TranslationTask:
             args,
             supplies=supplies,
             further_sets=further,
+            subword_dropout=SubwordDropout(model.tokenizer, rate, positions, args.seed) if rate else None,
             train_dataset=rows,
             eval_dataset=first and first.rows,
             processing_class=model.tokenizer,
@@ -161,11 +170,12 @@ class TranslationTask:
             translator.engine = TransformersEngine(model.network, model.tokenizer)
         return trainer
 
-    def save_profile(self, model: TranslationModel, folder: Path) -> None:
+    def save_context(self, data: Mix, model: TranslationModel, folder: Path) -> None:
+        write_sets(folder, data.evaluation_sets())
         model.translator.profile.with_directions(self.data_settings.mix.directions).save(folder)
 
     def train(self, data: Mix, model: TranslationModel, trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
-        before = self._scores_before(data, model, trainer) if self.base else {}
+        before = self._scores_before(data, model, trainer) if self.base and not self.origin else {}
         results = fit(trainer, checkpoint)
         if self.model_settings.lora_rank:
             trainer.model.merge_and_unload()
@@ -195,7 +205,8 @@ class TranslationTask:
         }
         shape = ", ".join(filter(None, [wanted.architecture, wanted.config_overrides]))
         start = public_names(self.base) or f"scratch ({shape})"
-        training = {"Started from": start, "LoRA rank (merged)": wanted.lora_rank} | describe_schedule(trainer)
+        training: dict[str, Any] = {"Started from": start, "Continued from": public_names(wanted.continue_from) or None}
+        training |= {"LoRA rank (merged)": wanted.lora_rank} | describe_schedule(trainer)
         scores = scores_in(results) | {"Beams": model.network.generation_config.num_beams}
         pairs = [each.settings.languages for each in data.directions.values()]
         languages = [*dict.fromkeys(base_language(code) for pair in pairs for code in pair)]
@@ -247,3 +258,11 @@ class TranslationTask:
         if scores:
             logger.info("Before fine-tuning: %s.", ", ".join(f"{name} {score:.4g}" for name, score in scores.items()))
         return {f"before_{name}": score for name, score in scores.items()}
+
+
+def _corpus_of(run: RunFolder) -> Mix:
+    """As the run read it."""
+    stored = run.settings() | {"output_dir": run.path, recipes.RECORD_KEY: run.record()}
+    return load_mix(
+        TranslationTask(settle(recipes.TRANSLATION, SETTINGS, stored, TranslationTask.defaults)).data_settings
+    )

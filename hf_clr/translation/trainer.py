@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from ..errors import UsageError
 from ..runs.progress import ProgressTrainer
+from ..training.subword_dropout import SubwordDropout
 from ..training.trainer import CLRSeq2SeqTrainer
 from .mix import Supply
 
@@ -30,12 +31,14 @@ class MixTrainer(ProgressTrainer, CLRSeq2SeqTrainer):
         *,
         supplies: Sequence[Supply],
         further_sets: Mapping[str, ValidationSet],
+        subword_dropout: SubwordDropout | None = None,
         **rest: Any,
     ) -> None:
         super().__init__(model, args, **rest)
         self.supplies, self.further_sets = supplies, further_sets
         quotas = [supply.quota for supply in supplies]
         self._token_loaders.quotas = quotas if any(rows != drawn for rows, drawn in quotas) else None
+        self._token_loaders.subword_dropout = subword_dropout
 
     def describe_mix(self) -> dict[str, str]:
         """Each section's pairs, its share, and the passes made over it. Empty if there is only one."""
@@ -64,6 +67,9 @@ class MixTrainer(ProgressTrainer, CLRSeq2SeqTrainer):
 
 
 def require_mixable(args: Any) -> None:
-    """A mix draws its own batches of rows. With `max_tokens`, the arguments have checked these."""
+    """A mix or subword dropout makes its own batches of rows. With `max_tokens`, the arguments have checked these."""
     if args.max_tokens is None and (args.train_sampling_strategy != "random" or args.dataloader_drop_last):
-        raise UsageError("train_sampling_strategy and dataloader_drop_last cannot apply to a mix. Use max_tokens.")
+        raise UsageError(
+            "train_sampling_strategy and dataloader_drop_last cannot apply to a mix or with subword_dropout. "
+            "Use max_tokens."
+        )

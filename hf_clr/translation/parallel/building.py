@@ -22,6 +22,7 @@ from .columns import Columns, Pair
 from .first_release import is_first_release
 from .holding_out import hold_out, in_sample
 from .inputs import Inputs
+from .kept_sets import pair_name, write_sets
 from .languages import standard_language
 from .parts import Part
 
@@ -70,7 +71,8 @@ def build_corpora(inputs: Sequence[Inputs], has_directions: bool, folder: Path) 
 class Builder:
     def __init__(self, inputs: Inputs) -> None:
         self.inputs, self.settings, self.prepare = inputs, inputs.settings, PairPreparer(inputs.settings)
-        self.takes_every_23rd = bool(self.settings.standard_split) and "validation" not in inputs.splits
+        is_drawn_from = inputs.kept is None and "validation" not in inputs.splits
+        self.takes_every_23rd = bool(self.settings.standard_split) and is_drawn_from
         self.real = [number for number, section in enumerate(inputs.sections) if not section.is_synthetic]
         self.sets: dict[str, list[Pair]] = {}
         self.drawn: list[str] = []  # The splits that were taken from the training set.
@@ -86,16 +88,18 @@ class Builder:
 
     def choose_sets(self) -> list[set[str]]:
         """Read or draw the evaluation sets, and return the sources and the targets that they reserve."""
-        splits, side = self.inputs.splits, self.inputs.drawn_by
-        given = {split: self._all_pairs(split, splits[split]) for split in SPLITS[1:] if split in splits}
+        splits, side, kept = self.inputs.splits, self.inputs.drawn_by, self.inputs.kept or {}
+        named = [split for split in SPLITS[1:] if split in splits and split not in kept]
+        given = {split: self._all_pairs(split, splits[split]) for split in named}
         if self.takes_every_23rd:
             given["validation"] = [pair.raw for pair in self._sound_pairs(self.real) if pair.is_23rd]
         sizes = {split: getattr(self.settings, f"{split}_size") for split in SPLITS[1:] if split not in given}
-        asked = {split: size for split, size in sizes.items() if size != 0}
+        asked = {split: size for split, size in sizes.items() if size != 0 and self.inputs.kept is None}
         if any(asked.values()) and not self.real:
             raise UsageError("Synthetic pairs are never held out. Name --validation_file and --test_file.")
         candidates = ((pair.prepared[side], pair.raw) for pair in self._sound_pairs(self.real))
-        held_out = hold_out(candidates, asked, self._sentences(given, side), self.settings.split_seed) if asked else {}
+        seed = self.settings.split_seed
+        held_out = hold_out(candidates, asked, self._sentences(given, side), seed) if asked else kept
         # The draw is the same with these as without.
         given |= {extra_split(name): self._all_pairs(name, parts) for name, parts in self.inputs.extras.items()}
         self.sets, self.drawn = given | held_out, ["validation"] * self.takes_every_23rd + [*held_out]
@@ -116,6 +120,8 @@ class Builder:
             if limited := self._limited(split, pairs):
                 _write_pairs(folder / f"{split}.arrow", limited)
                 sizes[split] = len(limited)
+        whole = {split: pairs for split, pairs in self.sets.items() if split in SPLITS}
+        write_sets(folder, {pair_name(settings.languages): whole})
         summary = {
             "rows": {"train": sum(self.kept)} | {split: sizes[split] for split in SPLITS if split in sizes},
             "extra_rows": {name: sizes[extra_split(name)] for name in self.inputs.extras},

@@ -124,7 +124,7 @@ def load_corpora(inputs: list[Inputs], has_directions: bool = False) -> list[Cor
 
 def load_split(inputs: Inputs, split: str) -> tuple[list[str], list[str]]:
     """One evaluation set's raw sources and targets. The training set is read only if the set is drawn from it."""
-    if split in inputs.splits:
+    if split in inputs.splits and split not in (inputs.kept or ()):
         pairs = (builder := Builder(inputs)).evaluation_pairs(split)
         for warning in builder.wanted.notes:
             logger.warning(warning)
@@ -142,7 +142,7 @@ def _reading(inputs: Inputs) -> list[object]:
     # A table's name may give the order of its columns, and is in the stored warnings.
     names = [part.path.name for part in inputs.all_parts() if isinstance(part, PairFile)]
     sections = [(Path(each.name).name, len(each.parts)) for each in inputs.sections] if inputs.sections[1:] else []
-    return [options, names, sections, inputs.drawn_by, is_first_release(inputs.settings)]
+    return [options, names, sections, inputs.drawn_by, inputs.kept, is_first_release(inputs.settings)]
 
 
 def _unused_sizes(inputs: Inputs) -> Iterator[str]:

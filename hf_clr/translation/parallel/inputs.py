@@ -1,7 +1,7 @@
 """Find every file that a run reads, for each pair of languages. Two opposite directions read theirs once."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, islice
 from pathlib import Path
@@ -14,6 +14,7 @@ from ..mix_settings import Direction, MixSettings
 from ..settings import CorpusSettings
 from .columns import Columns, Pair
 from .discovery import complete_parts, joined_parts, locate_corpus, named_parts
+from .kept_sets import Sets, pair_name
 from .parts import AlignedFiles, PairFile, Part
 
 _TELLING_PAIRS = 20
@@ -32,13 +33,19 @@ class Section:
 
 @dataclass(frozen=True)
 class Inputs:
-    """The files of one pair of languages. `drawn_by` is the side whose text chooses the held-out pairs."""
+    """The files of one pair of languages.
+
+    Attributes:
+        drawn_by: The side whose text chooses the held-out pairs.
+        kept: An earlier run's evaluation sets. They take the place of the corpus's own, and no others are drawn.
+    """
 
     settings: CorpusSettings
     splits: dict[str, list[Part]]
     sections: list[Section]
     extras: dict[str, list[Part]] = field(default_factory=dict)
     drawn_by: int = 0
+    kept: Sets | None = None
 
     def all_parts(self) -> list[Part]:
         synthetic = (section.parts for section in self.sections if section.is_synthetic)
@@ -74,6 +81,10 @@ def find_inputs(settings: CorpusSettings, mix: MixSettings, splits: tuple[str, .
     ]
     _require_known_languages(inputs)
     return inputs
+
+
+def with_sets(inputs: list[Inputs], kept: Mapping[str, Sets] | None) -> list[Inputs]:
+    return [replace(each, kept=kept.get(pair_name(each.settings.languages))) for each in inputs] if kept else inputs
 
 
 def drawing_side(languages: tuple[str, str], directions: Sequence[Direction]) -> int:
