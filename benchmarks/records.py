@@ -35,9 +35,11 @@ def has_native_bf16():
     """Elsewhere bf16 is emulated, and slower than float32."""
     import torch
 
+    from hf_clr._upstream import cpu_capabilities
+
     if torch.cuda.is_available():
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
+    return any(has for name, has in cpu_capabilities().items() if "bf16" in name)
 
 
 class Record:

@@ -43,9 +43,18 @@ def prepare(shape):
 
     chosen.save_to_disk(folder / "pairs")
     tokenizer.save_pretrained(folder / "tokenizer")
-    for side, column in (("src", "input_ids"), ("tgt", "labels")):
-        (folder / side).write_text("".join(" ".join(map(str, ids[:-1])) + "\n" for ids in chosen[column]))
-    (folder / "vocab").write_text("".join(f"{index}\t1\n" for index in range(2, len(tokenizer) - 2)))
+    write_for_eole(folder, len(tokenizer), {"": chosen})
     description = {**workload._asdict(), **ARCHITECTURES[shape]._asdict(), "shape": shape}
     (folder / "workload.json").write_text(json.dumps(description))
     return folder
+
+
+def write_for_eole(folder, pieces, sets):
+    """Each set's ids as text, under its prefix. Eole adds its own ends of sentences."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for prefix, rows in sets.items():
+        for side, column in (("src", "input_ids"), ("tgt", "labels")):
+            (folder / f"{prefix}{side}").write_text(
+                "".join(" ".join(map(str, ids[:-1])) + "\n" for ids in rows[column])
+            )
+    (folder / "vocab").write_text("".join(f"{index}\t1\n" for index in range(2, pieces - 1)))

@@ -1,4 +1,4 @@
-"""Every private name of torch, transformers and accelerate that hf_clr relies on.
+"""Every private name of torch, transformers and accelerate that hf_clr relies on, and the shims for older releases.
 
 `tests/test_upstream.py` fails when one of them moves.
 """
@@ -7,8 +7,8 @@ import copy
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,6 +17,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import GenerationMixin, Trainer
+
+from .sharding import is_sharded
 
 # One operation on each tensor of a list, which a GPU does in one launch.
 foreach = SimpleNamespace(**{name: getattr(torch, f"_foreach_{name}") for name in ("add_", "lerp", "lerp_", "mul_")})
@@ -28,10 +30,12 @@ def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor
 
 def fused_lstm(inputs: Tensor, hidden: Tensor, cell: Tensor, weights: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
     """The kernel behind `nn.LSTM`, for one layer and these weights. `inputs` is (time, row, feature)."""
+    # Autocast would give cuDNN fp16 even under bf16, and oneDNN bf16 even on a CPU for which it has no such LSTM.
+    if torch.is_autocast_enabled(device := inputs.device.type) and not inputs.is_cpu:
+        inputs, *weights = (part.to(torch.get_autocast_dtype(device)) for part in (inputs, *weights))
     state = [part[None].to(inputs.dtype).contiguous() for part in (hidden, cell)]
-    # Autocast would send oneDNN a bf16 LSTM even on a CPU for which it has none.
-    with warnings.catch_warnings() if inputs.is_cuda else torch.autocast("cpu", enabled=False):
-        if inputs.is_cuda:  # cuDNN warns that it copies the weights, but a dropped matrix is new at each call anyway.
+    with torch.autocast(device, enabled=False), nullcontext() if inputs.is_cpu else warnings.catch_warnings():
+        if not inputs.is_cpu:  # cuDNN warns that it copies the weights, but a dropped matrix is new at each call.
             warnings.filterwarnings("ignore", "RNN module weights")
         outputs, hidden, cell = torch.lstm(inputs, state, weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)
     return outputs, hidden[0], cell[0]
@@ -46,6 +50,17 @@ class RecurrentGenerationMixin(GenerationMixin):
 
     def _reorder_cache(self, cache: Any, beams: Tensor) -> Any:
         return tuple(tuple(part[beams] for part in layer) for layer in cache)
+
+
+def cpu_capabilities() -> Mapping[str, Any]:
+    """Older torch does not say, and is then left to its default kernels."""
+    return torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+
+
+def loader_options(args: Any) -> dict[str, Any]:
+    """Those of a DataLoader's settings that this transformers has."""
+    names = ("num_workers", "persistent_workers", "multiprocessing_context", "prefetch_factor", "in_order")
+    return {name: getattr(args, f"dataloader_{name}") for name in names if hasattr(args, f"dataloader_{name}")}
 
 
 def set_last_rates(scheduler: Any, rates: list[float]) -> None:
@@ -76,8 +91,9 @@ def unprepare(trainer: Trainer) -> None:
 
 def restart_accelerator(trainer: Trainer) -> None:
     """Give a trainer a new accelerator (with its fp16 scaler) and new loaders, and leave the old ones untouched."""
-    trainer.create_accelerator_and_postprocess()
-    unprepare(trainer)
+    if not is_sharded(trainer):  # A new accelerator would not know the layers that this one has sharded.
+        trainer.create_accelerator_and_postprocess()
+        unprepare(trainer)
     vars(trainer).pop("_eval_dataloaders", None)
     trainer._memory_tracker = copy.copy(trainer._memory_tracker)
 
@@ -96,15 +112,12 @@ def replaced_arguments(trainer: Trainer, **changes: Any) -> Iterator[Any]:
 
 def load_weights(trainer: Trainer, checkpoint: Path) -> None:
     """What `train()` does for a resume, before its loop."""
-    trainer._load_from_checkpoint(str(checkpoint))
+    if not trainer.is_fsdp_enabled:  # There the loop loads them.
+        trainer._load_from_checkpoint(str(checkpoint))
 
 
 def loss_since_log(trainer: Trainer) -> Tensor:
     return trainer._tr_loss
-
-
-def is_sharded(trainer: Trainer) -> bool:
-    return trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled or trainer.args.parallelism_config is not None
 
 
 def use_one_gpu(args: Any) -> None:

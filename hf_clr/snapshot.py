@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from .randomness import preserved_rng
+from .sharding import local, own_parts, uses_fsdp2
 
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
 _GENERATORS: Any = (torch.Generator, np.random.RandomState)
@@ -34,6 +35,9 @@ class Snapshot(ExitStack):
         self._packages = {kind.__module__.partition(".")[0] for kind in type(trainer).__mro__} - {"transformers"}
         frozen = (weight for weight in trainer.model.parameters() if not weight.requires_grad)
         self._seen = {id(value): value for value in (trainer, *frozen)}
+        if uses_fsdp2(trainer):
+            self._add_shards(trainer.model)
+            self.add([getattr(trainer.accelerator.scaler, "__dict__", None)])  # The accelerator is not replaced.
         self.enter_context(preserved_rng(trainer.args.device))
         self.add([trainer.train_dataset, trainer.eval_dataset], is_data=True)
         self.add([vars(trainer)])
@@ -52,6 +56,15 @@ class Snapshot(ExitStack):
                 self.add([vars(value)], is_data)
                 self.add(vars(value).values(), is_data)
 
+    def _add_shards(self, model: nn.Module) -> None:
+        """FSDP keeps track of its modules' insides, so only their values and modes are put back."""
+        self._seen |= {id(module): module for module in model.modules()}
+        self.add([*own_parts(model), *model.buffers()])
+        self.callback(own_parts, model)
+        self.callback(model.zero_grad)
+        for module in model.modules():
+            self.callback(setattr, module, "training", module.training)
+
     def _has_own_state(self, value: Any) -> bool:
         if not hasattr(value, "__dict__") or type(value).__module__ == "builtins":
             return False
@@ -63,6 +76,8 @@ class Snapshot(ExitStack):
 
 def _restorer(value: Any) -> Callable[[], Any] | None:
     match value:
+        case Tensor() if local(value) is not value:
+            return _restorer(local(value))
         case Tensor() if value.layout == torch.strided and not (value.is_meta or value.grad_fn):
             return partial(_restore_tensor, value, value.detach().to("cpu", copy=True), value.grad)
         case np.ndarray() if value.flags.writeable:

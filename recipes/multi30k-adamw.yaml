@@ -1,6 +1,7 @@
 # The same run with AdamW, and the settings that suit it. The sweeps compare schedules on this one.
 extends: multi30k.yaml
 optim: adamw_torch_fused
+initialization: stock
 max_tokens: 1024
 label_smoothing_factor: 0.1
 adam_beta2: 0.98

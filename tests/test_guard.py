@@ -143,7 +143,7 @@ def test_the_source_gain_is_zero_for_a_model_that_ignores_its_source(tmp_path):
 def test_rewinding_with_the_users_own_scheduler_is_refused(tmp_path):
     optimizer = torch.optim.SGD((model := marian()).parameters(), 0.1)
     extras = {"optimizers": (optimizer, torch.optim.lr_scheduler.StepLR(optimizer, 2))}
-    with pytest.raises(UsageError, match="scheduler of your own"):
+    with pytest.raises(UsageError, match="your own scheduler"):
         trainer(tmp_path, model, extras=extras, on_collapse="rewind").train()
 
 
@@ -185,3 +185,18 @@ def test_the_summary_names_an_earlier_checkpoint_that_is_clearly_better(cli, cor
     output = cli("train", **settings, generation_max_length=3)[1]
     losses = {entry["step"]: entry["eval_nll"] for entry in RunFolder(tmp_path).history() if "eval_nll" in entry}
     assert f"Use {tmp_path}/checkpoint-{min(losses, key=losses.get)}" in output
+
+
+@pytest.mark.parametrize(("peak", "is_lowered"), [(1e-2, False), (0.5, True)])
+def test_a_given_peak_that_is_large_beside_the_weights_gives_way_to_a_found_one(
+    tmp_path, monkeypatch, peak, is_lowered
+):
+    monkeypatch.setattr("hf_clr.training.guard.vetting._SHORTEST_VETTED_RUN", 30)
+    monkeypatch.setattr("hf_clr.range_test.settings.MIN_UPDATES", 60)
+    run = build(tmp_path, applied := AppliedRates(), on_collapse="rewind", learning_rate=peak)
+    run.train()
+    assert [(rewind.step, rewind.old_max_lr) for rewind in run.plan.rewinds] == [(0, peak)] * is_lowered
+    assert max(applied.rates) == pytest.approx(run.plan.max_lr) and (run.plan.max_lr < peak / 2) == is_lowered
+    direct = build(tmp_path, learning_rate=run.plan.max_lr)
+    direct.train()
+    torch.testing.assert_close(weights(run.model), weights(direct.model))

@@ -124,7 +124,7 @@ def test_bad_settings_are_refused_with_the_arguments(tmp_path, optim_args, cause
 @pytest.mark.parametrize(
     ("given", "optim", "rise"),
     [
-        ({}, "muon", 0.15),
+        ({}, "muon", 0.1),
         ({"optim": "muon", "learning_rate": 1e-3, "lr_scheduler_type": "linear"}, "muon", None),
         ({"rise_fraction": 0.4}, "muon", 0.4),
         ({"learning_rate": 1e-3}, "adamw_torch_fused", None),
@@ -138,7 +138,9 @@ def test_muon_is_the_default_only_from_scratch_with_no_rate_or_optimizer(tmp_pat
     corpus = {"dataset_name": "corpus", "source_lang": "de", "target_lang": "en", "output_dir": tmp_path}
     task = Run(TranslationTask, corpus | given).task
     assert (task.args.optim, task.args.rise_fraction) == (optim, rise)
-    assert (task.model_settings.initialization == "scaled") == (task.args.weight_decay > 0) == (optim == "muon")
+    assert (task.args.weight_decay > 0) == (optim == "muon")
+    is_searched_adamw = task.args.auto_find_lr and optim.startswith("adamw") and not task.base
+    assert (task.model_settings.initialization == "lexical") == (optim == "muon" or is_searched_adamw)
 
 
 @pytest.mark.parametrize("tied", [True, False])

@@ -58,9 +58,9 @@ class StreamTrainer(CLRTrainer):
 
     arguments_class = StreamArguments
     train_dataset: Windows
-    loss_is_scaled_for_ga = True
 
     def run_training(self, checkpoint: Path | None, loop: Callable[[Path | None], Any]) -> Any:
+        self.model_accepts_loss_kwargs = True  # Trainer then leaves the loss's scale to `compute_loss`.
         self._carried, self._rescaled = _CarriedState(), _RescaledRate()
         self.callback_handler.callbacks += [self._carried, self._rescaled]
         try:

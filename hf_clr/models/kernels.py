@@ -8,11 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from .._upstream import onednn_linear
+from .._upstream import cpu_capabilities, onednn_linear
 
 _DRAWS = 2**16
 _LOG2_E = math.log2(math.e)
+# cuDNN's attention, the default on newer cards, compiles for each shape that it meets, and token batches have hundreds.
+_ANY_SHAPE_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -34,8 +37,9 @@ def weight_gradient(output_gradient: Tensor, inputs: Tensor) -> Tensor:
 
 def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout_rate: float) -> Tensor:
     """Scaled dot-product attention. `mask` is True for the keys to attend to; with none, attention is causal."""
-    if not query.is_cpu:
-        return functional.scaled_dot_product_attention(query, key, value, mask, dropout_rate, is_causal=mask is None)
+    if not _is_hand_tuned(query):
+        with sdpa_kernel(_ANY_SHAPE_ATTENTION):
+            return functional.scaled_dot_product_attention(query, key, value, mask, dropout_rate, mask is None)
     # The CPU's fused kernel is built for long sequences, and on sentences takes twice as long (in bf16, twenty times).
     if mask is None:
         mask = torch.ones(query.shape[2], key.shape[2], dtype=torch.bool).tril()
@@ -60,7 +64,7 @@ def softmax_(scores: Tensor) -> Tensor:
 
 def dropout(inputs: Tensor, rate: float, residual: Tensor | None = None) -> Tensor:
     """Dropout, added to `residual` if there is one."""
-    if inputs.is_cpu and 0 < rate < 1 - 1 / _DRAWS:
+    if _is_hand_tuned(inputs) and 0 < rate < 1 - 1 / _DRAWS:
         dropped = round(rate * _DRAWS)
         mask = _cpu_mask(inputs.shape, dropped).to(inputs.dtype)
         scale = _DRAWS / (_DRAWS - dropped)
@@ -77,14 +81,19 @@ def _cpu_mask(shape: torch.Size, dropped: int) -> Tensor:
     return torch.from_numpy(keep.view(np.uint8)).view(shape)
 
 
+def _is_hand_tuned(inputs: Tensor) -> bool:
+    """A compiler wants torch's own operations."""
+    return inputs.is_cpu and not torch.compiler.is_compiling()
+
+
 def _suits_onednn(inputs: Tensor) -> bool:
-    return inputs.is_cpu and inputs.dtype == torch.float32 and _onednn_is_quicker()
+    return _is_hand_tuned(inputs) and inputs.dtype == torch.float32 and _onednn_is_quicker()
 
 
 @cache
 def _onednn_is_quicker() -> bool:
     # torch's default for float32 is Intel's MKL, which keeps its best kernels for Intel's processors.
-    return torch.backends.mkldnn.is_available() and "AMD" in str(torch.cpu.get_capabilities().get("cpu_name"))
+    return torch.backends.mkldnn.is_available() and "AMD" in str(cpu_capabilities().get("cpu_name"))
 
 
 class _OneDnnLinear(torch.autograd.Function):

@@ -15,6 +15,7 @@ _ACCELERATOR_CHUNK_LOGITS = 2**26
 _MIN_CHUNK_TOKENS = 512
 
 
+@torch.compiler.disable  # Its count of chunks would call for a graph for each size of batch.
 def output_loss(
     hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, smoothing: float, consistency: float = 0.0
 ) -> tuple[Tensor, Tensor, Tensor]:

@@ -26,9 +26,9 @@ class RangeTestCallback(TrainerCallback):
 
     Args:
         run_updates: The length of the run that the bounds are for. By default, this Trainer's.
-        start_lr: The first rate. By default 1e-5, or 1e-3 for SGD; for a pretrained model, a tenth of that.
+        start_lr: The first rate. By default 1e-5, 1e-4 for Muon or 1e-3 for SGD, and a tenth of that if pretrained.
         end_lr: The last rate, unless the loss diverges first. By default 0.1, or 1,000 for SGD.
-        num_updates: The test's length. By default 15% of the run, from 100 to 250 updates.
+        num_updates: The test's length. By default 15% of the run, from 100 to 250 updates, or 90 for Muon.
         mode: `exponential`, the default, or `linear`.
         loss: `train`, the default, or `validation`. That evaluates about 30 times, so give the Trainer a small set.
         num_epochs: The paper's protocol, in place of the three above: the rate rises linearly, once an epoch for this
@@ -75,10 +75,10 @@ class RangeTestCallback(TrainerCallback):
         self._pretrained = bool(getattr(kwargs["model"], "name_or_path", None))
         self._run_updates = self.run_updates or state.max_steps
         per_epoch = count_epoch_updates(kwargs["train_dataloader"], args.gradient_accumulation_steps)
-        updates = self.settings.length(self._run_updates, per_epoch)
+        profile = PROFILES[kind_of(self._optimizer)]
+        updates = self.settings.length(self._run_updates, per_epoch, profile)
         if updates > state.max_steps and (self.settings.num_updates or self.settings.num_epochs):
             raise UsageError(f"The range test takes {updates} updates, but the run has only {state.max_steps}.")
-        profile = PROFILES[kind_of(self._optimizer)]
         self.ramp = self.settings.fit(min(updates, state.max_steps), profile, self._pretrained)
         self._rates: list[float] = []
         self._losses: list[float] = []

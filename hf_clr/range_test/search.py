@@ -13,11 +13,13 @@ from tqdm.auto import tqdm
 from transformers import DefaultFlowCallback, IntervalStrategy, SchedulerType, Trainer, TrainerCallback, TrainerControl
 from transformers.trainer_callback import CallbackHandler
 
-from .._upstream import is_sharded, replaced_arguments, restart_accelerator
+from .._upstream import replaced_arguments, restart_accelerator
 from ..errors import UsageError
+from ..optimizers.profiles import PROFILES, kind_for
 from ..schedules.scheduler import peak_of
 from ..schedules.sizing import count_epoch_updates
 from ..settings import COUNT
+from ..sharding import is_sharded_otherwise, shard, uses_fsdp2
 from ..snapshot import Snapshot
 from .callback import QUIET_ARGUMENTS, RangeTestCallback
 from .result import RangeTestResult
@@ -56,9 +58,9 @@ def find_learning_rate(
 
     Args:
         trainer: Set up for the real run, whose length sets the cost of the search and bears on the peak.
-        start_lr: The first rate. By default 1e-5, or 1e-3 for SGD; for a pretrained model, a tenth of that.
+        start_lr: The first rate. By default 1e-5, 1e-4 for Muon or 1e-3 for SGD, and a tenth of that if pretrained.
         end_lr: The last rate, unless the loss diverges first. By default 0.1, or 1,000 for SGD.
-        num_updates: The test's length. By default 15% of the run, from 100 to 250 updates.
+        num_updates: The test's length. By default 15% of the run, from 100 to 250 updates, or 90 for Muon.
         mode: `exponential`, the default, or `linear`.
         loss: `validation`, the default if the Trainer has an `eval_dataset`, or `train`.
         num_epochs: The paper's protocol, in place of the three above: the rate rises linearly, once an epoch for this
@@ -70,7 +72,7 @@ def find_learning_rate(
         The bounds, `base_lr` and `max_lr`, with the curve that they were read from.
 
     Raises:
-        UsageError: If the optimizer has no rate, the data can be read only once, or the weights are sharded.
+        UsageError: If the optimizer has no rate, the data can be read only once, or FSDP1 or DeepSpeed is in use.
 
     Example:
         ```python
@@ -101,6 +103,8 @@ def seconds_per_update(trainer: Trainer) -> float:
 
 def _run(trainer: Trainer, test: RangeTestCallback, validation_rows: int | None = None) -> None:
     _require_restorable(trainer)
+    if uses_fsdp2(trainer):
+        shard(trainer)
     # Within train(), a subclass has done its own setting up, and running out of memory is for the outer retry.
     train, changes = (
         (partial(Trainer.train, trainer), {"auto_find_batch_size": False})
@@ -112,8 +116,8 @@ def _run(trainer: Trainer, test: RangeTestCallback, validation_rows: int | None 
         loader = trainer.get_train_dataloader()
         test.run_updates = test.run_updates or trainer.set_initial_training_values(args, loader)[-1]
         per_epoch = count_epoch_updates(loader, args.gradient_accumulation_steps)
-        updates = test.settings.length(test.run_updates, per_epoch)
-        args.max_steps = 2 * updates  # The callback stops it. The rest is room for updates that fp16 skips.
+        updates = test.settings.length(test.run_updates, per_epoch, PROFILES[kind_for(trainer)])
+        args.max_steps = 3 * updates  # The callback stops it. The rest is room for updates that fp16 skips.
         if test.settings.reads_validation:
             rows = validation_rows or _affordable_rows(trainer, per_epoch, test.settings.interval(updates))
             trainer.eval_dataset = _validation_slice(trainer.eval_dataset, rows)
@@ -125,9 +129,9 @@ def _run(trainer: Trainer, test: RangeTestCallback, validation_rows: int | None 
 
 
 def _require_restorable(trainer: Trainer) -> None:
-    if is_sharded(trainer):
+    if is_sharded_otherwise(trainer):
         raise UsageError(
-            "The search cannot restore sharded weights (FSDP, DeepSpeed). Run it without sharding, "
+            "The search cannot restore weights under FSDP1 or DeepSpeed. Use FSDP2, or search without sharding "
             "and give the peak as learning_rate."
         )
     if trainer.optimizer is not None:

@@ -4,14 +4,12 @@ import math
 from dataclasses import dataclass, replace
 
 from ..errors import UsageError
-from ..optimizers.profiles import OptimizerProfile
+from ..optimizers.profiles import PROFILES, OptimizerProfile
 from ..schedules.sizing import epochs_to_updates
 from ..settings import COUNT, POSITIVE, check_settings, setting
 
 RUN_SHARE = 0.15
 MIN_UPDATES = 100
-# A slower sweep stalls at a higher rate, while a longer run wants no higher peak.
-MAX_UPDATES = 250
 # A validation curve needs no more points than this, and each costs an evaluation.
 VALIDATION_POINTS = 30
 
@@ -24,7 +22,9 @@ class RangeTestSettings:
 
     start_lr: float | None = setting(None, "The first rate. Unset, it suits the optimizer.", POSITIVE)
     end_lr: float | None = setting(None, "The last rate, unless the loss diverges first.", POSITIVE)
-    num_updates: int | None = setting(None, "The test's length. Unset, 15% of the run, from 100 to 250.", COUNT)
+    num_updates: int | None = setting(
+        None, "The test's length. Unset, 15% of the run, from 100 to 250. For Muon, 90.", COUNT
+    )
     mode: str | None = setting(None, "exponential or linear.", ("exponential", "linear"))
     loss: str | None = setting(None, "train or validation.", ("train", "validation"))
     num_epochs: int | None = setting(None, "The paper's protocol: a linear rise each epoch, on validation loss.", COUNT)
@@ -40,11 +40,13 @@ class RangeTestSettings:
     def reads_validation(self) -> bool:
         return self.loss == "validation" or (self.loss is None and self.num_epochs is not None)
 
-    def length(self, run_updates: int, updates_per_epoch: int | None) -> int:
+    def length(
+        self, run_updates: int, updates_per_epoch: int | None, profile: OptimizerProfile = PROFILES["adam"]
+    ) -> int:
         """The most updates that the sweep takes, before a run of this length."""
         if self.num_epochs:
             return int(epochs_to_updates("A range test in epochs", self.num_epochs, updates_per_epoch))
-        return int(self.num_updates or min(max(RUN_SHARE * run_updates, MIN_UPDATES), MAX_UPDATES))
+        return int(self.num_updates or min(max(RUN_SHARE * run_updates, MIN_UPDATES), profile.most_updates))
 
     def interval(self, updates: int) -> int:
         """The updates from one reading of the loss to the next."""

@@ -67,6 +67,8 @@ class Origin:
             # A search on trained weights would find a rate for fine-tuning, and this is the rest of one training.
             stored |= {"learning_rate": self.folder.results()["learning_rate"]}
             stored = {"on_collapse": "rewind"} | stored if stored.pop("auto_find_lr", False) else stored
+            if "dropout" in self.folder.record().get("defaults", ()):  # It was chosen for the first run's length.
+                del stored["dropout"]
             stored["data_seed"] = (stored.get("data_seed", stored.get("seed", 0)) + 1) % 2**31
         dropped = {*_OWN, *budget(stored), *(name for name in stored if name.startswith("hub_"))}
         for names, dependents in _ALTERNATIVES:

@@ -1,6 +1,5 @@
 """What a run shows and logs while it trains."""
 
-import logging
 import sys
 import time
 from typing import Any
@@ -8,11 +7,9 @@ from typing import Any
 from tqdm.auto import tqdm
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback, TrainerState
 
-from .._upstream import use_one_gpu
+from ..training.loaders import avoid_data_parallel
 from ..training.trainer import CLRTrainer
 from .curves import further_losses
-
-logger = logging.getLogger(__name__)
 
 _SHOWN_SCORES = {"eval_bleu": "BLEU", "eval_perplexity": "perplexity"}
 
@@ -21,9 +18,7 @@ class ProgressTrainer(CLRTrainer):
     """Adds the time and the token counts to the log, and shows one bar in place of a dictionary for each entry."""
 
     def __init__(self, model: Any, args: Any, **kwargs: Any) -> None:
-        if args.n_gpu > 1:
-            logger.warning("Using one of %d GPUs. To use them all, start with `accelerate launch`.", args.n_gpu)
-            use_one_gpu(args)
+        avoid_data_parallel(args)
         super().__init__(model, args, **kwargs)
         self.remove_callback(ProgressCallback)
         self.remove_callback(PrinterCallback)

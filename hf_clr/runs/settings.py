@@ -21,8 +21,10 @@ logger = logging.getLogger(__name__)
 Settings = TypeVar("Settings")
 
 _LOG_ENTRIES = 100
-_MUON_FROM_SCRATCH = {"optim": "muon", "initialization": "scaled", "max_tokens": 2048, "rise_fraction": 0.15}
-_MUON_FROM_SCRATCH |= {"weight_decay": 0.2, "label_smoothing_factor": 0.1, "adam_beta2": 0.98}
+_MUON_FROM_SCRATCH = {"optim": "muon", "initialization": "lexical", "max_tokens": 2048, "rise_fraction": 0.1}
+_MUON_FROM_SCRATCH |= {"weight_decay": 0.2, "label_smoothing_factor": 0.1, "adam_beta2": 0.98, "dropout": 0.0}
+# In so few passes over a corpus there is little to overfit, and dropout only slows the learning.
+_BRIEF_EPOCHS = 2.5
 _SEED = Range(at_least=0, at_most=2**31 - 1, whole=True)
 _ROWS = Range(at_least=1, at_most=10**7, whole=True)
 _INTERVAL = Range(at_least=0, at_most=10**12)
@@ -112,11 +114,15 @@ def new_run_defaults(task: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """
     is_searched = "learning_rate" not in given and given.get("auto_find_lr", True)
     optim = given.get("optim", "muon" if is_searched else None)
-    if task != recipes.TRANSLATION or "model_name_or_path" in given or optim != "muon":
+    if task != recipes.TRANSLATION or "model_name_or_path" in given:
         return {}
+    if optim != "muon":  # From the stock draw, a short run's encoder may never start.
+        return {"initialization": "lexical"} if is_searched and optim.startswith("adamw") else {}
     has_rise = _with_common_defaults(dict(given))["lr_scheduler_type"] in ("triangular", "sine")
     has_rise &= "rise_fraction" not in str(given.get("lr_scheduler_kwargs"))
     unused = {"rise_fraction": not has_rise, "max_tokens": "per_device_train_batch_size" in given}
+    is_brief = given.get("num_train_epochs", math.inf) <= _BRIEF_EPOCHS and "max_steps" not in given
+    unused["dropout"] = not is_brief or "dropout" in given.get("config_overrides", "") or "consistency_weight" in given
     return {name: value for name, value in _MUON_FROM_SCRATCH.items() if not unused.get(name)}
 
 

@@ -16,9 +16,10 @@ from torch import Tensor
 from transformers import TrainerState
 from transformers.trainer_utils import sort_checkpoints
 
-from .._upstream import is_sharded, replaced_arguments
+from .._upstream import replaced_arguments
 from ..errors import TrainingError, UsageError, first_line
 from ..files import discard, publish, read_json, remove, write_json
+from ..sharding import is_sharded
 from .plan import PLAN_FILE, Plan
 
 STATE_FILE = "trainer_state.json"

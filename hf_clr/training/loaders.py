@@ -1,5 +1,6 @@
 """Token batches in place of Trainer's data loaders."""
 
+import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -8,15 +9,17 @@ import numpy as np
 from torch.utils.data import DataLoader, IterableDataset
 from transformers.trainer_utils import seed_worker
 
-from .._upstream import batch_size_share, drop_unused_columns, is_sharded
+from .._upstream import batch_size_share, drop_unused_columns, loader_options, use_one_gpu
 from ..errors import UsageError
+from ..sharding import is_sharded_otherwise
 from .collator import LocatingCollator
 from .mixture import Quota
 from .subword_dropout import SubwordDropout
 from .token_batches import TokenBatchSampler, TokenBatchStream, measure_lengths
 
+logger = logging.getLogger(__name__)
+
 _TENSOR_CORE_ROWS = 8
-_LOADER_OPTIONS = ("num_workers", "persistent_workers", "multiprocessing_context", "prefetch_factor", "in_order")
 
 
 class TokenLoaders:
@@ -36,8 +39,10 @@ class TokenLoaders:
 
     def for_training(self, trainer: Any, locates_tokens: bool) -> DataLoader:
         args = trainer.args
-        if is_sharded(trainer):
-            raise UsageError("max_tokens is not supported under FSDP or DeepSpeed. Use DDP, or batches of rows.")
+        if is_sharded_otherwise(trainer):
+            raise UsageError(
+                "max_tokens is not supported under FSDP1 or DeepSpeed. Use FSDP2, DDP, or batches of rows."
+            )
         dataset, collate = drop_unused_columns(trainer, trainer.train_dataset)
         if self.subword_dropout:
             collate = partial(self.subword_dropout.collate, collate, args.max_tokens and token_budget(trainer))
@@ -77,8 +82,8 @@ class TokenLoaders:
 
 
 def token_budget(trainer: Any) -> int:
-    """The tokens in one of this process's batches, which DataParallel spreads over its devices."""
-    return max(int(trainer.args.max_tokens * batch_size_share(trainer)), 1) * max(trainer.args.n_gpu, 1)
+    """The tokens in one of this process's batches."""
+    return max(int(trainer.args.max_tokens * batch_size_share(trainer)), 1)
 
 
 def _sampler_settings(trainer: Any) -> dict[str, Any]:
@@ -87,6 +92,12 @@ def _sampler_settings(trainer: Any) -> dict[str, Any]:
 
 
 def _loader(args: Any, collate: Callable[..., Any], dataset: Any, **batching: Any) -> DataLoader:
-    options = {name: getattr(args, f"dataloader_{name}") for name in _LOADER_OPTIONS}
     pins = args.dataloader_pin_memory and args.device.type != "cpu"
-    return DataLoader(dataset, collate_fn=collate, pin_memory=pins, **options, **batching)
+    return DataLoader(dataset, collate_fn=collate, pin_memory=pins, **loader_options(args), **batching)
+
+
+def avoid_data_parallel(args: Any) -> None:
+    """DataParallel would cut each token batch across the GPUs, and leave the fast path unused."""
+    if args.n_gpu > 1:
+        logger.warning("Using one of %d GPUs. To use them all, start with `accelerate launch --multi_gpu`.", args.n_gpu)
+        use_one_gpu(args)

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import Trainer
 
-from .._upstream import is_sharded
 from ..errors import UsageError
 from ..models import fast_marian
 from ..models.output_loss import IGNORED_LABEL
+from ..sharding import is_sharded
 
 
 class TokenLosses(NamedTuple):
@@ -47,7 +47,7 @@ class TokenLoss:
         if args.consistency_weight and (self.is_custom or not generates_text(model)):
             raise UsageError("consistency_weight is for sequence-to-sequence models, with no loss of your own.")
         is_spread = is_sharded(trainer) or trainer.is_model_parallel or args.n_gpu > 1
-        is_allowed = args.fast_path and not (self.is_custom or is_spread or args.torch_compile)
+        is_allowed = args.fast_path and not (self.is_custom or is_spread)
         self.uses_fast_path = is_allowed and fast_marian.supports_model(model)
         self._parameter_count = model.num_parameters(exclude_embeddings=True) if self.uses_fast_path else 0
 

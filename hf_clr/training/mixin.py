@@ -11,22 +11,24 @@ from typing import Any
 from accelerate.utils.memory import should_reduce_batch_size
 from torch import Tensor, nn
 
-from .._upstream import TrainerHooks, is_sharded, replaced_arguments, unprepare
+from .._upstream import TrainerHooks, replaced_arguments, unprepare
 from ..errors import TrainingError, UsageError
 from ..models.marian import freeze_positions, zero_pad_embedding
 from ..optimizers.building import muon_in_place_of
 from ..range_test.callback import RangeTestCallback
 from ..range_test.result import RangeTestResult
 from ..schedules.sizing import count_epoch_updates
+from ..sharding import is_sharded
 from .arguments import CLRArgumentsMixin
 from .averaging.callback import averaging_as_asked
 from .checkpoints import Checkpoints
 from .evaluation import ExactEvaluation
 from .guard.monitor import Guard, choose_action
 from .guard.rewinding import with_rewinds
-from .loaders import TokenLoaders, token_budget
+from .guard.vetting import vet_peak
+from .loaders import TokenLoaders, avoid_data_parallel, token_budget
 from .loss import TokenLoss
-from .plan import Plan
+from .plan import Plan, Rewind
 from .planner import Planner, require_one_schedule
 from .processes import largest_of_all
 from .signals import StopRequest, TrainingInterrupted
@@ -101,6 +103,8 @@ class CLRMixin(TrainerHooks):
     def check_arguments(self) -> None:
         if not isinstance(self.args, kind := self.arguments_class):
             raise UsageError(f"{type(self).__name__} takes {kind.__name__}, not {type(self.args).__name__}.")
+        if self.args.max_tokens is not None:
+            avoid_data_parallel(self.args)
 
     def train(self, resume_from_checkpoint: str | Path | bool | None = None, *args: Any, **kwargs: Any) -> Any:
         """Train as the other base does. `resume_from_checkpoint=True` takes the newest checkpoint that is whole."""
@@ -119,15 +123,19 @@ class CLRMixin(TrainerHooks):
             stack.enter_context(self._planner.keeping_deadline(self, checkpoint))
             if self.args.auto_find_lr:
                 stack.enter_context(replaced_arguments(self, learning_rate=self._planner.find_peak(self, checkpoint)))
+            is_vetted = action == "rewind" and not (self.args.auto_find_lr or checkpoint)
+            first = vet_peak(self, self._planner.search) if is_vetted else ()
             stack.enter_context(self._stop_request.listening())
-            attempt = partial(self._attempt, action, partial(super().run_training, loop=loop))
+            attempt = partial(self._attempt, action, first, partial(super().run_training, loop=loop))
             return with_rewinds(self, attempt, checkpoint) if action == "rewind" else attempt(checkpoint)
 
-    def _attempt(self, action: str | None, loop: Callable[[Path | None], Any], checkpoint: Path | None) -> Any:
+    def _attempt(
+        self, action: str | None, first: tuple[Rewind, ...], loop: Callable[[Path | None], Any], checkpoint: Path | None
+    ) -> Any:
         if not is_sharded(self):
             unprepare(self)
         self._troughs, self.guard = Troughs(self), Guard(action, checkpoint)
-        self._planner.begin(self, checkpoint)
+        self._planner.begin(self, checkpoint, first)
         with averaging_as_asked(self, checkpoint):
             return loop(checkpoint)
 
@@ -139,6 +147,10 @@ class CLRMixin(TrainerHooks):
         self._planner.update_optimizer(self)
         if self.args.optim != "muon" or self.optimizer or self.optimizer_cls_and_kwargs:
             return super().create_optimizer(*args, **kwargs)
+        if is_sharded(self):
+            raise UsageError(
+                "Muon needs whole matrices, so it does not run under FSDP or DeepSpeed. Use DDP, or AdamW."
+            )
         with replaced_arguments(self, optim="adamw_torch", optim_args=None):  # The other base makes the groups.
             super().create_optimizer(*args, **kwargs)
         self.optimizer = muon_in_place_of(self.optimizer, self.model, self.args.optim_args)

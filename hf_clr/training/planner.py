@@ -34,11 +34,12 @@ class Planner:
     _rewinds: tuple[Rewind, ...] = ()
     _rate_in_optimizer: float | None = None
 
-    def begin(self, trainer: Any, checkpoint: Path | None) -> None:
+    def begin(self, trainer: Any, checkpoint: Path | None, first: tuple[Rewind, ...] = ()) -> None:
+        """`first` are the rewinds that a run has before its first update."""
         if self._rewinds and trainer.optimizer is not None:  # A kept optimizer would start from the lowered peak.
             set_peak(trainer.optimizer, self._rewinds[0].old_max_lr)
         stored = self._stored = Plan.load(checkpoint) if checkpoint else None
-        self._rewinds = stored.rewinds if stored else ()
+        self._rewinds = stored.rewinds if stored else first
 
     @contextmanager
     def keeping_deadline(self, trainer: Any, checkpoint: Path | None) -> Iterator[None]:
@@ -66,7 +67,7 @@ class Planner:
         else:
             if args.is_cyclical:  # A cycle that does not fit the run is refused before the search, not after.
                 self._fit_cycle(args, trainer.set_initial_training_values(args, trainer.get_train_dataloader())[-1])
-            found = trainer.stored_range_test or self._search(trainer)
+            found = trainer.stored_range_test or self.search(trainer)
             if args.should_save:
                 found.save(trainer.run_folder())
             if not found.confident:
@@ -150,7 +151,8 @@ class Planner:
             if self.range_test:
                 write_json(checkpoint / RANGE_TEST_FILE, self.range_test.to_dict())
 
-    def _search(self, trainer: Any) -> RangeTestResult:
+    def search(self, trainer: Any) -> RangeTestResult:
+        """For a run of the planned length, which under a deadline is timed first."""
         length = {"max_steps": self.deadline.affordable_updates(trainer)} if self.deadline else {}
         with replaced_arguments(trainer, **length):
             return find_learning_rate(trainer)

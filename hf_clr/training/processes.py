@@ -1,5 +1,6 @@
 """Work that one process does for all, or that all share."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
@@ -18,25 +19,31 @@ def rank_and_size() -> tuple[int, int]:
 
 
 def largest_of_all(value: int) -> int:
-    """Agreed between the hosts, so that no process waits for its device."""
-    if rank_and_size()[1] == 1:
-        return int(value)
-    shared = torch.tensor(int(value), device="cpu")
-    distributed.all_reduce(shared, distributed.ReduceOp.MAX, _host_group(distributed.group.WORLD))
-    return int(shared)
+    return int(value) if rank_and_size()[1] == 1 else int(_reduced([value], distributed.ReduceOp.MAX)[0])
 
 
 def sum_of_all(values: list[float]) -> list[float]:
-    if rank_and_size()[1] == 1:
-        return values
-    shared = torch.tensor(values, dtype=torch.float64, device="cpu")
-    distributed.all_reduce(shared, group=_host_group(distributed.group.WORLD))
+    return values if rank_and_size()[1] == 1 else _reduced(values, distributed.ReduceOp.SUM)
+
+
+def _reduced(values: Sequence[float], operation: Any) -> list[float]:
+    group, device = _channel(distributed.group.WORLD)
+    shared = torch.tensor(values, dtype=torch.float64, device=device)
+    distributed.all_reduce(shared, operation, group)
     return shared.tolist()
 
 
 @cache
-def _host_group(world: Any) -> Any:
-    return world if "gloo" in distributed.get_backend() else distributed.new_group(backend="gloo")
+def _channel(world: Any) -> tuple[Any, Any]:
+    """On one machine the hosts agree among themselves, so that none waits for its device.
+
+    Between machines gloo needs a network interface of its own to be named, so the launcher's group serves.
+    """
+    if "gloo" in distributed.get_backend():
+        return world, "cpu"
+    if os.environ.get("LOCAL_WORLD_SIZE") == str(distributed.get_world_size()):
+        return distributed.new_group(backend="gloo"), "cpu"
+    return world, torch.accelerator.current_accelerator()
 
 
 def on_main_process(work: Callable[[], Result]) -> Result:

@@ -209,10 +209,3 @@ def encode_sections(corpus: Corpus, split: str, encoder: Encoder, max_length: in
     else:
         logger.info("Tokens in %s: %s, of which %.2f%% are <unk>.", split, f"{counts['tokens']:,}", 100 * share)
     return open_table(folder / "ids.arrow"), counts["sections"]
-
-
-def count_targets(rows: Dataset, vocab_size: int) -> np.ndarray:
-    """How often each token is a target."""
-    tables = rows.select_columns("labels").with_format("arrow").iter(batch_size=100_000)
-    counts = (np.bincount(pc.list_flatten(table["labels"]).to_numpy(), minlength=vocab_size) for table in tables)
-    return sum(counts, np.zeros(vocab_size))

@@ -97,7 +97,9 @@ class ModelSettings:
     )
     tie_embeddings: bool | None = setting(None, "From scratch: share one embedding matrix. Unset, true.")
     initialization: str | None = setting(
-        None, "From scratch: stock or scaled. Unset, scaled under Muon, and else stock.", ("stock", "scaled")
+        None,
+        "From scratch: stock, scaled or lexical. Unset, lexical under Muon or with a searched AdamW rate, else stock.",
+        ("stock", "scaled", "lexical"),
     )
     dropout: float | None = setting(None, "Unset, 0.1 from scratch, and else the model's own.", SHARE)
     subword_dropout: float = setting(0.0, "The chance that a piece of a training pair is split in two.", SHARE)

@@ -10,7 +10,6 @@ from datasets import concatenate_datasets
 
 from .. import recipes
 from ..errors import UsageError, require_extra
-from ..models.initialization import scale_initial_weights
 from ..models.loading import load_tokenizer
 from ..models.marian import build_marian
 from ..models.overrides import read_overrides
@@ -27,7 +26,8 @@ from ..training.subword_dropout import SubwordDropout
 from ..training.token_batches import measure_lengths
 from .continuing import earlier_sets
 from .decoding import TransformersEngine, Translator
-from .encoding import count_targets, encode_sections
+from .encoding import encode_sections
+from .initialization import initialize
 from .language_codes import require_tags
 from .loading import add_lora, load_model
 from .mix import PLAIN, DataSettings, Mix, load_mix, log_supplies
@@ -57,6 +57,7 @@ class TranslationModel:
     network: Any
     tokenizer: Any
     translators: dict[str, Translator]  # By direction.
+    is_fresh: bool  # No trained weights are to take the place of its own.
 
     @property
     def translator(self) -> Translator:
@@ -125,6 +126,7 @@ class TranslationTask:
         return bool(data.having("validation") or data.settings.extra_sets)
 
     def build_model(self, data: Mix, pretrained: Pretrained | None, tokenizer: Any | None) -> TranslationModel:
+        is_fresh = pretrained is None and tokenizer is None
         network, tokenizer = pretrained or self._from_scratch(data, tokenizer)
         translators = self._translators(network, tokenizer)
         for translator in translators.values():
@@ -137,7 +139,7 @@ class TranslationTask:
         generation.no_repeat_ngram_size = self.model_settings.no_repeat_ngram_size or generation.no_repeat_ngram_size
         if beams == 1:
             generation.length_penalty = None
-        return TranslationModel(network, tokenizer, translators)
+        return TranslationModel(network, tokenizer, translators, is_fresh)
 
     def build_trainer(self, data: Mix, model: TranslationModel, args: Any) -> Any:
         translators, rank = model.translators, self.model_settings.lora_rank
@@ -150,8 +152,8 @@ class TranslationTask:
         supplies = data.supplies([size for _, sizes in encoded for size in sizes])
         log_supplies(supplies)
         first, further = validation_sets(data, translators, self.scorers if args.predict_with_generate else None)
-        if self.model_settings.initialization == "scaled":
-            scale_initial_weights(model.network, count_targets(rows, len(model.tokenizer)))
+        if model.is_fresh:
+            initialize(model.network, rows, self.model_settings.initialization)
         source_lengths = measure_lengths(rows.select_columns("input_ids"))
         trainer = MixTrainer(
             add_lora(model.network, rank) if rank else model.network,

@@ -10,9 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._upstream import is_sharded, loss_since_log, owns_scheduler
+from ..._upstream import loss_since_log, owns_scheduler
 from ...errors import DivergenceError, UsageError
 from ...files import read_json, write_json
+from ...sharding import is_sharded_on_loading, is_sharded_otherwise, own_parts
 from ..checkpoints import GUARD_FILE
 from ..plan import Rewind
 from ..processes import largest_of_all, sum_of_all
@@ -89,8 +90,7 @@ class Guard:
 
     def check_weights(self, trainer: Any) -> None:
         """The update that spoils the weights has a finite loss itself."""
-        trained = (weight for weight in trainer.model.parameters() if weight.requires_grad)
-        if self.action and largest_of_all(not all(weight.isfinite().all() for weight in trained)):
+        if self.action and largest_of_all(not all(weight.isfinite().all() for weight in own_parts(trainer.model))):
             self._act(trainer, *_not_finite(trainer, "The weights", trainer.state.global_step, _rate(trainer)))
 
     def save_to(self, checkpoint: Path, args: Any) -> None:
@@ -126,8 +126,12 @@ class Guard:
 
 def choose_action(trainer: Any, checkpoint: Path | None) -> str:
     """A resumed run rewinds by default only if it began so, which one from release 0.1 did not."""
-    if trainer.args.on_collapse == "rewind" and (is_sharded(trainer) or not owns_scheduler(trainer)):
-        raise UsageError("on_collapse=rewind cannot lower the rate under FSDP, DeepSpeed or a scheduler of your own.")
+    if is_sharded_otherwise(trainer) or is_sharded_on_loading(trainer) or not owns_scheduler(trainer):
+        if trainer.args.on_collapse == "rewind":
+            raise UsageError(
+                "on_collapse=rewind cannot apply under FSDP1, DeepSpeed, distributed_config or your own scheduler."
+            )
+        return trainer.args.on_collapse or ("stop" if trainer.args.auto_find_lr else "warn")
     stored = checkpoint and checkpoint / GUARD_FILE
     began_so = stored is None or (stored.is_file() and read_json(stored)["action"] == "rewind")
     return trainer.args.on_collapse or ("rewind" if trainer.args.auto_find_lr and began_so else "warn")

@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from ..._upstream import is_sharded
 from ...models.output_loss import IGNORED_LABEL
 from ...randomness import preserved_rng
+from ...sharding import is_sharded, is_sharded_otherwise
 from ..loss import generates_text
-from ..processes import sum_of_all
+from ..processes import largest_of_all, sum_of_all
 
 _ROWS = 16
 _SOURCE = ("input_ids", "attention_mask")
@@ -22,13 +22,16 @@ def source_gain(trainer: Any, batch: Any) -> float | None:
     None where the model or the batch is of another kind.
     """
     model = trainer.model
-    if not generates_text(model) or is_sharded(trainer):
+    if not generates_text(model) or is_sharded_otherwise(trainer):
         return None
     batch = {name: ids for name, ids in batch.items() if not name.endswith("_slots")}
     rise = tokens = 0.0
     is_usual = {"input_ids", "labels"} <= batch.keys() <= {*_SOURCE, *_TARGET}
     batch = _in_one_direction(batch, trainer.processing_class) if is_usual else batch
-    if is_usual and (rows := min(len(batch["labels"]), _ROWS)) > 1:
+    rows = min(len(batch["labels"]), _ROWS) if is_usual else 0
+    if is_sharded(trainer):  # A forward pass then needs every process.
+        rows = -largest_of_all(-rows)
+    if rows > 1:
         both = {name: torch.cat([ids[:rows], ids[:rows].roll(int(name in _SOURCE), 0)]) for name, ids in batch.items()}
         modes = [(module, module.training) for module in model.modules()]
         model.eval()

@@ -1,0 +1,32 @@
+"""The corpora of the race, and what each contender on our fast path is given."""
+
+from .records import corpus
+
+CORPORA = {
+    "captions": {"dataset_name": "multi30k", "vocab_size": 5000, "no_repeat_ngram_size": 4},
+    "talks": {"dataset_name": "iwslt14-partial", "vocab_size": 4000, "bleu_tokenize": "none", "max_eval_samples": 2000},
+}
+# The epochs that the stock Trainer and Eole get. Its final validation NLL is the score to reach.
+EPOCHS = {"captions": 6, "talks": 3}
+WARMUP_EPOCHS = 0.75
+# What suits AdamW, from recipes/multi30k-adamw.yaml.
+ADAMW = {"optim": "adamw_torch_fused", "max_tokens": 1024, "weight_decay": 0.1, "adam_beta2": 0.98}
+ADAMW |= {"label_smoothing_factor": 0.1}
+# These two keep their packages' defaults, and get our initialisation and AdamW's batches and smoothing.
+_UNSCHEDULED = {"lr_scheduler_type": "constant", "initialization": "lexical", "max_tokens": 1024}
+_UNSCHEDULED |= {"label_smoothing_factor": 0.1}
+FAST_PATH = {
+    "ours": {},
+    "ours-adamw": ADAMW | {"rise_fraction": 0.3},
+    "muon-linear": {"optim": "muon", "lr_scheduler_type": "linear", "warmup_steps": 0.1},
+    "schedule-free": _UNSCHEDULED | {"optim": "schedule_free_adamw", "learning_rate": 2.5e-3},
+    "prodigy": _UNSCHEDULED | {"learning_rate": 1.0},
+    # The grids of the stock Trainer and of Eole.
+    "linear": ADAMW | {"lr_scheduler_type": "linear", "warmup_epochs": WARMUP_EPOCHS},
+    "inverse_sqrt": ADAMW | {"lr_scheduler_type": "inverse_sqrt", "warmup_epochs": WARMUP_EPOCHS},
+}
+
+
+def settings(name):
+    own = CORPORA[name] | {"dataset_name": corpus(CORPORA[name]["dataset_name"])}
+    return own | {"source_lang": "de", "target_lang": "en", "architecture": "tiny", "disable_tqdm": True}
