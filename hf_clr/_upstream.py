@@ -17,9 +17,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import GenerationMixin, Trainer
+from transformers.generation.utils import ALL_CACHE_NAMES
 
 from .sharding import is_sharded
 
+# What `generate` calls a model's cache. In older transformers it is `past_key_values`.
+CACHE_NAME = ALL_CACHE_NAMES[0]
 # One operation on each tensor of a list, which a GPU does in one launch.
 foreach = SimpleNamespace(**{name: getattr(torch, f"_foreach_{name}") for name in ("add_", "lerp", "lerp_", "mul_")})
 
@@ -50,6 +53,16 @@ class RecurrentGenerationMixin(GenerationMixin):
 
     def _reorder_cache(self, cache: Any, beams: Tensor) -> Any:
         return tuple(tuple(part[beams] for part in layer) for layer in cache)
+
+    if CACHE_NAME != "cache":
+
+        def prepare_inputs_for_generation(self, *args: Any, **kwargs: Any) -> Any:
+            inputs = super().prepare_inputs_for_generation(*args, **kwargs)
+            return {"cache": inputs.pop(CACHE_NAME, None)} | inputs
+
+        def _update_model_kwargs_for_generation(self, outputs: Any, *args: Any, **kwargs: Any) -> Any:
+            updated = super()._update_model_kwargs_for_generation(outputs, *args, **kwargs)
+            return updated | ({CACHE_NAME: outputs.cache} if outputs.cache else {})
 
 
 def cpu_capabilities() -> Mapping[str, Any]:

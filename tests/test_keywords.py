@@ -30,6 +30,8 @@ CLASSES = {
     "sweep": (*TRANSLATION, *LANGUAGE_MODEL),
     "landscape": (LandscapeSettings, TRANSLATION[0], LANGUAGE_MODEL[0]),
 }
+NOT_IN_THE_OLDEST_TRANSFORMERS = {"activation_checkpointing", "activation_checkpointing_kwargs"}
+NOT_IN_THE_OLDEST_TRANSFORMERS |= {"dataloader_in_order", "dataloader_multiprocessing_context"}
 
 
 def names(*classes):
@@ -47,6 +49,7 @@ def test_a_functions_keywords_are_its_settings(name):
     (keywords,) = get_args(parameters["settings"].annotation)
     declared, settings = {*get_type_hints(keywords)} - {"recipe"}, names(*CLASSES[name]) - {*parameters}
     stock = names(Seq2SeqTrainingArguments) - {"output_dir", "learning_rate"}  # A later release may change these.
+    stock |= NOT_IN_THE_OLDEST_TRANSFORMERS
     assert declared - stock == settings - stock and not keywords.__required_keys__
     assert ("seed" in declared) == ("seed" in settings)
 
@@ -59,7 +62,7 @@ def test_translates_keywords_are_its_settings():
 
 
 def test_every_stock_number_has_a_range():
-    assert numbers(Seq2SeqTrainingArguments) == {*STOCK_RANGES}
+    assert numbers(Seq2SeqTrainingArguments) - {"warmup_ratio"} == {*STOCK_RANGES}  # An old name of warmup_steps.
 
 
 @pytest.mark.parametrize("kind", [*TRANSLATION[:-1], *LANGUAGE_MODEL, LandscapeSettings])

@@ -61,7 +61,7 @@ def test_dropout_has_its_rate_and_follows_the_seed(rate):
 
 def test_activation_checkpointing_changes_nothing_and_the_fast_path_leaves(tmp_path):
     runs = [
-        trainer(tmp_path, marian(0.2), max_tokens=50, max_steps=4, activation_checkpointing=on) for on in (False, True)
+        trainer(tmp_path, marian(0.2), max_tokens=50, max_steps=4, gradient_checkpointing=on) for on in (False, True)
     ]
     for run in runs:
         torch.manual_seed(1)

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from accelerate.utils import compare_versions
 from helpers import ROOT, as_flags, free_port, marian, on_two_processes, quick_settings, run, trainer
 from two_process_checks import measure
 
@@ -50,6 +51,9 @@ def test_resuming_on_another_number_of_processes_is_refused(tmp_path, launched):
         trainer(tmp_path, marian(), max_tokens=30).train(str(launched[0] / "checkpoint-2"))
 
 
+@pytest.mark.skipif(
+    compare_versions("accelerate", "<", "1.16"), reason="older accelerate may join the launcher, and wait"
+)
 def test_a_launcher_that_the_process_does_not_see_is_an_error(tmp_path, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")

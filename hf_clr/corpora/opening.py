@@ -1,6 +1,7 @@
 """Open a file, compressed or not, within the limits on size."""
 
 import io
+import sys
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,13 @@ from fsspec.compression import compr
 from ..errors import UsageError, first_line
 from .file_kinds import HEAD_BYTES, found_compression, named_compression, unreadable_as_text, unreadable_by_name
 
+if sys.version_info >= (3, 14):
+    from compression.zstd import ZstdFile
+else:
+    from backports.zstd import ZstdFile
+
+# The fsspec that an older `datasets` asks for reads zstd with another package.
+_OPENERS = compr | {"zstd": ZstdFile}
 MAX_LINE_BYTES = 1_000_000
 # Text shrinks to about a quarter, and wordy XML to a thirtieth.
 MAX_EXPANSION, _ALWAYS_ALLOWED_BYTES = 200, 16_000_000
@@ -60,7 +68,7 @@ class _Decompressed(io.RawIOBase):
         self.packed, self.path, self.size = packed, path, 0
         with self._naming_faults():
             member = {"filename": _only_member(packed, path)} if compression == "zip" else {}
-            self.stream = compr[compression](packed, mode="rb", **member)
+            self.stream = _OPENERS[compression](packed, mode="rb", **member)
 
     def readable(self) -> bool:
         return True

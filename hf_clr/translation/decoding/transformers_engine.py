@@ -7,6 +7,7 @@ import torch
 from torch.nn import functional
 from transformers import DynamicCache, EncoderDecoderCache, LogitsProcessor, StoppingCriteria
 
+from ..._upstream import CACHE_NAME
 from ...training.collator import PairCollator
 from ..loading import max_positions, start_token
 from .batches import Batcher, cache_width
@@ -30,7 +31,7 @@ class TransformersEngine:
             stopping_criteria=[_StopAtLimit(limits, self.model.device)],
             num_return_sequences=count,
             return_dict_in_generate=False,
-            cache=_SharedSourceCache(DynamicCache(), DynamicCache()),
+            **{CACHE_NAME: _SharedSourceCache(DynamicCache(), DynamicCache())},
             use_cache=True,
         )
         ends = {*torch.tensor(self.generation.eos_token_id).flatten().tolist()}
