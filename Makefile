@@ -1,13 +1,14 @@
 # To choose a build of torch, name it: make install TORCH="torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu"
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
+DEVICE ?= cuda
 BIN := .venv/bin
 EOLE := .venv-eole
 OLDEST := .venv-oldest
 # The files keep the order that tests/conftest.py gives them.
 IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-fast test-oldest lint docs bench
+.PHONY: install demo test test-fast test-oldest lint docs bench check-gpu
 
 install: .venv/installed
 
@@ -56,3 +57,7 @@ $(EOLE)/installed:
 bench: install $(EOLE)/installed
 	EOLE_PYTHON=$(EOLE)/bin/python $(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.decoding
+
+# With DEVICE=cpu it runs on any machine, and takes the trials that are on record for that processor.
+check-gpu: install
+	$(BIN)/python -m benchmarks.check_device $(DEVICE)

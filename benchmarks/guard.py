@@ -1,19 +1,21 @@
 """Runs that collapse, or nearly do, with and without a rewind: `python -m benchmarks.guard`."""
 
 from .records import print_table
-from .trials import trial
+from .trials import SCALED, trial
 
 SHORT_DEMO = {"seed": 1, "num_train_epochs": 2}
 RUNS = [
     ("demo", "adamw", SHORT_DEMO | {"on_collapse": "warn"}),
     ("demo", "adamw", SHORT_DEMO),
+    ("demo", "adamw", SHORT_DEMO | {"initialization": "lexical"}),
     ("demo", "muon", SHORT_DEMO),
     # Four times the best peak of the range test's grid for AdamW, and of Muon's.
     ("captions-400", "adamw", {"learning_rate": 1.6e-2, "on_collapse": "rewind"}),
-    ("captions-400", "muon", {"learning_rate": 2e-2}),
+    ("captions-400", "muon", {"learning_rate": 2.4e-2, "on_collapse": "rewind"}),
+    ("captions-400", "muon", SCALED | {"learning_rate": 2e-2}),
     # Three times.
-    ("captions-400", "muon", {"learning_rate": 1.5e-2}),
-    ("talks-600", "muon", {"learning_rate": 1.7e-2}),
+    ("captions-400", "muon", SCALED | {"learning_rate": 1.5e-2}),
+    ("talks-600", "muon", SCALED | {"learning_rate": 1.7e-2}),
     # A sound run that is slow to use its source, and must raise no alarm.
     (
         "talks-600",

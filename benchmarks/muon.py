@@ -1,9 +1,9 @@
-"""Muon against AdamW from scratch: `python -m benchmarks.muon [short] [grid] [whole] [seeds]`."""
+"""Muon against AdamW from scratch: `python -m benchmarks.muon [short] [grid]`."""
 
 import sys
 
-from .records import print_table, spread
-from .trials import trial
+from .records import print_table
+from .trials import SCALED, trial
 
 SHORT_TASKS = ("captions-400", "talks-600")
 PEAKS = (2.5e-3, 5e-3, 1e-2)
@@ -19,9 +19,11 @@ def short():
     runs = [
         (captions, "adamw", {}),
         (captions, "adamw", {"initialization": "scaled"}),
-        (captions, "muon", {"initialization": "stock", "learning_rate": 5e-3}),
+        (captions, "muon", SCALED | {"initialization": "stock", "learning_rate": 5e-3}),
+        (captions, "muon", SCALED | {"learning_rate": 5e-3}),
         (captions, "muon", {}),
         (talks, "adamw", {"learning_rate": 2.5e-3}),  # The peak that its search finds.
+        (talks, "muon", SCALED | {"learning_rate": 5e-3}),
         (talks, "muon", {}),
     ]
     rows = [[task, optimizer, changes, found(trial(task, optimizer, **changes))] for task, optimizer, changes in runs]
@@ -37,25 +39,7 @@ def grid():
     print_table(["Task", *PEAKS, "Found", "Regret"], rows)
 
 
-def whole(seeds=({},), runs=(("captions-6-epochs", "muon"),)):
-    """`recipes/multi30k.yaml`."""
-    rows = []
-    for task, optimizer in runs:
-        trials = [trial(task, optimizer, **seed) for seed in seeds]
-        columns = {"learning_rate": ".2g", "eval_nll": ".3f", "eval_bleu": ".1f", "test_bleu": ".1f"}
-        rows.append(
-            [task, optimizer, *(spread((each[key] for each in trials), style) for key, style in columns.items())]
-        )
-    print_table(["Task", "Optimizer", "Peak", "Validation NLL", "Validation BLEU", "Test BLEU"], rows)
-
-
-def seeds():
-    """Three seeds on both corpora, which takes hours."""
-    runs = [("captions-6-epochs", "muon"), ("talks-2-epochs", "muon"), ("talks-2-epochs", "adamw")]
-    whole(({}, {"seed": 1}, {"seed": 2}), runs)
-
-
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("short", "grid", "whole"):
-        {"short": short, "grid": grid, "whole": whole, "seeds": seeds}[part]()
+    for part in sys.argv[1:] or ("short", "grid"):
+        {"short": short, "grid": grid}[part]()
         print()

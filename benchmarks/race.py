@@ -1,6 +1,7 @@
 """The time to reach a validation score, and the scores at equal epochs.
 
 `python -m benchmarks.race clock [CORPUS ...]` times each contender in turn, in a process of its own: run nothing else.
+`headline` leaves out Muon with the linear schedule, which needs a grid of its own.
 `python -m benchmarks.race scores [CORPUS ...]` runs three seeds, and may share the machine.
 """
 
@@ -30,7 +31,9 @@ TITLES = {
 # The contender on our fast path whose grid gives each one its peak, and where that grid starts.
 GRIDS = {"stock": ("linear", 3e-3), "eole": ("inverse_sqrt", 3e-3), "muon-linear": ("muon-linear", 5e-3)}
 # A cycle's best model is its last, so we race a run of each length in turn, until one ends below the score.
-SHARES_OF_EPOCHS = (1 / 3, 3 / 8, 5 / 12, 1 / 2, 2 / 3, 1)
+SHARES_OF_EPOCHS = (0.4, 0.5, 0.75, 1)
+# They get as many epochs as our run took.
+RIVALS = ("ours-adamw", "schedule-free", "prodigy", "muon-linear")
 
 
 def run(entry):
@@ -74,7 +77,7 @@ def seconds_to(score, figures):
     return next((seconds for seconds, nll in figures["curve"] if nll <= score), math.inf)
 
 
-def clock(corpus):
+def clock(corpus, rivals=RIVALS):
     whole = EPOCHS[corpus]
     runs = {"stock": entered(corpus, "stock", whole, is_timed=True)}
     score = final_nll(runs["stock"])
@@ -82,7 +85,7 @@ def clock(corpus):
         runs["ours"] = entered(corpus, "ours", epochs, is_timed=True)
         if final_nll(runs["ours"]) <= score:
             break
-    for name in ("ours-adamw", "schedule-free", "prodigy", "muon-linear"):
+    for name in rivals:
         runs[name] = entered(corpus, name, epochs, is_timed=True)
     if os.environ.get("EOLE_PYTHON"):
         runs["eole"] = entered(corpus, "eole", whole, is_timed=True)
@@ -114,4 +117,4 @@ def scores(corpus):
 if __name__ == "__main__":
     part, *corpora = sys.argv[1:] or ["clock"]
     for each in corpora or CORPORA:
-        {"clock": clock, "scores": scores}[part](each)
+        {"clock": clock, "headline": partial(clock, rivals=RIVALS[:3]), "scores": scores}[part](each)

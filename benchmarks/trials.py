@@ -11,27 +11,23 @@ from .records import WORK, Record, corpus
 
 TRIALS = Record("from_scratch")
 # Every setting that has a tuned default is named, so that a trial on record keeps its meaning.
-MUON = {"optim": "muon", "initialization": "scaled", "rise_fraction": 0.15, "weight_decay": 0.2}
+MUON = {"optim": "muon", "initialization": "lexical", "rise_fraction": 0.1, "weight_decay": 0.2}
 MUON |= {"label_smoothing_factor": 0.1, "adam_beta2": 0.98, "optim_args": "momentum=0.95"}
 ADAMW = MUON | {"optim": "adamw_torch_fused", "initialization": "stock", "rise_fraction": 0.3, "weight_decay": 0.1}
 ADAMW |= {"optim_args": None}
+SCALED = {"initialization": "scaled", "rise_fraction": 0.15}
 CAPTIONS = {"dataset_name": "multi30k", "architecture": "tiny", "vocab_size": 5000, "no_repeat_ngram_size": 4}
 TALKS = {"dataset_name": "iwslt14-partial", "architecture": "tiny", "vocab_size": 4000, "max_eval_samples": 1000}
 TALKS |= {"bleu_tokenize": "none"}
 TASKS = {
     "captions-400": CAPTIONS | {"max_steps": 400, "max_tokens": 1024},
     "talks-600": TALKS | {"max_steps": 600, "max_tokens": 1024},
-    "captions-6-epochs": CAPTIONS | {"num_train_epochs": 6, "max_tokens": 2048},
-    "talks-2-epochs": TALKS | {"num_train_epochs": 2, "max_tokens": 2048},
 }
 _KEPT = ("updates", "learning_rate", "eval_nll", "test_bleu", "rewinds", "collapsed")
 
 
 def trial(task, optimizer, **changes):
-    """`task` is one of TASKS or `demo`. `optimizer` is `muon` or `adamw`, with its settings above.
-
-    Only whole runs, of several epochs, are translated and scored.
-    """
+    """`task` is one of TASKS or `demo`. `optimizer` is `muon` or `adamw`, with its settings above."""
     changes = ",".join(f"{name}={value}" for name, value in sorted(changes.items())), changes
     return TRIALS.once(partial(_measure, task, optimizer, *changes), task=task, optimizer=optimizer, changes=changes[0])
 
@@ -41,10 +37,11 @@ def _measure(task, optimizer, name, changes):
     settings = {"output_dir": folder, "disable_tqdm": True, "save_total_limit": 1, "eval_strategy": "epoch"}
     if task == "demo":  # With AdamW, the demo has no tuned settings.
         train, settings["optim"] = hf_clr.demo, "muon" if optimizer == "muon" else "adamw_torch_fused"
+        settings["initialization"] = (MUON if optimizer == "muon" else ADAMW)["initialization"]
     else:
         train = partial(hf_clr.train, source_lang="de", target_lang="en")
         settings |= TASKS[task] | {"dataset_name": corpus(TASKS[task]["dataset_name"])}
-        settings |= (MUON if optimizer == "muon" else ADAMW) | ({} if "epochs" in task else {"max_predict_samples": 1})
+        settings |= (MUON if optimizer == "muon" else ADAMW) | {"max_predict_samples": 1}
     try:
         results = train(**settings | changes)
     except hf_clr.DivergenceError as error:
@@ -52,11 +49,6 @@ def _measure(task, optimizer, name, changes):
     figures = {
         key: _rounded(results[key]) for key in _KEPT if key != "test_bleu" or "max_predict_samples" not in settings
     }
-    if "epochs" in task:
-        scores = hf_clr.evaluate(
-            folder, dataset_name=settings["dataset_name"], split="validation", max_eval_samples=1014
-        )
-        figures["eval_bleu"] = _rounded(scores["bleu"])
     last = RunFolder(folder).checkpoints()[-1]
     figures["checks"] = [_rounded([*check.values()]) for check in read_json(last / "guard.json")["checks"]]
     figures["rewound"] = [[rewind["step"], rewind["back_to"]] for rewind in read_json(last / "plan.json")["rewinds"]]

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hf_clr.training.guard.rule import Check, Trouble, diagnose, is_healthy, lowered_peak
 
 RECORDED = [*map(json.loads, (ROOT / "benchmarks/results/from_scratch.jsonl").read_text().splitlines())]
+RACED = [*map(json.loads, (ROOT / "benchmarks/results/race.jsonl").read_text().splitlines())]
 # Told apart by what they were for, and not by the guard: the demo's BLEU, and NLL against the same task's best.
 USELESS = [run for run in RECORDED if run.get("test_bleu", 100) < 5]
 
@@ -52,6 +53,11 @@ def name(run):
 @pytest.mark.parametrize("run", [run for run in RECORDED if "checks" in run and is_sound(run)], ids=name)
 def test_no_sound_run_on_record_raises_an_alarm(run):
     assert replayed(run) is None
+
+
+def test_no_run_of_the_race_that_learned_to_translate_raises_an_alarm():
+    alarms = [replayed(run) for run in RACED if run.get("eval_bleu", 0) > 10]
+    assert alarms and not any(alarms)
 
 
 def test_every_useless_run_on_record_is_caught_before_two_thirds_of_it():

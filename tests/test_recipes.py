@@ -93,7 +93,7 @@ def runs(tmp_path_factory, finished_run):
     jobs = {name: [str(ROOT / "recipes" / f"{name}.yaml"), dict(quick)] for name in RECIPES}
     jobs |= {name: [jobs["iwslt14-de-en"][0], quick | flags] for name, flags in VARIANTS.items()}
     for name, (_, settings) in jobs.items():
-        if name in ("iwslt14-best", "finetune-t5-small", "finetune-opus-mt"):  # A search would take 100 updates.
+        if name.endswith("-best") or name.startswith("finetune"):  # A search would take 100 updates.
             settings["learning_rate"] = 1e-4
         if not name.startswith("finetune") and name != "iwslt14-de-en":
             settings["architecture"] = "tiny"

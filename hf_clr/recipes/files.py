@@ -93,9 +93,10 @@ def named_task(values: Mapping[str, Any], default: str = TRANSLATION) -> str:
 
 
 def overridden(recipe: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """A deadline replaces the recipe's length, as any flag replaces its key."""
-    has_deadline = overrides.get("max_minutes") not in (None, "None", "null")
-    replaced = ("num_train_epochs", "max_steps") if has_deadline else ()
+    """A deadline replaces the recipe's length, and a length its deadline, as any flag replaces its key."""
+    named = {name for name, value in overrides.items() if value not in (None, "None", "null")}
+    lengths = {"num_train_epochs", "max_steps"}
+    replaced = lengths if "max_minutes" in named else {"max_minutes"} if named & lengths else set()
     return {**{name: value for name, value in recipe.items() if name not in replaced}, **overrides}
 
 

@@ -86,8 +86,9 @@ class Origin:
         if not self.folder.is_finished:
             raise UsageError(f"{path} is {self.folder.status}. Its own command resumes it.")
 
-    def require_same_model(self, settings: Mapping[str, Any]) -> None:
-        stored = self.folder.settings() if self.folder.is_run else settings
+    def require_same_model(self, settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+        settings = {**defaults, **settings}
+        stored = {**defaults, **self.folder.settings()} if self.folder.is_run else settings
         for name in (name for name in _FIXED if (stored.get(name) or None) != (settings.get(name) or None)):
             raise UsageError(f"continue_from cannot change {name}, which is {stored.get(name)} in {self.folder.path}.")
         if settings.get("resume_from_checkpoint"):

@@ -136,7 +136,7 @@ def settle(
         inherited = origin.inherited(values, task)
         given = given if recipes.RECORD_KEY in given else inherited | dict(given)  # A stored recipe is whole.
         values = recipes.resolve(given, *classes)
-        origin.require_same_model(values)
+        origin.require_same_model(values, recipes.defaults(classes))
     if {"max_minutes", "num_train_epochs"} <= values.keys():  # The arguments cannot tell a given 3 from their default.
         raise UsageError("max_minutes sets the run's length: leave out num_train_epochs.")
     if trial := sweep_trial():

@@ -12,9 +12,9 @@ from ..models.word_vectors import Sentences, word_vectors
 _SAMPLE_TOKENS = 2_000_000
 
 
-def initialize(model: MarianMTModel, rows: Dataset, method: str | None) -> None:
+def initialize(model: MarianMTModel, rows: Dataset, method: str) -> None:
     """`method` is the `initialization` setting."""
-    if method not in ("scaled", "lexical"):
+    if method == "stock":
         return
     counts = _count_targets(rows, model.config.vocab_size)
     scale_initial_weights(model, counts)

@@ -96,12 +96,12 @@ class ModelSettings:
         None, "From scratch: changes to the architecture, as in encoder_layers=6,decoder_layers=1."
     )
     tie_embeddings: bool | None = setting(None, "From scratch: share one embedding matrix. Unset, true.")
-    initialization: str | None = setting(
-        None,
-        "From scratch: stock, scaled or lexical. Unset, lexical under Muon or with a searched AdamW rate, else stock.",
+    initialization: str = setting(
+        "stock",
+        "From scratch: stock, scaled or lexical. A new run under Muon, or with a searched AdamW rate, takes lexical.",
         ("stock", "scaled", "lexical"),
     )
-    dropout: float | None = setting(None, "Unset, 0.1 from scratch, and else the model's own.", SHARE)
+    dropout: float | None = setting(None, "Unset, 0.1 from scratch (0 in a brief Muon run), or the model's own.", SHARE)
     subword_dropout: float = setting(0.0, "The chance that a piece of a training pair is split in two.", SHARE)
     lora_rank: int | None = setting(
         None,
@@ -134,7 +134,7 @@ class ModelSettings:
             )
         else:
             names, reason = ("lora_rank", "source_lang_code", "target_lang_code"), "there is no model_name_or_path"
-        if unused := [name for name in names if getattr(self, name) is not None]:
+        if unused := [name for name in names if getattr(self, name) != getattr(ModelSettings, name)]:
             raise UsageError(f"{' and '.join(unused)} cannot apply: {reason}.")
         if self.tokenizer_name and self.vocab_size:
             raise UsageError("vocab_size cannot apply: tokenizer_name brings its own. To unset it: --vocab_size None.")

@@ -49,6 +49,7 @@ SETTINGS = (CorpusSettings, MixSettings, ModelSettings, ScoringSettings, RunSett
 
 _MAX_TOKENS = 4096
 _NUM_BEAMS = 4
+_MANY_PASSES = 12
 _FROM_SCRATCH = {"architecture": "small", "vocab_size": 8000, "dropout": 0.1, "tie_embeddings": True}
 
 
@@ -151,6 +152,8 @@ class TranslationTask:
         rows = concatenate_datasets([own for own, _ in encoded])
         supplies = data.supplies([size for _, sizes in encoded for size in sizes])
         log_supplies(supplies)
+        if args.max_steps < 0 and args.num_train_epochs >= _MANY_PASSES and not (rate or args.consistency_weight):
+            logger.info("So many passes may overfit. Try --consistency_weight 1, or --subword_dropout 0.1.")
         first, further = validation_sets(data, translators, self.scorers if args.predict_with_generate else None)
         if model.is_fresh:
             initialize(model.network, rows, self.model_settings.initialization)
