@@ -47,3 +47,9 @@ def own_parts(model: nn.Module) -> list[Tensor]:
 
 def local(tensor: Tensor) -> Tensor:
     return tensor.detach().to_local() if hasattr(tensor, "to_local") else tensor  # type: ignore[attr-defined]
+
+
+def keep_optimizer_fresh(trainer: Any) -> None:
+    """To save or load a sharded optimizer that has no state yet, torch takes a step, which Adam would count."""
+    if trainer.is_fsdp_enabled and trainer.state.global_step == 0:
+        trainer.optimizer.state.clear()

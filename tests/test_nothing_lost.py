@@ -51,7 +51,7 @@ def contents(folder):
 
 def forget(folder):
     """As release 0.1 left it."""
-    for path in [*folder.glob("_written-by-*"), *folder.glob("test_sources.txt")]:
+    for path in [*folder.glob("_written-by-*"), *folder.glob("test_sources.txt"), *folder.glob("held_out_pairs.json")]:
         path.unlink()
 
 

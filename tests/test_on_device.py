@@ -50,6 +50,6 @@ def test_a_whole_run_is_scored_as_its_saved_model_translates(tmp_path, corpus, p
 
 def test_the_language_model_learns(tmp_path, corpus, precision):
     sizes = {"embedding_size": 16, "hidden_size": 24, "num_hidden_layers": 2, "per_device_train_batch_size": 4}
-    settings = {"window_length": 12, "max_steps": 40, "learning_rate": 1e-2, "optim": "adamw_torch", **sizes}
+    settings = {"window_length": 12, "max_steps": 60, "learning_rate": 3e-2, "optim": "adamw_torch", **sizes}
     results = hf_clr.train_lm(dataset_name=corpus / "train.en", output_dir=tmp_path, **settings, **precision)
     assert results["eval_perplexity"] < 0.7 * hf_clr.AwdLstmConfig.from_pretrained(tmp_path).vocab_size

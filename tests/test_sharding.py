@@ -12,6 +12,6 @@ def test_token_batches_the_search_and_the_guard_do_under_fsdp2_what_they_do_unde
         assert torch.equal(sharded["searched"]["weights"], sharded["given"]["weights"])
         for name, expected in seen["ddp"].items():
             assert sharded[name]["is_sharded"] and not expected["is_sharded"]
-            torch.testing.assert_close(sharded[name]["weights"], expected["weights"], atol=1e-3, rtol=0)
+            torch.testing.assert_close(sharded[name]["weights"], expected["weights"], atol=1e-5, rtol=0)
             for figure in ("nll", "peak", "rewinds", "gain"):
-                assert sharded[name][figure] == pytest.approx(expected[figure], abs=1e-3)
+                assert sharded[name][figure] == pytest.approx(expected[figure], abs=1e-4)

@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 
 from .. import __version__
 from ..errors import TrainingError, UsageError, unknown_name
-from .process import configure_output, flush_subnormals, import_quickly, tune_allocator
+from .process import configure_output, flush_subnormals, import_quickly, leave_process_group, tune_allocator
 
 VERBS = {
     "demo": "train and score a model on a synthetic corpus, offline",
@@ -43,6 +43,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         flush_subnormals()
         command.main(words)
         sys.stdout.flush()
+        leave_process_group()
     except BrokenPipeError:  # As after `| head`.
         sys.exit(FAILED)
     except (UsageError, TrainingError, OSError) as error:

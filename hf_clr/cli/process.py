@@ -34,6 +34,13 @@ def flush_subnormals() -> None:
         torch.set_flush_denormal(True)
 
 
+def leave_process_group() -> None:
+    """If gloo's threads are still running when Python exits, they can abort a process that has done its work."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        distributed.destroy_process_group()
+
+
 def configure_output() -> None:
     """Progress and warnings go to standard error, a line each and from one process."""
     logger = logging.getLogger("hf_clr")

@@ -18,7 +18,7 @@ from ..optimizers.building import muon_in_place_of
 from ..range_test.callback import RangeTestCallback
 from ..range_test.result import RangeTestResult
 from ..schedules.sizing import count_epoch_updates
-from ..sharding import is_sharded
+from ..sharding import is_sharded, keep_optimizer_fresh
 from .arguments import CLRArgumentsMixin
 from .averaging.callback import averaging_as_asked
 from .checkpoints import Checkpoints
@@ -101,8 +101,8 @@ class CLRMixin(TrainerHooks):
         return token_budget(self)
 
     def check_arguments(self) -> None:
-        if not isinstance(self.args, kind := self.arguments_class):
-            raise UsageError(f"{type(self).__name__} takes {kind.__name__}, not {type(self.args).__name__}.")
+        if not issubclass(given := type(self.args), kind := self.arguments_class):
+            raise UsageError(f"{type(self).__name__} takes {kind.__name__}, not {given.__name__}.")
         if self.args.max_tokens is not None:
             avoid_data_parallel(self.args)
 
@@ -163,6 +163,7 @@ class CLRMixin(TrainerHooks):
     def after_loading_optimizer(self, checkpoint: Path) -> None:
         self._planner.reapply(self.optimizer, self.lr_scheduler)
         self.checkpoints.load_parts(self, checkpoint)
+        keep_optimizer_fresh(self)
 
     def begin_epoch(self, epoch: int) -> bool:
         self._token_loaders.set_epoch(epoch)
@@ -194,6 +195,7 @@ class CLRMixin(TrainerHooks):
             self.guard.read_losses(self)
             self.guard.check_weights(self)
         self.checkpoints.write(self, [self._planner, self.guard], aside)
+        keep_optimizer_fresh(self)
 
     def after_last_update(self) -> None:
         self.checkpoints.keep_only_best(self)

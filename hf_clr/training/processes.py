@@ -27,7 +27,7 @@ def sum_of_all(values: list[float]) -> list[float]:
 
 
 def _reduced(values: Sequence[float], operation: Any) -> list[float]:
-    group, device = _channel(distributed.group.WORLD)
+    group, device = (None, "cpu") if "gloo" in distributed.get_backend() else _channel(distributed.group.WORLD)
     shared = torch.tensor(values, dtype=torch.float64, device=device)
     distributed.all_reduce(shared, operation, group)
     return shared.tolist()
@@ -39,8 +39,6 @@ def _channel(world: Any) -> tuple[Any, Any]:
 
     Between machines gloo needs a network interface of its own to be named, so the launcher's group serves.
     """
-    if "gloo" in distributed.get_backend():
-        return world, "cpu"
     if os.environ.get("LOCAL_WORLD_SIZE") == str(distributed.get_world_size()):
         return distributed.new_group(backend="gloo"), "cpu"
     return world, torch.accelerator.current_accelerator()

@@ -29,9 +29,8 @@ def source_gain(trainer: Any, batch: Any) -> float | None:
     is_usual = {"input_ids", "labels"} <= batch.keys() <= {*_SOURCE, *_TARGET}
     batch = _in_one_direction(batch, trainer.processing_class) if is_usual else batch
     rows = min(len(batch["labels"]), _ROWS) if is_usual else 0
-    if is_sharded(trainer):  # A forward pass then needs every process.
-        rows = -largest_of_all(-rows)
-    if rows > 1:
+    is_anyone_short = is_sharded(trainer) and largest_of_all(rows < 2)  # A forward pass then needs every process.
+    if rows > 1 and not is_anyone_short:
         both = {name: torch.cat([ids[:rows], ids[:rows].roll(int(name in _SOURCE), 0)]) for name, ids in batch.items()}
         modes = [(module, module.training) for module in model.modules()]
         model.eval()

@@ -14,6 +14,7 @@ from ...range_test.result import RangeTestResult
 from ...schedules.scheduler import peak_of
 from ...sharding import is_sharded
 from ..plan import Rewind
+from ..processes import largest_of_all
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +29,9 @@ def vet_peak(trainer: Any, search: Callable[[Any], RangeTestResult]) -> tuple[Re
     """A rewind to the peak that a range test finds, if the given one is far above that. The search leaves no trace."""
     args, optimizer = trainer.args, trainer.optimizer
     peak = args.learning_rate if optimizer is None else peak_of(optimizer)
-    if kind_for(trainer) == "sgd" or is_sharded(trainer) or peak <= _SUSPECT_SHARE_OF_SPREAD * _spread(trainer.model):
+    if kind_for(trainer) == "sgd" or is_sharded(trainer):
+        return ()
+    if not largest_of_all(peak > _SUSPECT_SHARE_OF_SPREAD * _spread(trainer.model)):
         return ()
     if trainer.set_initial_training_values(args, trainer.get_train_dataloader())[-1] < _SHORTEST_VETTED_RUN:
         return ()

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 
 from .search import Hypothesis, combine
-from .sentences import Splitter, join_sentences, split_tag
+from .sentences import Splitter, join_sentences, take_tag
 from .unseen import Alphabet, Shielded
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ class LineTranslator:
         """Each line's translations, best first. `translate` gets all their sentences at once, with their lines."""
         layouts, texts, numbers = [], [], []
         for number, line in enumerate(lines, first_line):
-            tag, rest = split_tag(line)
+            tag, rest = take_tag(line)
             sentences = [(lead, self._alphabet.shield(text)) for lead, text in self._split(rest)]
             own = [tag + form for _, sentence in sentences for form in sentence.forms]
             layouts.append(sentences)

@@ -77,7 +77,7 @@ class Splitter:
         return [text[start:end] for start, end in pairwise(sorted({0, *starts, len(text)}))]
 
 
-def split_tag(line: str) -> tuple[str, str]:
+def take_tag(line: str) -> tuple[str, str]:
     """A leading target tag such as `>>de<< `, which each of the line's sentences needs, and the rest of the line."""
     tag = _TAG.match(line)
     return (tag[1], line[tag.end() :]) if tag else ("", line)
