@@ -9,7 +9,7 @@ RUNS = [
     ("demo", "adamw", SHORT_DEMO),
     ("demo", "adamw", SHORT_DEMO | {"initialization": "lexical"}),
     ("demo", "muon", SHORT_DEMO),
-    # Four times the best peak of the range test's grid for AdamW, and of Muon's.
+    # Four times the best peak or more.
     ("captions-400", "adamw", {"learning_rate": 1.6e-2, "on_collapse": "rewind"}),
     ("captions-400", "muon", {"learning_rate": 2.4e-2, "on_collapse": "rewind"}),
     ("captions-400", "muon", SCALED | {"learning_rate": 2e-2}),
