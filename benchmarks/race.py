@@ -2,7 +2,8 @@
 
 `python -m benchmarks.race clock [CORPUS ...]` times each contender in turn, in a process of its own: run nothing else.
 `headline` leaves out Muon with the linear schedule, which needs a grid of its own.
-`python -m benchmarks.race scores [CORPUS ...]` runs three seeds, and may share the machine.
+`python -m benchmarks.race scores [CORPUS ...]` runs three seeds of ours and of the tuned stock schedule, and may share
+the machine.
 """
 
 import json
@@ -34,6 +35,7 @@ GRIDS = {"stock": ("linear", 3e-3), "eole": ("inverse_sqrt", 3e-3), "muon-linear
 SHARES_OF_EPOCHS = (0.4, 0.5, 0.75, 1)
 # They get as many epochs as our run took.
 RIVALS = ("ours-adamw", "schedule-free", "prodigy", "muon-linear")
+BLEUS = ("eval_bleu", "test_bleu")
 
 
 def run(entry):
@@ -59,7 +61,7 @@ def tuned_peak(corpus, contender, epochs):
     on_fast_path, start = GRIDS[contender]
     if corpus == "captions" and on_fast_path in baselines.GRID["lr_scheduler_type"]:
         winner, _, cost = baselines.tuned(on_fast_path)
-        return winner["learning_rate"], cost
+        return float(winner["learning_rate"]), cost
     tried, wanted = {}, [start]
     while wanted:
         tried[wanted[0]] = trial(corpus, on_fast_path, epochs, peak=wanted[0])
@@ -105,11 +107,10 @@ def clock(corpus, rivals=RIVALS):
 def scores(corpus):
     """For Multi30k, `benchmarks.baselines` has the tuned linear schedule's seeds."""
     epochs, rows = EPOCHS[corpus], []
-    peaks = dict.fromkeys(("ours", "schedule-free", "prodigy"))
-    peaks |= {} if corpus == "captions" else {"linear": tuned_peak(corpus, "stock", epochs)[0]}
+    peaks = {"ours": None} | ({} if corpus == "captions" else {"linear": tuned_peak(corpus, "stock", epochs)[0]})
     for name, peak in peaks.items():
         runs = [trial(corpus, name, epochs, seed, peak) for seed in SEEDS]
-        bleus = (spread((each[key] for each in runs), ".1f") for key in ("eval_bleu", "test_bleu"))
+        bleus = (spread((each[key] for each in runs), ".1f") if key in runs[0] else "" for key in BLEUS)
         rows.append([TITLES.get(name, name), spread(map(final_nll, runs), ".3f"), *bleus])
     print_table([f"{corpus}, {epochs} epochs", "Validation NLL", "Validation BLEU", "Test BLEU"], rows)
 

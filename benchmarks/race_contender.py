@@ -34,6 +34,7 @@ READINGS_AN_EPOCH, READING_ROWS = 2, 64
 folder = WORK / "race" / ",".join(map(str, entry.values()))
 given = race_tasks.settings(entry["corpus"]) | {"output_dir": folder, "seed": entry["seed"]}
 given |= {"num_train_epochs": entry["epochs"], "learning_rate": entry["peak"], "eval_strategy": "no"}
+warmup_epochs = race_tasks.WARMUP_EPOCHS[entry["corpus"]]
 
 
 class Stopwatch(transformers.TrainerCallback):
@@ -85,9 +86,11 @@ def prepared():
 def on_fast_path():
     prepared()
     named = {name: value for name, value in given.items() if value is not None}
-    run = Run(RacedTask, race_tasks.FAST_PATH[entry["contender"]] | named | {"save_total_limit": 1})
+    own = race_tasks.on_fast_path(entry["contender"], entry["corpus"])
+    run = Run(RacedTask, own | named | {"save_total_limit": 1})
     results = run.train()
-    figures = {name: results[name] for name in ("updates", "learning_rate", "test_bleu", "rewinds", "collapsed")}
+    figures = {name: results[name] for name in ("updates", "learning_rate", "rewinds", "collapsed")}
+    figures |= {} if "max_predict_samples" in given else {"test_bleu": results["test_bleu"]}
     sample = {"dataset_name": given["dataset_name"], "max_eval_samples": given.get("max_eval_samples")}
     figures["eval_bleu"] = hf_clr.evaluate(folder, split="validation", **sample)["bleu"]
     if (folder / "range_test.json").exists():
@@ -103,7 +106,7 @@ def on_stock_trainer():
         folder,
         per_device_train_batch_size=math.ceil(len(rows) / updates_an_epoch),
         train_sampling_strategy="group_by_length",
-        warmup_steps=round(race_tasks.WARMUP_EPOCHS * updates_an_epoch),
+        warmup_steps=round(warmup_epochs * updates_an_epoch),
         save_strategy="no",
         use_cpu=not torch.cuda.is_available(),
         **{name: value for name, value in race_tasks.ADAMW.items() if name != "max_tokens"},
@@ -121,7 +124,7 @@ def on_eole():
     model, rows, validation, updates_an_epoch = prepared()
     write_for_eole(folder, len(model.tokenizer), {"": rows, "valid-": validation})
     workload = ARCHITECTURES[given["architecture"]]._asdict() | race_tasks.ADAMW | {"pieces": len(model.tokenizer)}
-    workload |= entry | {"warmup": round(race_tasks.WARMUP_EPOCHS * updates_an_epoch)}
+    workload |= entry | {"warmup": round(warmup_epochs * updates_an_epoch)}
     workload |= {"interval": updates_an_epoch // READINGS_AN_EPOCH, "tokens": sum(map(len, rows["labels"]))}
     (folder / "workload.json").write_text(json.dumps(workload))
     command = [os.environ["EOLE_PYTHON"], Path(__file__).with_name("race_eole.py"), folder]

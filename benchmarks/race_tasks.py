@@ -4,11 +4,13 @@ from .records import corpus
 
 CORPORA = {
     "captions": {"dataset_name": "multi30k", "vocab_size": 5000, "no_repeat_ngram_size": 4},
-    "talks": {"dataset_name": "iwslt14-partial", "vocab_size": 4000, "bleu_tokenize": "none", "max_eval_samples": 2000},
+    "talks": {"dataset_name": "iwslt14-partial", "vocab_size": 4000, "bleu_tokenize": "none", "max_eval_samples": 1000},
 }
+CORPORA["talks"]["max_predict_samples"] = 1  # Its test set takes half as long to translate as the run to train.
 # The epochs that the stock Trainer and Eole get. Its final validation NLL is the score to reach.
-EPOCHS = {"captions": 6, "talks": 3}
-WARMUP_EPOCHS = 0.75
+EPOCHS = {"captions": 6, "talks": 1}
+# Both are about 400 updates, which is the winner of the grid in `benchmarks.baselines`.
+WARMUP_EPOCHS = {"captions": 0.75, "talks": 0.3}
 # What suits AdamW, from recipes/multi30k-adamw.yaml.
 ADAMW = {"optim": "adamw_torch_fused", "max_tokens": 1024, "weight_decay": 0.1, "adam_beta2": 0.98}
 ADAMW |= {"label_smoothing_factor": 0.1}
@@ -22,9 +24,14 @@ FAST_PATH = {
     "schedule-free": _UNSCHEDULED | {"optim": "schedule_free_adamw", "learning_rate": 2.5e-3},
     "prodigy": _UNSCHEDULED | {"learning_rate": 1.0},
     # The grids of the stock Trainer and of Eole.
-    "linear": ADAMW | {"lr_scheduler_type": "linear", "warmup_epochs": WARMUP_EPOCHS},
-    "inverse_sqrt": ADAMW | {"lr_scheduler_type": "inverse_sqrt", "warmup_epochs": WARMUP_EPOCHS},
+    "linear": ADAMW | {"lr_scheduler_type": "linear"},
+    "inverse_sqrt": ADAMW | {"lr_scheduler_type": "inverse_sqrt"},
 }
+
+
+def on_fast_path(contender, name):
+    warm_up = {"warmup_epochs": WARMUP_EPOCHS[name]} if contender in ("linear", "inverse_sqrt") else {}
+    return FAST_PATH[contender] | warm_up
 
 
 def settings(name):
