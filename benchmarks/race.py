@@ -22,6 +22,7 @@ from .study_trials import SEEDS
 TRIALS = Record("race")
 TITLES = {
     "ours": "hf_clr, no rate given",
+    "ours-beside-rivals": "hf_clr, no rate given, for longer",
     "muon-linear": "Muon, stock linear schedule",
     "ours-adamw": "hf_clr with AdamW, no rate given",
     "schedule-free": "Schedule-Free AdamW",
@@ -32,8 +33,9 @@ TITLES = {
 # The contender on our fast path whose grid gives each one its peak, and where that grid starts.
 GRIDS = {"stock": ("linear", 3e-3), "eole": ("inverse_sqrt", 3e-3), "muon-linear": ("muon-linear", 5e-3)}
 # A cycle's best model is its last, so we race a run of each length in turn, until one ends below the score.
-SHARES_OF_EPOCHS = (0.4, 0.5, 0.75, 1)
-# They get as many epochs as our run took.
+SHARES_OF_EPOCHS = (0.3, 0.4, 0.5, 0.75, 1)
+# These all get one share of the epochs, and so does a run of ours.
+RIVALS_SHARE = 0.4
 RIVALS = ("ours-adamw", "schedule-free", "prodigy", "muon-linear")
 BLEUS = ("eval_bleu", "test_bleu")
 
@@ -87,8 +89,11 @@ def clock(corpus, rivals=RIVALS):
         runs["ours"] = entered(corpus, "ours", epochs, is_timed=True)
         if final_nll(runs["ours"]) <= score:
             break
+    brief = round(RIVALS_SHARE * whole, 2)
+    if brief > epochs:
+        runs["ours-beside-rivals"] = entered(corpus, "ours", brief, is_timed=True)
     for name in rivals:
-        runs[name] = entered(corpus, name, epochs, is_timed=True)
+        runs[name] = entered(corpus, name, max(brief, epochs), is_timed=True)
     if os.environ.get("EOLE_PYTHON"):
         runs["eole"] = entered(corpus, "eole", whole, is_timed=True)
     rows, runs = [], {name: runs[name] for name in TITLES if name in runs}
@@ -100,7 +105,7 @@ def clock(corpus, rivals=RIVALS):
     print(f"\n{corpus} on {hardware()}\n")
     header = ["Contender", "Epochs", "Validation NLL", "Validation BLEU", "Seconds", f"Seconds to {score:.3f}"]
     print_table([*header, "Updates in its grid"], rows)
-    curves = {TITLES[name]: figures["curve"] for name, figures in runs.items()}
+    curves = {f"{TITLES[name]} ({figures['epochs']:g} epochs)": figures["curve"] for name, figures in runs.items()}
     draw(curves, score, RESULTS.parents[1] / "docs" / f"race_{corpus}.png")
 
 

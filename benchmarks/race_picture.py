@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay apart for the colour-blind.
-_COLOURS = ("#D55E00", "#E69F00", "#009E73", "#56B4E9", "#CC79A7", "#000000", "#0072B2")
+_COLOURS = ("#D55E00", "#E69F00", "#009E73", "#56B4E9", "#CC79A7", "#000000", "#0072B2", "#F0E442")
 _SHOWN_ABOVE_SCORE = 1.0
 
 
