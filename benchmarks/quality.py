@@ -15,17 +15,20 @@ from .records import WORK, Record, corpus, print_table
 
 TRIALS = Record("quality")
 RECIPES = Path(__file__).parents[1] / "recipes"
-# Each run's corpus, and what it changes in the Multi30k recipe.
+ADAMW = {"recipe": RECIPES / "multi30k-adamw.yaml"}
+# Each run's corpus and flags.
 RUNS = {
-    "multi30k": ("multi30k", {}),
+    "multi30k-bare": ("multi30k", {"source_lang": "de", "target_lang": "en", "num_train_epochs": 6}),
+    "multi30k": ("multi30k", ADAMW),
     "multi30k-default-rate": (
         "multi30k",
-        {"learning_rate": 5e-5, "lr_scheduler_type": "linear", "rise_fraction": None},
+        ADAMW | {"learning_rate": 5e-5, "lr_scheduler_type": "linear", "rise_fraction": None},
     ),
     # This corpus comes lower-cased and tokenised, so BLEU must not tokenise it again.
     "iwslt14-partial": (
         "iwslt14-partial",
-        {"architecture": "small", "vocab_size": 8000, "max_tokens": 2048, "bleu_tokenize": "none"}
+        ADAMW
+        | {"architecture": "small", "vocab_size": 8000, "max_tokens": 2048, "bleu_tokenize": "none"}
         | {"rise_fraction": 0.5, "weight_decay": 0, "no_repeat_ngram_size": None},
     ),
 }
@@ -44,7 +47,7 @@ def trained(name):
         RECIPES / "accelerate/one-device.yaml",
     ]
     flags = [f"--{key}={value}" for key, value in settings.items()]
-    subprocess.run([*launcher, "-m", "hf_clr", "train", RECIPES / "multi30k-adamw.yaml", *flags], check=True)
+    subprocess.run([*launcher, "-m", "hf_clr", "train", *flags], check=True)
     return WORK / name
 
 

@@ -9,7 +9,7 @@ _SHOWN_ABOVE_SCORE = 1.0
 
 def draw(curves, score, path):
     """The first curve is ours."""
-    figure = Figure(figsize=(8, 4.2), layout="constrained")
+    figure = Figure(figsize=(8, 4.8), layout="constrained")
     axes = figure.subplots()
     for place, ((title, curve), colour) in enumerate(zip(curves.items(), _COLOURS, strict=False)):
         minutes, losses = [seconds / 60 for seconds, _ in curve], [nll for _, nll in curve]
@@ -20,5 +20,5 @@ def draw(curves, score, path):
     axes.set_xlim(left=0)
     axes.set_ylim(min(curve[-1][1] for curve in curves.values()) - 0.07, score + _SHOWN_ABOVE_SCORE)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
     figure.savefig(path, dpi=110)
