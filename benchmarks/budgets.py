@@ -1,4 +1,4 @@
-"""Training further, and for long: `python -m benchmarks.budgets [continuing] [regularisers] [best]`."""
+"""Training further, and for long: `python -m benchmarks.budgets [continuing] [regularisers]`."""
 
 import sys
 
@@ -26,8 +26,7 @@ def trial(name, recipe, before=None, **settings):
             before()
         results = train(name, recipe, **settings)
         scores = hf_clr.evaluate(results["output_dir"], dataset_name=corpus("multi30k"), split="validation")
-        kept = ("updates", "learning_rate", "eval_nll", *["test_bleu"] * ("max_predict_samples" not in settings))
-        return {key: results[key] for key in kept} | {"eval_bleu": scores["bleu"]}
+        return {key: results[key] for key in ("updates", "learning_rate", "eval_nll")} | {"eval_bleu": scores["bleu"]}
 
     figures = TRIALS.once(measure, run=name)
     return [name, f"{figures['updates']:,}", f"{figures['eval_nll']:.3f}", f"{figures['eval_bleu']:.1f}"]
@@ -49,12 +48,7 @@ def regularisers():
     return [trial(f"few-{name}", RECIPE, max_predict_samples=1, **FEW_PAIRS | own) for name, own in variants.items()]
 
 
-def best():
-    """It follows the clock: run nothing else."""
-    return [trial("best", RECIPES / "multi30k-best.yaml")]
-
-
 if __name__ == "__main__":
-    parts = {"continuing": continuing, "regularisers": regularisers, "best": best}
+    parts = {"continuing": continuing, "regularisers": regularisers}
     for part in sys.argv[1:] or parts:
         print_table(["Run", "Updates", "Validation NLL", "Validation BLEU"], parts[part]())

@@ -1,5 +1,5 @@
-# Multi30k for an hour. So many passes need more than dropout, so each batch is also held to a second pass of itself.
+# The best that has been measured on Multi30k, by validation BLEU: a model twice as wide, for three times as long.
 extends: multi30k.yaml
-num_train_epochs: null
-max_minutes: 60
-consistency_weight: 1.0
+architecture: small
+vocab_size: 8000
+no_repeat_ngram_size: null
