@@ -22,14 +22,15 @@ SCRATCH |= {"architecture": "tiny", "vocab_size": 5000, "no_repeat_ngram_size": 
 FINE_TUNING = COMMON | {"optim": "adamw_torch_fused", "learning_rate": 2e-3, "weight_decay": 0.0}
 DE_EN, EN_DE = ({"source_lang": source, "target_lang": target} for source, target in (("de", "en"), ("en", "de")))
 ONE_WAY_UPDATES = 600
+DIRECTIONS = SCRATCH | {"dropout": 0.1}
 REAL_PAIRS = 5000
 # The talks' weight beside 1 for the captions, and the updates.
-ADAPTATIONS = ((0, 150), (0.2, 150), (0.33, 200))
+ADAPTATIONS = ((0, 150), (0.2, 150), (0.3, 150), (0.33, 200))
 # Dropout and updates.
-BASELINES = ((0.1, 500), (0.2, 1000))
-BACKWARD = (0.1, 600)
+BASELINES = ((0.2, 1000), (0.3, 2000))
+BACKWARD = (0.2, 1000)
 # The real pairs' weight beside 1 for the synthetic ones, dropout and updates.
-BACK_TRANSLATED = ((0.5, 0.1, 1000),)
+BACK_TRANSLATED = ((0.33, 0.1, 2000),)
 
 
 def train(name, **settings):
@@ -81,7 +82,7 @@ def adapting():
 def one_way(source, target):
     def measure():
         settings = {"source_lang": source, "target_lang": target, "max_steps": ONE_WAY_UPDATES}
-        results = train(f"{source}-{target}", **SCRATCH, **settings, dataset_name=corpus("multi30k"))
+        results = train(f"{source}-{target}", **DIRECTIONS, **settings, dataset_name=corpus("multi30k"))
         return results | {"bleu": validation_bleu(FOLDER / f"{source}-{target}")}
 
     return TRIALS.once(measure, figure="directions", model=f"{source}-{target}", updates=ONE_WAY_UPDATES)
@@ -89,7 +90,7 @@ def one_way(source, target):
 
 def two_way():
     settings = {"language_pairs": ["de:en", "en:de"], "max_steps": 2 * ONE_WAY_UPDATES}
-    return train("two-way", **SCRATCH, **settings, dataset_name=corpus("multi30k"))
+    return train("two-way", **DIRECTIONS, **settings, dataset_name=corpus("multi30k"))
 
 
 def two_way_scores(**decoding):
@@ -133,7 +134,7 @@ def on_few_pairs(name, dropout, updates, **settings):
     for language in ("de", "en"):
         write_lines(FOLDER / f"real.{language}", [*read_lines(corpus("multi30k") / f"train.{language}")][:REAL_PAIRS])
     settings |= {"dataset_name": corpus("multi30k"), "train_file": FOLDER / "real", "vocab_size": 2000}
-    settings |= {"config_overrides": "encoder_layers=2,decoder_layers=2"}
+    settings |= {"config_overrides": "encoder_layers=2,decoder_layers=2", "initialization": "lexical"}
     return train(name, **SCRATCH | settings, dropout=dropout, max_steps=updates)
 
 
@@ -144,7 +145,7 @@ def back_translate():
         english = [*read_lines(corpus("multi30k") / "train.en")][REAL_PAIRS:]
         export = hf_clr.export(FOLDER / "backward", FOLDER / "backward-export")
         write_lines(FOLDER / "synthetic.en", english)
-        write_lines(FOLDER / "synthetic.de", hf_clr.translate(export, english, num_beams=1, split_sentences="never"))
+        write_lines(FOLDER / "synthetic.de", hf_clr.translate(export, english, split_sentences="never"))
         shutil.rmtree(export)
     return FOLDER / "synthetic"
 
