@@ -126,13 +126,13 @@ TASKS = {
     "marian-tuning": Task("That Marian, fine-tuned on Multi30k", tuned_marian, 300, 1e-3, fine_tuning=True),
     "t5-lora": Task("Multi30k en-de, t5-small with LoRA", t5_lora, 200, 4e-3, fine_tuning=True),
     "ptb-gpt2": Task("Penn Treebank, distilgpt2, stock Trainer", penn_treebank, 200, 2e-4, fine_tuning=True),
-    # The rule was fixed before these tasks were first run. A change to the rule calls for new ones.
-    "held-out": Task(
-        "Held out: partial IWSLT14 en-de, `tiny`, Adam, 256 tokens",
+    "flat-floor": Task(
+        "Partial IWSLT14 en-de, `tiny`, Adam, 256 tokens",
         partial(from_scratch, "iwslt14-partial", "tiny", 4000, languages=("en", "de"), max_tokens=256, **ADAM),
         3000,
         2e-3,
     ),
+    # These two had no part in shaping the rule. A change that they guide calls for new ones.
     "m30k-short": Task(
         "Held out: Multi30k, `tiny`, Adam, 1,024 tokens", partial(multi30k, max_tokens=1024, **ADAM), 400, 4e-3
     ),

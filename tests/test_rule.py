@@ -31,11 +31,7 @@ def read(losses, run_updates=1000, **facts):
     return read_curve(Curve(RATES[: len(losses)].tolist(), list(losses), **{"updates": 200, **facts}), run_updates)
 
 
-FLAT_FLOOR = pytest.mark.xfail(strict=True, reason="On a flat floor the rule's peak is too low: see docs/range-test.md")
-SEARCHES = [pytest.param(row, marks=[FLAT_FLOOR] * (row["task"] == "held-out")) for row in on_record("rate_curves")]
-
-
-@pytest.mark.parametrize("search", SEARCHES, ids="{0[task]}-{0[loss]}-{0[seed]}".format)
+@pytest.mark.parametrize("search", on_record("rate_curves"), ids="{0[task]}-{0[loss]}-{0[seed]}".format)
 def test_recorded_curves_give_a_peak_beside_one_that_trained_within_2_percent_of_the_best(search):
     trials = [trial for trial in on_record("rate_trials") if trial["task"] == search["task"] and trial["seed"] == 42]
     losses = {trial["peak"]: trial["nll"] or math.inf for trial in trials}
@@ -57,6 +53,13 @@ def test_sgd_takes_the_second_stall_and_a_long_run_a_lower_peak():
     assert adam.max_lr == pytest.approx(adam.first_stall, rel=0.05)
     assert sgd.max_lr == pytest.approx(sgd.second_stall, rel=0.05)
     assert long.max_lr == pytest.approx(adam.max_lr / 2, rel=0.05)
+
+
+@pytest.mark.parametrize(("width", "is_pretrained", "share"), [(2, False, 1), (30, False, 1.5), (30, True, 1)])
+def test_from_scratch_a_flat_floor_moves_the_peak_a_little_way_into_it(width, is_pretrained, share):
+    losses = 5 + np.log(1e-3 / RATES).clip(min=0) + 5 * np.log(RATES / 1e-3 / width).clip(min=0)
+    reading = read(losses, pretrained=is_pretrained)
+    assert reading.advice is None and reading.max_lr == pytest.approx(share * reading.first_stall, rel=0.05)
 
 
 @pytest.mark.parametrize(

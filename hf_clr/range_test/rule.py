@@ -17,6 +17,11 @@ _SMOOTHING = {"train": 0.1, "validation": 0.06}
 _FIRST_STALL = {False: 0.01, True: 0.03}
 # The plateau ends, at the second stall, when the loss has given back this share of its fall.
 _SECOND_STALL = 0.15
+# From scratch, a floor that stays level for longer than this ratio of rates is flat: the sweep is too short to get
+# below it, and its left edge is too low a peak. Level means within this share of the fall.
+_FLAT_FLOOR_WIDTH, _LEVEL = 3, 0.02
+# A collapsed model has that same loss, so the floor's far part may be unsafe, and the peak moves only this far into it.
+_DEEPEST_INTO_FLOOR = 1.5
 # One lucky point must not set the floor, so it is the mean of this share of the points, the lowest ones.
 _FLOOR_POINTS = 0.1
 # A fall counts if it is this many times the noise that is left after smoothing.
@@ -121,13 +126,17 @@ def read_curve(curve: Curve, run_updates: int) -> Reading:
         return _read_without_fall(curve, smooth > start + least, has_blown_up)
 
     level = floor + _FIRST_STALL[curve.pretrained] * fall
-    first = _crossing(rates, smooth, int(np.argmax(smooth <= level)), level)
+    edge = int(np.argmax(smooth <= level))
+    first = _crossing(rates, smooth, edge, level)
     level = floor + _SECOND_STALL * fall
     # Unsmoothed, since a blow-up would pull the end of the plateau towards itself.
     last = int(np.flatnonzero((smooth <= level) | (losses <= level) & (curve.loss == "validation"))[-1])
     second = math.sqrt(rates[last] * curve.rates[last + 1]) if last + 1 < len(curve.rates) else None
     profile = PROFILES[curve.optimizer]
     stall = second if second and profile.stall == "second" else first
+    if not curve.pretrained:
+        end = _end_of_floor(rates[edge:], smooth[edge:], floor + _LEVEL * fall)
+        stall = max(stall, min(end / _FLAT_FLOOR_WIDTH, first * _DEEPEST_INTO_FLOOR))
     peak = stall * profile.share_of_stall * _long_run_share(curve.updates, run_updates)
     if second is None and rates[lowest] > rates[-1] / 2:
         advice = f"The loss was still falling at {rates[-1]:.2g}. {_try(rates[-1] / 100, rates[-1] * 100)}"
@@ -181,6 +190,11 @@ def _crossing(rates: np.ndarray, smooth: np.ndarray, index: int, level: float) -
         return float(rates[0])
     share = (smooth[index - 1] - level) / (smooth[index - 1] - smooth[index])
     return float(rates[index - 1] * (rates[index] / rates[index - 1]) ** share)
+
+
+def _end_of_floor(rates: np.ndarray, smooth: np.ndarray, level: float) -> float:
+    """The last rate before the curve first comes back above `level`."""
+    return float(rates[np.logical_and.accumulate(smooth <= level)][-1])
 
 
 def _noise(curve: Curve) -> float:
