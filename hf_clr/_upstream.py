@@ -76,6 +76,17 @@ def loader_options(args: Any) -> dict[str, Any]:
     return {name: getattr(args, f"dataloader_{name}") for name in names if hasattr(args, f"dataloader_{name}")}
 
 
+def deal_batches(trainer: Trainer, loader: Any) -> Any:
+    """Prepare a loader whose batches vary in size, and already divide evenly among the processes."""
+    config = trainer.accelerator.dataloader_config
+    # Older accelerate refuses such batches if it is to even them out.
+    was_even, config.even_batches = config.even_batches, False
+    try:
+        return trainer.accelerator.prepare(loader)
+    finally:
+        config.even_batches = was_even
+
+
 def set_last_rates(scheduler: Any, rates: list[float]) -> None:
     """Set what `get_last_lr()` returns, which is what Trainer logs."""
     scheduler._last_lr = rates
@@ -244,7 +255,10 @@ class TrainerHooks(Trainer):
         return output
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
-        super()._load_optimizer_and_scheduler(checkpoint)
+        # On several CPU processes, older transformers loads onto "cpu:0", which torch cannot do.
+        is_indexed = self.args.device == torch.device("cpu", 0)
+        with replaced_arguments(self, _setup_devices=torch.device("cpu")) if is_indexed else nullcontext():
+            super()._load_optimizer_and_scheduler(checkpoint)
         if checkpoint is not None:
             self.after_loading_optimizer(Path(checkpoint))
 

@@ -15,7 +15,7 @@ from hf_clr import UsageError, recipes
 from hf_clr.recipes.flags import parse_flags
 from hf_clr.runs.driver import Run
 from hf_clr.study.grid import read_grid
-from hf_clr.study.workers import share_machine
+from hf_clr.study.workers import run_all, share_machine
 from hf_clr.translation.task import SETTINGS, TranslationTask
 
 SWEEPS = sorted(path for path in (ROOT / "recipes/sweeps").glob("*.yaml") if "train-lm" not in path.read_text())
@@ -46,6 +46,28 @@ def test_a_grid_is_interrupted_resumes_goes_past_a_divergence_and_is_then_skippe
     assert json.loads((sound / "all_results.json").read_text())["updates"] == 60
     assert "0 are still to run" in cli("sweep", grid, **settings)[2]
     assert "seed was 42 and is now 1" in refusal("sweep", grid, **settings, seed=1)
+
+
+def test_a_trial_is_stopped_and_awaited_when_its_launcher_does_not_pass_the_signal_on(tmp_path):
+    trial = """
+import signal, time
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+print("training", flush=True)
+signal.sigwait([signal.SIGTERM])
+time.sleep(0.5)
+print("saved")
+"""
+    launcher = [sys.executable, "-c", "import subprocess, sys; subprocess.run(sys.argv[1:])"]
+    log = tmp_path / "train.log"
+
+    def interrupt(_):
+        while "training" not in log.read_text():
+            time.sleep(0.01)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        next(run_all({log: [*launcher, sys.executable, "-c", trial]}, [{}], interrupt))
+    assert log.read_text().split() == ["training", "saved"]
 
 
 @pytest.mark.parametrize(

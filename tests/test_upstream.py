@@ -52,6 +52,8 @@ def test_private_attributes(tmp_path):
     assert "_eval_dataloaders" in inspect.getsource(Trainer)
     run.args._n_gpu = 4
     assert run.args.n_gpu == 4
+    with _upstream.replaced_arguments(run, _setup_devices=torch.device("meta")):
+        assert run.args.device.type == "meta"
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")

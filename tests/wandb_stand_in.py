@@ -44,6 +44,9 @@ class Handler(BaseHTTPRequestHandler):
 
     GetViewer = GetDefaultEntity = Viewer
 
+    def ServerFeaturesQuery(self, **_):
+        return {"serverInfo": {"features": []}}
+
     def UpsertSweep(self, config, **_):
         sweep = self.server.sweep = yaml.safe_load(config)
         axes = {name: spec.get("values") or [spec["value"]] for name, spec in sweep["parameters"].items()}

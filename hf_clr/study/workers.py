@@ -7,8 +7,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from ..errors import UsageError
 
@@ -53,11 +55,30 @@ def run_all(
                 for log in [log for log, (process, _) in running.items() if process.poll() is not None]:
                     free.append(running.pop(log)[1])
                     yield log
-        finally:  # Each run saves at the end of its update.
-            for process, _ in running.values():
-                process.terminate()
-            for process, _ in running.values():
-                process.wait()
+        finally:
+            _stop([process for process, _ in running.values()])
+
+
+def _stop(commands: list[subprocess.Popen]) -> None:
+    """Each run saves at the end of its update. An older launcher dies of the signal and does not pass it on."""
+    alive = [process for process in commands if process.poll() is None]
+    launched = [child for process in alive for child in psutil.Process(process.pid).children()]
+    for process in alive:
+        process.terminate()
+    for process in alive:
+        process.wait()
+    for child in launched:
+        with suppress(psutil.NoSuchProcess):
+            child.terminate()
+    while any(map(_is_working, launched)):
+        time.sleep(_POLL_SECONDS)
+
+
+def _is_working(process: psutil.Process) -> bool:
+    """In a container, nothing may ever reap an orphan that has ended."""
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 @contextmanager
