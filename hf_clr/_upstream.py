@@ -76,17 +76,6 @@ def loader_options(args: Any) -> dict[str, Any]:
     return {name: getattr(args, f"dataloader_{name}") for name in names if hasattr(args, f"dataloader_{name}")}
 
 
-def deal_batches(trainer: Trainer, loader: Any) -> Any:
-    """Prepare a loader whose batches vary in size, and already divide evenly among the processes."""
-    config = trainer.accelerator.dataloader_config
-    # Older accelerate refuses such batches if it is to even them out.
-    was_even, config.even_batches = config.even_batches, False
-    try:
-        return trainer.accelerator.prepare(loader)
-    finally:
-        config.even_batches = was_even
-
-
 def set_last_rates(scheduler: Any, rates: list[float]) -> None:
     """Set what `get_last_lr()` returns, which is what Trainer logs."""
     scheduler._last_lr = rates

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 from accelerate import DistributedType
-from accelerate.state import AcceleratorState
+from accelerate.state import AcceleratorState, PartialState
 from helpers import marian, trainer
 from two_process_checks import SpoiltAtAHighRate
 
@@ -29,6 +29,7 @@ def allow_fsdp_on_cpus():
         stock(self, *args, fsdp_plugin=fsdp_plugin, **named)
         if fsdp_plugin:
             self.distributed_type, self.fsdp_plugin = DistributedType.FSDP, fsdp_plugin
+            PartialState._shared_state["distributed_type"] = DistributedType.FSDP  # As the stock method does on GPUs.
 
     AcceleratorState.__init__ = initialize
 

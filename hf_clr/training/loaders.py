@@ -9,7 +9,7 @@ import numpy as np
 from torch.utils.data import DataLoader, IterableDataset
 from transformers.trainer_utils import seed_worker
 
-from .._upstream import batch_size_share, deal_batches, drop_unused_columns, loader_options, use_one_gpu
+from .._upstream import batch_size_share, drop_unused_columns, loader_options, use_one_gpu
 from ..errors import UsageError
 from ..sharding import is_sharded_otherwise
 from .collator import LocatingCollator
@@ -62,7 +62,7 @@ class TokenLoaders:
             lengths, budget = measure_lengths(trainer.train_dataset, args.length_column_name), token_budget(trainer)
             lengths = self.subword_dropout.with_room(lengths, budget) if self.subword_dropout else lengths
         self._batches = TokenBatchSampler(lengths, budget, quotas=self.quotas, **settings)
-        return deal_batches(trainer, load(dataset, batch_sampler=self._batches))
+        return trainer.accelerator.prepare(load(dataset, batch_sampler=self._batches))
 
     def set_epoch(self, epoch: int) -> None:
         # After a resume on several processes, Trainer cannot reach the sampler through accelerate's wrappers.
@@ -76,7 +76,7 @@ class TokenLoaders:
         lengths = measure_lengths(dataset, trainer.args.length_column_name)
         sampler = TokenBatchSampler(lengths, token_budget(trainer), shuffle=False, **_sampler_settings(trainer))
         dataset, collate = drop_unused_columns(trainer, dataset)
-        loader = deal_batches(trainer, _loader(trainer.args, collate, dataset, batch_sampler=sampler))
+        loader = trainer.accelerator.prepare(_loader(trainer.args, collate, dataset, batch_sampler=sampler))
         loader.token_batches = list(sampler)
         return loader
 
