@@ -2,11 +2,12 @@
 
 import math
 import sys
+from dataclasses import astuple
 
 from hf_clr.errors import TrainingError
 
 from .rate_tasks import TASKS
-from .records import Record
+from .records import Record, rounded
 
 TRIALS = Record("rate_trials")
 SEED = 42
@@ -28,7 +29,8 @@ def trial(name, peak, base=None, seed=SEED):
             trainer.train()
         except TrainingError:
             return {"nll": None}
-        return {"nll": validation_nll(trainer)}
+        checks = [rounded(list(astuple(check))) for check in trainer.guard.checks] if hasattr(trainer, "guard") else []
+        return {"nll": validation_nll(trainer), "updates": task.updates, "checks": checks}
 
     return TRIALS.once(measure, task=name, peak=peak, base=base, seed=seed)["nll"] or math.inf
 

@@ -13,13 +13,17 @@ from transformers import (
     set_seed,
 )
 
-from hf_clr import CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments, CyclicalLRCallback
+from hf_clr import CLRArgumentsMixin, CLRMixin, CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments, CyclicalLRCallback
 from hf_clr.models.marian import build_marian
+from hf_clr.models.overrides import read_overrides
+from hf_clr.translation.initialization import initialize
 
 from .records import WORK, corpus, has_native_bf16
 from .translation_data import pairs, tokenised, vocabulary
+from .trials import MICRO
 
 ADAM = {"adam_beta2": 0.98, "label_smoothing_factor": 0.1}
+MUON = ADAM | {"optim": "muon", "rise_fraction": 0.1, "weight_decay": 0.2}
 PAPER_SGD = {"optim": "sgd", "max_grad_norm": 0.1}
 # The fine-tuning task starts from the best run of the IWSLT grid.
 IWSLT_MODEL, IWSLT_PEAK = WORK / "iwslt-model", 2e-3
@@ -63,8 +67,8 @@ def penn_treebank(name, updates, peak, base, seed):
     )
 
 
-def translation_trainer(model, tokenizer, data, name, updates, peak, base, seed, **arguments):
-    args = CLRSeq2SeqTrainingArguments(
+def cyclical_arguments(kind, name, updates, peak, base, seed, **arguments):
+    return kind(
         WORK / name,
         lr_scheduler_type="triangular",
         learning_rate=peak,
@@ -77,19 +81,21 @@ def translation_trainer(model, tokenizer, data, name, updates, peak, base, seed,
         disable_tqdm=True,
         **arguments,
     )
+
+
+def translation_trainer(model, tokenizer, data, *run, **arguments):
+    args = cyclical_arguments(CLRSeq2SeqTrainingArguments, *run, **arguments)
     return CLRSeq2SeqTrainer(model, args, train_dataset=data[0], eval_dataset=data[1], processing_class=tokenizer)
 
 
-def from_scratch(
-    corpus_name, architecture, pieces, name, updates, peak, base, seed, languages=("de", "en"), **arguments
-):
+def from_scratch(corpus_name, architecture, pieces, *run, languages=("de", "en"), start="stock", shape="", **arguments):
     text = pairs(corpus_name, *languages, max_eval_samples=2000)
     tokenizer = vocabulary(text, pieces)
-    set_seed(seed)
-    model = build_marian(architecture, len(tokenizer))
-    return translation_trainer(
-        model, tokenizer, tokenised(text, tokenizer), name, updates, peak, base, seed, **arguments
-    )
+    data = tokenised(text, tokenizer)
+    set_seed(run[-1])
+    model = build_marian(architecture, len(tokenizer), overrides=read_overrides(shape))
+    initialize(model, data[0], start)
+    return translation_trainer(model, tokenizer, data, *run, **arguments)
 
 
 def tuned_marian(*run):
@@ -115,8 +121,29 @@ def t5_lora(name, updates, peak, base, seed):
     return translation_trainer(model, tokenizer, data, name, updates, peak, base, seed, max_tokens=256)
 
 
+def trl_captions(*run):
+    from datasets import Dataset
+    from peft import LoraConfig
+    from trl import SFTConfig, SFTTrainer
+
+    @dataclass
+    class Config(CLRArgumentsMixin, SFTConfig): ...
+
+    class CyclicalSFTTrainer(CLRMixin, SFTTrainer): ...
+
+    def captions(split, count):
+        return Dataset.from_dict({"text": (corpus("multi30k") / f"{split}.en").read_text().splitlines()[:count]})
+
+    args = cyclical_arguments(Config, *run, per_device_train_batch_size=4, gradient_checkpointing=False)
+    adapters = LoraConfig(task_type="CAUSAL_LM", r=8, lora_alpha=16, fan_in_fan_out=True)
+    data = {"train_dataset": captions("train", 4000), "eval_dataset": captions("valid", 200)}
+    set_seed(args.seed)
+    return CyclicalSFTTrainer("distilbert/distilgpt2", args, peft_config=adapters, **data)
+
+
 multi30k = partial(from_scratch, "multi30k", "tiny", 5000)
 iwslt = partial(from_scratch, "iwslt14-partial", "small", 8000)
+to_german = partial(from_scratch, "multi30k", "tiny", languages=("en", "de"), start="lexical")
 
 TASKS = {
     "m30k-256": Task("Multi30k, `tiny`, Adam, 256 tokens", partial(multi30k, max_tokens=256, **ADAM), 1500, 2e-3),
@@ -132,11 +159,26 @@ TASKS = {
         3000,
         2e-3,
     ),
-    # These two had no part in shaping the rule. A change that they guide calls for new ones.
+    # These had no part in shaping the rule. A change that they guide calls for new ones.
     "m30k-short": Task(
         "Held out: Multi30k, `tiny`, Adam, 1,024 tokens", partial(multi30k, max_tokens=1024, **ADAM), 400, 4e-3
     ),
     "iwslt-short": Task(
         "Held out: partial IWSLT14, `small`, Adam, 512 tokens", partial(iwslt, max_tokens=512, **ADAM), 400, 1e-3
+    ),
+    "long": Task(
+        "Held out: Multi30k en-de, 2 + 2 layers of width 64, Adam, 256 tokens",
+        partial(to_german, 1500, shape=MICRO["config_overrides"], max_tokens=256, **ADAM),
+        12_000,
+        4e-3,
+    ),
+    "muon": Task(
+        "Held out: Multi30k en-de, `tiny`, Muon, 512 tokens",
+        partial(to_german, 3000, max_tokens=512, **MUON),
+        1000,
+        4e-3,
+    ),
+    "trl": Task(
+        "Held out: captions, distilgpt2 with LoRA, TRL's SFTTrainer", trl_captions, 200, 4e-3, fine_tuning=True
     ),
 }

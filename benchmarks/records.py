@@ -62,6 +62,13 @@ class Record:
         return self.trials(**key)[0]
 
 
+def rounded(value):
+    """To four digits, which keeps a record small."""
+    if isinstance(value, list):
+        return [*map(rounded, value)]
+    return float(f"{value:.4g}") if isinstance(value, float) else value
+
+
 def spread(values, style, centre=mean):
     """The centre, with the range if there are several values."""
     values = list(values)

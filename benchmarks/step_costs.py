@@ -1,8 +1,10 @@
 """What Muon, the guard and a consistency loss add to an update: `python -m benchmarks.step_costs`."""
 
+import json
 import time
 from collections import Counter
 from functools import partial
+from itertools import accumulate
 from statistics import median
 
 import torch
@@ -16,7 +18,7 @@ from hf_clr.training.guard.source_gain import source_gain
 from .records import WORK, Record, hardware, print_table
 from .translation_data import pairs, tokenised, vocabulary
 
-TRIALS = Record("step_costs")
+TRIALS, MEMORY = Record("step_costs"), Record("step_memory")
 WORKLOADS = {"tiny": ("multi30k", 5000, 24), "small": ("iwslt14-partial", 8000, 12)}
 VARIANTS = {"adamw": {}, "muon": {"optim": "muon"}, "consistency": {"optim": "muon", "consistency_weight": 1.0}}
 _WARM_UP_UPDATES, _RECIPE_UPDATES = 3, 1518
@@ -46,8 +48,8 @@ def timed(work):
     return time.perf_counter() - start
 
 
-def measure(shape, variant):
-    corpus, pieces, updates = WORKLOADS[shape]
+def build(shape, variant, updates):
+    corpus, pieces, _ = WORKLOADS[shape]
     text = pairs(corpus)
     tokenizer = vocabulary(text, pieces)
     set_seed(0)
@@ -58,6 +60,20 @@ def measure(shape, variant):
     model, rows, watch = build_marian(shape, len(tokenizer)), tokenised(text, tokenizer)[0], Stopwatch()
     trainer = CLRSeq2SeqTrainer(model, args, train_dataset=rows, processing_class=tokenizer, callbacks=[watch])
     trainer.remove_callback(PrinterCallback)
+    return trainer, watch
+
+
+def measure_memory(shape, variant):
+    """The most that torch holds at once in two updates: weights, gradients, the optimizer's state and activations."""
+    with torch.profiler.profile(profile_memory=True) as profile:
+        build(shape, variant, 2)[0].train()
+    profile.export_chrome_trace(str(trace := WORK / "step-costs" / "trace.json"))
+    events = (event for event in json.loads(trace.read_text())["traceEvents"] if event["name"] == "[memory]")
+    return {"peak_mb": round(max(accumulate(event["args"]["Bytes"] for event in events)) / 2**20)}
+
+
+def measure(shape, variant):
+    trainer, watch = build(shape, variant, WORKLOADS[shape][-1])
     trainer.train()
     state = [value for each in trainer.optimizer.state.values() for value in each.values() if torch.is_tensor(value)]
     batches = [batch for batch, _ in zip(trainer.get_train_dataloader(), range(9), strict=False)]
@@ -74,5 +90,7 @@ if __name__ == "__main__":
             row = TRIALS.once(partial(measure, shape, variant), shape=shape, variant=variant, hardware=hardware())
             guard = row["check_ms"] / (row["update_ms"] * check_interval(_RECIPE_UPDATES))
             shares = f"{row['optimizer_ms'] / row['update_ms']:.1%}", f"{guard:.2%}"
-            table.append([shape, variant, row["update_ms"], row["state_mb"], *shares])
-    print_table(["Shape", "Variant", "Update, ms", "Optimizer state, MB", "Optimizer's share", "Checks' share"], table)
+            memory = MEMORY.once(partial(measure_memory, shape, variant), shape=shape, variant=variant)
+            table.append([shape, variant, row["update_ms"], memory["peak_mb"], row["state_mb"], *shares])
+    costs = ["Update, ms", "Peak memory, MB", "Optimizer state, MB", "Optimizer's share", "Checks' share"]
+    print_table(["Shape", "Variant", *costs], table)

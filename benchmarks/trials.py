@@ -7,7 +7,7 @@ import hf_clr
 from hf_clr.files import read_json
 from hf_clr.runs.folder import RunFolder
 
-from .records import WORK, Record, corpus
+from .records import WORK, Record, corpus, rounded
 
 TRIALS = Record("from_scratch")
 # Every setting that has a tuned default is named, so that a trial on record keeps its meaning.
@@ -19,7 +19,13 @@ SCALED = {"initialization": "scaled", "rise_fraction": 0.15}
 CAPTIONS = {"dataset_name": "multi30k", "architecture": "tiny", "vocab_size": 5000, "no_repeat_ngram_size": 4}
 TALKS = {"dataset_name": "iwslt14-partial", "architecture": "tiny", "vocab_size": 4000, "max_eval_samples": 1000}
 TALKS |= {"bleu_tokenize": "none"}
+# A model that is small enough to train for long, and with a grid.
+MICRO = {"vocab_size": 2000, "max_tokens": 512, "eval_strategy": "no"}
+MICRO["config_overrides"] = "d_model=64,encoder_layers=2,decoder_layers=2,encoder_ffn_dim=256,decoder_ffn_dim=256"
 TASKS = {
+    "captions-micro": CAPTIONS | MICRO,
+    "talks-micro": TALKS | MICRO,
+    "captions-600": CAPTIONS | {"vocab_size": 2000, "max_steps": 600, "max_tokens": 512, "eval_strategy": "no"},
     "captions-400": CAPTIONS | {"max_steps": 400, "max_tokens": 1024},
     "talks-600": TALKS | {"max_steps": 600, "max_tokens": 1024},
 }
@@ -41,29 +47,18 @@ def _measure(task, optimizer, name, changes):
     else:
         train = partial(hf_clr.train, source_lang="de", target_lang="en")
         settings |= TASKS[task] | {"dataset_name": corpus(TASKS[task]["dataset_name"])}
-        settings |= (MUON if optimizer == "muon" else ADAMW) | {"max_predict_samples": 1}
+        settings |= (MUON if optimizer == "muon" else ADAMW) | {"max_predict_samples": 1, "num_beams": 1}
     try:
         results = train(**settings | changes)
     except hf_clr.DivergenceError as error:
         return {"error": str(error).partition(" Try ")[0]}
-    figures = {
-        key: _rounded(results[key]) for key in _KEPT if key != "test_bleu" or "max_predict_samples" not in settings
-    }
+    is_tested = (settings | changes).get("max_predict_samples") != 1
+    figures = {key: rounded(results[key]) for key in _KEPT if key != "test_bleu" or is_tested}
     last = RunFolder(folder).checkpoints()[-1]
-    figures["checks"] = [_rounded([*check.values()]) for check in read_json(last / "guard.json")["checks"]]
+    figures["checks"] = [rounded([*check.values()]) for check in read_json(last / "guard.json")["checks"]]
     figures["rewound"] = [[rewind["step"], rewind["back_to"]] for rewind in read_json(last / "plan.json")["rewinds"]]
     if (folder / "range_test.json").exists():
         curve = hf_clr.RangeTestResult.load(folder).curve.to_dict()
-        figures["curve"] = curve | {name: _rounded(curve[name]) for name in ("rates", "losses")}
+        figures["curve"] = curve | {name: rounded(curve[name]) for name in ("rates", "losses")}
     shutil.rmtree(last)
     return figures
-
-
-def _rounded(value):
-    return (
-        [*map(_rounded, value)]
-        if isinstance(value, list)
-        else float(f"{value:.4g}")
-        if isinstance(value, float)
-        else value
-    )

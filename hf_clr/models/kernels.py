@@ -92,8 +92,9 @@ def _suits_onednn(inputs: Tensor) -> bool:
 
 @cache
 def _onednn_is_quicker() -> bool:
-    # torch's default for float32 is Intel's MKL, which keeps its best kernels for Intel's processors.
-    return torch.backends.mkldnn.is_available() and "AMD" in str(cpu_capabilities().get("cpu_name"))
+    # torch's default for float32 is Intel's MKL, which keeps its AVX-512 kernels for Intel's processors.
+    cpu = cpu_capabilities()
+    return torch.backends.mkldnn.is_available() and "AMD" in str(cpu.get("cpu_name")) and bool(cpu.get("avx512_f"))
 
 
 class _OneDnnLinear(torch.autograd.Function):
