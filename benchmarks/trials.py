@@ -1,15 +1,15 @@
 """Runs from scratch through `hf_clr.train`, kept on record with their range test and their health checks."""
 
 import shutil
-from functools import partial
 
 import hf_clr
 from hf_clr.files import read_json
+from hf_clr.range_test.rule import Curve
 from hf_clr.runs.folder import RunFolder
 
 from .records import WORK, Record, corpus, rounded
 
-TRIALS = Record("from_scratch")
+TRIALS, SEARCHES = Record("from_scratch"), Record("from_scratch_curves")
 # Every setting that has a tuned default is named, so that a trial on record keeps its meaning.
 MUON = {"optim": "muon", "initialization": "lexical", "rise_fraction": 0.1, "weight_decay": 0.2}
 MUON |= {"label_smoothing_factor": 0.1, "adam_beta2": 0.98, "optim_args": "momentum=0.95"}
@@ -29,36 +29,63 @@ TASKS = {
     "captions-400": CAPTIONS | {"max_steps": 400, "max_tokens": 1024},
     "talks-600": TALKS | {"max_steps": 600, "max_tokens": 1024},
 }
+UNTESTED = {"max_predict_samples": 1, "num_beams": 1}
 _KEPT = ("updates", "learning_rate", "eval_nll", "test_bleu", "rewinds", "collapsed")
 
 
 def trial(task, optimizer, **changes):
     """`task` is one of TASKS or `demo`. `optimizer` is `muon` or `adamw`, with its settings above."""
-    changes = ",".join(f"{name}={value}" for name, value in sorted(changes.items())), changes
-    return TRIALS.once(partial(_measure, task, optimizer, *changes), task=task, optimizer=optimizer, changes=changes[0])
+    return _once(TRIALS, _train, task, optimizer, changes)
 
 
-def _measure(task, optimizer, name, changes):
-    folder = WORK / "from-scratch" / f"{task},{optimizer},{name}"
+def search(task, optimizer, **changes):
+    """The curve of the range test that such a trial would begin with."""
+    return Curve.from_dict(_once(SEARCHES, _search, task, optimizer, changes)["curve"])
+
+
+def _once(record, measure, task, optimizer, changes):
+    name = ",".join(f"{name}={value}" for name, value in sorted(changes.items()))
+    folder = WORK / record.path.stem / f"{task},{optimizer},{name}"
     settings = {"output_dir": folder, "disable_tqdm": True, "save_total_limit": 1, "eval_strategy": "epoch"}
-    if task == "demo":  # With AdamW, the demo has no tuned settings.
-        train, settings["optim"] = hf_clr.demo, "muon" if optimizer == "muon" else "adamw_torch_fused"
-        settings["initialization"] = (MUON if optimizer == "muon" else ADAMW)["initialization"]
-    else:
-        train = partial(hf_clr.train, source_lang="de", target_lang="en")
-        settings |= TASKS[task] | {"dataset_name": corpus(TASKS[task]["dataset_name"])}
-        settings |= (MUON if optimizer == "muon" else ADAMW) | {"max_predict_samples": 1, "num_beams": 1}
+    tuned = MUON if optimizer == "muon" else ADAMW
+
+    def run():
+        if task == "demo":  # With AdamW, the demo has no tuned settings.
+            return measure(settings | {key: tuned[key] for key in ("optim", "initialization")} | changes)
+        data = {"dataset_name": corpus(TASKS[task]["dataset_name"]), "source_lang": "de", "target_lang": "en"}
+        return measure(settings | TASKS[task] | data | tuned | UNTESTED | changes)
+
+    return record.once(run, task=task, optimizer=optimizer, changes=name)
+
+
+def _search(settings):
+    return {"curve": _stored(hf_clr.run_range_test(**settings).curve)}
+
+
+def _train(settings):
     try:
-        results = train(**settings | changes)
+        results = (hf_clr.train if "dataset_name" in settings else hf_clr.demo)(**settings)
     except hf_clr.DivergenceError as error:
         return {"error": str(error).partition(" Try ")[0]}
-    is_tested = (settings | changes).get("max_predict_samples") != 1
-    figures = {key: rounded(results[key]) for key in _KEPT if key != "test_bleu" or is_tested}
-    last = RunFolder(folder).checkpoints()[-1]
-    figures["checks"] = [rounded([*check.values()]) for check in read_json(last / "guard.json")["checks"]]
-    figures["rewound"] = [[rewind["step"], rewind["back_to"]] for rewind in read_json(last / "plan.json")["rewinds"]]
+    is_tested, folder = settings.get("max_predict_samples") != 1, settings["output_dir"]
+    figures = {key: rounded(results[key]) for key in _KEPT if key != "test_bleu" or is_tested} | health(folder)
     if (folder / "range_test.json").exists():
-        curve = hf_clr.RangeTestResult.load(folder).curve.to_dict()
-        figures["curve"] = curve | {name: rounded(curve[name]) for name in ("rates", "losses")}
-    shutil.rmtree(last)
+        found = hf_clr.RangeTestResult.load(folder)
+        figures |= {"found": found.max_lr, "curve": _stored(found.curve)}
+    shutil.rmtree(RunFolder(folder).checkpoints()[-1])
     return figures
+
+
+def health(folder):
+    """A finished run's checks, and the updates that each rewind went from and to."""
+    last = RunFolder(folder).checkpoints()[-1]
+    checks, rewinds = read_json(last / "guard.json")["checks"], read_json(last / "plan.json")["rewinds"]
+    return {
+        "checks": [rounded([*check.values()]) for check in checks],
+        "rewound": [[rewind["step"], rewind["back_to"]] for rewind in rewinds],
+    }
+
+
+def _stored(curve):
+    content = curve.to_dict()
+    return content | {name: rounded(content[name]) for name in ("rates", "losses")}
