@@ -7,8 +7,8 @@ SHORT_DEMO = {"seed": 1, "num_train_epochs": 2}
 RUNS = [
     ("demo", "adamw", SHORT_DEMO | {"on_collapse": "warn"}),
     ("demo", "adamw", SHORT_DEMO),
-    ("demo", "adamw", SHORT_DEMO | {"initialization": "lexical"}),
     ("demo", "muon", SHORT_DEMO),
+    ("multi30k-adamw", "adamw", {"rise_fraction": 0.125, "max_predict_samples": None, "num_beams": 4}),
     # Four times the best peak or more.
     ("captions-400", "adamw", {"learning_rate": 1.6e-2, "on_collapse": "rewind"}),
     ("captions-400", "muon", {"learning_rate": 2.4e-2, "on_collapse": "rewind"}),

@@ -27,6 +27,7 @@ def sweep(name, loss="validation", seed=SEED):
         return {"run_updates": task.updates, "nll_before": before, "curve": curve}
 
     search = CURVES.once(measure, task=name, loss=loss, seed=seed)
+    # These runs rise for half of their length or under Muon, so none is quick enough to lower the peak.
     return RangeTestResult.read(Curve.from_dict(search["curve"]), task.updates), search
 
 

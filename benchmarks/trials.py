@@ -7,6 +7,7 @@ from hf_clr.files import read_json
 from hf_clr.range_test.rule import Curve
 from hf_clr.runs.folder import RunFolder
 
+from .quality import RECIPES
 from .records import WORK, Record, corpus, rounded
 
 TRIALS, SEARCHES = Record("from_scratch"), Record("from_scratch_curves")
@@ -23,6 +24,7 @@ TALKS |= {"bleu_tokenize": "none"}
 MICRO = {"vocab_size": 2000, "max_tokens": 512, "eval_strategy": "no"}
 MICRO["config_overrides"] = "d_model=64,encoder_layers=2,decoder_layers=2,encoder_ffn_dim=256,decoder_ffn_dim=256"
 TASKS = {
+    "multi30k-adamw": {"recipe": RECIPES / "multi30k-adamw.yaml", "dataset_name": "multi30k"},
     "captions-micro": CAPTIONS | MICRO,
     "talks-micro": TALKS | MICRO,
     "captions-600": CAPTIONS | {"vocab_size": 2000, "max_steps": 600, "max_tokens": 512, "eval_strategy": "no"},

@@ -15,11 +15,13 @@ class OptimizerProfile:
     share_of_stall: float = 1.0
     # A slower sweep stalls at a higher rate, while a longer run wants no higher peak.
     most_updates: int = 250
+    # Whether a quick rise to the peak can shut off a fresh model's encoder.
+    needs_slow_rise: bool = False
 
 
 PROFILES = {
     # Adam's rate is the size of a step. So is that of RMSprop, Adafactor, Lion and most others.
-    "adam": OptimizerProfile(1e-5, 1e-1, "first", 5e-5),
+    "adam": OptimizerProfile(1e-5, 1e-1, "first", 5e-5, needs_slow_rise=True),
     # SGD's multiplies the gradient, and with tight clipping it must be huge. Clipped steps stay safe on the plateau.
     "sgd": OptimizerProfile(1e-3, 1e3, "second", 1e-2),
     # Muon's loss goes on falling in a short test well past the rate that is best for a whole run.

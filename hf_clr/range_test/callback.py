@@ -43,6 +43,7 @@ class RangeTestCallback(TrainerCallback):
     """
 
     result: RangeTestResult | None = None
+    rise_updates: float | None = None
     ramp: Ramp
 
     def __init__(
@@ -134,7 +135,7 @@ class RangeTestCallback(TrainerCallback):
         self._user_arguments = {}
         kind = kind_of(self._optimizer)
         curve = Curve(self._rates, self._losses, self.ramp.loss, kind, state.global_step, self._pretrained)
-        self.result = RangeTestResult.read(curve, self._run_updates)
+        self.result = RangeTestResult.read(curve, self._run_updates, self.rise_updates)
         if state.is_world_process_zero:
             self.result.report(args.report_to)
 

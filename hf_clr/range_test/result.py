@@ -51,9 +51,12 @@ class RangeTestResult:
         return self.doubt
 
     @classmethod
-    def read(cls, curve: Curve, run_updates: int) -> "RangeTestResult":
-        """Read a curve for a run of `run_updates` updates."""
-        reading = read_curve(curve, run_updates)
+    def read(cls, curve: Curve, run_updates: int, rise_updates: float | None = None) -> "RangeTestResult":
+        """Read a curve for a run of `run_updates` updates.
+
+        For a sequence-to-sequence model with random weights, `rise_updates` are those before the run's first peak.
+        """
+        reading = read_curve(curve, run_updates, rise_updates)
         stalls = reading.first_stall, reading.second_stall
         return cls(reading.base_lr, reading.max_lr, not reading.advice, curve.updates, *stalls, reading.advice, curve)
 

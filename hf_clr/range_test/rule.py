@@ -31,6 +31,8 @@ _MIN_FALL = 1e-3
 _DIVERGED = 0.5
 # A run over this many times as long as its sweep gets a lower peak, by the fifth root of the excess.
 _LONG_RUN, _LONG_RUN_POWER = 10, 0.2
+# A cold encoder bears the stall's rate after a rise of this many sweeps, and less by the square root of a shorter one.
+_SLOW_RISE, _LEAST_RISE_SHARE = 2, 0.25
 # With no fall to go by, the peak stays this far below a rate that does harm.
 _CAUTIOUS_SHARE = 0.05
 
@@ -107,8 +109,8 @@ def has_diverged(losses: Sequence[float], loss: str) -> bool:
     return min(losses[-window:]) > start + _DIVERGED * abs(start)
 
 
-def read_curve(curve: Curve, run_updates: int) -> Reading:
-    """The peak is the stall that the optimizer's profile names."""
+def read_curve(curve: Curve, run_updates: int, rise_updates: float | None = None) -> Reading:
+    """The peak is the stall that the optimizer's profile names. `rise_updates` is for a model with a cold encoder."""
     rates, losses = curve.finite()
     has_blown_up = len(rates) < len(curve.rates)
     if len(rates) < _MIN_POINTS:
@@ -138,6 +140,8 @@ def read_curve(curve: Curve, run_updates: int) -> Reading:
         end = _end_of_floor(rates[edge:], smooth[edge:], floor + _LEVEL * fall)
         stall = max(stall, min(end / _FLAT_FLOOR_WIDTH, first * _DEEPEST_INTO_FLOOR))
     peak = stall * profile.share_of_stall * _long_run_share(curve.updates, run_updates)
+    if profile.needs_slow_rise and rise_updates is not None:
+        peak *= _quick_rise_share(curve.updates, rise_updates)
     if second is None and rates[lowest] > rates[-1] / 2:
         advice = f"The loss was still falling at {rates[-1]:.2g}. {_try(rates[-1] / 100, rates[-1] * 100)}"
         return _unsure(peak, advice)
@@ -182,6 +186,10 @@ def _bounds(peak: float) -> tuple[float, float]:
 
 def _long_run_share(sweep_updates: int, run_updates: int) -> float:
     return min(_LONG_RUN * sweep_updates / run_updates, 1) ** _LONG_RUN_POWER if sweep_updates else 1
+
+
+def _quick_rise_share(sweep_updates: int, rise_updates: float) -> float:
+    return float(np.clip(math.sqrt(rise_updates / (_SLOW_RISE * max(sweep_updates, 1))), _LEAST_RISE_SHARE, 1))
 
 
 def _crossing(rates: np.ndarray, smooth: np.ndarray, index: int, level: float) -> float:

@@ -23,6 +23,7 @@ from ..sharding import is_sharded_otherwise, shard, uses_fsdp2
 from ..snapshot import Snapshot
 from .callback import QUIET_ARGUMENTS, RangeTestCallback
 from .result import RangeTestResult
+from .rise import PlannedRise
 
 _VALIDATION_ROWS = (8, 96)
 _SEARCH_ARGUMENTS = {
@@ -57,7 +58,7 @@ def find_learning_rate(
     The Trainer's callbacks do not take part, and no file is written.
 
     Args:
-        trainer: Set up for the real run, whose length sets the cost of the search and bears on the peak.
+        trainer: Set up for the real run, whose length sets the cost of the search. Length and rise bear on the peak.
         start_lr: The first rate. By default 1e-5, 1e-4 for Muon or 1e-3 for SGD, and a tenth of that if pretrained.
         end_lr: The last rate, unless the loss diverges first. By default 0.1, or 1,000 for SGD.
         num_updates: The test's length. By default 15% of the run, from 100 to 250 updates, or 90 for Muon.
@@ -111,11 +112,13 @@ def _run(trainer: Trainer, test: RangeTestCallback, validation_rows: int | None 
         if trainer.is_in_train
         else (trainer.train, {})
     )
+    rise = PlannedRise(trainer)
     with Snapshot(trainer) as snapshot, replaced_arguments(trainer, **_SEARCH_ARGUMENTS, **changes) as args:
         _set_up(trainer, test)
         loader = trainer.get_train_dataloader()
         test.run_updates = test.run_updates or trainer.set_initial_training_values(args, loader)[-1]
         per_epoch = count_epoch_updates(loader, args.gradient_accumulation_steps)
+        test.rise_updates = rise.updates(test.run_updates, per_epoch)
         updates = test.settings.length(test.run_updates, per_epoch, PROFILES[kind_for(trainer)])
         args.max_steps = 3 * updates  # The callback stops it. The rest is room for updates that fp16 skips.
         if test.settings.reads_validation:

@@ -52,6 +52,11 @@ class Cycle:
                 "Set rise_fraction to change how long that takes."
             )
 
+    @property
+    def first_rise(self) -> float:
+        """The updates before the first peak."""
+        return self.warmup_steps if self.shape == "full_cosine" else 2 * self.step_size * self.rise_fraction
+
     def rate(self, step: int, base: float, peak: float) -> float:
         """The rate of the update that follows `step` finished ones."""
         if step < self.warmup_steps:

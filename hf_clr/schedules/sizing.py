@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from ..errors import UsageError, require_positive
 from .cycle import Cycle
@@ -58,6 +59,13 @@ def epochs_to_updates(name: str, epochs: float, updates_per_epoch: int | None) -
     if updates_per_epoch is None:
         raise UsageError(f"{name} needs a training set with a length. With streamed data, count in updates instead.")
     return epochs * updates_per_epoch
+
+
+def warmup_updates(args: Any, total_updates: int, updates_per_epoch: int | None) -> int:
+    """The warm-up that any Trainer's arguments ask for. A cycle that rises from its base ignores `warmup_epochs`."""
+    if getattr(args, "warmup_epochs", None) is None or args.lr_scheduler_type in ("triangular", "sine"):
+        return args.get_warmup_steps(total_updates)
+    return round(epochs_to_updates("warmup_epochs", args.warmup_epochs, updates_per_epoch))
 
 
 def count_epoch_updates(loader: object, accumulation_steps: int) -> int | None:

@@ -18,7 +18,7 @@ from ..range_test.search import find_learning_rate
 from ..schedules.callback import CyclicalLRCallback, require_scheduled
 from ..schedules.cycle import DEFAULT_BASE_SHARE, Cycle, resolve_base
 from ..schedules.scheduler import cycle_factor, cyclical_scheduler, peak_of, set_peak, set_schedule
-from ..schedules.sizing import epochs_to_updates
+from ..schedules.sizing import warmup_updates
 from .deadline import OPEN_ENDED, Deadline, show_length
 from .plan import Plan, Rewind
 
@@ -108,7 +108,7 @@ class Planner:
             self.plan = Plan(peak, None, None, total_updates, rewinds)
             if trainer.lr_scheduler is not None or args.warmup_epochs is None:
                 return stock()
-            warmup = self._warmup_steps(args, total_updates)
+            warmup = warmup_updates(args, total_updates, self.updates_per_epoch)
             name, settings = transformers.SchedulerType(args.lr_scheduler_type), args.lr_scheduler_kwargs
             return adopt_scheduler(
                 trainer, transformers.get_scheduler(name, optimizer, warmup, total_updates, settings)
@@ -160,12 +160,8 @@ class Planner:
     def _fit_cycle(self, args: Any, total_updates: int) -> Cycle:
         if self.deadline:  # On a scale of its own, from 0 to 1.
             return replace(args.cycle_settings().fit(1, None), pace=((0, 0.0), (total_updates, 1.0)))
-        return args.cycle_settings().fit(total_updates, self.updates_per_epoch, self._warmup_steps(args, total_updates))
-
-    def _warmup_steps(self, args: Any, total_updates: int) -> int:
-        if args.warmup_epochs is None or args.lr_scheduler_type in ("triangular", "sine"):
-            return args.get_warmup_steps(total_updates)
-        return round(epochs_to_updates("warmup_epochs", args.warmup_epochs, self.updates_per_epoch))
+        warmup = warmup_updates(args, total_updates, self.updates_per_epoch)
+        return args.cycle_settings().fit(total_updates, self.updates_per_epoch, warmup)
 
 
 def require_one_schedule(trainer: Any) -> None:
