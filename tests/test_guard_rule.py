@@ -1,6 +1,7 @@
 """The guard's decision, on the health checks of recorded runs and on made-up ones."""
 
 import json
+import math
 
 import pytest
 from helpers import ROOT
@@ -9,28 +10,23 @@ from hypothesis import strategies as st
 
 from hf_clr.training.guard.rule import Check, Trouble, diagnose, is_healthy, lowered_peak
 
-RECORDED = [*map(json.loads, (ROOT / "benchmarks/results/from_scratch.jsonl").read_text().splitlines())]
-RACED = [*map(json.loads, (ROOT / "benchmarks/results/race.jsonl").read_text().splitlines())]
-# Told apart by what they were for, and not by the guard: the demo's BLEU, and NLL against the same task's best.
+
+def on_record(*names):
+    files = (ROOT / "benchmarks/results" / f"{name}.jsonl" for name in names)
+    return [run for file in files for run in map(json.loads, file.read_text().splitlines()) if run.get("checks")]
+
+
+def last_gain(run):
+    """A model with no source has none to ignore."""
+    gain = run["checks"][-1][-1]
+    return math.inf if gain is None else gain
+
+
+RECORDED = on_record("from_scratch", "race", "rate_trials", "false_alarms")
+# Told apart by how they ended. The guard must judge each from its earlier checks too.
+SOUND = [run for run in RECORDED if last_gain(run) > 0.1]
+DEAF = [run for run in RECORDED if abs(last_gain(run)) < 1e-3]
 USELESS = [run for run in RECORDED if run.get("test_bleu", 100) < 5]
-
-
-def best_nll(task):
-    return min(run["eval_nll"] for run in RECORDED if run["task"] == task and "eval_nll" in run)
-
-
-def is_too_hot(run):
-    return run["learning_rate"] > 1e-2 and run["eval_nll"] > 1.1 * best_nll(run["task"])
-
-
-def never_started(run):
-    """Far behind its task's best, and neither a high rate nor a rewind's lowered one explains it."""
-    is_explained = run in USELESS or is_too_hot(run) or run.get("rewinds")
-    return not is_explained and run["eval_nll"] > 1.5 * best_nll(run["task"])
-
-
-def is_sound(run):
-    return run not in USELESS and not is_too_hot(run) and not never_started(run)
 
 
 def first_alarm(checks, total):
@@ -47,28 +43,21 @@ def made_up(losses, gains=None, noise=0.01):
 
 
 def name(run):
-    return f"{run['task']}-{run['optimizer']}-{run['changes']}"
+    return "-".join(str(run[key]) for key in ("run", "task", "optimizer", "changes", "peak") if key in run)
 
 
-@pytest.mark.parametrize("run", [run for run in RECORDED if "checks" in run and is_sound(run)], ids=name)
-def test_no_sound_run_on_record_raises_an_alarm(run):
-    assert replayed(run) is None
+def test_no_run_on_record_that_ends_using_its_source_raises_an_alarm():
+    assert len(SOUND) > 100 and not [name(run) for run in SOUND if replayed(run)]
 
 
-def test_no_run_of_the_race_that_learned_to_translate_raises_an_alarm():
-    alarms = [replayed(run) for run in RACED if run.get("eval_bleu", 0) > 10]
-    assert alarms and not any(alarms)
+def test_every_run_on_record_that_ends_ignoring_its_source_is_reported():
+    assert DEAF and not [name(run) for run in DEAF if not replayed(run)]
 
 
 def test_every_useless_run_on_record_is_caught_before_two_thirds_of_it():
     assert USELESS
     for run in USELESS:
         assert "ignores its source" in replayed(run).cause and replayed(run).step < 2 / 3 * run["updates"]
-
-
-def test_every_run_on_record_that_never_started_is_reported_and_its_rate_is_not_blamed():
-    alarms = [replayed(run) for run in RECORDED if "checks" in run and never_started(run)]
-    assert alarms and all(alarm and not alarm.blames_rate for alarm in alarms)
 
 
 def test_a_model_that_loses_its_source_is_caught_though_its_loss_hardly_moves():

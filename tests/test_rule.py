@@ -55,6 +55,14 @@ def test_sgd_takes_the_second_stall_and_a_long_run_a_lower_peak():
     assert long.max_lr == pytest.approx(adam.max_lr / 2, rel=0.05)
 
 
+@pytest.mark.parametrize(
+    ("optimizer", "rise", "share"), [("adam", 4000, 1), ("adam", 100, 0.5), ("adam", 0, 0.25), ("muon", 0, 1)]
+)
+def test_a_quick_rise_lowers_adams_peak(optimizer, rise, share):
+    curve = Curve(RATES.tolist(), list(valley(1e-3)), optimizer=optimizer, updates=200)
+    assert read_curve(curve, 1000, rise).max_lr == pytest.approx(share * read_curve(curve, 1000).max_lr, rel=0.05)
+
+
 @pytest.mark.parametrize(("width", "is_pretrained", "share"), [(2, False, 1), (30, False, 1.5), (30, True, 1)])
 def test_from_scratch_a_flat_floor_moves_the_peak_a_little_way_into_it(width, is_pretrained, share):
     losses = 5 + np.log(1e-3 / RATES).clip(min=0) + 5 * np.log(RATES / 1e-3 / width).clip(min=0)
