@@ -9,7 +9,8 @@ import torch
 from helpers import AppliedRates, At, logged, marian, quick_settings, rows, trainer, weights
 from transformers import TrainerCallback
 
-from hf_clr import CLRSeq2SeqTrainer, DivergenceError, UsageError
+from hf_clr import CLRSeq2SeqTrainer, DivergenceError, RangeTestResult, UsageError
+from hf_clr.range_test.rule import Curve
 from hf_clr.runs.folder import RunFolder
 from hf_clr.training.guard.monitor import MAX_REWINDS
 from hf_clr.training.guard.rule import Trouble
@@ -79,6 +80,30 @@ def test_a_killed_run_resumes_exactly_across_a_rewind(tmp_path, changes):
             assert sitting < 20
     assert whole.plan.rewinds and resumed.plan == whole.plan and names(tmp_path / "killed") == ["checkpoint-30"]
     assert torch.equal(weights(resumed.model), weights(whole.model))
+
+
+def test_a_collapse_before_learning_lengthens_a_quick_rise_and_only_then_lowers_the_peak(tmp_path, monkeypatch, caplog):
+    troubles = [Trouble("has collapsed", 4, 1.0, never_learned=True)] * 2
+
+    def diagnose(checks, total):
+        return troubles.pop() if troubles and checks else None
+
+    monkeypatch.setattr("hf_clr.training.guard.monitor.diagnose", diagnose)
+    monkeypatch.setattr("hf_clr.training.guard.monitor.check_interval", lambda total: 2)
+    settings = {"learning_rate": None, "auto_find_lr": True, "rise_fraction": 0.1}
+    run = build(tmp_path, applied := AppliedRates(), **settings)
+    run.stored_range_test = RangeTestResult(2e-4, 2e-2, True, 0, None, None, None, Curve([], []))
+    run.train()
+    assert [(each.max_lr, each.rise_fraction) for each in run.plan.rewinds] == [(2e-2, 0.5), (1e-2, None)]
+    assert run.plan.cycle.rise_fraction == 0.5 and "with the rise lengthened to 50% of the cycle" in caplog.text
+    assert applied.rates == pytest.approx(run.plan.rates(len(applied.rates)))
+
+
+def test_a_run_that_ends_barely_using_its_source_says_so_and_is_no_collapse(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("hf_clr.training.guard.rule._SHORTEST_JUDGED_RUN", 30)
+    monkeypatch.setattr("hf_clr.training.guard.monitor.source_gain", lambda *_: 0.02)
+    (run := build(tmp_path)).train()
+    assert run.guard.trouble is None and caplog.text.count("It needs a longer run") == 1
 
 
 def test_a_moved_checkpoint_is_its_own_healthy_state(tmp_path):

@@ -50,7 +50,7 @@ def print_run(results: dict[str, Any]) -> None:
     if mix := results.get("mix"):
         print("".join(f"  {supply}\n" for supply in mix.split("; ")), end="")
     if rewinds := results.get("rewinds"):
-        print(f"Rewinds: {rewinds}. Each lowered the peak, and the model card says why.")
+        print(f"Rewinds: {rewinds}. The model card says why, and what each changed.")
     print_scores(results)
     if results.get("collapsed"):
         print("The model has collapsed, diverged or not yet learned to use its source. Its card says which.")

@@ -36,7 +36,7 @@ def draw_curves(history: list[dict[str, Any]], plan: Any, trouble: Any, path: Pa
     for name in dict.fromkeys(name for entry in history for name, _ in further_losses(entry)):
         losses.plot(*series(history, f"eval_{name}_nll"), ".:", label=f"Validation NLL, {name}")
     for rewind in plan.rewinds:
-        label = f"Rewound from update {rewind.step:,}, peak {rewind.old_max_lr:g} to {rewind.max_lr:g}"
+        label = f"Rewound from update {rewind.step:,}, with {rewind.remedy}"
         losses.axvline(rewind.back_to, color="tab:red", linestyle="--", label=label)
     if trouble:
         rates.set_title(f"The model {trouble.cause}", color="tab:red")

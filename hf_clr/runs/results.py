@@ -55,7 +55,7 @@ def describe_schedule(trainer: Any) -> dict[str, Any]:
         facts["Weight averaging"] = args.weight_averaging
     facts["Bounds"] = f"found by a range test of {test.updates} updates" if test else "given"
     for number, rewind in enumerate(trainer.plan.rewinds, 1):
-        remedy = f"Back to update {rewind.back_to}, with the peak lowered from {rewind.old_max_lr:g}."
+        remedy = f"Back to update {rewind.back_to}, with {rewind.remedy}."
         facts[f"Rewind {number}"] = f"At update {rewind.step} the model {rewind.cause}. {remedy}"
     if trouble := trainer.guard.trouble:
         facts["Warning"] = f"The model {trouble.cause}."

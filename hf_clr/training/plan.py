@@ -11,13 +11,23 @@ PLAN_FILE = "plan.json"
 
 @dataclass(frozen=True)
 class Rewind:
-    """At update `step` the model was in trouble, and training went back to update `back_to` with a lower peak."""
+    """At update `step` the model was in trouble, and training went back to update `back_to`.
+
+    It went on with a lower peak or, if there is a `rise_fraction`, with that longer rise to the same peak.
+    """
 
     step: int
     back_to: int
     cause: str
     old_max_lr: float
     max_lr: float
+    rise_fraction: float | None = None
+
+    @property
+    def remedy(self) -> str:
+        if self.rise_fraction:
+            return f"the rise lengthened to {self.rise_fraction:.0%} of the cycle"
+        return f"the peak lowered from {self.old_max_lr:g} to {self.max_lr:g}"
 
 
 @dataclass(frozen=True)

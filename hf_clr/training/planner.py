@@ -114,6 +114,8 @@ class Planner:
                 trainer, transformers.get_scheduler(name, optimizer, warmup, total_updates, settings)
             )
         peak, cycle = peak_of(optimizer), (paced and paced.cycle) or self._fit_cycle(args, total_updates)
+        for rise in filter(None, (rewind.rise_fraction for rewind in rewinds)):
+            cycle = replace(cycle, rise_fraction=rise)
         found = self.range_test if args.auto_find_lr and args.base_lr is None and not rewinds else None
         given = min(args.base_lr, peak) if rewinds and args.base_lr else args.base_lr
         base = resolve_base(found.base_lr if found else given, peak)

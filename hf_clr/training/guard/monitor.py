@@ -1,5 +1,6 @@
 """Watch a run's health, and act as `on_collapse` says. All processes see the same figures, so they decide alike."""
 
+import logging
 import math
 import warnings
 from dataclasses import asdict
@@ -13,13 +14,16 @@ from torch import Tensor
 from ..._upstream import loss_since_log, owns_scheduler
 from ...errors import DivergenceError, UsageError
 from ...files import read_json, write_json
+from ...optimizers.profiles import PROFILES, kind_for
 from ...sharding import is_sharded_on_loading, is_sharded_otherwise, own_parts
 from ..checkpoints import GUARD_FILE
 from ..plan import Rewind
 from ..processes import largest_of_all, sum_of_all
 from .rewinding import HealthyStates, RewindRequest
-from .rule import Check, Trouble, check_interval, diagnose, is_healthy, lowered_peak
+from .rule import Check, Trouble, check_interval, diagnose, ends_too_early, is_healthy, longer_rise, lowered_peak
 from .source_gain import source_gain
+
+logger = logging.getLogger(__name__)
 
 MAX_REWINDS = 3
 # Reading the loss makes the host wait for an accelerator, so there it is read only now and then.
@@ -103,6 +107,8 @@ class Guard:
         noise, gain = pstdev(losses) / math.sqrt(len(losses)), source_gain(trainer, self._batch)
         self.checks.append(Check(trainer.state.global_step, max(rates), fmean(losses), noise, gain))
         was_troubled, self.trouble = self.trouble, diagnose(self.checks, trainer.state.max_steps)
+        if self.trouble is None and ends_too_early(self.checks, trainer.state.max_steps):
+            logger.warning("The model has only begun to use its source. It needs a longer run.")
         if self.trouble is None and self.action == "rewind":
             self.states.after_check(trainer, is_healthy(self.checks))
         elif self.trouble:
@@ -116,8 +122,7 @@ class Guard:
     def _act(self, trainer: Any, trouble: Trouble, message: str) -> None:
         plan = trainer.plan
         if self.action == "rewind" and len(plan.rewinds) < MAX_REWINDS:
-            peak = lowered_peak(plan.max_lr, trouble)
-            raise RewindRequest(Rewind(trouble.step, self.states.steps[0], trouble.cause, plan.max_lr, peak))
+            raise RewindRequest(_plan_rewind(trainer, trouble, self.states.steps[0]))
         tries = f" {len(plan.rewinds)} rewinds, down to a peak of {plan.max_lr:g}, did not help." * bool(
             plan and plan.rewinds
         )
@@ -135,6 +140,15 @@ def choose_action(trainer: Any, checkpoint: Path | None) -> str:
     stored = checkpoint and checkpoint / GUARD_FILE
     began_so = stored is None or (stored.is_file() and read_json(stored)["action"] == "rewind")
     return trainer.args.on_collapse or ("rewind" if trainer.args.auto_find_lr and began_so else "warn")
+
+
+def _plan_rewind(trainer: Any, trouble: Trouble, back_to: int) -> Rewind:
+    """Only a found peak is trusted enough to be tried again, after a longer rise from the start."""
+    cycle, peak, rise = trainer.plan.cycle, trainer.plan.max_lr, None
+    rises_again = cycle and cycle.shape != "full_cosine" and not back_to
+    if rises_again and trainer.args.auto_find_lr and PROFILES[kind_for(trainer)].needs_slow_rise:
+        rise = longer_rise(cycle.rise_fraction, trouble)
+    return Rewind(trouble.step, back_to, trouble.cause, peak, peak if rise else lowered_peak(peak, trouble), rise)
 
 
 def _rate(trainer: Any) -> float:

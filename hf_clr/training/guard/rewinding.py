@@ -81,8 +81,8 @@ def _go_back(trainer: Any, rewind: Rewind) -> Path:
     """Put the rewind in the healthy state's plan, and undo what came after. Training then resumes from that state."""
     state, run_folder = _state(trainer, rewind.back_to), trainer.run_folder()
     rewinds = (*trainer.plan.rewinds, rewind)
-    message = "At update %d the model %s. Going back to update %d, with a peak of %g in place of %g."
-    logger.warning(message, rewind.step, rewind.cause, rewind.back_to, rewind.max_lr, rewind.old_max_lr)
+    message = "At update %d the model %s. Going back to update %d, with %s."
+    logger.warning(message, rewind.step, rewind.cause, rewind.back_to, rewind.remedy)
 
     def undo() -> None:
         saved_at = (state / STATE_FILE).stat().st_mtime

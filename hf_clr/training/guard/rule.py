@@ -17,7 +17,10 @@ _KEPT_SHARE_OF_GAIN = 0.25
 _DWINDLED_SHARE = 0.01
 # Never taking up the source is reported at the end of a run of this length, and is a collapse by this update.
 _SHORTEST_JUDGED_RUN, _LATEST_START = 200, 5000
+# A run that ends below this gain is sound, but cannot translate yet.
+_USEFUL_GAIN = 0.1
 _LEAST_SHARE_OF_PEAK, _SHARE_OF_HARMFUL_RATE = 0.2, 0.5
+_LONGEST_RISE = 0.5
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Trouble:
     step: int
     rate: float
     blames_rate: bool = True  # If not, a rewind to a lower peak is as likely to do harm.
+    never_learned: bool = False  # It collapsed before it had learned to use its source.
 
 
 def check_interval(total_updates: int) -> int:
@@ -65,8 +69,9 @@ def diagnose(checks: Sequence[Check], total_updates: int) -> Trouble | None:
     step, is_deaf = latest[-1].step, _ignores_source(checks)
     is_lost = all(_has_lost_source(earlier, check) for check in latest)
     if is_lost or _has_dwindled(checks) or (is_deaf and step >= _LATEST_START):
-        return Trouble("has collapsed: it ignores its source", step, rate)
-    if is_deaf and total_updates >= _SHORTEST_JUDGED_RUN and step + check_interval(total_updates) > total_updates:
+        never_learned = _best_gain(checks) < _LEARNED_GAIN
+        return Trouble("has collapsed: it ignores its source", step, rate, never_learned=never_learned)
+    if is_deaf and _is_judged(step, total_updates):
         return Trouble("still ignores its source: it has collapsed, or needs a longer run", step, rate, False)
     return None
 
@@ -81,6 +86,20 @@ def is_healthy(checks: Sequence[Check]) -> bool:
 def lowered_peak(peak: float, trouble: Trouble) -> float:
     """Half of the rate that did the harm, which in a rise lies below the peak. To two digits, as a found peak is."""
     return float(f"{max(_SHARE_OF_HARMFUL_RATE * min(trouble.rate, peak), _LEAST_SHARE_OF_PEAK * peak):.2g}")
+
+
+def longer_rise(rise_fraction: float, trouble: Trouble) -> float | None:
+    """An encoder that was shut off before it started needs time, and not a lower peak, if its rise can be doubled."""
+    return _LONGEST_RISE if trouble.never_learned and 2 * rise_fraction <= _LONGEST_RISE else None
+
+
+def ends_too_early(checks: Sequence[Check], total_updates: int) -> bool:
+    """Whether the last check is the run's last, and the model has only begun to use its source."""
+    return _is_judged(checks[-1].step, total_updates) and _ignores_source(checks, _USEFUL_GAIN)
+
+
+def _is_judged(step: int, total_updates: int) -> bool:
+    return total_updates >= _SHORTEST_JUDGED_RUN and step + check_interval(total_updates) > total_updates
 
 
 def _has_spiked(earlier: Sequence[Check], check: Check) -> bool:
