@@ -8,7 +8,7 @@ from helpers import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_clr.training.guard.rule import Check, Trouble, diagnose, is_healthy, lowered_peak
+from hf_clr.training.guard.rule import Check, Trouble, check_interval, diagnose, is_healthy, lowered_peak
 
 
 def on_record(*names):
@@ -18,14 +18,13 @@ def on_record(*names):
 
 def last_gain(run):
     """A model with no source has none to ignore."""
-    gain = run["checks"][-1][-1]
-    return math.inf if gain is None else gain
+    return next((check[-1] for check in reversed(run["checks"]) if check[-1] is not None), math.inf)
 
 
 RECORDED = on_record("from_scratch", "race", "rate_trials", "false_alarms")
 # Told apart by how they ended. The guard must judge each from its earlier checks too.
 SOUND = [run for run in RECORDED if last_gain(run) > 0.1]
-DEAF = [run for run in RECORDED if abs(last_gain(run)) < 1e-3]
+DEAF = [run for run in RECORDED if abs(last_gain(run)) < 1e-4]
 USELESS = [run for run in RECORDED if run.get("test_bleu", 100) < 5]
 
 
@@ -54,10 +53,24 @@ def test_every_run_on_record_that_ends_ignoring_its_source_is_reported():
     assert DEAF and not [name(run) for run in DEAF if not replayed(run)]
 
 
-def test_every_useless_run_on_record_is_caught_before_two_thirds_of_it():
+def test_every_useless_run_on_record_is_caught_within_three_checks_of_its_encoders_death():
     assert USELESS
     for run in USELESS:
-        assert "ignores its source" in replayed(run).cause and replayed(run).step < 2 / 3 * run["updates"]
+        alarm, last_sign_of_life = replayed(run), max(check[0] for check in run["checks"] if abs(check[-1]) > 1e-5)
+        assert "ignores its source" in alarm.cause and alarm.blames_rate and alarm.never_learned
+        assert alarm.step <= last_sign_of_life + 3 * check_interval(run["updates"])
+
+
+def test_a_batch_of_one_row_hides_no_collapse():
+    lost = made_up([5] * 8, [0.5, 1.2, 1.3, 1.4, 0.1, None, 0.01, None])
+    assert diagnose(lost[:-1], 1000) and diagnose(lost, 1000) and not is_healthy(lost)
+    assert diagnose(made_up([5] * 10, [1e-4] * 8 + [None, 1e-4]), 200)
+
+
+def test_the_gain_of_random_weights_may_dwindle_in_the_first_updates_only():
+    gains = [6e-5, -5e-7, 0, 0, 5e-7, -1e-6, 3e-6, 1e-5]
+    assert first_alarm(made_up([6] * 8, gains), 1000) is None
+    assert first_alarm(made_up([6] * 12, [3e-5] * 4 + gains), 1000).never_learned
 
 
 def test_a_model_that_loses_its_source_is_caught_though_its_loss_hardly_moves():

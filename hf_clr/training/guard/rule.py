@@ -15,6 +15,8 @@ _LEARNED_GAIN, _NO_GAIN = 0.3, 0.003
 _KEPT_SHARE_OF_GAIN = 0.25
 # A young model ignores its source too, but its tiny gain grows, where a dying encoder's dwindles to this share.
 _DWINDLED_SHARE = 0.01
+# Until this update a model learns word frequencies, and the gain that its random weights gave it dwindles too.
+_EARLIEST_DWINDLING = 100
 # Never taking up the source is reported at the end of a run of this length, and is a collapse by this update.
 _SHORTEST_JUDGED_RUN, _LATEST_START = 200, 5000
 # A run that ends below this gain is sound, but cannot translate yet.
@@ -67,9 +69,8 @@ def diagnose(checks: Sequence[Check], total_updates: int) -> Trouble | None:
         lowest = min(check.loss for check in earlier)
         return Trouble(f"has diverged: its loss rose from {lowest:.3g} to {latest[-1].loss:.3g}", latest[-1].step, rate)
     step, is_deaf = latest[-1].step, _ignores_source(checks)
-    is_lost = all(_has_lost_source(earlier, check) for check in latest)
-    if is_lost or _has_dwindled(checks) or (is_deaf and step >= _LATEST_START):
-        never_learned = _best_gain(checks) < _LEARNED_GAIN
+    if _has_lost_source(checks) or _has_dwindled(checks) or (is_deaf and step >= _LATEST_START):
+        never_learned = _best_gain(_gains(checks)) < _LEARNED_GAIN
         return Trouble("has collapsed: it ignores its source", step, rate, never_learned=never_learned)
     if is_deaf and _is_judged(step, total_updates):
         return Trouble("still ignores its source: it has collapsed, or needs a longer run", step, rate, False)
@@ -79,7 +80,8 @@ def diagnose(checks: Sequence[Check], total_updates: int) -> Trouble | None:
 def is_healthy(checks: Sequence[Check]) -> bool:
     """Whether the run is worth going back to. A model that has yet to use its source may already be lost."""
     *earlier, last = checks
-    uses_source = last.source_gain is None or last.source_gain >= max(_LEARNED_GAIN, _best_gain(earlier) / 2)
+    gains = _gains(checks)
+    uses_source = not gains or gains[-1] >= max(_LEARNED_GAIN, _best_gain(gains[:-1]) / 2)
     return uses_source and not (earlier and _has_spiked(earlier, last))
 
 
@@ -113,22 +115,28 @@ def _has_spiked(earlier: Sequence[Check], check: Check) -> bool:
     return check.loss > lowest + max(margins)
 
 
-def _best_gain(checks: Sequence[Check]) -> float:
+def _gains(checks: Sequence[Check]) -> list[float]:
+    """A check on a batch of one row has no gain, and must not hide what the others show."""
+    return [check.source_gain for check in checks if check.source_gain is not None]
+
+
+def _best_gain(gains: Sequence[float]) -> float:
     """Of two checks in a row, so that one easy batch does not set it."""
-    gains = [check.source_gain for check in checks if check.source_gain is not None]
     return max(map(fmean, pairwise(gains)), default=0.0)
 
 
-def _has_lost_source(earlier: Sequence[Check], check: Check) -> bool:
-    best = _best_gain(earlier)
-    return best >= _LEARNED_GAIN and check.source_gain is not None and check.source_gain < _KEPT_SHARE_OF_GAIN * best
+def _has_lost_source(checks: Sequence[Check]) -> bool:
+    gains = _gains(checks)
+    best = _best_gain(gains[:-_CONFIRMING_CHECKS])
+    return best >= _LEARNED_GAIN and max(gains[-_CONFIRMING_CHECKS:]) < _KEPT_SHARE_OF_GAIN * best
 
 
 def _has_dwindled(checks: Sequence[Check]) -> bool:
-    earlier = [abs(check.source_gain or 0) for check in checks[: -_CONFIRMING_CHECKS - 1]]
-    return _ignores_source(checks, min(_NO_GAIN, _DWINDLED_SHARE * max(earlier, default=0)))
+    largest = max(map(abs, _gains(checks)[: -_CONFIRMING_CHECKS - 1]), default=0)
+    late = [check for check in checks if check.step >= _EARLIEST_DWINDLING]
+    return _ignores_source(late, min(_NO_GAIN, _DWINDLED_SHARE * largest))
 
 
 def _ignores_source(checks: Sequence[Check], limit: float = _NO_GAIN) -> bool:
-    gains = [check.source_gain for check in checks[-_CONFIRMING_CHECKS - 1 :]]
-    return all(gain is not None and abs(gain) < limit for gain in gains)
+    latest = _gains(checks)[-_CONFIRMING_CHECKS - 1 :]
+    return len(latest) > _CONFIRMING_CHECKS and max(map(abs, latest)) < limit
