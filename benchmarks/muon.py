@@ -22,7 +22,7 @@ def short():
         (captions, "muon", SCALED | {"initialization": "stock", "learning_rate": 5e-3}),
         (captions, "muon", SCALED | {"learning_rate": 5e-3}),
         (captions, "muon", {}),
-        (talks, "adamw", {"learning_rate": 2.5e-3}),  # The peak that its search finds.
+        (talks, "adamw", {"learning_rate": 2.5e-3}),
         (talks, "muon", SCALED | {"learning_rate": 5e-3}),
         (talks, "muon", {}),
     ]

@@ -49,6 +49,7 @@ def _once(record, measure, task, optimizer, changes):
     name = ",".join(f"{name}={value}" for name, value in sorted(changes.items()))
     folder = WORK / record.path.stem / f"{task},{optimizer},{name}"
     settings = {"output_dir": folder, "disable_tqdm": True, "save_total_limit": 1, "eval_strategy": "epoch"}
+    settings["overwrite_output_dir"] = True  # A trial whose line was deleted starts afresh.
     tuned = MUON if optimizer == "muon" else ADAMW
 
     def run():
