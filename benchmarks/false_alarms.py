@@ -34,8 +34,8 @@ def awd_lstm(**run):
 
 def trial(train):
     def measure():
-        results = train(output_dir=FOLDER / train.__name__, **QUIET)
-        return {"updates": results["updates"]} | health(results["output_dir"])
+        results = train(output_dir=(folder := FOLDER / train.__name__), **QUIET)
+        return {"updates": results["updates"]} | health(folder)
 
     run = TRIALS.once(measure, run=train.__name__)
     checks = [Check(*check) for check in run["checks"]]
