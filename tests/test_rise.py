@@ -7,7 +7,7 @@ from helpers import QUIET, VOCAB, collate, marian, rows, trainer
 from transformers import AutoModelForSeq2SeqLM, GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 
 from hf_clr import CyclicalLRCallback, find_learning_rate
-from hf_clr.models.initialization import scale_initial_weights, start_from_word_vectors
+from hf_clr.models.initialization import scale_initial_weights
 from hf_clr.range_test.rise import PlannedRise
 
 QUICK = {"lr_scheduler_type": "triangular", "rise_fraction": 0.05}
@@ -49,10 +49,9 @@ def test_a_stock_trainer_has_its_callbacks_rise_and_none_with_a_scheduler_of_its
 
 def test_only_an_encoder_with_random_weights_needs_a_slow_rise(tmp_path):
     marian().save_pretrained(tmp_path / "model")
-    scale_initial_weights(dictionary := marian(), np.ones(VOCAB))
-    start_from_word_vectors(dictionary, torch.randn(VOCAB, 16))
+    scale_initial_weights(scaled := marian(), np.ones(VOCAB))
     language_model = GPT2LMHeadModel(GPT2Config(vocab_size=VOCAB, n_embd=8, n_layer=1, n_head=1))
-    for model in (AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "model"), dictionary, language_model):
+    for model in (AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "model"), scaled, language_model):
         assert rise(trainer(tmp_path, model, **QUICK)) is None
 
 

@@ -32,6 +32,7 @@ def scale_initial_weights(model: MarianMTModel, target_counts: np.ndarray) -> No
         weight *= spread / model.config.init_std
     frequencies = torch.from_numpy(np.log1p(target_counts))
     model.final_logits_bias[0] = frequencies - frequencies.mean()
+    model.has_scaled_start = True  # The range test then allows a quick rise.
 
 
 @torch.no_grad()
@@ -52,7 +53,6 @@ def start_from_word_vectors(model: MarianMTModel, vectors: Tensor) -> None:
     for attention in (layer.encoder_attn for layer in model.model.decoder.layers):
         attention.q_proj.weight.copy_(attention.k_proj.weight.copy_(_rotation(width)))
         attention.out_proj.weight.copy_(attention.v_proj.weight.copy_(_LOOK_UP_GAIN**0.5 * _rotation(width)).T)
-    model.starts_as_dictionary = True  # The range test then allows a quick rise.
 
 
 def _rotation(width: int) -> Tensor:

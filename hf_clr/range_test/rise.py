@@ -31,7 +31,7 @@ class PlannedRise:
 
 def _has_cold_encoder(model: Any) -> bool:
     """Whether the decoder has yet to find its source. Until it has, a high rate shuts the encoder off."""
-    is_fresh = not (getattr(model, "name_or_path", None) or getattr(model, "starts_as_dictionary", False))
+    is_fresh = not (getattr(model, "name_or_path", None) or getattr(model, "has_scaled_start", False))
     return is_fresh and bool(getattr(getattr(model, "config", None), "is_encoder_decoder", False))
 
 
