@@ -49,7 +49,7 @@ SETTINGS = (CorpusSettings, MixSettings, ModelSettings, ScoringSettings, RunSett
 
 _MAX_TOKENS = 4096
 _NUM_BEAMS = 4
-_MANY_PASSES = 12
+_MANY_PASSES = 20
 _FROM_SCRATCH = {"architecture": "small", "vocab_size": 8000, "dropout": 0.1, "tie_embeddings": True}
 
 
