@@ -10,11 +10,11 @@ from .records import print_table
 from .trials import search, trial
 
 LEXICAL = {"initialization": "lexical"}
-LENGTHS = (500, 2000, 8000)
+LENGTHS, PEAKS = (500, 2000, 8000), (1e-3, 2e-3, 4e-3, 8e-3)
 # The optimizer, its start, and the peaks that each rise is tried with.
 RISES = [
-    ("adamw", {}, {0.05: (1e-3, 2e-3, 4e-3), 0.2: (1e-3, 2e-3, 4e-3), 0.5: (2e-3, 4e-3, 8e-3)}),
-    ("adamw", LEXICAL, dict.fromkeys((0.05, 0.3), (2e-3, 4e-3, 8e-3))),
+    ("adamw", {}, {0.05: PEAKS, 0.2: PEAKS[:-1], 0.5: PEAKS}),
+    ("adamw", LEXICAL, dict.fromkeys((0.05, 0.3), PEAKS[1:])),
     ("muon", {}, {0.02: (2.5e-3, 5e-3, 1e-2)}),
 ]
 

@@ -1,5 +1,6 @@
 """Small models, data and launchers that the tests share."""
 
+import json
 import os
 import random
 import socket
@@ -116,6 +117,10 @@ def quick_settings(corpus, output_dir, **changes):
 
 def as_flags(settings):
     return [f"--{name}={value}" for name, value in settings.items()]
+
+
+def on_record(name):
+    return [json.loads(line) for line in (ROOT / "benchmarks/results" / f"{name}.jsonl").read_text().splitlines()]
 
 
 def free_port():

@@ -1,19 +1,13 @@
 """The guard's decision, on the health checks of recorded runs and on made-up ones."""
 
-import json
 import math
 
 import pytest
-from helpers import ROOT
+from helpers import on_record
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_clr.training.guard.rule import Check, Trouble, check_interval, diagnose, is_healthy, lowered_peak
-
-
-def on_record(*names):
-    files = (ROOT / "benchmarks/results" / f"{name}.jsonl" for name in names)
-    return [run for file in files for run in map(json.loads, file.read_text().splitlines()) if run.get("checks")]
 
 
 def last_gain(run):
@@ -21,7 +15,8 @@ def last_gain(run):
     return next((check[-1] for check in reversed(run["checks"]) if check[-1] is not None), math.inf)
 
 
-RECORDED = on_record("from_scratch", "race", "rate_trials", "false_alarms")
+RECORDS = ("from_scratch", "race", "rate_trials", "false_alarms")
+RECORDED = [run for record in RECORDS for run in on_record(record) if run.get("checks")]
 # Told apart by how they ended. The guard must judge each from its earlier checks too.
 SOUND = [run for run in RECORDED if last_gain(run) > 0.1]
 DEAF = [run for run in RECORDED if abs(last_gain(run)) < 1e-4]

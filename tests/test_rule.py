@@ -1,11 +1,10 @@
 """The rule that reads a curve, on recorded curves of real models and on the shapes that fool other finders."""
 
-import json
 import math
 
 import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import on_record
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,10 +12,6 @@ from hf_clr.optimizers.profiles import PROFILES
 from hf_clr.range_test.rule import Curve, has_diverged, read_curve
 
 RATES = np.geomspace(1e-5, 1e-1, 200)
-
-
-def on_record(name):
-    return [json.loads(line) for line in (ROOT / "benchmarks/results" / f"{name}.jsonl").read_text().splitlines()]
 
 
 def valley(turn):
