@@ -15,6 +15,7 @@ os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", GLOO_SOCK
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # TRL reports each trainer that is built.
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -90,6 +91,23 @@ def finished_run(tmp_path_factory, corpus):
     folder = tmp_path_factory.mktemp("run")
     hf_clr.train(**quick_settings(corpus, folder, max_steps=None, num_train_epochs=6))
     return folder
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The deadline's clock, which only the updates move."""
+    from hf_clr import CLRSeq2SeqTrainer
+
+    clock = SimpleNamespace(now=0.0, pace=lambda: 1.0)
+
+    def training_step(self, *args, stock=CLRSeq2SeqTrainer.training_step):
+        clock.now += clock.pace()
+        return stock(self, *args)
+
+    monkeypatch.setattr(CLRSeq2SeqTrainer, "training_step", training_step)
+    for module in ("training.deadline", "range_test.search"):
+        monkeypatch.setattr(f"hf_clr.{module}.time", SimpleNamespace(monotonic=lambda: clock.now))
+    return clock
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import os
 import signal
-from types import SimpleNamespace
 
 import pytest
 from helpers import AppliedRates, logged, quick_settings, rows, trainer
@@ -10,24 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hf_clr
-from hf_clr import CLRSeq2SeqTrainer, UsageError
+from hf_clr import UsageError
 from hf_clr.schedules.cycle import Cycle
 
 RUN = {"lr_scheduler_type": "triangular", "learning_rate": 1e-3, "max_minutes": 1, "max_tokens": 200}
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    clock = SimpleNamespace(now=0.0, pace=lambda: 1.0)
-
-    def training_step(self, *args, stock=CLRSeq2SeqTrainer.training_step):
-        clock.now += clock.pace()
-        return stock(self, *args)
-
-    monkeypatch.setattr(CLRSeq2SeqTrainer, "training_step", training_step)
-    for module in ("training.deadline", "range_test.search"):
-        monkeypatch.setattr(f"hf_clr.{module}.time", SimpleNamespace(monotonic=lambda: clock.now))
-    return clock
 
 
 @given(st.lists(st.tuples(st.integers(1, 20), st.integers(1, 200)), min_size=1, max_size=6), st.integers(1, 3))

@@ -10,6 +10,8 @@ import warnings
 from importlib import import_module
 from types import ModuleType
 
+from tqdm import tqdm
+
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -41,10 +43,18 @@ def leave_process_group() -> None:
         distributed.destroy_process_group()
 
 
+class _AboveBars(logging.StreamHandler):
+    """A message during training would otherwise be written on the end of the bar's line."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with tqdm.external_write_mode(self.stream, nolock=True):
+            super().emit(record)
+
+
 def configure_output() -> None:
     """Progress and warnings go to standard error, a line each and from one process."""
     logger = logging.getLogger("hf_clr")
-    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.handlers, logger.propagate = [_AboveBars()], False
     logger.setLevel(logging.INFO if is_main_process() else logging.ERROR)
     warnings.showwarning = lambda message, *_, **__: logger.warning("Warning: %s", message)
     # The bars for reading and writing weights would cut across ours.

@@ -33,6 +33,7 @@ from .loading import add_lora, load_model
 from .mix import PLAIN, DataSettings, Mix, load_mix, log_supplies
 from .mix_settings import MixSettings
 from .model_files import load_profile
+from .overfitting import OverfittingHint
 from .parallel.first_release import FirstReleaseSettings
 from .parallel.kept_sets import write_sets
 from .parallel.languages import base_language
@@ -49,7 +50,6 @@ SETTINGS = (CorpusSettings, MixSettings, ModelSettings, ScoringSettings, RunSett
 
 _MAX_TOKENS = 4096
 _NUM_BEAMS = 4
-_MANY_PASSES = 20
 _FROM_SCRATCH = {"architecture": "small", "vocab_size": 8000, "dropout": 0.1, "tie_embeddings": True}
 
 
@@ -152,8 +152,6 @@ class TranslationTask:
         rows = concatenate_datasets([own for own, _ in encoded])
         supplies = data.supplies([size for _, sizes in encoded for size in sizes])
         log_supplies(supplies)
-        if args.max_steps < 0 and args.num_train_epochs >= _MANY_PASSES and not (rate or args.consistency_weight):
-            logger.info("So many passes may overfit. Try --consistency_weight 1, or --subword_dropout 0.1.")
         first, further = validation_sets(data, translators, self.scorers if args.predict_with_generate else None)
         if model.is_fresh:
             initialize(model.network, rows, self.model_settings.initialization)
@@ -169,6 +167,8 @@ class TranslationTask:
             processing_class=model.tokenizer,
             compute_metrics=first and first.compute_metrics,
         )
+        if not (rate or args.consistency_weight):
+            trainer.add_callback(OverfittingHint())
         for translator in translators.values():
             translator.profile = translator.profile.trained_on(source_lengths)
             # The trainer has moved the model to its device, and may have given it the user's generation config.
