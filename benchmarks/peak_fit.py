@@ -6,6 +6,7 @@ import numpy as np
 
 from hf_clr.range_test.rule import read_curve
 
+from .rate_grid import grown_grid
 from .records import print_table
 from .trials import search, trial
 
@@ -21,12 +22,12 @@ RISES = [
 
 def best_peak(optimizer, **changes):
     """The vertex of a parabola through a grid's best peak and its two neighbours, in steps of 2."""
-    losses, missing = {}, [8e-3]
-    while missing:
-        run = trial("talks-micro", optimizer, learning_rate=missing[0], **changes)
-        losses[missing[0]] = run.get("eval_nll", math.inf)
-        best = min(losses, key=losses.get)
-        missing = [peak for peak in (best / 2, best * 2) if peak not in losses]
+
+    def nll_at(peak):
+        return trial("talks-micro", optimizer, learning_rate=peak, **changes).get("eval_nll", math.inf)
+
+    losses = grown_grid(nll_at, 8e-3, neighbours=(0.5, 2))
+    best = min(losses, key=losses.get)
     square, slope, _ = np.polyfit((-1, 0, 1), [losses[best * share] for share in (0.5, 1, 2)], 2)
     return best * 2 ** (-slope / (2 * square))
 

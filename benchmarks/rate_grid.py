@@ -3,6 +3,7 @@
 import math
 import sys
 from dataclasses import astuple
+from functools import partial
 
 from hf_clr.errors import TrainingError
 
@@ -35,16 +36,19 @@ def trial(name, peak, base=None, seed=SEED):
     return TRIALS.once(measure, task=name, peak=peak, base=base, seed=seed)["nll"] or math.inf
 
 
-def grid(name):
-    """The NLL at each peak of the grid."""
-    start = TASKS[name].grid_start
-    losses = {start: trial(name, start)}
+def grown_grid(nll_at, start, neighbours=(2, 0.5)):
+    """The NLL at each peak. The best peak's neighbours are tried in this order."""
+    losses = {start: nll_at(start)}
     while True:
         best = min(losses, key=losses.get)
-        missing = [peak for peak in (best * 2, best / 2) if peak not in losses]
+        missing = [best * factor for factor in neighbours if best * factor not in losses]
         if not missing:
             return dict(sorted(losses.items()))
-        losses[missing[0]] = trial(name, missing[0])
+        losses[missing[0]] = nll_at(missing[0])
+
+
+def grid(name):
+    return grown_grid(partial(trial, name), TASKS[name].grid_start)
 
 
 if __name__ == "__main__":
