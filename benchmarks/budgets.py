@@ -13,11 +13,21 @@ RECIPE = RECIPES / "multi30k.yaml"
 FEW_PAIRS = {"train_sample_size": 3000, "vocab_size": 2000, "num_train_epochs": 20, "learning_rate": 5e-3}
 FEW_PAIRS |= {"optim": "muon", "eval_strategy": "no"}
 # The partial IWSLT14 is already tokenised. The rest cuts the recipe down to one core, and holds for the default too.
-FEW_TALKS = {"source_lang": "de", "target_lang": "en", "standard_split": None, "moses_tokenize": False}
-FEW_TALKS |= {"bleu_tokenize": "none", "max_length_ratio": None, "max_eval_samples": 1000, "max_predict_samples": 1}
-FEW_TALKS |= {"train_sample_size": 3000, "architecture": "tiny", "vocab_size": 2000, "dropout": 0.1, "max_tokens": 2048}
-FEW_TALKS |= {"optim": "muon", "learning_rate": 5e-3, "eval_strategy": "no", "load_best_model_at_end": False}
-TALKS_RECIPES, MINUTES = {"default": None, "best": RECIPES / "iwslt14-best.yaml"}, (3, 6, 12)
+TALKS = {"source_lang": "de", "target_lang": "en", "standard_split": None, "moses_tokenize": False}
+TALKS |= {"bleu_tokenize": "none", "max_length_ratio": None, "max_eval_samples": 1000, "max_predict_samples": 1}
+TALKS |= {"architecture": "tiny", "dropout": 0.1, "max_tokens": 2048}
+TALKS |= {"optim": "muon", "eval_strategy": "no", "load_best_model_at_end": False}
+SAMPLES = {3000: {"vocab_size": 2000, "learning_rate": 5e-3}, 10000: {"vocab_size": 4000}}
+BEST = RECIPES / "iwslt14-best.yaml"
+CONTENDERS = {
+    "default": (None, {}),
+    "best": (BEST, {}),
+    "subwords": (BEST, {"consistency_weight": 0}),
+    "consistency": (BEST, {"subword_dropout": 0}),
+}
+MINUTES = {3000: (3, 6, 12, 24), 10000: (30, 60)}
+UNPAIRED = [("subwords", 3000, 12), ("consistency", 3000, 12), ("default", 10000, 15)]
+TESTED = ("talks-10000-default-60-minutes", "talks-10000-best-60-minutes")
 
 
 def train(name, recipe, **settings):
@@ -26,13 +36,14 @@ def train(name, recipe, **settings):
     return hf_clr.train(recipe, output_dir=WORK / "budgets" / name, **common | settings)
 
 
-def trial(name, recipe, before=None, **settings):
+def trial(name, recipe, before=None, data="multi30k", scoring=None, **settings):
     def measure():
         if before:
             before()
-        results = train(name, recipe, **settings)
-        scores = hf_clr.evaluate(results["output_dir"], dataset_name=corpus("multi30k"), split="validation")
-        return {key: results[key] for key in ("updates", "learning_rate", "eval_nll")} | {"eval_bleu": scores["bleu"]}
+        results = train(name, recipe, dataset_name=corpus(data), **settings)
+        scores = hf_clr.evaluate(results["output_dir"], dataset_name=corpus(data), split="validation", **scoring or {})
+        kept = ("updates", "epoch", "train_runtime", "learning_rate", "eval_nll")
+        return {key: results[key] for key in kept} | {"eval_bleu": scores["bleu"]}
 
     return row(TRIALS.once(measure, run=name))
 
@@ -57,24 +68,29 @@ def regularisers():
     return [trial(f"few-{name}", RECIPE, max_predict_samples=1, **FEW_PAIRS | own) for name, own in variants.items()]
 
 
-def talks_trial(name, minutes):
-    data, run = {"dataset_name": corpus("iwslt14-partial")}, f"talks-{name}-{minutes}-minutes"
-
-    def measure():
-        results = train(run, TALKS_RECIPES[name], max_minutes=minutes, **FEW_TALKS | data)
-        scoring = {"split": "validation", "max_eval_samples": 1000, "num_beams": 4, **data}
-        bleu = hf_clr.evaluate(results["output_dir"], **scoring)["bleu"]
-        return {key: results[key] for key in ("updates", "epoch", "train_runtime", "eval_nll")} | {"eval_bleu": bleu}
-
-    return row(TRIALS.once(measure, run=run))
+def talks_trial(name, pairs, minutes):
+    recipe, own = CONTENDERS[name]
+    settings = TALKS | SAMPLES[pairs] | own | {"train_sample_size": pairs, "max_minutes": minutes}
+    scoring = {"max_eval_samples": 1000, "num_beams": 4}
+    return trial(f"talks-{pairs}-{name}-{minutes}-minutes", recipe, data="iwslt14-partial", scoring=scoring, **settings)
 
 
 def talks():
-    """`iwslt14-best.yaml` against the default at equal time, on one thread."""
-    return [talks_trial(name, minutes) for minutes in MINUTES for name in TALKS_RECIPES]
+    """`iwslt14-best.yaml` against the default at equal time. A machine's speed drifts: run each pair side by side."""
+    pairs = [(name, size, minutes) for size in MINUTES for minutes in MINUTES[size] for name in ("default", "best")]
+    return [talks_trial(*each) for each in pairs + UNPAIRED]
+
+
+def talks_test(run):
+    """BLEU on the whole test set. It needs the model, so the run must have been trained on this machine."""
+    scoring = {"dataset_name": corpus("iwslt14-partial"), "split": "test", "num_beams": 4}
+    scored = TRIALS.once(lambda: {"test_bleu": hf_clr.evaluate(WORK / "budgets" / run, **scoring)["bleu"]}, tested=run)
+    return [run, f"{scored['test_bleu']:.1f}"]
 
 
 if __name__ == "__main__":
     parts = {"continuing": continuing, "regularisers": regularisers, "talks": talks}
     for part in sys.argv[1:] or parts:
         print_table(["Run", "Updates", "Validation NLL", "Validation BLEU"], parts[part]())
+        if part == "talks":
+            print_table(["Run", "Test BLEU"], map(talks_test, TESTED))
