@@ -1,5 +1,6 @@
 """The pairs that a saved model is scored on. On its own corpus they are its run's, so that none was trained on."""
 
+import logging
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ from .mix_settings import MixSettings
 from .model_files import export_facts, is_export
 from .parallel.corpus import load_split
 from .parallel.first_release import FirstReleaseSettings
-from .parallel.inputs import drawing_side, find_inputs, inputs_fingerprint, splits_fingerprint, with_sets
+from .parallel.inputs import Inputs, drawing_side, find_inputs, inputs_fingerprint, splits_fingerprint, with_sets
 from .parallel.kept_sets import Sets, read_sets
 from .profile import TextProfile
 from .settings import CorpusSettings
+
+logger = logging.getLogger(__name__)
 
 # An edited copy of the corpus still holds mostly the same pairs out, if it is drawn from in the same way.
 _DRAW_SETTINGS = ("validation_size", "test_size", "split_seed", "max_words", "max_length_ratio")
@@ -42,6 +45,15 @@ def _continued_sets(model: str | Path) -> dict[str, Sets] | None:
     return read_sets(run.path) if is_continued else None
 
 
+def _own_split(inputs: Inputs, split: str, given: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The run's limit holds, so that its score is repeated. It must not pass for the whole set's."""
+    sources, targets = load_split(inputs, split)
+    limit = "max_eval_samples" if split == "validation" else "max_predict_samples"
+    if limit not in given and len(sources) == getattr(inputs.settings, limit):
+        logger.warning("Scoring stops at pair %d, as the run's did. A larger --%s scores more.", len(sources), limit)
+    return sources, targets
+
+
 def load_evaluation_set(
     model: str | Path | None, profile: TextProfile, values: dict[str, Any], split: str
 ) -> tuple[list[str], list[str]]:
@@ -63,9 +75,9 @@ def load_evaluation_set(
     if own and inputs_fingerprint(own) == trained["fingerprint"]:
         for inputs in with_sets(own, kept):
             if not mix.directions or inputs.settings.languages == (profile.source_lang, profile.target_lang):
-                return load_split(inputs, split)
+                return _own_split(inputs, split, values)
             if inputs.settings.languages == (profile.target_lang, profile.source_lang):
-                return load_split(inputs, split)[::-1]
+                return _own_split(inputs, split, values)[::-1]
     other = settings({name: stored[name] for name in _DRAW_SETTINGS if name in stored}, is_own=False)
     # Files whose names give no split are the set that is asked for.
     (inputs,) = find_inputs(other, MixSettings(), (split,))
