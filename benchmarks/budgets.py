@@ -83,7 +83,7 @@ def talks():
 
 def talks_test(run):
     """BLEU on the whole test set. It needs the model, so the run must have been trained on this machine."""
-    scoring = {"dataset_name": corpus("iwslt14-partial"), "split": "test", "num_beams": 4}
+    scoring = {"dataset_name": corpus("iwslt14-partial"), "max_predict_samples": 6750, "num_beams": 4}
     scored = TRIALS.once(lambda: {"test_bleu": hf_clr.evaluate(WORK / "budgets" / run, **scoring)["bleu"]}, tested=run)
     return [run, f"{scored['test_bleu']:.1f}"]
 
