@@ -1,4 +1,4 @@
-"""Training further, and for long: `python -m benchmarks.budgets [continuing] [regularisers] [talks]`."""
+"""Training further, and for long: `python -m benchmarks.budgets [continuing] [regularisers] [talks] [checkpoints]`."""
 
 import sys
 
@@ -55,9 +55,12 @@ def row(figures):
 def continuing():
     three, planned = {"num_train_epochs": 3, "max_predict_samples": 1}, race.trial("captions", "ours", 6)
     further = three | {"continue_from": WORK / "budgets" / "three-epochs"}
+    # The first run up to its peak, and then a fall of three epochs.
+    restart = three | {"num_train_epochs": 3.3, "rise_fraction": 0.3 / 3.3}
     return [
         trial("three-epochs", RECIPE, **three),
         trial("three-more", None, lambda: train("three-epochs", RECIPE, **three), **further),
+        trial("three-more-from-the-peak", RECIPE, **restart),
         ["six-planned", f"{planned['updates']:,}", f"{race.final_nll(planned):.3f}", f"{planned['eval_bleu']:.1f}"],
     ]
 
@@ -66,6 +69,20 @@ def regularisers():
     """Many passes over few pairs."""
     variants = {"plain": {}, "subwords": {"subword_dropout": 0.1}, "consistency": {"consistency_weight": 1.0}}
     return [trial(f"few-{name}", RECIPE, max_predict_samples=1, **FEW_PAIRS | own) for name, own in variants.items()]
+
+
+def checkpoints():
+    """The mean of the last three epochs' checkpoints, under a schedule that ends at a high rate."""
+    run, mean = WORK / "budgets" / "few-inverse-sqrt", WORK / "budgets" / "few-inverse-sqrt-mean"
+    settings = FEW_PAIRS | {"num_train_epochs": 10, "lr_scheduler_type": "inverse_sqrt", "rise_fraction": None}
+    settings |= {"warmup_steps": 40, "save_strategy": "epoch", "save_total_limit": 3, "max_predict_samples": 1}
+
+    def measure():
+        hf_clr.average(run, last=3, output_dir=mean)
+        return {"eval_bleu": hf_clr.evaluate(mean, dataset_name=corpus("multi30k"), split="validation")["bleu"]}
+
+    last = trial(run.name, RECIPE, **settings)
+    return [last, [mean.name, "", "", f"{TRIALS.once(measure, run=mean.name)['eval_bleu']:.1f}"]]
 
 
 def talks_trial(name, pairs, minutes):
@@ -89,7 +106,7 @@ def talks_test(run):
 
 
 if __name__ == "__main__":
-    parts = {"continuing": continuing, "regularisers": regularisers, "talks": talks}
+    parts = {"continuing": continuing, "regularisers": regularisers, "talks": talks, "checkpoints": checkpoints}
     for part in sys.argv[1:] or parts:
         print_table(["Run", "Updates", "Validation NLL", "Validation BLEU"], parts[part]())
         if part == "talks":
