@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 SPLITS = ("train", "validation", "test")
 LOCATIONS = ("dataset_name", "train_file", "validation_file", "test_file")
+LIMITS = {"train": "max_train_samples", "validation": "max_eval_samples", "test": "max_predict_samples"}
 _SPLIT_WORDS = {
     "train": r"train(ing)?",
     "validation": r"val(id(ation)?)?|(news)?dev(el(opment)?)?",

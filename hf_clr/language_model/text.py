@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from ..corpora.cache import fingerprint
-from ..corpora.splits import SPLITS
+from ..corpora.splits import LIMITS, SPLITS
 from ..errors import UsageError
 from .settings import TextSettings
 from .sources import Source, find_sources, read_source
@@ -14,7 +14,6 @@ from .sources import Source, find_sources, read_source
 logger = logging.getLogger(__name__)
 
 _HELD_OUT_SHARE = 0.05
-_LIMITS = {"train": "max_train_samples", "validation": "max_eval_samples", "test": "max_predict_samples"}
 
 
 @dataclass(frozen=True)
@@ -64,4 +63,4 @@ def _has_words(lines: list[str]) -> bool:
 
 
 def _cut(lines: list[str], split: str, settings: TextSettings) -> list[str]:
-    return lines[: getattr(settings, _LIMITS[split])]
+    return lines[: getattr(settings, LIMITS[split])]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import recipes
-from ..corpora.splits import LOCATIONS
+from ..corpora.splits import LIMITS, LOCATIONS
 from ..errors import UsageError
 from ..runs.folder import FIRST_READING, KEPT_SETS_FILE, RunFolder
 from .mix_settings import MixSettings
@@ -48,7 +48,7 @@ def _continued_sets(model: str | Path) -> dict[str, Sets] | None:
 def _own_split(inputs: Inputs, split: str, given: dict[str, Any]) -> tuple[list[str], list[str]]:
     """The run's limit holds, so that its score is repeated. It must not pass for the whole set's."""
     sources, targets = load_split(inputs, split)
-    limit = "max_eval_samples" if split == "validation" else "max_predict_samples"
+    limit = LIMITS[split]
     if limit not in given and len(sources) == getattr(inputs.settings, limit):
         logger.warning("Scoring stops at pair %d, as the run's did. A larger --%s scores more.", len(sources), limit)
     return sources, targets

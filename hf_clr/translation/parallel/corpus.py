@@ -8,7 +8,7 @@ from pathlib import Path
 from unicodedata import category
 
 from ...corpora.cache import cached_folder
-from ...corpora.splits import LOCATIONS, SPLITS
+from ...corpora.splits import LIMITS, LOCATIONS, SPLITS
 from ...corpora.tables import scan_table
 from ...errors import UsageError
 from ...files import read_json
@@ -149,5 +149,4 @@ def _unused_sizes(inputs: Inputs) -> Iterator[str]:
     for split in SPLITS[1:]:
         has_own = split in inputs.splits or (split == "validation" and inputs.settings.standard_split)
         if has_own and getattr(inputs.settings, f"{split}_size") is not None:
-            limit = "max_eval_samples" if split == "validation" else "max_predict_samples"
-            yield f"{split}_size is not used, since the corpus has a {split} set. --{limit} cuts it."
+            yield f"{split}_size is not used, since the corpus has a {split} set. --{LIMITS[split]} cuts it."
