@@ -5,9 +5,11 @@
 
 import copy
 import os
+import shutil
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -19,6 +21,7 @@ from torch import Tensor, nn
 from transformers import GenerationMixin, Trainer
 from transformers.generation.utils import ALL_CACHE_NAMES
 
+from .manifest import UPLOAD_FOLDER, Use, has_use
 from .sharding import is_sharded
 
 # What `generate` calls a model's cache. In older transformers it is `past_key_values`.
@@ -100,6 +103,20 @@ def unprepare(trainer: Trainer) -> None:
     vars(trainer.model).pop("_is_accelerate_prepared", None)
     trainer.accelerator._models.clear()
     trainer.model_wrapped = trainer.model
+
+
+@contextmanager
+def without_autocast(model: nn.Module) -> Iterator[None]:
+    """Take off the mixed precision that accelerate has wrapped the model's `forward` in."""
+    wrapped, plain = vars(model).get("forward"), vars(model).get("_original_forward")
+    if wrapped is None or plain is None:
+        yield
+        return
+    model.forward = plain
+    try:
+        yield
+    finally:
+        model.forward = wrapped
 
 
 def restart_accelerator(trainer: Trainer) -> None:
@@ -191,6 +208,10 @@ class TrainerHooks(Trainer):
         """Runs after each update and after each epoch. `report` logs, evaluates and saves as `control` asks."""
         report()
 
+    def complete_batch(self, batch: Any) -> Any:
+        """Runs on each batch, once it is on the device."""
+        return batch
+
     def write_checkpoint(self) -> None:
         self.write_stock_checkpoint(self.run_folder())
 
@@ -270,7 +291,35 @@ class TrainerHooks(Trainer):
 
     def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
         if self._staging is None:  # The upload runs in the background, so it must wait for the final path.
-            super()._push_from_checkpoint(checkpoint_folder)
+            with self._uploading_aside():
+                super()._push_from_checkpoint(checkpoint_folder)
+
+    def push_to_hub(self, *args: Any, **kwargs: Any) -> Any:
+        """Save the model, and upload it with its card and its scores. Nothing else in `output_dir` is uploaded."""
+        self.save_model(_internal_call=True)
+        self._finish_current_push()
+        with self._uploading_aside() as folder:
+            for path in folder.parents[1].iterdir() if self.is_world_process_zero() else ():
+                if path.is_file() and has_use(path.name, Use.PUBLIC):
+                    shutil.copy(path, folder)
+            commit = super().push_to_hub(*args, **kwargs)
+        if self.is_world_process_zero():
+            for card in folder.glob("README.md"):
+                shutil.copy(card, self.args.output_dir)
+            if not isinstance(commit, Future):
+                shutil.rmtree(folder.parent)
+        return commit
+
+    @contextmanager
+    def _uploading_aside(self) -> Iterator[Path]:
+        """Trainer uploads all of `output_dir`, so it is given a folder of the same name that holds only the model."""
+        own = Path(self.args.output_dir).absolute()
+        (folder := own / UPLOAD_FOLDER / own.name).mkdir(parents=True, exist_ok=True)
+        with replaced_arguments(self, output_dir=str(folder), is_for_upload=True):
+            yield folder
+
+    def _prepare_inputs(self, inputs: Any) -> Any:
+        return self.complete_batch(super()._prepare_inputs(inputs))
 
     def _issue_warnings_after_load(self, load_result: Any) -> None:
         # Checkpoints leave out tied weights and sinusoids by design, and Trainer would call them missing.

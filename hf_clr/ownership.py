@@ -55,15 +55,15 @@ class OwnedFiles:
 
     def __init__(self, folder: Path, owner: str, recognise: Callable[[Path], bool] = lambda _: False) -> None:
         self.folder, self._recognise = folder, recognise
-        self._record = folder / _RECORD.format(owner)
+        self.record = folder / _RECORD.format(owner)
 
     def recorded(self) -> list[str]:
         """The names that this command has written, whatever has become of them."""
-        return list(_read_record(self._record))
+        return list(_read_record(self.record))
 
     def owns(self, name: str) -> bool:
         """Whether the file is there, and is as this command wrote it."""
-        path, record = self.folder / name, _read_record(self._record)
+        path, record = self.folder / name, _read_record(self.record)
         return _is_plain_file(path) and (_digest(path) in record[name] if name in record else self._recognise(path))
 
     def check(self, names: Iterable[str], inputs: Iterable[str | Path] = ()) -> None:
@@ -100,30 +100,31 @@ class OwnedFiles:
     def adopt(self, names: Iterable[str]) -> None:
         """Put on record files that were written in place on this command's behalf."""
         paths = filter(_is_plain_file, (self.folder / name for name in names))
-        write_json(self._record, _read_record(self._record) | {path.name: [_digest(path)] for path in paths})
+        write_json(self.record, _read_record(self.record) | {path.name: [_digest(path)] for path in paths})
 
     def delete(self, names: Iterable[str]) -> None:
         """Delete those of the names that are this command's, in their order. Any other file stays where it is."""
-        names, record = list(names), _read_record(self._record)
+        names, record = list(names), _read_record(self.record)
         for name, is_ours in [(name, self.owns(name)) for name in names]:
             if is_ours:
                 (self.folder / name).unlink(missing_ok=True)
             elif name in record and os.path.lexists(self.folder / name):
                 self.set_aside(self.folder / name)
         if record.keys() & names:
-            write_json(self._record, {name: digests for name, digests in record.items() if name not in names})
+            write_json(self.record, {name: digests for name, digests in record.items() if name not in names})
 
-    def set_aside(self, path: Path) -> None:
-        """Move something in the folder out of the way, and say where it went."""
-        first = self.folder / KEPT_FOLDER / path.relative_to(self.folder)
+    def set_aside(self, path: Path, name: Path | None = None) -> None:
+        """Move something in the folder out of the way, and say where it went. `name` is its place, if it has moved."""
+        name = name or path.relative_to(self.folder)
+        first = self.folder / KEPT_FOLDER / name
         places = (first.with_name(f"{first.name}.{number}") if number else first for number in count())
         kept = next(place for place in places if not os.path.lexists(place))
         kept.parent.mkdir(parents=True, exist_ok=True)
         path.rename(kept)
-        logger.warning("%s is not as hf-clr wrote it, so it is kept as %s.", path, kept)
+        logger.warning("%s is not as hf-clr wrote it, so it is kept as %s.", self.folder / name, kept)
 
     def _move_in(self, drafts: list[Path]) -> None:
-        record = _read_record(self._record)
+        record = _read_record(self.record)
         for draft in drafts:
             path, digests = self.folder / draft.name, [_digest(draft)]
             old = _digest(path) if _is_plain_file(path) else None
@@ -133,7 +134,7 @@ class OwnedFiles:
                 self.set_aside(path)
             record[path.name] = digests
         # First, and with the old content beside the new, so that a kill leaves none of our files off the record.
-        write_json(self._record, record)
+        write_json(self.record, record)
         for draft in drafts:
             publish(draft, self.folder / draft.name)
 

@@ -19,6 +19,16 @@ from hf_clr.translation.synthetic import sentence
 ROOT = Path(__file__).parents[1]
 VOCAB, PAD = 24, 23
 QUIET = {"use_cpu": True, "save_strategy": "no", "disable_tqdm": True}
+SHAPE = "encoder_layers=1,decoder_layers=1,d_model=32,encoder_ffn_dim=32,decoder_ffn_dim=32"
+# Settings of `hf-clr train` for a model that takes a few milliseconds an update.
+TINY = {
+    "source_lang": "de",
+    "target_lang": "en",
+    "config_overrides": SHAPE,
+    "vocab_size": 120,
+    "max_tokens": 256,
+    "num_beams": 1,
+}
 
 
 def marian(dropout=0.0, seed=0, **changes):
@@ -107,6 +117,11 @@ def read_corpus(*where, **settings):
 def write_pairs(folder, split, pairs, languages=("de", "en")):
     for language, lines in zip(languages, zip(*pairs, strict=True), strict=True):
         (folder / f"{split}.{language}").write_text("\n".join(lines) + "\n")
+
+
+def write_table(path, pairs, header=("de", "en")):
+    path.write_text("".join("\t".join(row) + "\n" for row in [header, *pairs]))
+    return path
 
 
 def quick_settings(corpus, output_dir, **changes):

@@ -20,8 +20,8 @@ def test_each_dropped_pair_is_counted_by_reason_and_test_sets_stay_whole(tmp_pat
 
 
 def test_losing_over_30_percent_stops_with_the_likely_cause(tmp_path):
-    write_pairs(tmp_path, "train", text_pairs(10) * 2)
-    with pytest.raises(UsageError, match=r"dropped 10 of 20.*joined in twice"):
+    write_pairs(tmp_path, "train", [*text_pairs(10), *[("Ja", "")] * 10])
+    with pytest.raises(UsageError, match=r"dropped 10 of 20.*untranslated"):
         read_corpus(tmp_path)
 
 

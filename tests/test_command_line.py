@@ -154,9 +154,6 @@ def test_only_the_command_line_flushes_subnormal_numbers(finished_run, cli):
 
 
 @pytest.mark.parametrize(("split", "limit"), [("test", "max_predict_samples"), ("validation", "max_eval_samples")])
-def test_evaluate_says_when_the_runs_limit_cuts_the_set(cli, corpus, tmp_path, split, limit):
+def test_evaluate_scores_a_whole_set_whatever_limit_the_run_had(cli, corpus, tmp_path, split, limit):
     cli("train", **quick_settings(corpus, tmp_path, generation_max_length=4, num_beams=1, **{limit: 2}))
-    status, _, errors = cli("evaluate", tmp_path, dataset_name=corpus, split=split)
-    assert status == 0 and f"stops at pair 2, as the run's did. A larger --{limit}" in errors
-    status, _, errors = cli("evaluate", tmp_path, dataset_name=corpus, split=split, **{limit: 12})
-    assert status == 0 and "stops at" not in errors
+    assert f"The {split} set is 12 pairs" in cli("evaluate", tmp_path, dataset_name=corpus, split=split)[2]

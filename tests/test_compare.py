@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tracemalloc
 from html.parser import HTMLParser
 
 import pytest
@@ -12,7 +13,8 @@ from hypothesis import strategies as st
 from sacrebleu.significance import PairedTest
 
 import hf_clr
-from hf_clr.study.comparison.faults import FAULTS
+from hf_clr.translation.bootstrap import resample
+from hf_clr.translation.faults import FAULTS
 
 SOURCES, TARGETS = map(list, zip(*text_pairs(40), strict=True))
 OTHERS = [target.replace("the", "one") for target in TARGETS]
@@ -139,3 +141,12 @@ def test_evaluate_takes_several_references(finished_run, tmp_path, cli, refusal)
     scores = hf_clr.evaluate(finished_run, sources=sources, references=references, num_beams=1, device="cpu")
     assert scores["chrf"] == sacrebleu.corpus_chrf(own, [TARGETS, OTHERS]).score
     assert "--sources" in refusal("evaluate", finished_run, references=references[0])
+
+
+def test_the_bootstrap_holds_one_resample_at_a_time():
+    lines = [f"a {number % 7}" for number in range(3000)]
+    tracemalloc.start()
+    resample(sacrebleu.CHRF(), [lines, lines[::-1]], [lines])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30 * 2**20

@@ -7,6 +7,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 import hf_clr
 from hf_clr.translation.evaluation_sets import load_evaluation_set
+from hf_clr.translation.lineage import trained_on
 from hf_clr.translation.profile import TextProfile
 
 
@@ -43,7 +44,9 @@ def test_a_run_its_checkpoint_and_its_export_are_scored_on_the_pairs_that_it_hel
     hf_clr.export(run, served, quantization="int8")
     assert (served / "Dockerfile").exists() and not list(served.glob("_[!w]*"))
     for model in (run, run / "checkpoint-3", served):
-        _, references = load_evaluation_set(model, TextProfile.load(model), {"dataset_name": str(pairs)}, "test")
+        _, references = load_evaluation_set(
+            TextProfile.load(model), {"dataset_name": str(pairs)}, "test", trained_on(model)
+        )
         assert references == (run / "test_references.txt").read_text().splitlines() and len(references) == 5
     assert hf_clr.evaluate(run, dataset_name=pairs)["chrf"] == trained["test_chrf"]
 

@@ -23,7 +23,7 @@ def tuning(corpus, folder, model, **changes):
 def test_lora_prints_before_and_after_and_saves_a_merged_model(tmp_path, corpus, finished_run, cli):
     status, output, _ = cli("train", **tuning(corpus, tmp_path / "run", finished_run, lora_rank=4, max_steps=8))
     results, base = (json.loads((run / "all_results.json").read_text()) for run in (tmp_path / "run", finished_run))
-    assert status == 0 and f"before fine-tuning: {base['test_bleu']:.2f}" in output
+    assert status == 0 and f"before training: {base['test_bleu']:.2f}" in output
     assert results["eval_nll"] < results["before_eval_nll"] == pytest.approx(base["eval_nll"], rel=1e-4)
     assert not list((tmp_path / "run").glob("adapter*")) and list((tmp_path / "run").glob("checkpoint-8/adapter*"))
 
@@ -60,7 +60,9 @@ def test_the_target_code_reaches_generation_and_export(tmp_path, finished_run, r
     base = save_multilingual(tmp_path / "base", family, finished_run)
     settings = tuning(None, tmp_path / "run", base, train_file=tmp_path / "train", generation_max_length=6)
     settings |= {"source_lang": "de-DE", "target_lang": "en-US"}
-    assert "Unknown target_lang_code" in refusal("train", **settings | codes | {"target_lang_code": "klingon"})
+    assert "no code for the target language, 'klingon'" in refusal(
+        "train", **settings | codes | {"target_lang_code": "klingon"}
+    )
     if codes:
         assert "Give --target_lang_code, such as eng_Latn" in refusal("train", **settings)
     hf_clr.train(**settings | codes)

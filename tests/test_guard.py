@@ -204,12 +204,14 @@ def test_a_run_shows_its_rewinds_and_its_collapse(cli, corpus, tmp_path, monkeyp
     assert "warn,collapsed" in (tmp_path / "report" / "runs.csv").read_text()
 
 
-def test_the_summary_names_an_earlier_checkpoint_that_is_clearly_better(cli, corpus, tmp_path):
-    rising = {"lr_scheduler_type": "constant_with_warmup", "warmup_steps": 6, "learning_rate": 0.3, "max_steps": 6}
-    settings = quick_settings(corpus, tmp_path, save_steps=1, eval_steps=1, max_predict_samples=1, **rising)
-    output = cli("train", **settings, generation_max_length=3)[1]
-    losses = {entry["step"]: entry["eval_nll"] for entry in RunFolder(tmp_path).history() if "eval_nll" in entry}
-    assert f"Use {tmp_path}/checkpoint-{min(losses, key=losses.get)}" in output
+def test_a_trouble_that_has_passed_is_still_repeated_in_the_summary(cli, corpus, tmp_path, monkeypatch):
+    def diagnose(checks, total):
+        return Trouble("has collapsed: it ignores its source", 12, 1) if len(checks) == 1 else None
+
+    for module in ("monitor", "rule"):
+        monkeypatch.setattr(f"hf_clr.training.guard.{module}.diagnose", diagnose)
+    output = cli("train", **quick_settings(corpus, tmp_path, max_steps=24, generation_max_length=3))[1]
+    assert "At update 12 the model has collapsed" in output and not RunFolder(tmp_path).results()["collapsed"]
 
 
 @pytest.mark.parametrize(("peak", "is_lowered"), [(1e-2, False), (0.5, True)])

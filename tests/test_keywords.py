@@ -56,9 +56,14 @@ def test_a_functions_keywords_are_its_settings(name):
 
 def test_translates_keywords_are_its_settings():
     (keywords,) = get_args(inspect.signature(hf_clr.translate).parameters["options"].annotation)
-    assert {*get_type_hints(keywords), "n_best", "long_source_tokens", "directions"} == names(
-        DecodingSettings, TextProfile
-    )
+    assert {
+        *get_type_hints(keywords),
+        "n_best",
+        "long_source_tokens",
+        "directions",
+        "task_prefixes",
+        "reads_paragraphs",
+    } == names(DecodingSettings, TextProfile)
 
 
 def test_every_stock_number_has_a_range():

@@ -9,7 +9,7 @@ import pytest
 from helpers import ROOT, run
 
 LAYERS = ["cli", "study", "tasks", "translation", "language_model", "runs", "corpora", "training", "range_test"]
-LAYERS += ["models", "optimizers", "schedules", "recipes", "keywords"]
+LAYERS += ["models", "schedules", "optimizers", "recipes", "keywords"]
 
 
 def read_imports(package):

@@ -21,6 +21,7 @@ from hf_clr.runs.driver import Run
 from hf_clr.runs.folder import RunFolder
 from hf_clr.training.guard.source_gain import source_gain
 from hf_clr.translation.evaluation_sets import load_evaluation_set
+from hf_clr.translation.lineage import trained_on
 from hf_clr.translation.model_files import load_profile
 from hf_clr.translation.task import TranslationTask
 
@@ -138,7 +139,8 @@ def test_a_further_set_shows_forgetting_and_may_choose_the_best_model(tmp_path, 
     results = hf_clr.train(**quick_settings(shouted, tmp_path, **settings))
     losses = [entry["eval_old_nll"] for entry in RunFolder(tmp_path).history() if "eval_old_nll" in entry]
     assert results["before_eval_old_nll"] == pytest.approx(RunFolder(finished_run).results()["eval_nll"], abs=1e-4)
-    assert results["before_eval_old_nll"] < results["eval_old_nll"] == min(losses) < losses[-1]
+    assert results["before_eval_old_nll"] == results["eval_old_nll"] < min(losses) < losses[-1]
+    assert json.loads((tmp_path / "trainer_state.json").read_text())["best_metric"] == min(losses)
 
 
 def test_bleu_is_measured_on_each_set_and_in_each_direction(mixed, tmp_path):
@@ -185,7 +187,7 @@ def test_a_direction_is_scored_on_the_pairs_that_its_run_held_out(tmp_path, shou
     results = hf_clr.train(**quick_settings(table, tmp_path / "run", **settings, test_size=9))
     references = (tmp_path / "run" / "test_references.txt").read_text().splitlines()
     profile = load_profile(tmp_path / "run").updated({"target_lang": "de"})
-    assert load_evaluation_set(tmp_path / "run", profile, {"dataset_name": str(table)}, "test") == (
+    assert load_evaluation_set(profile, {"dataset_name": str(table)}, "test", trained_on(tmp_path / "run")) == (
         references[:9],
         references[9:],
     )

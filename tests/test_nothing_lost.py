@@ -2,7 +2,9 @@
 
 import errno
 import json
+import os
 import shutil
+from contextlib import suppress
 
 import pytest
 import yaml
@@ -14,6 +16,7 @@ import hf_clr
 from hf_clr.runs import settings as run_settings
 from hf_clr.runs.driver import Run
 from hf_clr.runs.folder import RunFolder
+from hf_clr.runs.writer import RunWriter
 from hf_clr.translation import task
 from hf_clr.translation.task import TranslationTask
 
@@ -51,7 +54,12 @@ def contents(folder):
 
 def forget(folder):
     """As release 0.1 left it."""
-    for path in [*folder.glob("_written-by-*"), *folder.glob("test_sources.txt"), *folder.glob("held_out_pairs.json")]:
+    for path in [
+        *folder.glob("_written-by-*"),
+        *folder.glob("test_sources.txt"),
+        *folder.glob("held_out_pairs.json"),
+        *folder.glob("trained_on.npz"),
+    ]:
         path.unlink()
 
 
@@ -245,3 +253,31 @@ def test_a_study_is_written_again_but_not_over_a_users_file(tmp_path, finished_r
     put(tmp_path, name)
     assert name in refusal(verb, finished_run, **flags) and (tmp_path / name).read_text() == f"My {name}"
     assert "output_dir" in refusal(verb, finished_run, output_dir="")
+
+
+def test_an_overwritten_run_comes_back_if_the_new_one_cannot_save_a_checkpoint(folder, settings, cli, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left")
+
+    before = contents(folder)
+    monkeypatch.setattr(MarianMTModel, "save_pretrained", fail)
+    status, _, errors = cli("train", "--overwrite_output_dir", **settings, seed=1)
+    assert status == 1 and "disk full" in errors and contents(folder) == before
+
+
+@pytest.mark.parametrize("renames", range(1, 60, 7))
+def test_an_overwrite_that_is_killed_between_any_two_renames_is_undone_by_the_next_command(
+    folder, monkeypatch, renames
+):
+    before, writer, left = contents(folder), RunWriter(RunFolder(folder)), iter(range(renames))
+
+    def counted(move):
+        return lambda *paths: (next(left), move(*paths))[1]
+
+    with monkeypatch.context() as patch, suppress(StopIteration, RuntimeError):
+        for name in ("rename", "replace"):
+            patch.setattr(os, name, counted(getattr(os, name)))
+        writer.begin({"seed": 1}, {"task": "translation", "corpus": ""}, keeps_range_test=False)
+        writer.settle()
+    with writer.locked():
+        assert contents(folder) == before

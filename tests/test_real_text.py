@@ -2,9 +2,10 @@
 
 import json
 import shutil
+from itertools import pairwise
 
 import pytest
-from helpers import text_pairs
+from helpers import TINY, text_pairs, write_pairs
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -42,7 +43,7 @@ def bracket(text):
         (">>en<< Eins. Zwei.", "<>>en<< Eins.> <>>en<< Zwei.>"),
         ("Im 19. Jahrhundert, um 1850. Danach.", "<Im 19. Jahrhundert, um 1850.> <Danach.>"),
         ("Eins.\u2028Zwei.\rDrei.", "<Eins.> <Zwei.> <Drei.>"),
-        ('Er rief: "Komm her. Es regnet."', '<Er rief: "Komm her. Es regnet.">'),
+        ('Er rief: "Komm heute. Es regnet."', '<Er rief: "Komm heute.> <Es regnet.">'),
         ('Er rief: "Komm sofort zu mir. Es regnet sehr."', '<Er rief: "Komm sofort zu mir.> <Es regnet sehr.">'),
         ("ein mann steht am ufer . zwei hunde rennen .", "<ein mann steht am ufer .> <zwei hunde rennen .>"),
         ("Es kommen gleich alle vom Bahnhof. 5 von uns.", "<Es kommen gleich alle vom Bahnhof.> <5 von uns.>"),
@@ -77,21 +78,24 @@ def test_spaces_between_sentences_follow_the_target():
     [
         (lambda text: "tom comes ." if "Tom" in text else "?", "Da kommt Иван.", "Иван comes .", ""),
         (lambda text: "17 kom." if "17" in text else "Tomas kom.", "Da kommt Иван.", "Иван kom.", ""),
-        (lambda text: "Tom or Tom." if "Tom" in text else text[:9], "Da kommt Ян.", "Da kommt.", "Я н, so it is left"),
+        (lambda text: "Tom or Tom." if "Tom" in text else text[:9], "Da kommt Ян.", "Da kommt Ян.", ""),
+        (lambda text: "He lives in.", "Er wohnt in Łódź.", "He lives in Łódź.", ""),
+        (lambda text: text.upper(), "Ein čevap.", "EIN CEVAP.", ""),
+        (lambda text: "Five!", "Я, ω und Ł, Ж oder ☃ ‰ mit 李!", "Five Я ω Ł Ж ‰ 李! ☃", ""),
         (lambda text: "For 17." if text == "Für 17." else "?", "Für 5,50 €.", "For 5,50 €.", ""),
-        (lambda text: "A man.", "Ein Mann mit 5€.", "A man.", "€"),
+        (lambda text: "A man.", "Ein Mann mit 5€.", "A man 5€.", ""),
         (lambda text: "A man.", "Ein Mann. Привет!", "A man. Привет!", "copied"),
     ],
 )
-def test_a_name_is_carried_only_if_its_stand_in_comes_out_once(model, line, expected, report, caplog):
+def test_what_the_model_cannot_read_takes_its_stand_ins_place_or_else_goes_last(model, line, expected, report, caplog):
     assert through(model, line) == expected
     assert report in caplog.text and ("Line 7" in caplog.text) == bool(report)
 
 
 @given(st.lists(st.sampled_from([*' \t.!?"(-1😀。„李\n', "Hund", "z. B.", "3. ", "ab", "</b>"])).map("".join))
-def test_a_model_that_copies_loses_nothing_that_it_reads_and_no_emoji(line):
+def test_a_model_that_copies_loses_nothing(line):
     output = through(str, line)
-    plain = [sorted("".join(text.replace("„", '"').replace("李", "").split())) for text in (line, output)]
+    plain = [sorted("".join(text.replace("„", '"').split())) for text in (line, output)]
     assert plain[0] == plain[1] and len(output.splitlines()) <= 1
 
 
@@ -101,21 +105,35 @@ def test_a_paragraph_is_translated_as_its_sentences_are(finished_run, tmp_path, 
     one_by_one, paragraph = translator(SOURCES), " ".join(SOURCES)
     assert translator([f"  1. {paragraph} 🎉"]) == [f"  1. {' '.join(one_by_one)} 🎉"]
     assert translator.translate_test_set([paragraph]) != [" ".join(one_by_one)]
-    translator(["", "Der Hund sieht die Kat猫ze."])
-    assert "Line 2: the model's vocabulary cannot hold 猫" in caplog.text
+    assert translator([" ".join(SOURCES[:2])]) == [" ".join(one_by_one[:2])]
+    assert "猫" in translator(["Der Hund sieht die Kat猫ze."])[0]
+    assert translator(["", "猫"]) == ["", "猫"] and "Line 2: the model's vocabulary cannot hold 猫" in caplog.text
 
 
 def test_a_run_records_how_long_its_sources_were(finished_run, corpus):
     translator = hf_clr.Translator.load(next(finished_run.glob("checkpoint-*")))
     lengths = sorted(map(len, translator.encoder.sources((corpus / "train.de").read_text().splitlines())))
     assert translator.profile.long_source_tokens == lengths[-3]  # Two of 240 are the longest 1%.
+    assert translator.profile.reads_paragraphs is False
 
 
-def test_auto_follows_the_length_that_the_run_recorded(finished_run, tmp_path, caplog):
+@pytest.mark.slow
+def test_a_run_records_that_its_sources_were_paragraphs(tmp_path):
+    pairs = text_pairs(40)
+    write_pairs(tmp_path, "train", [(f"{a} {b}", f"{c} {d}") for (a, c), (b, d) in pairwise(pairs)])
+    hf_clr.train(
+        **TINY, dataset_name=tmp_path, max_steps=1, learning_rate=1e-3, test_size=0, output_dir=tmp_path / "run"
+    )
+    assert hf_clr.Translator.load(tmp_path / "run").profile.reads_paragraphs
+
+
+def test_a_model_of_paragraphs_gets_them_whole_up_to_the_length_that_its_run_recorded(finished_run, tmp_path, caplog):
     model = shutil.copytree(finished_run, tmp_path / "model", ignore=shutil.ignore_patterns("checkpoint-*"))
     line, profile = " ".join(SOURCES[:2]), json.loads((model / "translation.json").read_text())
     for tokens, mode in ((500, "never"), (5, "always")):
-        (model / "translation.json").write_text(json.dumps(profile | {"long_source_tokens": tokens}))
+        (model / "translation.json").write_text(
+            json.dumps(profile | {"long_source_tokens": tokens, "reads_paragraphs": True})
+        )
         assert hf_clr.translate(model, [line]) == hf_clr.translate(model, [line], split_sentences=mode)
     assert hf_clr.translate(model, [line]) != hf_clr.translate(model, [line], split_sentences="never")
     assert "trained on few over 5" in caplog.text

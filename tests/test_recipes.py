@@ -131,5 +131,5 @@ def test_push_to_hub_uploads_the_model_and_its_card(runs):
         for name in ("model.safetensors", "config.json", "README.md"):
             assert (runs / "hub" / repository / name).read_bytes() == (runs / run_name / name).read_bytes()
         assert not list((runs / "hub" / repository).rglob("_*"))
-    assert {path.name for path in (runs / "hub/me/multi30k").glob("test_*")} == {"test_translations.txt"}
+    assert not [*(runs / "hub/me/multi30k").glob("test_*")]
     assert (runs / "hub/me/stock/last-checkpoint/optimizer.pt").is_file()

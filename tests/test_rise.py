@@ -48,7 +48,8 @@ def test_a_stock_trainer_has_its_callbacks_rise_and_none_with_a_scheduler_of_its
 
 
 def test_only_an_encoder_with_random_weights_needs_a_slow_rise(tmp_path):
-    marian().save_pretrained(tmp_path / "model")
+    trainer(tmp_path, trained := marian(), max_steps=1).train()
+    trained.save_pretrained(tmp_path / "model")
     scale_initial_weights(scaled := marian(), np.ones(VOCAB))
     language_model = GPT2LMHeadModel(GPT2Config(vocab_size=VOCAB, n_embd=8, n_layer=1, n_head=1))
     for model in (AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "model"), scaled, language_model):

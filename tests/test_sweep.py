@@ -121,8 +121,21 @@ def test_trials_are_spread_over_the_gpus(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--multi_gpu", "--num_processes=4"], ["--config-file", f"{ROOT}/recipes/accelerate/multi-gpu.yaml"]]
+    "launcher",
+    [
+        ["accelerate", "launch", "--multi_gpu", "--num_processes=4"],
+        ["accelerate", "launch", "--config-file", f"{ROOT}/recipes/accelerate/multi-gpu.yaml"],
+        ["torchrun", "--nproc_per_node=4"],
+        ["python", "-m", "torch.distributed.run", "--nproc-per-node", "gpu"],
+    ],
 )
-def test_a_trials_processes_are_read_from_its_launcher(tmp_path, flags):
-    command = ["accelerate", "launch", *flags, "-m", "hf_clr", "train", "${args}"]
-    assert read_grid(write_sweep(tmp_path, {"seed": {"value": 1}}, command=command), {})[0].processes == 4
+def test_a_trials_processes_are_read_from_its_launcher(tmp_path, launcher):
+    command = [*launcher, "-m", "hf_clr", "train", "${args}"]
+    assert read_grid(write_sweep(tmp_path, {"seed": {"value": 1}}, command=command), {})[0].processes(gpus=4) == 4
+
+
+def test_the_users_own_number_of_threads_is_kept(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert share_machine(0, 1, 2) == [{}, {}]
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    assert all("OMP_NUM_THREADS" in share for share in share_machine(0, 1, 2))

@@ -70,11 +70,11 @@ def test_another_text_is_scored_whole_and_its_unknown_words_are_counted(lm_run, 
     assert (scores["tokens"], scores["unknown_words"]) == (4, 2)
 
 
-def test_scoring_what_was_trained_on_brings_a_warning(lm_run, text, tmp_path, cli):
+def test_scoring_what_was_trained_on_gives_its_share(lm_run, text, tmp_path, cli):
     (tmp_path / "start.txt").write_text("\n".join(text.read_text().splitlines()[:20]))
-    assert "trained on 100%" in cli("evaluate", lm_run, dataset_name=tmp_path / "start.txt")[2]
-    assert "trained on" in cli("evaluate", lm_run, dataset_name=text, test_size=40)[2]
-    assert "trained on" not in cli("evaluate", lm_run, dataset_name=text)[2]
+    assert "100.0% of the set was trained on" in cli("evaluate", lm_run, dataset_name=tmp_path / "start.txt")[1]
+    assert "trained on, and without that" in cli("evaluate", lm_run, test_file=text)[1]
+    assert "trained on" not in cli("evaluate", lm_run, dataset_name=text)[1]
 
 
 def test_evaluate_names_what_is_missing(lm_run, text, refusal):

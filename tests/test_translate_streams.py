@@ -12,6 +12,7 @@ from threading import Event
 import pytest
 
 from hf_clr.cli.streams import Windows
+from hf_clr.corpora.lines import read_lines
 from hf_clr.translation.decoding import TransformersEngine
 
 
@@ -37,14 +38,20 @@ def test_lines_are_kept_and_an_over_long_one_is_reported(finished_run, source, e
     assert "Line 5 has" in errors
 
 
+@pytest.mark.parametrize("suffix", ["gz", "BZ2", "xz", "lzma", "zst", "lz4", "zip"])
+def test_the_output_is_compressed_as_its_name_says(finished_run, source, expected, cli, tmp_path, suffix):
+    (output := tmp_path / f"out.{suffix}").write_text("old and long " * 999)
+    assert cli("translate", finished_run, source, output_file=output)[0] == 0
+    assert [*read_lines(output)] == expected.splitlines()
+
+
 def test_the_output_is_written_in_place_through_links(finished_run, source, expected, cli, tmp_path):
-    real, hard, soft = (tmp_path / name for name in ("real", "hard", "soft.gz"))
+    real, hard, soft = (tmp_path / name for name in ("real", "hard", "soft"))
     real.write_text("old and long " * 99)
     real.chmod(0o640)
     hard.hardlink_to(real)
     soft.symlink_to(real)
-    status, _, errors = cli("translate", finished_run, source, output_file=soft)
-    assert status == 0 and "plain text" in errors
+    assert cli("translate", finished_run, source, output_file=soft)[0] == 0
     assert soft.is_symlink() and hard.read_text() == expected and real.stat().st_mode & 0o777 == 0o640
     assert cli("translate", "--output_file", tmp_path / "new" / "out", finished_run, source)[0] == 0
     assert (tmp_path / "new" / "out").read_text() == expected

@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).parent))
 project = html_title = "hf_clr"
 release = hf_clr.__version__
 root_doc = "README"
-include_patterns = ["README.md", "docs/*.md", "benchmarks/README.md", "benchmarks/notes/*.md"]
+include_patterns = ["README.md", "CHANGELOG.md", "docs/*.md", "benchmarks/README.md", "benchmarks/notes/*.md"]
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "reference"]
 
 myst_heading_anchors = 3

@@ -1,11 +1,10 @@
 """The input and the output of a verb that works line for line, as a Unix filter does."""
 
-import logging
 import os
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from threading import Condition, Thread
@@ -14,16 +13,15 @@ from typing import IO, Generic, TypeVar
 from tqdm import tqdm
 
 from ..corpora.lines import read_lines, split_lines
+from ..corpora.opening import compressing
 from ..errors import UsageError
 from ..translation.model_files import is_model_file
 
-logger = logging.getLogger(__name__)
 Item = TypeVar("Item")
 
 STANDARD = "-"
 # Enough lines to sort into full batches, and all that is ever held of the input but for the next such window.
 _WINDOW_LINES, _WINDOW_CHARACTERS = 1000, 500_000
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 
 
 def input_lines(name: str) -> Iterator[str]:
@@ -117,20 +115,22 @@ class Output:
             raise UsageError(f"The output ({self._label}) is the input itself. Choose another --output_file.")
         if name != STANDARD and is_model_file(Path(name), model):
             raise UsageError(f"--output_file {name} is a file of the model or its run. Choose another.")
-        if self._path and self._path.suffix.lower() in _COMPRESSED:
-            logger.warning("%s will be plain text. To compress it, send standard output through a compressor.", name)
 
     def write(self, windows: Iterable[Iterable[str]]) -> None:
         """Write each window's lines as they come. A file keeps its old content until there is something new."""
-        with self._opened() as file:
-            is_stale = self._path is not None and self._path.is_file()
+        with self._opened() as raw, ExitStack() as stack:
+            file = None
             for lines in chain(windows, [[]]):
+                text = "".join(f"{line}\n" for line in lines).encode()
                 with self._explained():
-                    if is_stale:
-                        file.truncate(0)
-                        is_stale = False
-                    file.write("".join(f"{line}\n" for line in lines).encode())
-                    file.flush()
+                    if file is None:
+                        if self._path is not None and self._path.is_file():
+                            raw.truncate(0)
+                        file = stack.enter_context(compressing(raw, self._path or Path()))
+                    file.write(text)
+                    raw.flush()
+            with self._explained():
+                stack.close()
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
@@ -139,7 +139,7 @@ class Output:
             return
         with self._explained():
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            file = self._path.open("ab")
+            file = open(self._path, "wb", opener=lambda path, flags: os.open(path, flags & ~os.O_TRUNC, 0o666))  # noqa: SIM115
         try:
             yield file
         finally:

@@ -1,35 +1,40 @@
 """What a command prints when it has scores."""
 
-from pathlib import Path
+import re
 from typing import Any
 
+from ..errors import TrainingError
 from .process import is_main_process
 
 _NAMES = {"bleu": "BLEU", "chrf": "chrF", "eval_nll": "Validation NLL", "nll": "NLL"}
 _NAMES |= {"eval_perplexity": "Validation perplexity", "cache_perplexity": "perplexity with the cache"}
 _NOT_SCORES = (
-    "epoch",
-    "updates",
-    "train_runtime",
-    "learning_rate",
-    "num_processes",
-    "best_eval_nll",
-    "averaging_began",
-    "rewinds",
-    "collapsed",
+    *("epoch", "updates", "saved_update", "train_runtime", "learning_rate", "num_processes", "best_eval_nll"),
+    *("averaging_began", "rewinds"),
 )
 
 
 def print_scores(results: dict[str, Any]) -> None:
     for key, score in results.items():
-        if isinstance(score, str) or key.startswith("before_") or key in _NOT_SCORES:
+        if isinstance(score, str | bool) or key in _NOT_SCORES or re.search("^before_|unseen_|trained_on_share", key):
             continue
         name = key.removeprefix("test_")
         digits = 0 if isinstance(score, int) else 3 if name.endswith("nll") or abs(score) < 1 else 2
-        notes = [f"before fine-tuning: {results[f'before_{key}']:.{digits}f}"] if f"before_{key}" in results else []
+        notes = [f"before training: {results[f'before_{key}']:.{digits}f}"] if f"before_{key}" in results else []
+        notes += _overlap(results, key)
         notes += [results[f"{key}_{note}"] for note in ("kind", "signature") if f"{key}_{note}" in results]
-        label = "Test " * (name != key) + _label(name)
-        print(f"{label}: {score:.{digits}f}" + f"  ({'; '.join(notes)})" * bool(notes))
+        label = _label(name) if name == key else f"Test {_label(name)}"
+        print(f"{label}: {score:.{digits}f}  ({'; '.join(notes)})" if notes else f"{label}: {score:.{digits}f}")
+
+
+def _overlap(results: dict[str, Any], key: str) -> list[str]:
+    found = re.fullmatch("(.*?)(bleu|chrf|perplexity)", key)
+    if not found or not (share := results.get(f"{found[1]}trained_on_share")):
+        return []
+    unseen = results.get(f"{found[1]}unseen_{found[2]}")
+    return [
+        f"{share:.1%} of the set was trained on" + ("" if unseen is None else f", and without that it is {unseen:.2f}")
+    ]
 
 
 def _label(name: str) -> str:
@@ -41,19 +46,31 @@ def _label(name: str) -> str:
 
 
 def print_run(results: dict[str, Any]) -> None:
-    if not is_main_process():
-        return
+    """Raises a `TrainingError` at the end, if the run has failed."""
+    if is_main_process():
+        _print_run(results)
+    if results.get("failed"):
+        raise TrainingError(results["verdict"])
+
+
+def _print_run(results: dict[str, Any]) -> None:
+    updates, saved = results["updates"], results.get("saved_update", results["updates"])
+    if saved == 0 < updates:
+        print("Training did not beat the starting model on validation data, so the folder holds the starting model.")
+    optimizer = " under Muon" if results.get("optim") == "muon" else ""
     print(
-        f"Trained {results['updates']:,} updates ({results['epoch']:.3g} epochs) in {results['train_runtime']:,.0f} s, "
-        f"at a peak rate of {results['learning_rate']:.3g}{' under Muon' * (results.get('optim') == 'muon')}."
+        f"Trained {updates:,} updates ({results['epoch']:.3g} epochs) in {results['train_runtime']:,.0f} s, "
+        f"at a peak rate of {results['learning_rate']:.3g}{optimizer}."
     )
     if mix := results.get("mix"):
         print("".join(f"  {supply}\n" for supply in mix.split("; ")), end="")
     if rewinds := results.get("rewinds"):
         print(f"Rewinds: {rewinds}. The model card says why, and what each changed.")
+    if 0 < saved < updates:
+        print(f"The model of update {saved:,} is the best on validation data. It is the one that is saved and scored.")
     print_scores(results)
-    if results.get("collapsed"):
-        print("The model has collapsed, diverged or not yet learned to use its source. Its card says which.")
-    if better := results.get("better_checkpoint"):
-        print(f"An earlier model is clearly better on validation data. Use {Path(results['output_dir'], better)}")
     print(f"The model, its scores (all_results.json) and its curves (curves.png) are in {results['output_dir']}")
+    if warning := results.get("guard_warning"):
+        print(warning)
+    if results.get("useless") and not results.get("failed"):
+        print(results["verdict"])

@@ -14,7 +14,7 @@ from ..errors import UsageError
 from ..files import remove, staged
 
 # Raise it whenever the same files and settings come to give other pairs, pieces or ids.
-_REVISION = 3
+_REVISION = 4
 
 
 def fingerprint(*parts: Any) -> str:

@@ -27,6 +27,7 @@ _UNREAD = [
     ("an EPUB book", _SAVE, ".epub", rb"PK\x03\x04.*application/epub"),
     ("an Anki deck", "Export its notes as plain text", ".apkg .colpkg", rb"PK\x03\x04.*collection\.anki2"),
     ("an Excel or Word file (xls, doc)", f"{_EXPORT}, or as text", ".xls", rb"\xd0\xcf\x11\xe0"),
+    ("a gettext template or a compiled catalogue", "Name its .po file", ".pot", rb"\xde\x12\x04\x95|\x95\x04\x12\xde"),
     ("a PDF document", _SAVE, ".pdf", rb"%PDF-\d"),
     ("an RTF document", _SAVE, ".rtf", rb"\{\\rtf\d"),
     ("a Python pickle", f"{_EXPORT}, since loading it could run code", ".pkl .pickle", rb"\x80[\x02-\x05]"),

@@ -4,9 +4,9 @@ import io
 import sys
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from fsspec.compression import compr
 
@@ -54,6 +54,20 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
 
 def decompressed(file: io.BufferedReader, path: Path, compression: str | None) -> io.BufferedReader:
     return io.BufferedReader(_Decompressed(file, path, compression), _BUFFER_BYTES) if compression else file
+
+
+@contextmanager
+def compressing(file: IO[bytes], path: Path) -> Iterator[IO[bytes]]:
+    """Write to `file` in the compression that the path's suffix names, if any."""
+    if (compression := named_compression(path)) == "zip":
+        with (
+            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
+            archive.open(path.stem, "w", force_zip64=True) as member,
+        ):
+            yield member
+    else:
+        with _OPENERS[compression](file, mode="wb") if compression else nullcontext(file) as stream:
+            yield stream
 
 
 def first_text(path: Path) -> str:

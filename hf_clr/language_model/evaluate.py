@@ -1,29 +1,25 @@
 """Score a saved AWD-LSTM on a text."""
 
 import logging
-from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from .. import recipes
-from ..corpora.splits import LOCATIONS
-from ..errors import UsageError
+from ..corpora.trained_on import TrainedOn
 from ..models.loading import load_tokenizer
-from ..runs.folder import RunFolder
 from ..settings import check_settings, setting
+from .lineage import evaluation_lines, trained_on
 from .loading import load_lstm
 from .pointer import perplexities
 from .settings import CacheSettings, TextSettings
-from .text import Text, load_split, load_text
 from .vocabulary import encode
 
 logger = logging.getLogger(__name__)
-
-# News and encyclopaedias repeat some lines across their splits.
-_USUAL_OVERLAP = 0.1
 
 
 @dataclass
@@ -48,42 +44,24 @@ def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]
     CacheSettings(**recipes.pick(values, CacheSettings))
     name = str(wanted.model_name_or_path)
     lstm = load_lstm(name, **recipes.pick(values, CacheSettings))
-    stream = encode(evaluation_lines(RunFolder.of_model(name), values, wanted.split), load_tokenizer(name))
+    learned = trained_on(name, values)
+    lines = evaluation_lines(values, wanted.split, learned)
     lstm.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
     cache = (lstm.config.cache_window, lstm.config.cache_lambda, lstm.config.cache_theta)
     logger.info("The cache has a window of %d, lambda %g and theta %g.", *cache)
-    scores = perplexities(lstm, stream.ids, progress=True)
-    return scores | {"tokens": stream.tokens, "unknown_words": stream.unknown_words}
+    return score_text(lstm, load_tokenizer(name), lines, learned, progress=True)
 
 
-def evaluation_lines(run: RunFolder, values: dict[str, Any], split: str) -> list[str]:
-    """Of the run's own text, the lines that the run held out. Any other text's split is read as it stands."""
-    given = recipes.pick(values, TextSettings)
-    if not given.keys() & {*LOCATIONS}:
-        raise UsageError(f"Name the text to score, with --dataset_name or --{split}_file.")
-    settings = TextSettings(**given)
-    stored = recipes.pick(run.settings(), TextSettings) if run.is_run else {}
-    own = _own_text(run, {name: value for name, value in stored.items() if name not in LOCATIONS} | given)
-    if own and split in own.lines:
-        logger.info("This is the run's own text, so only its %s set is scored.", split)
-        lines = own.lines[split]
-    else:
-        lines = load_split(settings, split)
-    is_at_hand = all(Path(name).exists() for name in filter(None, [stored.get("dataset_name")]))
-    if trained := (is_at_hand and _own_text(run, stored)) or own:
-        _warn_of_overlap(lines, trained.lines["train"])
-    return lines
-
-
-def _own_text(run: RunFolder, settings: dict[str, Any]) -> Text | None:
-    with suppress(UsageError):  # What cannot be read as the run read its text is another text.
-        if run.is_run and (text := load_text(TextSettings(**settings))).fingerprint == run.record()["corpus"]:
-            return text
-    return None
-
-
-def _warn_of_overlap(lines: list[str], training_lines: list[str]) -> None:
-    seen = set(training_lines)
-    share = sum(len(line) for line in lines if line in seen) / max(sum(map(len, lines)), 1)
-    if share > _USUAL_OVERLAP:
-        logger.warning("The model was trained on %.0f%% of this text, so the perplexity flatters it.", 100 * share)
+def score_text(
+    lstm: Any, tokenizer: Any, lines: list[str], learned: TrainedOn | None, progress: bool
+) -> dict[str, Any]:
+    """Where the model has `learned` some of the lines, their share of the words and the perplexity without them too."""
+    stream = encode(lines, tokenizer)
+    scores = perplexities(lstm, stream.ids, progress) | {"tokens": stream.tokens, "unknown_words": stream.unknown_words}
+    if learned and (is_seen := learned.holds(lines)).any():
+        words = np.array([len(line.split()) for line in lines])
+        scores["trained_on_share"] = float(words[is_seen].sum() / words.sum())
+        if words[~is_seen].any():
+            unseen = encode([*compress(lines, ~is_seen)], tokenizer)
+            scores["unseen_perplexity"] = perplexities(lstm, unseen.ids, progress)["perplexity"]
+    return scores

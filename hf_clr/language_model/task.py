@@ -3,10 +3,12 @@
 import logging
 import math
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 from .. import recipes
+from ..corpora.trained_on import TrainedOn
 from ..errors import DivergenceError, UsageError, unknown_name
 from ..models.awd_lstm import AwdLstmConfig, AwdLstmForCausalLM
 from ..models.loading import load_tokenizer
@@ -14,14 +16,17 @@ from ..runs.arguments import build_arguments
 from ..runs.card import Card, public_names, scores_in
 from ..runs.folder import FINETUNE_FOLDER
 from ..runs.progress import ProgressTrainer
-from ..runs.results import describe_schedule, fit, in_float32
+from ..runs.results import describe_schedule, fit
+from ..runs.selection import Assessment
 from ..runs.settings import Recipe, RunSettings
 from ..runs.task import Pretrained, Scored
 from ..training.averaging.callback import WeightAveragingCallback
 from ..training.checkpoints import newest_checkpoint
 from ..training.processes import on_main_process
+from .evaluate import score_text
+from .lineage import record_of, trained_on
 from .loading import load_lstm
-from .pointer import fit_cache, perplexities
+from .pointer import fit_cache
 from .reading import ValidationStream
 from .settings import CacheSettings, LstmSettings, StreamArguments, TextSettings
 from .sources import FirstReleaseTextSettings
@@ -52,6 +57,7 @@ class LanguageModel:
     network: AwdLstmForCausalLM
     tokenizer: Any
     streams: dict[str, Stream]
+    trained_on: TrainedOn
 
     def summary(self) -> str:
         counts = (
@@ -101,16 +107,15 @@ class LanguageModelTask:
         return Pretrained(network, load_tokenizer(self.base))
 
     def load_data(self) -> Text:
-        return load_text(self.data_settings)
+        return load_text(self.data_settings, self._learned)
 
     def has_validation(self, data: Text) -> bool:
         return "validation" in data.lines
 
     def build_model(self, data: Text, pretrained: Pretrained | None, tokenizer: Any | None) -> LanguageModel:
         network, tokenizer = pretrained or self._from_scratch(data, tokenizer)
-        model = LanguageModel(
-            network, tokenizer, {split: encode(text, tokenizer) for split, text in data.lines.items()}
-        )
+        streams = {split: encode(text, tokenizer) for split, text in data.lines.items()}
+        model = LanguageModel(network, tokenizer, streams, record_of(data, self.data_settings, self._learned))
         logger.info("%s. The model has %s parameters.", model.summary(), f"{network.num_parameters():,}")
         return model
 
@@ -120,30 +125,42 @@ class LanguageModelTask:
         return _Trainer(model.network, args, processing_class=model.tokenizer, **datasets)
 
     def save_context(self, data: Text, model: LanguageModel, folder: Path) -> None:
-        """Text needs no preparation, so a checkpoint is whole without one."""
+        model.trained_on.save(folder)
 
     def train(self, data: Text, model: LanguageModel, trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
         results = fit(trainer, checkpoint)
-        if results.get("eval_nll", 0) > math.log(len(model.tokenizer)) + _NATS_WORSE_THAN_GUESSING:
+        if self.args.finetune_epochs:
+            results |= self._finetune(data, model, trainer, results)
+        return results
+
+    def assess(self, data: Text, model: LanguageModel, is_compared: bool) -> Assessment:
+        """A model that makes no use of context does no better than the words' frequencies."""
+        train, validation = (model.streams[split].ids for split in ("train", "validation"))
+        counts = train.bincount(minlength=len(model.tokenizer)) + 1.0
+        by_frequency = float((counts.sum() / counts[validation[1:]]).log().mean())
+        is_useless = ValidationStream(validation).nll(model.network) >= by_frequency
+        return Assessment(
+            fault="it predicts validation text no better than the words' frequencies do" if is_useless else None
+        )
+
+    def finish(self, data: Text, model: LanguageModel, trainer: Any, results: dict[str, Any]) -> dict[str, Any]:
+        if not self.has_validation(data):
+            return {}
+        if results["eval_nll"] > math.log(len(model.tokenizer)) + _NATS_WORSE_THAN_GUESSING:
             raise DivergenceError(
                 f"Training diverged: the validation NLL ended at {results['eval_nll']:.4g}, far worse than "
                 "guessing. Try a lower learning_rate, or a lower max_grad_norm."
             )
-        if self.args.finetune_epochs:
-            results |= self._finetune(data, model, trainer, results)
-        in_float32(trainer)
-        if self.has_validation(data):
-            ids, given = model.streams["validation"].ids, (self.cache.cache_lambda, self.cache.cache_theta)
-            on_main_process(lambda: fit_cache(model.network, ids, *given, not self.args.disable_tqdm))
-            results["eval_perplexity"] = math.exp(results["eval_nll"])
-        return results
+        ids, given = model.streams["validation"].ids, (self.cache.cache_lambda, self.cache.cache_theta)
+        on_main_process(lambda: fit_cache(model.network, ids, *given, not self.args.disable_tqdm))
+        return {"eval_perplexity": math.exp(results["eval_nll"])}
 
     def test(self, data: Text, model: LanguageModel) -> Scored:
-        if not (stream := model.streams.get("test")):
+        if not (lines := data.lines.get("test")):
             return Scored({})
-        scores = on_main_process(lambda: perplexities(model.network, stream.ids, not self.args.disable_tqdm))
-        scores |= {"unknown_words": stream.unknown_words}
-        return Scored({f"test_{name}": value for name, value in scores.items()})
+        progress = not self.args.disable_tqdm
+        scores = on_main_process(lambda: score_text(model.network, model.tokenizer, lines, model.trained_on, progress))
+        return Scored({f"test_{name}": value for name, value in scores.items() if name != "tokens"})
 
     def card(self, data: Text, model: LanguageModel, trainer: Any, results: dict[str, Any]) -> Card:
         text, config = self.data_settings, model.network.config
@@ -156,6 +173,10 @@ class LanguageModelTask:
             "Training": {"Started from": public_names(self.base) or "scratch", **describe_schedule(trainer)},
         }
         return Card("AWD-LSTM language model", {"pipeline_tag": "text-generation"}, sections)
+
+    @cached_property
+    def _learned(self) -> TrainedOn:
+        return (trained_on(self.base) if self.base else None) or TrainedOn()
 
     def _from_scratch(self, text: Text, tokenizer: Any | None) -> tuple[AwdLstmForCausalLM, Any]:
         if tokenizer is None:
@@ -190,6 +211,8 @@ class LanguageModelTask:
         ]
         results = {name: before[name] + after[name] for name in ("updates", "epoch", "train_runtime", "rewinds")}
         results |= {name: min(before[name], after[name]) for name in ("eval_nll", "best_eval_nll")}
+        if after["eval_nll"] < before["eval_nll"]:
+            results["saved_update"] = before["updates"] + after["saved_update"]
         trainer.state.global_step, trainer.state.epoch = results["updates"], results["epoch"]
         return results | {"before_eval_nll": before["eval_nll"]}
 
@@ -201,6 +224,6 @@ def _finetuning_arguments(args: StreamArguments, windows: int, rate: float) -> S
     stage |= {"learning_rate": rate, "auto_find_lr": False, "lr_scheduler_type": "constant"}
     stage |= {"warmup_steps": 0, "warmup_epochs": None, "lr_scheduler_kwargs": None, "seed": args.seed + 1}
     stage |= {"weight_averaging": "none", "averaging_patience": None, "early_stopping_patience": None}
-    stage |= {"resume_from_checkpoint": None, "push_to_hub": False}
+    stage |= {"resume_from_checkpoint": None}
     stage["output_dir"] = str(Path(args.output_dir, FINETUNE_FOLDER))
     return replace(args, **stage)

@@ -8,7 +8,7 @@ import torch
 from ..corpora.splits import LOCATIONS
 from ..models.loading import load_tokenizer
 from ..runs.folder import RunFolder
-from .evaluate import evaluation_lines
+from .lineage import evaluation_lines, trained_on
 from .loading import load_lstm
 from .reading import ValidationStream
 from .settings import TextSettings
@@ -27,7 +27,7 @@ class ValidationLoss:
         run = RunFolder(folder)
         if run.is_run and not values.keys() & {*LOCATIONS}:
             values = {name: value for name, value in run.settings().items() if name in LOCATIONS} | values
-        lines = evaluation_lines(run, {"max_eval_samples": LINES} | values, "validation")
+        lines = evaluation_lines({"max_eval_samples": LINES} | values, "validation", trained_on(folder, values))
         self.model, self.rows = load_lstm(str(weights)).to(device), len(lines)
         self._stream = ValidationStream(encode(lines, load_tokenizer(str(weights))).ids)
 

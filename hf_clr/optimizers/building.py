@@ -1,18 +1,23 @@
 """Build an optimizer for a model."""
 
+from collections.abc import Callable
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import Optimizer
+from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from ..errors import UsageError, unknown_name
+from .full_precision import keep_small_steps
 from .muon import RANGES, Muon
 
 OPTIMIZERS = ("muon",)
 _SHARED = ("lr", "weight_decay", "betas", "eps")
 # What transformers' models, and PEFT's wrappers of them, call the layer that gives their outputs.
 _OUTPUT_LAYERS = {"lm_head", "classifier", "score", "qa_outputs", "output_projection", "proj_out"}
+_CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_LAYERS = (nn.Linear, Conv1D, nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention, *_CONVOLUTIONS)
 
 
 def get_optimizer(
@@ -28,8 +33,9 @@ def get_optimizer(
 ) -> Muon:
     """Build one optimizer with one rate: Muon for the hidden matrices, and AdamW for all other weights.
 
-    The hidden matrices are those of the linear and recurrent layers, but for the output layer. In a model that is not
-    from transformers, the last linear layer counts as that. Biases and norms take no weight decay.
+    The hidden matrices are those of linear, recurrent and convolutional layers and of stacked experts, but for
+    embeddings and output layers. In a model that is not from transformers, the last linear layer counts as the output
+    layer. Biases and norms take no weight decay.
 
     Args:
         name: `muon`.
@@ -57,7 +63,9 @@ def get_optimizer(
         {"params": [weight for weight in trained if weight.ndim > 1]},
         {"params": [weight for weight in trained if weight.ndim <= 1], "weight_decay": 0.0},
     ]
-    return Muon(_split(groups, model), lr, weight_decay, momentum, ns_steps, betas, eps)
+    optimizer = Muon(_split(groups, model), lr, weight_decay, momentum, ns_steps, betas, eps)
+    keep_small_steps(optimizer)
+    return optimizer
 
 
 def muon_in_place_of(adamw: Optimizer, model: nn.Module, optim_args: str | None) -> Muon:
@@ -82,22 +90,57 @@ def muon_settings(optim_args: str | None) -> dict[str, Any]:
 
 
 def _split(groups: list[dict[str, Any]], model: nn.Module) -> list[dict[str, Any]]:
-    hidden = _hidden_matrices(model)
+    """Muon's matrices, then its convolutions, whose kernels count as inputs, then AdamW's weights."""
+    hidden = _hidden_weights(model)
+    kernels = {module.weight for module in model.modules() if isinstance(module, _CONVOLUTIONS)} & hidden
+    kinds: list[tuple[dict[str, bool], Callable[[Tensor], bool]]] = [
+        ({"orthogonalize": True}, lambda weight: weight in hidden and weight not in kernels),
+        ({"orthogonalize": True, "flatten": True}, lambda weight: weight in kernels),
+        ({"orthogonalize": False}, lambda weight: weight not in hidden),
+    ]
     return [
-        {**group, "params": weights, "orthogonalize": is_hidden}
+        {**group, "params": weights, **options}
         for group in groups
-        for is_hidden in (True, False)
-        if (weights := [weight for weight in group["params"] if (weight in hidden) == is_hidden])
+        for options, belongs in kinds
+        if (weights := [*filter(belongs, group["params"])])
     ]
 
 
-def _hidden_matrices(model: nn.Module) -> set[nn.Parameter]:
-    linear = [module for module in model.modules() if isinstance(module, nn.Linear | Conv1D)]
-    if hasattr(model, "get_output_embeddings"):
-        outputs = [module for name, module in model.named_modules() if name.rpartition(".")[2] in _OUTPUT_LAYERS]
-        outputs += filter(None, [model.get_output_embeddings()])  # type: ignore[operator]
-    else:
-        outputs = [*linear[-1:]]
-    ends = [*outputs, *(module for module in model.modules() if isinstance(module, nn.Embedding | nn.EmbeddingBag))]
-    others = {weight for module in ends for weight in module.parameters()}
-    return {weight for weight in model.parameters() if weight.ndim == 2 and min(weight.shape) > 1} - others
+def _hidden_weights(model: nn.Module) -> set[Tensor]:
+    """All matrices, stacks of them and kernels, but for those at the model's two ends."""
+    ends = {weight for module in (*_embeddings(model), *_output_layers(model)) for weight in module.parameters()}
+    in_blocks = {weight for each in model.modules() if isinstance(each, nn.ModuleList) for weight in each.parameters()}
+    hidden: set[Tensor] = set()
+    for module in model.modules():
+        for weight in module.parameters(recurse=False):
+            # A bare matrix outside the repeated blocks is a table of positions, tokens or the like.
+            is_layer = isinstance(module, _LAYERS) or weight in in_blocks
+            if is_layer and weight not in ends and len(weight.shape) > 1 and sum(size > 1 for size in weight.shape) > 1:
+                hidden.add(weight)
+    return hidden
+
+
+def _embeddings(model: nn.Module) -> list[nn.Module]:
+    """With any adapter that is wrapped round one, and with a layer that embeds patches or features."""
+    found: list[nn.Module] = []
+    for name, module in model.named_modules():
+        is_table = isinstance(getattr(module, "base_layer", module), nn.Embedding | nn.EmbeddingBag)
+        if is_table or "embed" in name.rpartition(".")[2].lower():
+            found.append(module)
+    return found
+
+
+def _output_layers(model: nn.Module) -> list[nn.Module]:
+    def last_linear(module: nn.Module) -> list[nn.Module]:
+        return [each for each in module.modules() if isinstance(each, nn.Linear | Conv1D)][-1:]
+
+    if not hasattr(model, "get_output_embeddings"):
+        return last_linear(model)
+    found = [module for name, module in model.named_modules() if name.rpartition(".")[2] in _OUTPUT_LAYERS]
+    found += filter(None, [model.get_output_embeddings()])  # type: ignore[operator]
+    for task_model in model.modules():
+        # Whatever a transformers model has beside its base model is a head.
+        if isinstance(task_model, PreTrainedModel) and task_model.base_model is not task_model:
+            heads = (child for child in task_model.children() if child is not task_model.base_model)
+            found += [layer for head in heads for layer in last_linear(head)]
+    return found

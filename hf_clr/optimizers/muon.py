@@ -26,6 +26,7 @@ class Muon(torch.optim.Optimizer):
 
     Muon's step is the orthogonalised Nesterov momentum, scaled by `0.2 * sqrt(max(rows, columns))` to the size of an
     AdamW step (Liu et al. 2025), so that one rate and one weight decay serve both. `get_optimizer` makes the groups.
+    A weight of more than two dimensions is a stack of matrices or, in a group with `flatten`, a convolution's kernel.
     """
 
     def __init__(
@@ -49,7 +50,7 @@ class Muon(torch.optim.Optimizer):
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         super().add_param_group(param_group)
-        if param_group["orthogonalize"] and any(weight.ndim != 2 for weight in param_group["params"]):
+        if param_group["orthogonalize"] and any(weight.ndim < 2 for weight in param_group["params"]):
             raise UsageError(
                 "Muon orthogonalises only matrices. Put other weights in a group with orthogonalize=False."
             )
@@ -75,10 +76,11 @@ class Muon(torch.optim.Optimizer):
             gradients, means = _gradients(stack), self._states(stack, "momentum_buffer")
             foreach.lerp_(means, gradients, 1 - momentum)
             nesterov = torch.stack(foreach.lerp(gradients, means, momentum))
-            steps = orthogonalize(nesterov.to(torch.promote_types(first.dtype, torch.float32)), group["ns_steps"])
+            matrices = nesterov.flatten(2) if group.get("flatten") else nesterov.flatten(0, -3)
+            steps = orthogonalize(matrices.to(torch.promote_types(first.dtype, torch.float32)), group["ns_steps"])
             foreach.mul_(stack, 1 - rate * group["weight_decay"])
-            size = _ADAMW_SIZE * math.sqrt(max(first.shape))
-            foreach.add_(stack, steps.to(first.dtype).contiguous().unbind(), alpha=-rate * size)
+            size = _ADAMW_SIZE * math.sqrt(max(matrices.shape[1:]))
+            foreach.add_(stack, steps.to(first.dtype).contiguous().view(nesterov.shape).unbind(), alpha=-rate * size)
 
     def _adamw_step(self, weights: list[Tensor], group: dict[str, Any]) -> None:
         # The fused kernel reads its tensors as flat memory, and wants its counts on their device.

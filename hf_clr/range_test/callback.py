@@ -8,6 +8,8 @@ from transformers import TrainerCallback, TrainerControl, TrainerState, Training
 from transformers.trainer_utils import SaveStrategy
 
 from ..errors import UsageError
+from ..models.weights import is_trained
+from ..optimizers.full_precision import keep_small_steps
 from ..optimizers.profiles import PROFILES, kind_of
 from ..schedules.scheduler import peak_of, require_lambda_scheduler, set_peak, set_schedule
 from ..schedules.sizing import count_epoch_updates
@@ -71,9 +73,10 @@ class RangeTestCallback(TrainerCallback):
             raise UsageError("A range test starts from a run's first update, and cannot resume from a checkpoint.")
         require_lambda_scheduler(kwargs["lr_scheduler"], "RangeTestCallback")
         self._optimizer = kwargs["optimizer"]
+        keep_small_steps(self._optimizer)
         if not peak_of(self._optimizer):
             set_peak(self._optimizer, 1.0)
-        self._pretrained = bool(getattr(kwargs["model"], "name_or_path", None))
+        self._pretrained = is_trained(kwargs["model"])
         self._run_updates = self.run_updates or state.max_steps
         per_epoch = count_epoch_updates(kwargs["train_dataloader"], args.gradient_accumulation_steps)
         profile = PROFILES[kind_of(self._optimizer)]

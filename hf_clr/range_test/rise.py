@@ -4,6 +4,7 @@ from typing import Any
 
 from .._upstream import owns_scheduler
 from ..errors import UsageError
+from ..models.weights import is_trained
 from ..schedules.callback import CyclicalLRCallback
 from ..schedules.sizing import CycleSettings, warmup_updates
 
@@ -31,7 +32,7 @@ class PlannedRise:
 
 def _has_cold_encoder(model: Any) -> bool:
     """Whether the decoder has yet to find its source. Until it has, a high rate shuts the encoder off."""
-    is_fresh = not (getattr(model, "name_or_path", None) or getattr(model, "has_scaled_start", False))
+    is_fresh = not (is_trained(model) or getattr(model, "has_scaled_start", False))
     return is_fresh and bool(getattr(getattr(model, "config", None), "is_encoder_decoder", False))
 
 

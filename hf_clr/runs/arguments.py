@@ -23,6 +23,7 @@ def build_arguments(recipe: Recipe, kind: type, **fallbacks: Any) -> Any:
     # Without use_cpu, a launcher's processes on a machine with no accelerator would each think themselves alone.
     fallbacks["use_cpu"] = not torch.accelerator.is_available()
     values = fallbacks | deepcopy(recipes.pick(recipe.values, kind)) | {"output_dir": str(recipe.folder.path)}
+    values |= {"push_to_hub": False, "hub_token": None}  # The run does its own uploading.
     for name, within in STOCK_RANGES.items():
         if values.get(name) != getattr(kind, name, None):
             within.check(name, values.get(name))

@@ -8,7 +8,8 @@ from typing import Any
 
 import yaml
 
-from .folder import CARD_SIGNATURE, CURVES_FILE, RECIPE_FILE
+from .. import __version__
+from .folder import CARD_SIGNATURE, CURVES_FILE
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Card:
     def text(self) -> str:
         header = yaml.safe_dump({"library_name": "transformers", "tags": ["hf_clr"], **self.metadata}).strip()
         lines = ["---", header, "---", "", f"# {_as_text(self.title)}", ""]
-        lines.append(f"{CARD_SIGNATURE}. `{RECIPE_FILE}` has every setting and the libraries' versions.")
+        lines.append(f"{CARD_SIGNATURE} {__version__}.")
         for heading, facts in self.sections.items():
             rows = [f"| {_as_text(name)} | {_as_text(value)} |" for name, value in facts.items() if value is not None]
             lines += ["", f"## {heading}", "", "| | |", "|---|---|", *rows]
@@ -35,7 +36,10 @@ def _as_text(value: Any) -> str:
 
 
 def scores_in(results: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in results.items() if "test_" in name or "eval_" in name}
+    verdict = {"Warning": results["verdict"]} if results.get("useless") else {}
+    return verdict | {
+        name: value for name, value in results.items() if "test_" in name or "eval_" in name or name == "saved_update"
+    }
 
 
 def public_names(*names: str | None) -> str:

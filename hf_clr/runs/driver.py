@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -14,15 +15,18 @@ from ..corpora.run_files import RANGE_TEST_FILES
 from ..corpora.splits import LOCATIONS
 from ..errors import DivergenceError, UsageError, first_line
 from ..files import write_json
+from ..manifest import Use, names_with
 from ..models.loading import load_tokenizer
 from ..range_test.result import RANGE_TEST_FILE, RangeTestResult
 from ..training.checkpoints import find_defect, newest_checkpoint
 from ..training.processes import on_main_process
 from . import folder as names
 from .curves import draw_curves
-from .hub import push
+from .hub import Upload
 from .identity import budget, identity
 from .origin import Origin
+from .results import in_float32, validation_losses, verdict
+from .selection import Assessment, Selection
 from .settings import settle
 from .task import Data, Model, Pretrained, Task
 from .tracking import track_results, tracked
@@ -48,14 +52,19 @@ class Run(Generic[Data, Model]):
         """Start the run, resume it, or leave it finished. Returns its results, and `output_dir`."""
         on_main_process(self.check)
         pretrained, data = self.load()
+        upload = Upload(self.folder.path, self.recipe.values) if self.recipe.values.get("push_to_hub") else None
         with self.locked():
             is_new = on_main_process(lambda: self.check(data.fingerprint))
             if is_new or not on_main_process(lambda: self.folder.is_finished):
+                if upload:
+                    on_main_process(upload.create_repository)
                 self._train(pretrained, data, is_new)
             else:
                 logger.info("%s holds this run, finished. It is left as it is.", self.folder.path)
-            if self.task.args.push_to_hub:
-                on_main_process(lambda: push(self.folder, self.task.args))
+            if upload and on_main_process(self.folder.results).get("failed"):
+                logger.warning("The model is useless, so it is not uploaded.")
+            elif upload:
+                on_main_process(lambda: upload.push(self.writer.files.recorded()))
             return on_main_process(self.folder.results) | {"output_dir": str(self.folder.path)}
 
     def check(self, corpus: str | None = None) -> bool:
@@ -82,7 +91,7 @@ class Run(Generic[Data, Model]):
     def build(self, pretrained: Pretrained | None, data: Data, checkpoint: Path | None = None) -> tuple[Model, Any]:
         """The model and its trainer. Trained weights go with their own vocabulary, which is not learned anew."""
         task = self.task
-        origin = None if checkpoint else Origin.of(self.recipe.values)
+        origin = self._origin(checkpoint)
         weights = origin.folder.path if origin else checkpoint
         has_tokenizer = weights and not pretrained and (weights / "tokenizer_config.json").is_file()
         tokenizer = load_tokenizer(str(weights)) if has_tokenizer else None
@@ -104,10 +113,15 @@ class Run(Generic[Data, Model]):
             yield
 
     def begin(self, corpus: str, keeps_range_test: bool) -> None:
-        """Delete the folder's earlier run, and store this one's recipe."""
+        """Move the folder's earlier run aside, and store this one's recipe."""
         record: dict[str, Any] = {"task": self.recipe.task, "corpus": corpus, "reading": names.READING}
         record |= {"defaults": [*self.recipe.new_defaults]} if self.recipe.new_defaults else {}
         self.writer.begin(self.recipe.values, record, keeps_range_test)
+
+    def _origin(self, checkpoint: Path | None) -> Origin | None:
+        """A continuation that has a checkpoint can do without it."""
+        origin = Origin.of(self.recipe.values)
+        return None if origin and checkpoint and not origin.folder.is_finished else origin
 
     def _differs(self, corpus: str | None) -> bool:
         """Whether the folder holds no run with this recipe. Another's work is refused."""
@@ -159,46 +173,62 @@ class Run(Generic[Data, Model]):
         if searches and not is_new:
             trainer.stored_range_test = on_main_process(self._stored_range_test)
 
-        def begin() -> None:
+        def begin(wandb_id: str | None) -> None:
             if is_new:
                 # A range test on its own stays beside a run that was given its rate, which most likely came from it.
-                self.begin(data.fingerprint, searches or not (args.auto_find_lr or self.folder.is_occupied))
+                self.begin(data.fingerprint, not (args.auto_find_lr or self.folder.is_occupied))
             with self.writer.writing() as draft:
                 self.task.save_context(data, model, draft)
                 if wandb_id:
                     write_json(draft / names.WANDB_FILE, {"id": wandb_id})
 
+        trainer.add_callback(keeper := _FolderKeeper(self.writer, searches))
         known_id = on_main_process(lambda: None if is_new or "wandb" not in args.report_to else self.folder.wandb_id())
         with tracked(args, self.recipe.values, known_id) as wandb_id:
-            with self._starting(trainer, begin, is_new, searches):
-                results = self.task.train(data, model, trainer, checkpoint)
-            self._finish(data, model, trainer, results)
+            try:
+                on_main_process(lambda: begin(wandb_id))
+                with _refusing(lambda: not keeper.has_updated):
+                    results = self._fit(data, model, trainer, checkpoint, bool(pretrained or self._origin(checkpoint)))
+                self._finish(data, model, trainer, results)
+            except DivergenceError as error:
+                if trainer.is_world_process_zero():
+                    self.writer.write_text(names.FAILURE_FILE, f"{error}\n")
+                raise
+            finally:
+                if trainer.is_world_process_zero():
+                    keeper.adopt_range_test()
+                    self.writer.settle()
 
-    @contextmanager
-    def _starting(self, trainer: Any, begin: Callable[[], None], is_new: bool, searches: bool) -> Iterator[None]:
-        """An earlier run stays whole until the new one has made an update, and so has passed every check."""
-        replaces = on_main_process(lambda: is_new and self.folder.was_begun)
-        earlier_test = on_main_process(self.writer.make_way_for_range_test) if searches else {}
+    def _fit(self, data: Data, model: Model, trainer: Any, checkpoint: Path | None, has_start: bool) -> dict[str, Any]:
+        """Train, and leave the best weights in the model."""
+        task, values, is_validated = self.task, self.recipe.values, self.task.has_validation(data)
+        trainer.add_callback(selection := Selection(trainer, values.get("load_best_model_at_end")))
+        before: dict[str, Any] = {}
+        if has_start:
+            before |= validation_losses(selection.note_start()) if is_validated else {}
+            in_float32(trainer)
+            before |= {name: score for name, score in task.test(data, model).scores.items() if isinstance(score, float)}
+            before = {name: score for name, score in before.items() if "trained_on" not in name}
+        if before:
+            logger.info("Before training: %s.", ", ".join(f"{name} {score:.4g}" for name, score in before.items()))
+        results = {f"before_{name}": score for name, score in before.items()}
+        results |= task.train(data, model, trainer, checkpoint)
 
-        def after_first_update() -> None:
-            if replaces:
-                begin()
-            if searches:
-                self.writer.files.adopt(RANGE_TEST_FILES)
+        def assess(is_compared: bool) -> Assessment:
+            in_float32(trainer)
+            return task.assess(data, model, is_compared)
 
-        if not replaces:
-            on_main_process(begin)
-        trainer.add_callback(first_update := _AtFirstUpdate(after_first_update))
-        try:
-            with _refusing(lambda: not first_update.is_past):
-                yield
-        except DivergenceError as error:
-            if trainer.is_world_process_zero() and (first_update.is_past or not replaces):
-                self.writer.write_text(names.FAILURE_FILE, f"{error}\n")
-            raise
-        finally:
-            if searches and replaces and not first_update.is_past and trainer.is_world_process_zero():
-                self.writer.restore_range_test(earlier_test)
+        best, assessment = selection.choose(results["saved_update"], assess) if is_validated else (None, Assessment())
+        if best:
+            results |= validation_losses(best.scores) | {"saved_update": best.step}
+            results["best_eval_nll"] = min(results["best_eval_nll"], results["eval_nll"])
+        in_float32(trainer)
+        chose_all = task.args.auto_find_lr and not budget(values)
+        return (
+            results
+            | task.finish(data, model, trainer, results)
+            | verdict(assessment, is_validated, task.args.auto_find_lr, chose_all)
+        )
 
     def _finish(self, data: Data, model: Model, trainer: Any, results: dict[str, Any]) -> None:
         """The model goes first, so that a failure in testing cannot cost it. The results go last, and end the run."""
@@ -220,9 +250,11 @@ class Run(Generic[Data, Model]):
             self.writer.files.delete([names.FAILURE_FILE])
             with self.writer.writing() as draft:
                 write_json(draft / names.RESULTS_FILE, results)
+            self.writer.clear_working_folders(results["saved_update"])
 
         model.network.config.use_cache = True  # Trainer turned it off.
         on_main_process(save_model)
+        on_main_process(self.writer.settle)
         test = self.task.test(data, model)
         results = results | test.scores
         on_main_process(save_results)
@@ -240,15 +272,34 @@ def _refusing(is_starting: Callable[[], bool] = lambda: True) -> Iterator[None]:
         raise UsageError(f"Training cannot start: {first_line(error)}.") from error
 
 
-class _AtFirstUpdate(TrainerCallback):
-    """Acts once, on the main process, before anything can be saved. A run that has no update left acts at its end."""
+class _FolderKeeper(TrainerCallback):
+    """Keeps the run's folder in order while the trainer writes to it."""
 
-    def __init__(self, action: Callable[[], None]) -> None:
-        self.action, self.is_past = action, False
+    def __init__(self, writer: RunWriter, searches: bool) -> None:
+        self._writer, self._searches, self.has_updated = writer, searches, False
+
+    def adopt_range_test(self) -> None:
+        """The trainer writes it in place."""
+        if self._searches:
+            self._writer.files.adopt(RANGE_TEST_FILES)
+            self._searches = False
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.is_world_process_zero:
+            self.adopt_range_test()
 
     def on_optimizer_step(self, *_: Any, **__: Any) -> None:
-        if not self.is_past:
-            self.is_past = True
-            on_main_process(self.action)
+        self.has_updated = True
 
-    on_train_end = on_optimizer_step
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.is_world_process_zero:
+            self._writer.settle()
+
+    def save_to(self, checkpoint: Path, args: Any) -> None:
+        """A checkpoint that is copied or linked elsewhere is then whole."""
+        for path in (self._writer.path / name for name in names_with(Use.TRAVELS)):
+            if args.should_save and path.is_file():
+                shutil.copyfile(path, checkpoint / path.name)
+
+    def load_from(self, checkpoint: Path, args: Any) -> None:
+        """The run's folder has the same files."""

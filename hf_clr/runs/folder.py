@@ -43,7 +43,8 @@ class RunFolder:
     @classmethod
     def of_model(cls, model: str | Path) -> "RunFolder":
         """The run that a model's folder is, or is a checkpoint of."""
-        folder = Path(model).parent if Path(model).name.startswith("checkpoint-") else Path(model)
+        real = Path(model).resolve()
+        folder = real.parent if real.name.startswith("checkpoint-") else Path(model)
         return cls(folder.parent if folder.name == FINETUNE_FOLDER else folder)
 
     @property

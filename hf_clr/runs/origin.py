@@ -35,7 +35,7 @@ _ALTERNATIVES = (
 )
 # The model, its text and its held-out sets are the first run's.
 _FIXED = (
-    *("model_name_or_path", "architecture", "config_overrides", "tie_embeddings", "initialization", "lora_rank"),
+    *("architecture", "config_overrides", "tie_embeddings", "initialization", "lora_rank"),
     *("vocab_size", "tokenizer_name", "source_lang", "target_lang", "language_pairs", "moses_tokenize", "lowercase"),
     *("validation_size", "test_size"),
 )
@@ -69,6 +69,10 @@ class Origin:
             stored = {"on_collapse": "rewind"} | stored if stored.pop("auto_find_lr", False) else stored
             if "dropout" in self.folder.record().get("defaults", ()):  # It was chosen for the first run's length.
                 del stored["dropout"]
+            if (
+                "model_name_or_path" in stored
+            ):  # Its base may have changed since. Adapters start afresh, on the merged model.
+                stored["model_name_or_path"] = str(self.folder.path)
             stored["data_seed"] = (stored.get("data_seed", stored.get("seed", 0)) + 1) % 2**31
         dropped = {*_OWN, *budget(stored), *(name for name in stored if name.startswith("hub_"))}
         for names, dependents in _ALTERNATIVES:
@@ -91,20 +95,26 @@ class Origin:
         stored = {**defaults, **self.folder.settings()} if self.folder.is_run else settings
         for name in (name for name in _FIXED if (stored.get(name) or None) != (settings.get(name) or None)):
             raise UsageError(f"continue_from cannot change {name}, which is {stored.get(name)} in {self.folder.path}.")
+        if self.folder.is_run and settings["model_name_or_path"] not in (
+            stored["model_name_or_path"],
+            str(self.folder.path),
+        ):
+            raise UsageError("Give continue_from or model_name_or_path, not both.")
         if settings.get("resume_from_checkpoint"):
             raise UsageError("Give continue_from or resume_from_checkpoint, not both.")
 
     def hand_over(self, trainer: Any) -> None:
         """Give the trainer the final weights and, from the checkpoint that has them, the optimizer's state."""
         path, stored = self.folder.path, self.folder.settings()
-        state = read_json(path / STATE_FILE)
+        state, results = read_json(path / STATE_FILE), self.folder.results()
         step = (stored.get("load_best_model_at_end") and state.get("best_global_step")) or state.get("global_step")
+        step = results.get("saved_update", step)
+        logger.info("Continuing from %s, after its %s updates.", path, f"{step:,}")
+        if stored.get("lora_rank"):
+            return
         checkpoint = path / f"checkpoint-{step}"
         defect = find_defect(checkpoint) if checkpoint.is_dir() else "it is missing"
-        if defect and stored.get("lora_rank"):
-            raise UsageError(f"Cannot continue from {checkpoint}, which had the adapters: {defect}.")
-        logger.info("Continuing from %s, after its %s updates.", path, f"{step:,}")
-        load_weights(trainer, checkpoint if stored.get("lora_rank") else path)
+        load_weights(trainer, path)
         if defect:
             logger.warning("The optimizer starts afresh. Its state was in %s, but %s.", checkpoint, defect)
         elif trainer.args.optim != stored.get("optim", type(trainer.args).optim):

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ..schedules.scheduler import cycle_of
+from ..training.guard.rule import first_trouble
 from .curves import further_losses
+from .selection import Assessment
 
 logger = logging.getLogger(__name__)
-
-_CLEARLY_WORSE = 1.02
 
 
 def fit(trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
@@ -26,18 +26,25 @@ def fit(trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
     }
     results |= {"rewinds": len(trainer.plan.rewinds), "collapsed": trainer.guard.trouble is not None}
     results |= {name: entry[name] for entry in state.log_history for name in entry if name == "averaging_began"}
+    if trouble := first_trouble(trainer.guard.checks, state.max_steps) or trainer.guard.trouble:
+        results["guard_warning"] = f"At update {trouble.step:,} the model {trouble.cause}."
+    is_best_loaded = trainer.args.load_best_model_at_end and state.best_model_checkpoint
+    results["saved_update"] = state.best_global_step if is_best_loaded else state.global_step
     if trainer.eval_dataset is not None:
         evaluations = {entry["step"]: entry for entry in state.log_history if "eval_nll" in entry}
-        nll = {step: entry["eval_nll"] for step, entry in evaluations.items()}
-        is_best_loaded = trainer.args.load_best_model_at_end and state.best_model_checkpoint
-        saved_step = state.best_global_step if is_best_loaded else state.global_step
-        results |= validation_losses(evaluations.get(saved_step) or trainer.evaluate())
-        final = results["eval_nll"]
-        results["best_eval_nll"] = min([final, *nll.values()])
-        saved = {step: loss for step, loss in nll.items() if (trainer.run_folder() / f"checkpoint-{step}").is_dir()}
-        if saved and final > _CLEARLY_WORSE * min(saved.values()):
-            results["better_checkpoint"] = f"checkpoint-{min(saved, key=saved.__getitem__)}"
+        results |= validation_losses(evaluations.get(results["saved_update"]) or trainer.evaluate())
+        results["best_eval_nll"] = min([results["eval_nll"], *(entry["eval_nll"] for entry in evaluations.values())])
     return results
+
+
+def verdict(assessment: Assessment, is_validated: bool, found_rate: bool, chose_all: bool) -> dict[str, Any]:
+    """A run has `failed` only if we chose both its rate and its length. A short trial has done as it was asked."""
+    if assessment.fault is None:
+        return {"useless": False, "verdict": "usable" if is_validated else "not judged, for lack of a validation set"}
+    remedies = ["a longer run (--num_train_epochs or --max_minutes)", "more data or a smaller --vocab_size"]
+    remedies += [] if found_rate else ["no --learning_rate, so that one is found"]
+    text = f"The model is useless: {assessment.fault}. Try {', or '.join(remedies)}."
+    return {"useless": True, "verdict": text, "failed": chose_all}
 
 
 def validation_losses(evaluation: Mapping[str, Any]) -> dict[str, float]:

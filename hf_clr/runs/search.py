@@ -28,6 +28,7 @@ def search(run: Run, settings: RangeTestSettings) -> RangeTestResult:
             run.begin(data.fingerprint, keeps_range_test=False)
         with writer.writing() as draft:
             result.save(draft)
+        writer.settle(succeeded=True)
 
     on_main_process(check)
     pretrained, data = run.load()

@@ -148,6 +148,9 @@ def settle(
         if f"{kind}_steps" in values and (strategy := values.get(f"{kind}_strategy", "steps")) != "steps":
             logger.warning("%s_steps is not used, since %s_strategy is %s. Set it to steps.", kind, kind, strategy)
 
+    if values.get("hub_strategy", "end") != "end":
+        logger.warning("hub_strategy is not used: a run uploads its model once, when it has finished.")
+
     def with_defaults(new: dict[str, Any]) -> Recipe:
         filled = _with_common_defaults(defaults(values) | new | values)
         return Recipe(task, classes, filled, tuple(sorted(new.keys() - values.keys())), overwrites)

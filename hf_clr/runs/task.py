@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from .card import Card
+from .selection import Assessment
 from .settings import Recipe
 
 
@@ -68,7 +69,13 @@ class Task(Protocol[Data, Model]):
         """Write whatever a checkpoint or a continuation needs from the run's folder."""
 
     def train(self, data: Data, model: Model, trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
-        """Leave the network as it is to be saved, and return the results so far."""
+        """Returns the results so far."""
+
+    def assess(self, data: Data, model: Model, is_compared: bool) -> Assessment:
+        """Judge the model on validation data. If it `is_compared` with another, score it too."""
+
+    def finish(self, data: Data, model: Model, trainer: Any, results: dict[str, Any]) -> dict[str, Any]:
+        """Leave the network, which has the chosen weights, as it is to be saved. Returns any further results."""
 
     def test(self, data: Data, model: Model) -> Scored: ...
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -12,30 +13,25 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from .. import __version__
+from .. import __version__, manifest
 from ..corpora.run_files import RANGE_TEST_FILES
 from ..errors import UsageError
-from ..files import RUN_LOCK_FILE, discard, remove, staged
+from ..files import RUN_LOCK_FILE, discard, remove
+from ..manifest import BEST_FOLDER, MOVING_FOLDER, REPLACED_FOLDER, REWIND_FOLDER, Use
 from ..ownership import DRAFT_NAME, OwnedFiles
 from ..recipes import RECORD_KEY
 from . import folder as names
 from .folder import CARD_FILES, FINETUNE_FOLDER, RECIPE_FILE, RESULTS_FILE, RunFolder
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "sentencepiece", "sacrebleu")
-_PROFILE_FILE = "translation.json"
-_FIRST_FILES = {RECIPE_FILE, _PROFILE_FILE, names.WANDB_FILE, names.FAILURE_FILE}
+_FIRST_FILES = {RECIPE_FILE, manifest.PROFILE_FILE, names.WANDB_FILE, names.FAILURE_FILE}
 _FINAL_FILES = {RESULTS_FILE, names.STATE_FILE, names.CURVES_FILE, names.TRANSLATIONS_FILE, names.REFERENCES_FILE}
 _FINAL_FILES |= {"config.json", "generation_config.json", "model.safetensors", "tokenizer_config.json"}
-# Some tokenizers have these. Beside a model whose tokenizer has not, they could change how it loads.
 _TOKENIZER_FILES = {"tokenizer.json", "vocab.json", "source.spm", "target.spm", "added_tokens.json"}
 _RARE_FILES = {"target_vocab.json", "spiece.model", "sentencepiece.bpe.model", "merges.txt", "special_tokens_map.json"}
-_TRAINING_STATE = re.compile(
-    r"(optimizer|scheduler|scaler)\.pt|rng_state(_\d+)?\.pth|training_args\.bin"
-    r"|(trainer_state|batching|plan|guard|deadline)\.json"
-    r"|(adapter_model|(raw|outside)_weights|lstm_state_\d+|model-\d+-of-\d+)\.safetensors|adapter_config\.json"
-    r"|model\.safetensors\.index\.json"
+_DRAFT = re.compile(
+    r"_partial-(final|checkpoint|old-checkpoint-\d+|old-finetune-checkpoints|old-_replaced|\d+-(?P<of>.+))"
 )
-_DRAFT = re.compile(r"_partial-(final|checkpoint|old-checkpoint-\d+|old-finetune-checkpoints|\d+-(?P<of>.+))")
 
 
 class RunWriter:
@@ -45,8 +41,7 @@ class RunWriter:
 
     def check(self, inputs: Iterable[Path], searches: bool) -> None:
         """Refuse if a run here would replace a file of the user's, or one of its own inputs."""
-        wanted = {*_FIRST_FILES, *_FINAL_FILES, *_TOKENIZER_FILES, names.SOURCES_FILE, names.KEPT_SETS_FILE}
-        self.files.check([*wanted, self.card_name(), *RANGE_TEST_FILES * searches], inputs)
+        self.files.check([*manifest.names_with(Use.RESERVED), self.card_name(), *RANGE_TEST_FILES * searches], inputs)
         if foreign := [path for path in self._checkpoints() if not self._is_own_checkpoint(path)]:
             raise UsageError(
                 f"{foreign[0]} is no checkpoint of an hf-clr run, and would be replaced. Move it, or choose another "
@@ -73,10 +68,12 @@ class RunWriter:
         except OSError as error:
             raise UsageError(f"Cannot write to {self.path}: {error.strerror}.") from None
         try:
-            drafted = {None, DRAFT_NAME, *_FIRST_FILES, *_FINAL_FILES, *CARD_FILES, *RANGE_TEST_FILES}
             for path in self.path.glob("_partial-*"):
-                if (draft := _DRAFT.fullmatch(path.name)) and draft["of"] in drafted:
+                if (draft := _DRAFT.fullmatch(path.name)) and (
+                    draft["of"] in (None, DRAFT_NAME) or manifest.uses(draft["of"]) is not None
+                ):
                     remove(path)
+            self.settle()
             yield
         finally:
             lock.release()
@@ -91,57 +88,78 @@ class RunWriter:
             (draft / name).write_text(text, encoding="utf-8")
 
     def begin(self, settings: Mapping[str, Any], record: Mapping[str, Any], keeps_range_test: bool) -> None:
-        """Clear away any earlier run, and store the recipe of a new one."""
+        """Store the recipe of a new run. An earlier one is moved aside, where it waits for `settle`."""
         versions = {"hf-clr": __version__, **{library: version(library) for library in _LIBRARIES}}
         record = {"format_version": names.FORMAT_VERSION, **record, "versions": versions}
         public = {name: value for name, value in sorted(settings.items()) if name != "hub_token"}
-        with self.writing() as draft:  # Written first, so that a full disk stops this before anything is deleted.
-            text = yaml.safe_dump({**public, RECORD_KEY: record}, sort_keys=False, allow_unicode=True)
-            (draft / RECIPE_FILE).write_text(text, encoding="utf-8")
-            self.files.delete([RESULTS_FILE])  # First, so that a kill leaves no finished run with parts missing.
-            for checkpoint in filter(self._is_own_checkpoint, self._checkpoints()):
-                self._delete_checkpoint(checkpoint)
+        if self.folder.was_begun:
+            self._move_aside(keeps_range_test)
+        text = yaml.safe_dump({**public, RECORD_KEY: record}, sort_keys=False, allow_unicode=True)
+        self.write_text(RECIPE_FILE, text)
+
+    def settle(self, succeeded: bool = False) -> None:
+        """Delete an overwritten run if the new one has a model, and else put it back. This mends a kill too."""
+        replaced, moving = self.path / REPLACED_FOLDER, self.path / MOVING_FOLDER
+        if replaced.is_dir() and (succeeded or self.folder.is_occupied):
+            self._delete_earlier(replaced)
+        elif replaced.is_dir():
+            self.files.delete(self.files.recorded())
+            self.clear_working_folders()
+            replaced.rename(moving)
+        if moving.is_dir():
+            for path in [*moving.iterdir()]:
+                if os.path.lexists(self.path / path.name) and path.name != self.files.record.name:
+                    self.files.set_aside(self.path / path.name)
+                path.replace(self.path / path.name)
+            moving.rmdir()
+
+    def clear_working_folders(self, saved_update: int | None = None) -> None:
+        """The weights of `saved_update` stay, so that finishing the run again gives the same model."""
+        for name in (BEST_FOLDER, REWIND_FOLDER):
+            for state in RunFolder(self.path / name).checkpoints():
+                if state != self.path / BEST_FOLDER / f"checkpoint-{saved_update}":
+                    discard(state)
+            for draft in (self.path / name).glob("_partial-*"):
+                remove(draft)
             with suppress(OSError):
-                (self.path / FINETUNE_FOLDER).rmdir()
-            kept = {RECIPE_FILE, *RANGE_TEST_FILES * keeps_range_test}
-            kept |= {name for name in CARD_FILES if not self.files.owns(name)}
-            self.files.delete({*self.files.recorded(), *RANGE_TEST_FILES} - kept)
+                (self.path / name).rmdir()
 
-    def make_way_for_range_test(self) -> dict[str, bytes]:
-        """The trainer writes its range test in place. Returns the earlier one, for `restore_range_test`."""
-        for name in RANGE_TEST_FILES:
-            if os.path.lexists(self.path / name) and not self.files.owns(name):
-                self.files.set_aside(self.path / name)
-        return {name: (self.path / name).read_bytes() for name in RANGE_TEST_FILES if (self.path / name).exists()}
+    def _move_aside(self, keeps_range_test: bool) -> None:
+        self._record_earlier_files()
+        self.files.adopt(name for name in RANGE_TEST_FILES if self.files.owns(name))
+        # A card that the user has edited is theirs now.
+        own = [name for name in self.files.recorded() if name not in CARD_FILES or self.files.owns(name)]
+        paths = [self.path / name for name in (*own, FINETUNE_FOLDER, BEST_FOLDER, REWIND_FOLDER)]
+        (moving := self.path / MOVING_FOLDER).mkdir()
+        for path in filter(os.path.lexists, [*paths, *self.folder.checkpoints(), self.files.record]):
+            path.rename(moving / path.name)
+        replaced = moving.rename(self.path / REPLACED_FOLDER)
+        if kept := [replaced / name for name in RANGE_TEST_FILES if keeps_range_test and (replaced / name).is_file()]:
+            with self.files.writing() as draft:
+                for path in kept:
+                    shutil.copyfile(path, draft / path.name)
 
-    def restore_range_test(self, earlier: Mapping[str, bytes]) -> None:
-        for name in RANGE_TEST_FILES:
-            if name not in earlier:
-                remove(self.path / name)
-            elif (self.path / name).read_bytes() != earlier[name]:
-                with staged(self.path / name) as draft:
-                    draft.write_bytes(earlier[name])
+    def _delete_earlier(self, replaced: Path) -> None:
+        """Whatever in it is not as we wrote it is kept."""
+        earlier, old = OwnedFiles(replaced, "run"), RunFolder(replaced)
+        foreign = [replaced / name for name in earlier.recorded() if not earlier.owns(name)]
+        foreign += {*(replaced / FINETUNE_FOLDER).glob("*")} - {*old.checkpoints(FINETUNE_FOLDER)}
+        for checkpoint in [*old.checkpoints(), *old.checkpoints(FINETUNE_FOLDER)]:
+            foreign += [checkpoint] if checkpoint.is_symlink() else [*filter(_is_foreign, checkpoint.iterdir())]
+        for path in filter(os.path.lexists, foreign):
+            self.files.set_aside(path, path.relative_to(replaced))
+        discard(replaced)
 
     def _checkpoints(self) -> list[Path]:
         return [*self.folder.checkpoints(), *self.folder.checkpoints(FINETUNE_FOLDER)]
 
     def _is_own_checkpoint(self, path: Path) -> bool:
-        """Its pickled arguments name our class. Where they are damaged or lost, any part of a training state counts."""
+        """Its pickled arguments name our class. Where they are damaged or lost, any file of a checkpoint counts."""
         if not (path.is_dir() and self.folder.was_begun):
             return False
         if zipfile.is_zipfile(arguments := path / "training_args.bin"):
             return b"hf_clr" in arguments.read_bytes()
-        return not os.listdir(path) or any(map(_TRAINING_STATE.fullmatch, os.listdir(path)))  # noqa: PTH208
-
-    def _delete_checkpoint(self, checkpoint: Path) -> None:
-        if checkpoint.is_symlink():
-            return self.files.set_aside(checkpoint)
-        ours = {*_FINAL_FILES, *_TOKENIZER_FILES, *_RARE_FILES, *RANGE_TEST_FILES}
-        ours |= {CARD_FILES[0]} if (checkpoint / "adapter_config.json").exists() else set()  # PEFT writes one.
-        for path in list(checkpoint.iterdir()):
-            if not (path.is_file() and (path.name in ours or _TRAINING_STATE.fullmatch(path.name))):
-                self.files.set_aside(path)
-        discard(checkpoint)
+        return not os.listdir(path) or not all(map(_is_foreign, path.iterdir()))  # noqa: PTH208
 
     def _recognise(self, path: Path) -> bool:
         if path.name in RANGE_TEST_FILES and self.folder.has_text(RANGE_TEST_FILES[0], '"first_stall"'):
@@ -160,8 +178,8 @@ class RunWriter:
         cards = {name for name in CARD_FILES if folder.has_text(name, names.CARD_SIGNATURE)}
         has_ended = cards or folder.has_text(RESULTS_FILE, '"num_processes"')
         files = _FIRST_FILES | cards
-        if not (checkpoints or has_ended or folder.has_text(_PROFILE_FILE, '"source_lang_code"')):
-            files.remove(_PROFILE_FILE)
+        if not (checkpoints or has_ended or folder.has_text(manifest.PROFILE_FILE, '"source_lang_code"')):
+            files.remove(manifest.PROFILE_FILE)
         if (checkpoints or has_ended) and folder.has_text(RECIPE_FILE, "auto_find_lr: true"):
             files |= {*RANGE_TEST_FILES}
         if has_ended:
@@ -171,3 +189,10 @@ class RunWriter:
             files |= {path.name for path in self.path.glob("model-[0-9]*-of-[0-9]*.safetensors")}
             files |= {"model.safetensors.index.json"}
         return files
+
+
+def _is_foreign(path: Path) -> bool:
+    """Of a file in a checkpoint. PEFT writes a README beside its adapters."""
+    if path.name in CARD_FILES:
+        return not path.with_name(manifest.ADAPTER_FILE).exists()
+    return not path.is_file() or manifest.uses(path.name) is None

@@ -5,6 +5,7 @@ from typing import Any
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from ..errors import UsageError
+from ..optimizers.full_precision import keep_small_steps
 from .scheduler import cycle_factor, peak_of, require_lambda_scheduler, set_peak, set_schedule
 from .sizing import CycleSettings, count_epoch_updates
 
@@ -55,6 +56,7 @@ class CyclicalLRCallback(TrainerCallback):
             kwargs["optimizer"],
         )
         require_scheduled(optimizer, scheduler)
+        keep_small_steps(optimizer)
         # A Trainer keeps its optimizer from one train() to the next, and with it the old peak.
         if self._last_learning_rate not in (None, args.learning_rate):
             set_peak(optimizer, args.learning_rate)

@@ -7,6 +7,7 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from .._upstream import set_last_rates
 from ..errors import UsageError
+from ..optimizers.full_precision import keep_small_steps
 from .cycle import Cycle, resolve_base
 from .sizing import CycleSettings
 
@@ -56,6 +57,7 @@ def get_scheduler(
 
 
 def cyclical_scheduler(cycle: Cycle, optimizer: Optimizer, base_lr: float | None) -> LambdaLR:
+    keep_small_steps(optimizer)
     return LambdaLR(optimizer, cycle_factor(cycle, base_lr, peak_of(optimizer)))
 
 

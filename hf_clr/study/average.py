@@ -9,7 +9,7 @@ from ..language_model.loading import load_lstm
 from ..models.loading import load_tokenizer
 from ..ownership import OwnedFiles, output_folder
 from ..settings import COUNT
-from ..tasks import task_of_model
+from ..tasks import task_module, task_of_model
 from ..training.checkpoints import list_checkpoints
 from ..translation.loading import load_model
 from ..translation.profile import TextProfile
@@ -44,7 +44,8 @@ def average(run: str | Path, output_dir: str | Path, *, last: int) -> Path:
     files = OwnedFiles(folder, "average")
     files.check(path.name for path in checkpoints[-1].iterdir() if path.name.startswith(("config", "model", "token")))
 
-    is_translation = task_of_model(checkpoints[-1]) == recipes.TRANSLATION
+    task = task_of_model(checkpoints[-1])
+    is_translation = task == recipes.TRANSLATION
     sums: dict[str, Any] = {}
     for checkpoint in checkpoints:
         model = (load_model if is_translation else load_lstm)(str(checkpoint))
@@ -55,6 +56,8 @@ def average(run: str | Path, output_dir: str | Path, *, last: int) -> Path:
     with files.writing() as draft:
         model.save_pretrained(draft)
         load_tokenizer(str(checkpoints[-1])).save_pretrained(draft)
+        if learned := task_module(task, "lineage").trained_on(checkpoints[-1]):
+            learned.save(draft)
         if is_translation:
             TextProfile.load(checkpoints[-1]).save(draft)
     return folder

@@ -37,11 +37,14 @@ class Trial:
     def task(self) -> str:
         return next(task for task, verb in TRAINING_VERBS.items() if verb == self.launcher[-1])
 
-    @property
-    def processes(self) -> int:
+    def processes(self, gpus: int) -> int:
+        """On this machine, as accelerate's or torchrun's flags ask."""
         flags = {name.replace("-", "_"): value for name, value in _FLAG.findall("\n".join(self.launcher))}
         config = read_yaml(Path(flags["config_file"])) if "config_file" in flags else {}
-        return _whole_number("num_processes", flags.get("num_processes", config.get("num_processes", 1)))
+        count = flags.get("nproc_per_node") or flags.get("num_processes") or config.get("num_processes", 1)
+        if count in ("auto", "gpu", "cpu"):
+            return gpus if gpus and count != "cpu" else os.cpu_count() or 1
+        return _whole_number("The launcher's number of processes", count)
 
 
 def read_grid(path: Path, overrides: dict[str, Any]) -> list[Trial]:

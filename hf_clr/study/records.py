@@ -10,9 +10,8 @@ from statistics import fmean, stdev
 from typing import Any
 
 from ..errors import UsageError, first_line
-from ..files import REWIND_FOLDER
-from ..ownership import KEPT_FOLDER
-from ..runs.folder import FINETUNE_FOLDER, RESULTS_FILE, STATE_FILE, RunFolder
+from ..manifest import WORKING_FOLDERS
+from ..runs.folder import RESULTS_FILE, STATE_FILE, RunFolder
 from ..runs.identity import affects_results
 
 _SEEDS = ("seed", "data_seed")
@@ -73,7 +72,7 @@ def _walk(root: Path) -> Iterator[tuple[Path, bool, list[str]]]:
                 continue
             seen.add(real)
             has_checkpoints = any(name.startswith("checkpoint-") for name in folders)
-            skipped = ("checkpoint-", "_partial-", KEPT_FOLDER, FINETUNE_FOLDER, REWIND_FOLDER)
+            skipped = ("checkpoint-", "_partial-", *WORKING_FOLDERS)
             folders[:] = sorted(name for name in folders if not name.startswith(skipped))
             tops += filter(Path.is_symlink, (Path(place, name) for name in folders))
             yield Path(place), has_checkpoints, files

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from ..ownership import OwnedFiles, output_folder
+from ..translation.bootstrap import RESAMPLES
 from . import page
 from .comparable import comparable_sets
 from .figures import draw_batch_sizes, draw_curves_against
 from .records import Group, RunRecord, group_seeds, read_runs, swept_settings
-from .significance import RESAMPLES, find_baseline, p_values, scored_text
+from .significance import find_baseline, p_values, scored_text
 
 logger = logging.getLogger(__name__)
 

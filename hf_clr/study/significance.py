@@ -1,16 +1,11 @@
 """sacreBLEU's paired bootstrap test of each run's test translations against a baseline's."""
 
 from pathlib import Path
-from typing import Any
-
-from sacrebleu.significance import PairedTest
 
 from ..corpora.lines import read_lines
 from ..errors import UsageError, unknown_name
 from ..runs.folder import REFERENCES_FILE, TRANSLATIONS_FILE
 from .records import RunRecord
-
-RESAMPLES = 1000
 
 
 def scored_text(run: RunRecord) -> tuple[list[str], list[str]] | None:
@@ -58,19 +53,6 @@ def p_values(runs: list[RunRecord], baseline: RunRecord) -> dict[str, float]:
     profile, tokenizer = TextProfile.load(baseline.folder), _bleu_options(baseline).get("tok")
     # A language's usual tokenizer may have changed since the run was scored.
     scorer = Scorer(profile.updated({"bleu_tokenize": tokenizer}) if tokenizer in ("13a", "zh", "char") else profile)
-    systems = [scorer.for_bleu(lines) for lines in [translations, *(texts[name][0] for name in rivals)]]
-    results, _ = paired_bootstrap(scorer.sacre_metric("bleu"), systems, [scorer.for_bleu(references)])
-    return {name: result.p_value for name, result in zip(rivals, results[1:], strict=True)}
-
-
-def paired_bootstrap(metric: Any, systems: list[list[str]], references: list[list[str]]) -> tuple[list[Any], str]:
-    """Each system's `score`, `ci` and `p_value` against the first, and the test's signature."""
-    named: list[Any] = [(str(index), system) for index, system in enumerate(systems)]
-    signatures, columns = PairedTest(named, {"": metric}, references, test_type="bs", n_samples=RESAMPLES)()
-    ((name, signature),) = signatures.items()
-    results: list[Any] = columns[name]
-    for result in results[1:]:
-        # The test takes no difference at all for a significant one, since no resample exceeds it.
-        if result.score == results[0].score:
-            result.p_value = 1.0
-    return results, str(signature)
+    systems = [translations, *(texts[name][0] for name in rivals)]
+    first, *others = scorer.resampled("bleu", systems, [references])
+    return {name: result.p_value(first) for name, result in zip(rivals, others, strict=True)}

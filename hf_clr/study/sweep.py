@@ -50,7 +50,8 @@ def sweep(
     """
     JOBS.check("jobs", jobs)
     root, trials = output_folder(output_dir), read_grid(Path(grid), dict(settings))
-    shares = share_machine(torch.cuda.device_count(), trials[0].processes, jobs)
+    gpus = torch.cuda.device_count()
+    shares = share_machine(gpus, trials[0].processes(gpus), jobs)
     corpora: dict[str, str] = {}
     due = [trial for trial in trials if _is_due(trial, root / trial.name, corpora)]
     logger.info("%d trials, of which %d are still to run.", len(trials), len(due))

@@ -22,8 +22,10 @@ Environment = dict[str, str]
 def share_machine(gpus: int, processes: int, jobs: int | None) -> list[Environment]:
     """The environment of each trial that may run at once: a GPU for each of its processes, or a share of the cores."""
     if not gpus:
-        threads = max((os.cpu_count() or 1) // ((jobs or 1) * processes), 1)
-        return [{"OMP_NUM_THREADS": str(threads)} for _ in range(jobs)] if jobs else [{}]
+        if not jobs or "OMP_NUM_THREADS" in os.environ:
+            return [{} for _ in range(jobs or 1)]
+        threads = max((os.cpu_count() or 1) // (jobs * processes), 1)
+        return [{"OMP_NUM_THREADS": str(threads)} for _ in range(jobs)]
     if processes > gpus:
         raise UsageError(f"Each trial needs {processes} GPUs, and this machine has {gpus}.")
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")

@@ -1,11 +1,12 @@
 """The stock training arguments, with schedules, token batches, the range test and averaging added."""
 
+import copy
 import json
 import os
 import warnings
 from dataclasses import dataclass, fields
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from transformers import SchedulerType, Seq2SeqTrainingArguments, TrainingArguments
 from transformers.training_args import OptimizerNames
@@ -27,6 +28,7 @@ _CYCLE_SETTINGS = [field.name for field in fields(CycleSettings) if field.name !
 _SCHEDULE_SETTINGS = ["base_lr", *_CYCLE_SETTINGS]
 _OPEN_ENDED_SCHEDULES = ("constant", "constant_with_warmup", "inverse_sqrt")
 _LOWER_IS_BETTER = ("nll", "perplexity")
+_LOCAL_PATHS = ("output_dir", "logging_dir", "run_name", "resume_from_checkpoint", "generation_config", "deepspeed")
 
 
 @dataclass
@@ -121,6 +123,22 @@ class CLRArgumentsMixin:
         self._check_combinations()
         self._check_averaging()
         self._check_deadline()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Trainer pickles its arguments beside each model that it saves or uploads."""
+        hidden = ("hub_token", *(_LOCAL_PATHS if vars(self).get("is_for_upload") else ()))
+        return {name: None if name in hidden else value for name, value in vars(self).items()}
+
+    def __copy__(self) -> Self:
+        """A copy in memory keeps the token."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
     @property
     def stock_learning_rate(self) -> float:

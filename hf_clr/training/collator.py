@@ -25,7 +25,8 @@ class PairCollator:
             ids is not None for ids in rows[0].values()
         )
         if self.tokenizer.padding_side != "right" or not is_usual:
-            return dict(DataCollatorForSeq2Seq(self.tokenizer)(rows))
+            # For rows with no labels it gives `labels: None`, which Trainer takes for labels.
+            return {name: ids for name, ids in DataCollatorForSeq2Seq(self.tokenizer)(rows).items() if ids is not None}
         batch = {}
         for column in rows[0]:
             batch[column], real = _pad([row[column] for row in rows], fillers[column])

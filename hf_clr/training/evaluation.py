@@ -100,13 +100,17 @@ class ExactEvaluation:
     def _token_step(
         self, trainer: Any, model: nn.Module, inputs: Any, stock_step: Callable[..., Any], loss_only: bool
     ) -> Any:
+        # Decoder inputs of the labels' shape were made from them. Any others are a prompt, which is for generating.
+        prompt = inputs.get("decoder_input_ids")
+        has_prompt = prompt is not None and prompt.shape != inputs["labels"].shape
+        plain = {name: value for name, value in inputs.items() if not name.startswith("decoder_")}
         with torch.no_grad(), trainer.compute_loss_context_manager():
-            losses = self._loss.sums(trainer, model, inputs, need_outputs=False, need_rows=True)
+            losses = self._loss.sums(trainer, model, plain if has_prompt else inputs, False, need_rows=True)
         tokens = (inputs["labels"] != IGNORED_LABEL).sum(1)
         row_losses, predictions, labels = losses.row_losses, None, None
         is_custom = self._loss.is_custom or is_overridden(trainer, "prediction_step")
         if _generates(trainer) and not loss_only and not is_custom:
-            sources = {name: value for name, value in inputs.items() if name != "labels" and "decoder_" not in name}
+            sources = {name: value for name, value in (inputs if has_prompt else plain).items() if name != "labels"}
             predictions, labels = stock_step(sources)[1], inputs["labels"]
         elif is_custom or not loss_only:
             loss, predictions, labels = stock_step(dict(inputs))

@@ -1,6 +1,7 @@
 """A loss that is a true mean over target tokens, however they are spread over batches and processes."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -51,6 +52,19 @@ class TokenLoss:
         self.uses_fast_path = is_allowed and fast_marian.supports_model(model)
         self._parameter_count = model.num_parameters(exclude_embeddings=True) if self.uses_fast_path else 0
 
+    def with_decoder_inputs(self, model: Any, batch: Any) -> Any:
+        """A custom loss takes the labels away. BART would then feed its decoder the source, and Marian would fail."""
+        if not (self.is_custom and generates_text(model)) or batch.get("labels") is None:
+            return batch
+        if batch.get("decoder_input_ids") is not None or batch.get("decoder_inputs_embeds") is not None:
+            return batch
+        labels, config = batch["labels"], model.config
+        if hasattr(model, "prepare_decoder_input_ids_from_labels"):
+            shifted = model.prepare_decoder_input_ids_from_labels(labels=labels)
+        else:
+            shifted = functional.pad(labels[:, :-1], (1, 0), value=config.decoder_start_token_id)
+        return {**batch, "decoder_input_ids": shifted.masked_fill(shifted == IGNORED_LABEL, config.pad_token_id)}
+
     def applies(self, trainer: Any, inputs: dict[str, Any], next_loss: Callable[..., Any]) -> bool:
         """`next_loss` is the next base class's. Only the stock one is ours to replace."""
         is_stock = getattr(next_loss, "__func__", None) is Trainer.compute_loss and trainer.compute_loss_func is None
@@ -78,11 +92,16 @@ class TokenLoss:
         need_outputs: bool,
         need_rows: bool,
         consistency: float = 0,
+        is_exact: bool = False,
     ) -> TokenLosses:
-        """A batch's summed loss and, if asked, each row's summed loss and NLL. `consistency` is for a doubled batch."""
+        """A batch's summed loss and, if asked, each row's summed loss and NLL.
+
+        `consistency` is for a doubled batch. With `is_exact`, the fast path takes no mixed precision.
+        """
         smoothing = trainer.args.label_smoothing_factor
         if self.uses_fast_path and not need_outputs and fast_marian.supports_batch(inputs):
-            with fast_marian.fast_forward(trainer.model, smoothing, consistency), trainer.accelerator.autocast():
+            precision = nullcontext() if is_exact else trainer.accelerator.autocast()
+            with fast_marian.fast_forward(trainer.model, smoothing, consistency), precision:
                 return TokenLosses(*model(**inputs))
         # The labels stay in, so that the model makes its own decoder inputs and adds any terms of its own.
         outputs = model(**{name: value for name, value in inputs.items() if not name.endswith("_slots")})

@@ -3,7 +3,7 @@
 import logging
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,12 @@ from typing import Any
 from accelerate.utils.memory import should_reduce_batch_size
 from torch import Tensor, nn
 
-from .._upstream import TrainerHooks, replaced_arguments, unprepare
+from .._upstream import TrainerHooks, replaced_arguments, unprepare, without_autocast
 from ..errors import TrainingError, UsageError
 from ..models.marian import freeze_positions, zero_pad_embedding
+from ..models.weights import restored_precision
 from ..optimizers.building import muon_in_place_of
+from ..optimizers.full_precision import keep_small_steps
 from ..range_test.callback import RangeTestCallback
 from ..range_test.result import RangeTestResult
 from ..schedules.sizing import count_epoch_updates
@@ -27,12 +29,12 @@ from .guard.monitor import Guard, choose_action
 from .guard.rewinding import with_rewinds
 from .guard.vetting import vet_peak
 from .loaders import TokenLoaders, avoid_data_parallel, token_budget
-from .loss import TokenLoss
+from .loss import TokenLoss, generates_text
 from .plan import Plan, Rewind
 from .planner import Planner, require_one_schedule
 from .processes import largest_of_all
 from .signals import StopRequest, TrainingInterrupted
-from .troughs import Troughs
+from .troughs import Troughs, followed_metric
 
 logger = logging.getLogger(__name__)
 
@@ -120,6 +122,11 @@ class CLRMixin(TrainerHooks):
         with ExitStack() as stack:
             if not is_sharded(self):
                 stack.enter_context(zero_pad_embedding(self.model))
+            if (metric := followed_metric(self.args, self.eval_dataset)) != self.args.metric_for_best_model:
+                stack.enter_context(replaced_arguments(self, metric_for_best_model=metric))
+            if self.args.n_gpu > 1 and generates_text(self.model) and not self._token_loss.is_custom:
+                # Under DataParallel our loss sums every replica's tokens, so Trainer must count them all.
+                stack.enter_context(replaced_arguments(self, average_tokens_across_devices=True))
             stack.enter_context(self._planner.keeping_deadline(self, checkpoint))
             if self.args.auto_find_lr:
                 stack.enter_context(replaced_arguments(self, learning_rate=self._planner.find_peak(self, checkpoint)))
@@ -157,6 +164,8 @@ class CLRMixin(TrainerHooks):
         return self.optimizer
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
+        if not is_sharded(self):
+            keep_small_steps(optimizer or self.optimizer)
         stock = partial(super().create_scheduler, num_training_steps, optimizer)
         return self._planner.schedule(self, optimizer or self.optimizer, num_training_steps, stock)
 
@@ -226,10 +235,13 @@ class CLRMixin(TrainerHooks):
         return super().compute_loss(model, inputs, return_outputs=return_outputs, num_items_in_batch=num_items_in_batch)
 
     def row_nll(self, batch: dict[str, Tensor]) -> Tensor:
-        """Each row's summed NLL, under a sequence-to-sequence model."""
-        return self._token_loss.sums(
-            self, self.model, self.prepare_batch(batch), need_outputs=False, need_rows=True
-        ).row_nll
+        """Each row's summed NLL, under a sequence-to-sequence model and with no mixed precision."""
+        batch = self.prepare_batch(batch)
+        with without_autocast(self.model):
+            return self._token_loss.sums(self, self.model, batch, False, need_rows=True, is_exact=True).row_nll
+
+    def complete_batch(self, batch: Any) -> Any:
+        return self._token_loss.with_decoder_inputs(self.model, batch)
 
     def floating_point_ops(self, inputs: dict[str, Any]) -> int:
         return self._token_loss.count_operations(inputs) if self.uses_fast_path else super().floating_point_ops(inputs)
@@ -245,7 +257,10 @@ class CLRMixin(TrainerHooks):
         loop = partial(
             super().evaluation_loop, dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
         )
-        return self._exact_evaluation.run(self, loop, getattr(dataloader, "token_batches", None), metric_key_prefix)
+        # Outside train(), Trainer casts the model in place for these, and would leave it so.
+        is_cast = (self.args.bf16_full_eval or self.args.fp16_full_eval) and not (self.is_in_train or is_sharded(self))
+        with restored_precision(self.model) if is_cast else nullcontext():
+            return self._exact_evaluation.run(self, loop, getattr(dataloader, "token_batches", None), metric_key_prefix)
 
     def prediction_step(
         self,

@@ -83,7 +83,7 @@ class Planner:
     def update_optimizer(self, trainer: Any) -> None:
         """A kept optimizer takes a rate that has changed or was searched. One that was passed in brings its own."""
         args, optimizer = trainer.args, trainer.optimizer
-        if optimizer is not None and owns_scheduler(trainer):
+        if optimizer is not None and owns_scheduler(trainer) and not trainer._is_range_test:
             if args.auto_find_lr or self._rate_in_optimizer not in (None, args.learning_rate):
                 set_peak(optimizer, args.learning_rate)
             elif self._rate_in_optimizer is None and args.learning_rate not in (

@@ -60,6 +60,17 @@ class Troughs:
                 trainer.control.should_training_stop = True
 
 
+def followed_metric(args: Any, eval_dataset: Any) -> str | None:
+    """Of several validation sets the first one counts, unless `metric_for_best_model` names another."""
+    metric = args.metric_for_best_model
+    if metric is None or not isinstance(eval_dataset, dict):
+        return metric
+    bare = metric.removeprefix("eval_")
+    return (
+        metric if bare.startswith(tuple(f"{name}_" for name in eval_dataset)) else f"{next(iter(eval_dataset))}_{bare}"
+    )
+
+
 def _is_out_of_patience(trainer: Any) -> bool:
     """Read from the log, which a checkpoint holds, so that the count survives a resume."""
     args, cycle = trainer.args, cycle_of(trainer.lr_scheduler)

@@ -37,7 +37,7 @@ class DecodingSettings:
     )
     n_best: int | None = setting(None, "Give so many translations of each line, with their scores.", within=BEAMS)
     split_sentences: str = setting(
-        "auto", "always, never, or auto: lines longer than nearly all that the model was trained on.", SPLIT_MODES
+        "auto", "always, never, or auto: unless the model was trained on paragraphs as long.", SPLIT_MODES
     )
     device: str | None = setting(None, "cpu, cuda, cuda:1 and so on. Unset, an accelerator if there is one.")
 

@@ -69,7 +69,7 @@ class Encoder:
     def _prefixed(self, texts: list[str]) -> list[str]:
         """A source's own tag stays first, and takes the place of the prefix's."""
         if not self._tags:
-            return [self.prefix + text for text in texts]
+            return [self.prefix + text.removeprefix(self.prefix) for text in texts]  # A line may have it already.
         plain_prefix = split_tag(self.prefix)[1]
         return [
             f"{tag} {plain_prefix}{rest}" if tag in self._tags else self.prefix + text

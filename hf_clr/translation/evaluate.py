@@ -7,11 +7,13 @@ from typing import Any
 from .. import recipes
 from ..corpora.lines import read_lines
 from ..corpora.splits import LOCATIONS
+from ..corpora.trained_on import TrainedOn
 from ..errors import UsageError
 from ..settings import check_settings, setting
 from .aligned_texts import read_aligned
 from .decoding_settings import DecodingSettings
 from .evaluation_sets import load_evaluation_set
+from .lineage import trained_on
 from .model_files import load_profile
 from .profile import TextProfile
 from .scoring import Scorer
@@ -56,16 +58,17 @@ def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]
         raise UsageError(f"{unused[0]} cannot apply: with --translations, nothing is translated.")
     profile = (load_profile(name) if name else TextProfile()).updated(values)
     scorer = Scorer(profile, scoring.metrics)
-    sources, translations, references = _texts(wanted, profile, values)
+    learned = trained_on(name, recipes.pick(values, CorpusSettings)) if name else None
+    sources, translations, references = _texts(wanted, profile, values, learned)
     if name:
         from .decoding import Translator
 
         translations = Translator.from_settings(name, profile, decoding).translate_test_set(sources)
-    return scorer(translations, references[0], sources or None, references[1:])
+    return scorer(translations, references[0], sources or None, references[1:], learned)
 
 
 def _texts(
-    wanted: EvaluationSettings, profile: TextProfile, values: dict[str, Any]
+    wanted: EvaluationSettings, profile: TextProfile, values: dict[str, Any], learned: TrainedOn | None
 ) -> tuple[list[str], list[str], list[list[str]]]:
     """The sources, the translations and the references. What is not at hand is empty."""
     if wanted.references:
@@ -75,7 +78,7 @@ def _texts(
         texts = iter(read_aligned([*filter(None, files), *wanted.references]))
         sources, translations = (next(texts) if file else [] for file in files)
         return sources, translations, [*texts]
-    sources, references = load_evaluation_set(wanted.model_name_or_path, profile, values, wanted.split)
+    sources, references = load_evaluation_set(profile, values, wanted.split, learned)
     translations = list(read_lines(Path(wanted.translations))) if wanted.translations else []
     if wanted.translations and len(translations) != len(references):
         raise UsageError(

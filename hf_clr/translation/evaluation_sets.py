@@ -1,88 +1,82 @@
-"""The pairs that a saved model is scored on. On its own corpus they are its run's, so that none was trained on."""
+"""The pairs of a corpus that a saved model is scored on."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 from .. import recipes
-from ..corpora.splits import LIMITS, LOCATIONS
+from ..corpora.splits import LIMITS
+from ..corpora.tables import batched
+from ..corpora.trained_on import TrainedOn
 from ..errors import UsageError
-from ..runs.folder import FIRST_READING, KEPT_SETS_FILE, RunFolder
+from ..manifest import TRAINED_ON_FILE
+from .lineage import pair_hashes, set_name
 from .mix_settings import MixSettings
-from .model_files import export_facts, is_export
+from .parallel.building import Builder
+from .parallel.columns import Pair
 from .parallel.corpus import load_split
-from .parallel.first_release import FirstReleaseSettings
-from .parallel.inputs import Inputs, drawing_side, find_inputs, inputs_fingerprint, splits_fingerprint, with_sets
-from .parallel.kept_sets import Sets, read_sets
+from .parallel.inputs import find_inputs
 from .profile import TextProfile
 from .settings import CorpusSettings
 
 logger = logging.getLogger(__name__)
 
-# An edited copy of the corpus still holds mostly the same pairs out, if it is drawn from in the same way.
-_DRAW_SETTINGS = ("validation_size", "test_size", "split_seed", "max_words", "max_length_ratio")
-
-
-def training_corpus(model: str | Path) -> dict[str, Any]:
-    """The fingerprint of the corpus behind a run, a checkpoint or an export, and how it was read and split."""
-    folder = Path(model)
-    if is_export(folder):
-        return export_facts(folder)["corpus"]
-    run = RunFolder.of_model(folder)
-    if not run.is_run:
-        return {}
-    settings = {
-        name: value for name, value in recipes.pick(run.settings(), CorpusSettings).items() if name not in LOCATIONS
-    }
-    return {"fingerprint": splits_fingerprint(run.record()["corpus"]), "settings": settings, "reading": run.reading}
-
-
-def _continued_sets(model: str | Path) -> dict[str, Sets] | None:
-    """A continuation's sets are those of the run before it, and cannot be found from its corpus."""
-    run = RunFolder.of_model(model)
-    is_continued = run.is_run and "continue_from" in run.settings() and (run.path / KEPT_SETS_FILE).is_file()
-    return read_sets(run.path) if is_continued else None
-
-
-def _own_split(inputs: Inputs, split: str, given: dict[str, Any]) -> tuple[list[str], list[str]]:
-    """The run's limit holds, so that its score is repeated. It must not pass for the whole set's."""
-    sources, targets = load_split(inputs, split)
-    limit = LIMITS[split]
-    if limit not in given and len(sources) == getattr(inputs.settings, limit):
-        logger.warning("Scoring stops at pair %d, as the run's did. A larger --%s scores more.", len(sources), limit)
-    return sources, targets
-
 
 def load_evaluation_set(
-    model: str | Path | None, profile: TextProfile, values: dict[str, Any], split: str
+    profile: TextProfile, values: dict[str, Any], split: str, learned: TrainedOn | None
 ) -> tuple[list[str], list[str]]:
-    """The raw sources and targets of the corpus that `values` names."""
+    """The raw sources and targets of the corpus that `values` names.
 
-    def settings(stored: dict[str, Any], is_own: bool = True) -> CorpusSettings:
-        is_first = is_own and trained.get("reading", FIRST_READING) == FIRST_READING
-        kind = FirstReleaseSettings if is_first else CorpusSettings
-        return kind(**recipes.pick(asdict(profile) | stored | values, CorpusSettings))
-
+    They are the set that the corpus has under that name, or else the one that the model's run held out of it, or else
+    a draw from the pairs that the model has not `learned`.
+    """
     profile.require_direction(needs_source=True)
-    trained = training_corpus(model) if model else {}
-    stored, mix = trained.get("settings", {}), MixSettings(language_pairs=(profile.directions or "").split())
-    kept = _continued_sets(model) if model else None
+    reading = dict(learned.reading) if learned else {}
+    if reading.pop("source_lang", None) == profile.target_lang and profile.directions:
+        reading |= {"source_column": reading.get("target_column"), "target_column": reading.get("source_column")}
     try:
-        own = find_inputs(settings(stored), mix) if trained else []
-    except UsageError:  # What cannot be read as the run read its corpus is another corpus.
-        own = []
-    if own and inputs_fingerprint(own) == trained["fingerprint"]:
-        for inputs in with_sets(own, kept):
-            if not mix.directions or inputs.settings.languages == (profile.source_lang, profile.target_lang):
-                return _own_split(inputs, split, values)
-            if inputs.settings.languages == (profile.target_lang, profile.source_lang):
-                return _own_split(inputs, split, values)[::-1]
-    other = settings({name: stored[name] for name in _DRAW_SETTINGS if name in stored}, is_own=False)
+        return _load(profile, reading | values, split, learned)
+    except UsageError:
+        if not reading.keys() - values.keys():
+            raise
+    return _load(profile, values, split, learned)  # What cannot be read as the run read its corpus is another corpus.
+
+
+def _load(
+    profile: TextProfile, values: dict[str, Any], split: str, learned: TrainedOn | None
+) -> tuple[list[str], list[str]]:
+    settings = CorpusSettings(**recipes.pick(asdict(profile) | values, CorpusSettings))
     # Files whose names give no split are the set that is asked for.
-    (inputs,) = find_inputs(other, MixSettings(), (split,))
+    (inputs,) = find_inputs(settings, MixSettings(), (split,))
     if split not in inputs.splits:
-        (inputs,) = find_inputs(other, MixSettings())
-    if kept and split not in inputs.splits:  # Drawn again, it would hold pairs that the model was trained on.
-        (inputs,) = with_sets([inputs], kept)
-    return load_split(replace(inputs, drawn_by=drawing_side(other.languages, mix.directions)), split)
+        (inputs,) = find_inputs(settings, MixSettings())
+    inputs = replace(inputs, has_directions=bool(profile.directions), learned=learned or TrainedOn())
+    if learned and not getattr(settings, f"{split}_file"):
+        pairs = Builder(inputs).raw_pairs(inputs.splits.get(split) or inputs.splits.get("train", []))
+        if own := _held_out(pairs, learned, set_name(split, settings.languages), split in inputs.splits):
+            logger.info(
+                "The model was trained on this corpus, so the %s set is the %s pairs that it held out.",
+                split,
+                f"{len(own):,}",
+            )
+            own = own[: getattr(settings, LIMITS[split])]
+            return [source for source, _ in own], [target for _, target in own]
+    if learned is None and profile.long_source_tokens and split not in inputs.splits:
+        raise UsageError(
+            f"The corpus has no {split} set, and the model has no {TRAINED_ON_FILE} to tell which of its pairs it was "
+            f"trained on. Name a set with --{split}_file."
+        )
+    return load_split(inputs, split)
+
+
+def _held_out(pairs: Iterable[Pair], learned: TrainedOn, name: str, may_be_a_set: bool) -> list[Pair]:
+    """The run's own set, if the pairs have most of it. A set in its own right has few trained-on pairs beside it."""
+    missing, found, trained = set(learned.held_out[name].tolist() if name in learned.held_out else ()), [], 0
+    for batch in batched(pairs) if missing else ():
+        trained += learned.holds(source for source, _ in batch).sum()
+        for pair, key in zip(batch, pair_hashes(batch).tolist(), strict=True):
+            if key in missing:
+                missing.remove(key)
+                found.append(pair)
+    return found if len(found) > len(missing) and (trained > len(found) or not may_be_a_set) else []

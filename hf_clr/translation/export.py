@@ -12,8 +12,8 @@ from ..models.loading import load_tokenizer
 from ..ownership import OwnedFiles, output_folder
 from .decoding.batches import cache_width
 from .decoding_settings import refuse_unknown
-from .evaluation_sets import training_corpus
 from .language_codes import apply_languages
+from .lineage import trained_on
 from .loading import load_model, max_positions, start_token
 from .model_files import export_facts, is_export, load_profile
 from .profile import EXPORT_FILE
@@ -60,10 +60,10 @@ def export(
         raise UsageError(f"{folder} holds files that are not an export. Choose another --output_dir.")
     tokenizer, text, network = load_tokenizer(name), load_profile(name).updated(profile), load_model(name)
     if not text.directions:  # Those are chosen among when the export translates.
-        text = apply_languages(tokenizer, network.generation_config, text)
+        text = apply_languages(tokenizer, network.generation_config, text, network.config.vocab_size)
     _require_exportable(network)
     facts: dict[str, Any] = {"quantization": quantization, "max_positions": max_positions(network.config)}
-    facts |= {"cache_width": cache_width(network.config), "corpus": training_corpus(name)}
+    facts |= {"cache_width": cache_width(network.config)}
     with files.writing() as draft:
         try:
             _converter(network, tokenizer, draft)(str(draft), quantization=quantization, force=True)
@@ -75,6 +75,8 @@ def export(
         tokenizer.save_pretrained(draft)
         network.generation_config.save_pretrained(draft)
         text.save(draft)
+        if learned := trained_on(name):
+            learned.save(draft)
         written = sorted(path.name for path in draft.iterdir())
         write_json(draft / EXPORT_FILE, facts | {"files": written})
         files.check([*written, EXPORT_FILE])

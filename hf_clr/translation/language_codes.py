@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..errors import UsageError, unknown_name
+from ..errors import UsageError
 from .mix_settings import Direction
-from .parallel.languages import base_language, normalise, standard_language
+from .parallel.languages import closest_codes, same_language
 from .profile import TextProfile
 from .target_tags import TAGS_IN_SOURCES
 
 
-def apply_languages(tokenizer: Any, generation_config: Any, profile: TextProfile) -> TextProfile:
+def apply_languages(tokenizer: Any, generation_config: Any, profile: TextProfile, vocab_size: int) -> TextProfile:
     """Set the tokenizer's and the decoder's languages, and return the profile with the codes that were used."""
     known = known_codes(tokenizer)
     profile.require_direction(needs_source=bool(profile.moses_tokenize))
@@ -32,11 +32,13 @@ def apply_languages(tokenizer: Any, generation_config: Any, profile: TextProfile
     source = _choose("source", profile.source_lang_code, profile.source_lang, known)
     tokenizer.src_lang, tokenizer.tgt_lang = source, target
     tokenizer.init_kwargs.update(src_lang=source, tgt_lang=target)
-    token = (
-        tokenizer.get_lang_id(target) if hasattr(tokenizer, "get_lang_id") else tokenizer.convert_tokens_to_ids(target)
-    )
-    # Most models' targets begin with the code. mBART's end with it, and its decoder starts from it.
-    begins_with_code = tokenizer(text_target="a")["input_ids"][0] == token
+    to_id = getattr(tokenizer, "get_lang_id", tokenizer.convert_tokens_to_ids)
+    for code in (code for code in (source, target) if to_id(code) >= vocab_size):
+        raise UsageError(f"The tokenizer has the code {code}, but the model has no embedding for it.")
+    # Most models' targets begin with the code. mBART's end with it, and its decoder starts from it. NLLB's older
+    # tokenizer ends them with it too, though its decoder does not.
+    token = to_id(target)
+    begins_with_code = tokenizer(text_target="a")["input_ids"][0] == token or hasattr(tokenizer, "legacy_behaviour")
     setattr(generation_config, "forced_bos_token_id" if begins_with_code else "decoder_start_token_id", token)
     return replace(profile, source_lang_code=source, target_lang_code=target)
 
@@ -67,28 +69,24 @@ def is_prefix_code(code: str | None) -> bool:
 
 def source_prefix(profile: TextProfile) -> str:
     code = f"{profile.target_lang_code} " if is_prefix_code(profile.target_lang_code) else ""
-    return code + (profile.source_prefix or "")
+    return code + profile.prefix
 
 
 def _tag(language: str, known: list[str]) -> str | None:
-    for form in (normalise, standard_language):
-        matches = [code for code in known if is_prefix_code(code) and form(code.strip("><")) == form(language)]
-        if len(matches) == 1:
-            return matches[0]
-    return None
+    matches = closest_codes(language, filter(is_prefix_code, known))
+    return matches[0] if len(matches) == 1 else None
 
 
 def _choose(side: str, given: str | None, language: str | None, known: list[str]) -> str:
-    if given:
-        if matches := [code for code in known if given in (code, code.strip("><"))]:
-            return matches[0]
-        raise unknown_name(f"{side}_lang_code", given, known)
-    for form in (normalise, base_language):
-        matches = [code for code in known if language and form(code.strip("><")) == form(language)]
-        if len(matches) == 1:
-            return matches[0]
-    likely = [code for code in known if code.strip("><").startswith(base_language(language or ""))] or known
+    wanted = (given or language or "").strip("><")
+    if not wanted:
+        raise UsageError(f"This model is multilingual. Name the {side} language, with --{side}_lang.")
+    if len(matches := closest_codes(wanted, known)) == 1:
+        return matches[0]
+    if related := matches or [code for code in known if same_language(code.strip("><"), wanted)]:
+        raise UsageError(
+            f"This model has no one code for {wanted}. Give --{side}_lang_code, from: {', '.join(related[:8])}."
+        )
     raise UsageError(
-        f"This model is multilingual, and has no one code for {language or f'the {side} language'}. "
-        f"Give --{side}_lang_code, such as {', '.join(likely[:5])}."
+        f"This model has no code for the {side} language, {wanted!r}. Its codes are like {', '.join(known[:3])}."
     )

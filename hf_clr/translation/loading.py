@@ -7,8 +7,10 @@ from typing import Any
 from transformers import AutoConfig, AutoModelForSeq2SeqLM
 
 from ..errors import UsageError, require_extra
+from ..manifest import BASE_FILE
 from ..models.loading import ADAPTER_FILE, damaged, explained, find_file, load_weights, read_settings
 from ..models.marian import MAX_POSITIONS
+from ..models.weights import weights_fingerprint
 from ..settings import BEAMS, COUNT, COUNT_OR_ZERO, POSITIVE, Range
 from .profile import PROFILE_FILE
 
@@ -83,6 +85,14 @@ def add_lora(model: Any, rank: int) -> Any:
     )
 
 
+def require_base(checkpoint: Path, name: str, fingerprint: str) -> None:
+    """Adapters and a vocabulary mean nothing on another model than the one that the checkpoint's run began from."""
+    if (read_settings(checkpoint, BASE_FILE) or {}).get("weights", fingerprint) != fingerprint:
+        raise UsageError(
+            f"{name} has changed since {checkpoint} was trained from it. Restore it, or use the run's final model."
+        )
+
+
 def _load_merged(folder: Path, dropout: float | None) -> Any:
     require_extra("peft", "lora", "A LoRA checkpoint")
     from peft import PeftModel
@@ -93,6 +103,7 @@ def _load_merged(folder: Path, dropout: float | None) -> Any:
     if not isinstance(base_name, str):
         raise damaged(folder / ADAPTER_FILE, "it names no base model")
     base = load_model(base_name, dropout)
+    require_base(folder, base_name, weights_fingerprint(base))
     with explained(str(folder), "adapters"), warnings.catch_warnings():
         warnings.filterwarnings("error", "Found missing adapter keys")
         return PeftModel.from_pretrained(base, folder).merge_and_unload().requires_grad_()

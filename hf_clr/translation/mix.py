@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..training.mixture import Quota
 from .mix_settings import Direction, MixSettings
 from .parallel.corpus import Corpus, load_corpora
-from .parallel.inputs import find_inputs, with_sets
+from .parallel.inputs import Inputs, find_inputs
 from .parallel.kept_sets import Sets, read_sets
 from .settings import CorpusSettings
 
@@ -79,10 +79,10 @@ def log_supplies(supplies: Sequence[Supply]) -> None:
         logger.info("%s: %s.", supply.name, supply.describe())
 
 
-def load_mix(settings: DataSettings, kept: Mapping[str, Sets] | None = None) -> Mix:
-    """`kept` are an earlier run's evaluation sets."""
+def load_mix(settings: DataSettings, adapt: Callable[[list[Inputs]], list[Inputs]] = list) -> Mix:
+    """`adapt` gives the files that were found an earlier run's sets, or what a model has learned."""
     wanted = settings.mix.directions
-    corpora = load_corpora(with_sets(find_inputs(*settings), kept), has_directions=bool(wanted))
+    corpora = load_corpora(adapt(find_inputs(*settings)))
     both_ways = {Direction(*way.settings.languages): way for corpus in corpora for way in (corpus, corpus.reversed())}
     return Mix(settings.mix, corpora, {each.name: both_ways[each] for each in wanted} or {PLAIN: corpora[0]})
 

@@ -2,27 +2,16 @@
 
 import os
 from collections.abc import Iterator
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError
-from ..files import RUN_LOCK_FILE
+from ..manifest import TRAINED_ON_FILE, uses
 from ..models.loading import ADAPTER_FILE, damaged, find_file, read_settings
 from ..ownership import outputs_in
 from ..runs import folder as runs
 from ..settings import COUNT
 from .profile import EXPORT_FILE, PROFILE_FILE, TextProfile
-
-# By name, since a model from elsewhere has no record of its files, and a user's translations may lie among them.
-_NAMES = (
-    *("*.safetensors", "*.bin", "*.index.json", "*config.json", "*.spm", "*.model", "merges.txt"),
-    *("optimizer.pt", "scheduler.pt", "scaler.pt", "*.pth"),  # Any other .pt may be Portuguese.
-    *("tokenizer.json", "*vocab.json", "*vocabulary.json", "vocab.txt", "added_tokens.json", "special_tokens_map.json"),
-    *(PROFILE_FILE, EXPORT_FILE, "README.md", "batching.json", "range_test.*", RUN_LOCK_FILE, "_written-by-*"),
-    *(runs.RECIPE_FILE, runs.RESULTS_FILE, runs.STATE_FILE, runs.CURVES_FILE, runs.FAILURE_FILE, runs.WANDB_FILE),
-    *(runs.SOURCES_FILE, runs.TRANSLATIONS_FILE, runs.REFERENCES_FILE),
-)
 
 
 def is_model_file(path: Path, model: str) -> bool:
@@ -38,7 +27,8 @@ def is_model_file(path: Path, model: str) -> bool:
 
 
 def _has_model_name(path: Path) -> bool:
-    return any(fnmatch(path.name, name) for name in _NAMES)
+    """A model from elsewhere has no record of its files, and a user's translations may lie among them."""
+    return uses(path.name) is not None
 
 
 def _folders(model: str) -> Iterator[Path]:
@@ -53,7 +43,9 @@ def _folders(model: str) -> Iterator[Path]:
 def load_profile(model: str | Path) -> TextProfile:
     """A model's profile. A run or an export that has lost its own would translate otherwise, and is refused."""
     if is_export(model):
-        if lost := [name for name in export_facts(model)["files"] if not Path(model, name).is_file()]:
+        if lost := [
+            name for name in export_facts(model)["files"] if name != TRAINED_ON_FILE and not Path(model, name).is_file()
+        ]:
             raise UsageError(f"The export {model} has lost its {lost[0]}. Export the model again.")
     elif Path(model, runs.RECIPE_FILE).is_file() and not Path(model, PROFILE_FILE).exists():
         run = runs.RunFolder(Path(model))
@@ -69,7 +61,7 @@ def is_export(model: str | Path) -> bool:
 def export_facts(folder: str | Path) -> dict[str, Any]:
     """The content of export.json: its `files`, the model's `max_positions` and the `corpus` that it was trained on."""
     facts = read_settings(folder, EXPORT_FILE) or {}
-    files, corpus = facts.get("files"), facts.get("corpus")
+    files, corpus = facts.get("files"), facts.get("corpus", {})
     is_sound = {
         "files": isinstance(files, list) and all(isinstance(name, str) for name in files),
         "max_positions": isinstance(facts.get("max_positions"), int) and facts["max_positions"] > 2,

@@ -1,6 +1,7 @@
 """What a model needs done to text on its way in and out. It is stored beside the model."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
@@ -13,13 +14,15 @@ from ..errors import UsageError
 from ..files import write_json
 from ..models.loading import damaged, read_settings
 from .mix_settings import Direction
-from .parallel.languages import normalise, standard_language
+from .parallel.languages import closest_codes, language_name, standard_language
 
 logger = logging.getLogger(__name__)
 
 PROFILE_FILE = "translation.json"
 EXPORT_FILE = "export.json"
 _SIDES = ("source_lang", "target_lang")
+# Splitting a line loses at most some context, and not splitting it may lose a sentence. So the bar is high.
+_MANY_PARAGRAPHS = 0.3
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,10 @@ class TextProfile:
     bleu_lowercase: bool | None = None
     # 99% of the sources that the model was trained on had at most this many tokens.
     long_source_tokens: int | None = None
+    # Whether many of them had several sentences.
+    reads_paragraphs: bool | None = None
+    # T5's own prefixes, by SOURCE:TARGET. They apply where there is no `source_prefix`.
+    task_prefixes: dict | None = None
     # A model's `language_pairs`, with spaces between. Its languages are then those of the direction in use.
     directions: str | None = None
 
@@ -47,7 +54,8 @@ class TextProfile:
                 return cls._checked(stored, Path(place, PROFILE_FILE))
         # Marian's tokenizer names them. A longer code may be a whole family's, as "roa" and "ROMANCE" are.
         named = read_settings(model, "tokenizer_config.json") or {}
-        return cls(**{side: named[side] for side in _SIDES if len(standard_language(str(named.get(side)))) == 2})
+        languages = {side: named[side] for side in _SIDES if len(standard_language(str(named.get(side)))) == 2}
+        return cls(**languages, task_prefixes=_task_prefixes(model))
 
     @classmethod
     def _checked(cls, stored: dict[str, Any], path: Path) -> "TextProfile":
@@ -78,6 +86,24 @@ class TextProfile:
         unchosen = replace(self, source_lang_code=None, target_lang_code=None, **_shared_languages(directions))
         return replace(unchosen, directions=" ".join(map(":".join, directions)))
 
+    @property
+    def prefix(self) -> str:
+        """The text that goes before each source. For languages that T5's config lacks, it has the same form."""
+        if self.source_prefix is not None or not self.task_prefixes:
+            return self.source_prefix or ""
+        source, target = (standard_language(getattr(self, side) or "") for side in _SIDES)
+        fitting = [
+            text for pair, text in self.task_prefixes.items() if pair.endswith(f":{target}") and pair.startswith(source)
+        ]
+        if len(fitting) == 1:
+            return fitting[0]
+        if not (source and target):
+            raise UsageError(
+                "This model is told its languages by a prefix. Give --source_lang and --target_lang or, if your "
+                "lines have their own, --source_prefix ''."
+            )
+        return f"translate {language_name(source)} to {language_name(target)}: "
+
     def require_direction(self, needs_source: bool) -> None:
         if self.directions and (not self.target_lang or (needs_source and not self.source_lang)):
             side = "source" if self.target_lang else "target"
@@ -90,14 +116,12 @@ class TextProfile:
         if not any(wanted):
             return {}
         own = [*map(Direction.read, str(self.directions).split())]
-        for form in (normalise, standard_language):
-            fitting = [
-                each
-                for each in own
-                if all(not asked or form(asked) == form(side) for asked, side in zip(wanted, each, strict=True))
-            ]
-            if fitting:
-                return _shared_languages(fitting) | {"target_lang_code": code}
+        fitting = own
+        for side, language in enumerate(wanted):
+            closest = closest_codes(language, {each[side] for each in own}) if language else None
+            fitting = [each for each in fitting if closest is None or each[side] in closest]
+        if fitting:
+            return _shared_languages(fitting) | {"target_lang_code": code}
         asked = ":".join(language or "any" for language in wanted)
         raise UsageError(f"The model's directions are {self.directions}, and you asked for {asked}.")
 
@@ -110,14 +134,27 @@ class TextProfile:
                 " Are they swapped?" * (own[0] == wanted[1] or own[1] == wanted[0]),
             )
 
-    def trained_on(self, source_lengths: ArrayLike) -> "TextProfile":
-        return replace(self, long_source_tokens=int(np.percentile(np.asarray(source_lengths), 99, method="higher")))
+    def trained_on(self, source_lengths: ArrayLike, share_of_paragraphs: float) -> "TextProfile":
+        longest = int(np.percentile(np.asarray(source_lengths), 99, method="higher"))
+        return replace(self, long_source_tokens=longest, reads_paragraphs=share_of_paragraphs >= _MANY_PARAGRAPHS)
 
     def save(self, folder: Path) -> None:
         write_json(
             folder / PROFILE_FILE,
-            {name: value for name, value in asdict(self).items() if value or name != "directions"},
+            {name: value for name, value in asdict(self).items() if value is not None or name == "source_lang"},
         )
+
+
+def _task_prefixes(model: str | Path) -> dict[str, str] | None:
+    tasks = (read_settings(model, "config.json") or {}).get("task_specific_params")
+    prefixes = {
+        f"{pair[1]}:{pair[2]}": task["prefix"]
+        for name, task in (tasks.items() if isinstance(tasks, dict) else ())
+        if (pair := re.fullmatch(r"translation_([a-z]+)_to_([a-z]+)", name))
+        and isinstance(task, dict)
+        and task.get("prefix")
+    }
+    return prefixes or None
 
 
 def _shared_languages(directions: Sequence[Direction]) -> dict[str, Any]:

@@ -72,11 +72,8 @@ def paired(*sides: Iterable[str], names: Sequence[str]) -> Iterator[tuple[str, s
 
 def pair_losses(translator: Translator, pairs: Sequence[tuple[str, str]], first_line: int = 1) -> list[float]:
     """`first_line` numbers the pairs in warnings."""
-    limit, end = translator.engine.max_positions, translator.tokenizer.eos_token_id
-    sources = translator.encoder.sources([translator.prepare(source) for source, _ in pairs])
-    labels = translator.encoder.targets([translator.prepare_target(target) for _, target in pairs])
-    # The engine adds the end token. What mBART-25 has after it, the language, is its decoder's start.
-    targets = [ids[: len(ids) - 1 - ids[::-1].index(end)] if end in ids else ids for ids in labels]
+    limit = translator.engine.max_positions
+    sources, targets = translator.encode_pairs([source for source, _ in pairs], [target for _, target in pairs])
     for line, (source, target) in enumerate(zip(sources, targets, strict=True), first_line):
         if max(len(source), len(target) + 1) > limit:
             logger.warning("Line %d is longer than the model's %d tokens. Only its start is scored.", line, limit)

@@ -1,30 +1,53 @@
 """BLEU and chrF as `evaluate` metrics that need no network, and any other metric that the user names."""
 
-import logging
 from collections.abc import Sequence
+from copy import copy
+from itertools import compress
 from numbers import Real
 from typing import Any
 
 import datasets
 import evaluate
+import regex
 import sacrebleu
 
+from ..corpora.trained_on import TrainedOn
 from ..errors import UsageError, first_line, unknown_name
-from .parallel.cleaning import count_words
+from .bootstrap import Resampled, resample
 from .parallel.languages import base_language, script_of
 from .preparation import moses_tokenizer
 from .profile import TextProfile
 
-logger = logging.getLogger(__name__)
-
 # By script. sacreBLEU's own choice for Japanese needs MeCab, and it has none for the others without spaces.
-_TOKENIZERS = dict.fromkeys(("Hans", "Hant", "Hani", "Hanb"), "zh")
-_TOKENIZERS |= dict.fromkeys(("Jpan", "Hira", "Kana", "Hrkt", "Bopo", "Yiii", "Thai", "Laoo", "Khmr", "Mymr"), "char")
-_TOKENIZERS |= dict.fromkeys(("Tibt", "Lana", "Tale", "Talu", "Tavt", "Java", "Bali", "Bugi"), "char")
+_UNSPACED = (
+    "Hira",
+    "Kana",
+    "Bopo",
+    "Yiii",
+    "Thai",
+    "Laoo",
+    "Khmr",
+    "Mymr",
+    "Tibt",
+    "Lana",
+    "Tale",
+    "Talu",
+    "Tavt",
+    "Java",
+    "Bali",
+    "Bugi",
+)
+_TOKENIZERS = dict.fromkeys(("Hans", "Hant", "Hani", "Hanb"), "zh") | dict.fromkeys(
+    ("Jpan", "Hrkt", *_UNSPACED), "char"
+)
 # Not codes of languages, but corpora use them as such.
 _INFORMAL_CODES = {"jp": "ja", "cn": "zh", "chs": "zh", "cht": "zh", "zhs": "zh", "zht": "zh", "kh": "km", "kar": "ksw"}
 _SAMPLE_REFERENCES = 200
 _DEFAULT_TOKENIZER = "13a"
+# Told the language, sacreBLEU takes MeCab for Korean and Japanese, and its own tokenizer for Chinese.
+_HAS_ANOTHER_DEFAULT = ("Kore", "Jpan", "Hans", "Hant")
+_HAN, _HANGUL = regex.compile(r"\p{Han}"), regex.compile(r"\p{Hangul}")
+_OTHER_UNSPACED = regex.compile("|".join(rf"\p{{{script}}}" for script in _UNSPACED))
 
 
 class _SacreMetric(evaluate.Metric):
@@ -55,11 +78,11 @@ class Scorer:
     """Checks its settings and loads its metrics at once, so that a mistake shows before any long work."""
 
     def __init__(self, profile: TextProfile, metrics: Sequence[str] | None = None) -> None:
-        self.language = profile.target_lang or "en"
+        self.language = profile.target_lang or profile.target_lang_code or "en"
         code = self.language.strip("<>_")  # As a model spells it: >>jpn<< or __ja__.
-        script = script_of(_INFORMAL_CODES.get(base_language(code), code))
+        self.script = script_of(_INFORMAL_CODES.get(base_language(code), code))
         self.is_tokenizer_chosen = bool(profile.bleu_tokenize)
-        self.tokenizer = profile.bleu_tokenize or _TOKENIZERS.get(script or "", _DEFAULT_TOKENIZER)
+        self.tokenizer = profile.bleu_tokenize or _TOKENIZERS.get(self.script or "", _DEFAULT_TOKENIZER)
         self.lowercase = bool(profile.lowercase if profile.bleu_lowercase is None else profile.bleu_lowercase)
         known = [*filter(None, sacrebleu.BLEU.TOKENIZERS), "moses"]
         if self.tokenizer not in known:
@@ -69,6 +92,18 @@ class Scorer:
         except (RuntimeError, ImportError, OSError) as error:
             raise UsageError(f"bleu_tokenize {self.tokenizer} cannot run here: {first_line(error)}.") from error
         self.others = [_load_metric(name) for name in metrics or () if name not in ("bleu", "sacrebleu", "chrf")]
+
+    def fitted(self, references: Sequence[str]) -> "Scorer":
+        """Where no language has settled BLEU's tokenizer, the references' own script does."""
+        if self.tokenizer != _DEFAULT_TOKENIZER or self.is_tokenizer_chosen:
+            return self
+        sample, fitted = " ".join(references[:_SAMPLE_REFERENCES]), copy(self)
+        han, hangul, others = (len(script.findall(sample)) for script in (_HAN, _HANGUL, _OTHER_UNSPACED))
+        if 2 * hangul > len(sample.split()):
+            fitted.script = "Kore"
+        elif han + others > 2 * len(sample.split()):
+            fitted.tokenizer = "zh" if han > 10 * others else "char"
+        return fitted
 
     @property
     def bleu_options(self) -> dict[str, Any]:
@@ -80,7 +115,7 @@ class Scorer:
         if self.tokenizer in ("moses", "none"):
             return "lower-cased, tokenised BLEU" if self.lowercase else "tokenised BLEU"
         name = "lower-cased sacreBLEU" if self.lowercase else "sacreBLEU"
-        if self.tokenizer != _DEFAULT_TOKENIZER:
+        if self.tokenizer != _DEFAULT_TOKENIZER or self.script in _HAS_ANOTHER_DEFAULT:
             return f"{name}, {self.tokenizer} tokens"
         return name if self.lowercase else f"default {name}"
 
@@ -91,30 +126,41 @@ class Scorer:
     def for_bleu(self, texts: Sequence[str]) -> list[str]:
         return list(map(moses_tokenizer(self.language), texts) if self.tokenizer == "moses" else texts)
 
+    def resampled(
+        self, name: str, systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]]
+    ) -> list[Resampled]:
+        """Each system's "bleu" or "chrf", for a paired bootstrap."""
+        if name == "bleu":
+            systems, references = [*map(self.for_bleu, systems)], [*map(self.for_bleu, references)]
+        return resample(self.sacre_metric(name), systems, references)
+
     def __call__(
         self,
         translations: Sequence[str],
         references: Sequence[str],
         sources: Sequence[str] | None = None,
         more_references: Sequence[Sequence[str]] = (),
+        learned: TrainedOn | None = None,
     ) -> dict[str, Any]:
-        if self.tokenizer == _DEFAULT_TOKENIZER and not self.is_tokenizer_chosen:
-            sample = " ".join(references[:_SAMPLE_REFERENCES])
-            if count_words(sample) > 2 * len(sample.split()):
-                logger.warning(
-                    "The references are in a script without spaces, which BLEU's 13a tokenizer does not split. "
-                    "Give their language's code as --target_lang, or --bleu_tokenize char."
-                )
+        """Where the model has `learned` some of the sources, their share and the scores without them are added."""
+        own = self.fitted(references)
         by_sentence = [*map(list, zip(references, *more_references, strict=True))]
         bleu = Bleu(keep_in_memory=True).compute(
-            predictions=self.for_bleu(translations), references=[*map(self.for_bleu, by_sentence)], **self.bleu_options
+            predictions=self.for_bleu(translations), references=[*map(self.for_bleu, by_sentence)], **own.bleu_options
         )
         texts = {"predictions": list(translations), "references": by_sentence}
         chrf = Chrf(keep_in_memory=True).compute(**texts, lowercase=self.lowercase)
-        scores = {"bleu": bleu["score"], "bleu_signature": bleu["signature"], "bleu_kind": self.kind}
+        scores = {"bleu": bleu["score"], "bleu_signature": bleu["signature"], "bleu_kind": own.kind}
         scores |= {"chrf": chrf["score"], "chrf_signature": chrf["signature"]}
         for metric in self.others:
             scores |= _compute_other(metric, texts, sources)
+        if learned and sources and (is_seen := learned.holds(sources)).any():
+            scores["trained_on_share"] = float(is_seen.mean())
+            unseen, *theirs = ([*compress(lines, ~is_seen)] for lines in (translations, references, *more_references))
+            if unseen:
+                scores |= {
+                    f"unseen_{name}": own.resampled(name, [unseen], theirs)[0].score for name in ("bleu", "chrf")
+                }
         return scores
 
 

@@ -57,7 +57,9 @@ class CorpusSettings:
     drop_duplicates: bool = setting(True, "Drop a training pair that has appeared before.")
     drop_overlap: bool = setting(True, "Drop training pairs whose source is in the validation or test set.")
     max_dropped_share: float = setting(
-        0.3, "Stop if cleaning drops more than this share of the training pairs.", Range(at_least=0, at_most=math.inf)
+        0.3,
+        "Stop if more than this share of the training pairs is empty, too long or lopsided.",
+        Range(at_least=0, at_most=math.inf),
     )
     moses_tokenize: bool | None = setting(None, "Normalise punctuation and tokenise as Moses does.")
     lowercase: bool | None = setting(None, "Lower-case both sides.")

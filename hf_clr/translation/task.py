@@ -2,46 +2,54 @@
 
 import logging
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 from datasets import concatenate_datasets
+from transformers import TrainerCallback
 
 from .. import recipes
+from ..corpora.trained_on import TrainedOn
 from ..errors import UsageError, require_extra
+from ..files import write_json
+from ..manifest import BASE_FILE
 from ..models.loading import load_tokenizer
 from ..models.marian import build_marian
 from ..models.overrides import read_overrides
+from ..models.weights import weights_fingerprint
 from ..runs.arguments import build_arguments
 from ..runs.card import Card, public_names, scores_in
-from ..runs.folder import RunFolder
 from ..runs.origin import Origin
-from ..runs.results import describe_schedule, fit, in_float32, validation_losses
-from ..runs.settings import Recipe, RunSettings, settle
+from ..runs.results import describe_schedule, fit
+from ..runs.selection import Assessment
+from ..runs.settings import Recipe, RunSettings
 from ..runs.task import Pretrained, Scored
 from ..training.arguments import CLRSeq2SeqTrainingArguments
 from ..training.processes import on_main_process
 from ..training.subword_dropout import SubwordDropout
 from ..training.token_batches import measure_lengths
-from .continuing import earlier_sets
+from .assessment import assess
 from .decoding import TransformersEngine, Translator
+from .decoding.sentences import share_of_paragraphs
 from .encoding import encode_sections
 from .initialization import initialize
 from .language_codes import require_tags
-from .loading import add_lora, load_model
-from .mix import PLAIN, DataSettings, Mix, load_mix, log_supplies
+from .lineage import load_run_data, record_of, trained_on
+from .loading import add_lora, load_model, require_base
+from .mix import PLAIN, DataSettings, Mix, log_supplies
 from .mix_settings import MixSettings
 from .model_files import load_profile
 from .overfitting import OverfittingHint
+from .parallel.corpus import Corpus
 from .parallel.first_release import FirstReleaseSettings
 from .parallel.kept_sets import write_sets
-from .parallel.languages import base_language
+from .parallel.languages import base_language, standard_language
 from .profile import TextProfile
 from .scoring import Scorer
 from .settings import CorpusSettings, ModelSettings, ScoringSettings
 from .trainer import MixTrainer, require_mixable
-from .validation_sets import in_direction, needs_translations, numbers, validation_sets
+from .validation_sets import in_direction, needs_translations, validation_sets
 from .vocabulary import learn_vocabulary, reuse_vocabulary
 
 logger = logging.getLogger(__name__)
@@ -50,6 +58,7 @@ SETTINGS = (CorpusSettings, MixSettings, ModelSettings, ScoringSettings, RunSett
 
 _MAX_TOKENS = 4096
 _NUM_BEAMS = 4
+_SOURCES_SAMPLED = 1000
 _FROM_SCRATCH = {"architecture": "small", "vocab_size": 8000, "dropout": 0.1, "tie_embeddings": True}
 
 
@@ -58,6 +67,7 @@ class TranslationModel:
     network: Any
     tokenizer: Any
     translators: dict[str, Translator]  # By direction.
+    trained_on: TrainedOn
     is_fresh: bool  # No trained weights are to take the place of its own.
 
     @property
@@ -117,8 +127,8 @@ class TranslationTask:
         return Pretrained(network, tokenizer)
 
     def load_data(self) -> Mix:
-        kept = earlier_sets(self.recipe, self.origin, _corpus_of) if self.origin else None
-        mix, metric = load_mix(self.data_settings, kept), str(self.args.metric_for_best_model).removeprefix("eval_")
+        mix = load_run_data(self.recipe, self.data_settings, self._learned)
+        metric = str(self.args.metric_for_best_model).removeprefix("eval_")
         if metric.rpartition("_")[0] in mix.directions.keys() - {PLAIN, *mix.having("validation")}:
             raise UsageError(f"metric_for_best_model is {metric}, but that direction has no validation set.")
         return mix
@@ -140,7 +150,7 @@ class TranslationTask:
         generation.no_repeat_ngram_size = self.model_settings.no_repeat_ngram_size or generation.no_repeat_ngram_size
         if beams == 1:
             generation.length_penalty = None
-        return TranslationModel(network, tokenizer, translators, is_fresh)
+        return TranslationModel(network, tokenizer, translators, record_of(data, self._learned), is_fresh)
 
     def build_trainer(self, data: Mix, model: TranslationModel, args: Any) -> Any:
         translators, rank = model.translators, self.model_settings.lora_rank
@@ -156,6 +166,7 @@ class TranslationTask:
         if model.is_fresh:
             initialize(model.network, rows, self.model_settings.initialization)
         source_lengths = measure_lengths(rows.select_columns("input_ids"))
+        callbacks = [_SameBase(self.base, model.network)] if self.base else []
         trainer = MixTrainer(
             add_lora(model.network, rank) if rank else model.network,
             args,
@@ -166,34 +177,40 @@ class TranslationTask:
             eval_dataset=first and first.rows,
             processing_class=model.tokenizer,
             compute_metrics=first and first.compute_metrics,
+            callbacks=callbacks,
         )
         if not (rate or args.consistency_weight):
             trainer.add_callback(OverfittingHint())
+        paragraphs = min(map(_share_of_paragraphs, data.directions.values()))
         for translator in translators.values():
-            translator.profile = translator.profile.trained_on(source_lengths)
+            translator.profile = translator.profile.trained_on(source_lengths, paragraphs)
             # The trainer has moved the model to its device, and may have given it the user's generation config.
             translator.engine = TransformersEngine(model.network, model.tokenizer)
         return trainer
 
     def save_context(self, data: Mix, model: TranslationModel, folder: Path) -> None:
         write_sets(folder, data.evaluation_sets())
+        model.trained_on.save(folder)
         model.translator.profile.with_directions(self.data_settings.mix.directions).save(folder)
 
     def train(self, data: Mix, model: TranslationModel, trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
-        before = self._scores_before(data, model, trainer) if self.base and not self.origin else {}
-        results = fit(trainer, checkpoint)
+        return fit(trainer, checkpoint)
+
+    def assess(self, data: Mix, model: TranslationModel, is_compared: bool) -> Assessment:
+        return assess(data, model.translators, self.scorers, is_compared)
+
+    def finish(self, data: Mix, model: TranslationModel, trainer: Any, results: dict[str, Any]) -> dict[str, Any]:
         if self.model_settings.lora_rank:
             trainer.model.merge_and_unload()
-        in_float32(trainer)
         mix = "; ".join(f"{name}: {text}" for name, text in trainer.describe_mix().items())
-        return results | before | ({"mix": mix} if mix else {})
+        return {"mix": mix} if mix else {}
 
     def test(self, data: Mix, model: TranslationModel) -> Scored:
         scores, rows = dict[str, Any](), list[tuple[str, str, str]]()
         for name, corpus in data.having("test").items():
             sources, references = corpus.raw("test")
             translations = model.translators[name].translate_test_set(sources, progress=not self.args.disable_tqdm)
-            own = on_main_process(partial(self.scorers[name], translations, references, sources))
+            own = on_main_process(partial(self.scorers[name], translations, references, sources, (), model.trained_on))
             scores |= in_direction(name, own)
             rows += zip(sources, translations, references, strict=True)
         return Scored({f"test_{name}": score for name, score in scores.items()}, rows)
@@ -205,7 +222,7 @@ class TranslationTask:
             "Splits": data.summary(),
             "Moses tokens": "yes" if profile.moses_tokenize else None,
             "Lower-cased": "yes" if profile.lowercase else None,
-            "Source prefix": profile.source_prefix,
+            "Source prefix": profile.prefix or None,
             "Vocabulary from": public_names(wanted.tokenizer_name) or None,
         }
         shape = ", ".join(filter(None, [wanted.architecture, wanted.config_overrides]))
@@ -221,6 +238,14 @@ class TranslationTask:
             {"pipeline_tag": "translation", "language": languages},
             {heading: section for heading, section in sections.items() if section},
         )
+
+    @cached_property
+    def _learned(self) -> TrainedOn:
+        """What the weights that the run starts from were trained on. A continuation may have outlived its origin."""
+        start = self.origin.folder.path if self.origin else self.base or self.args.resume_from_checkpoint
+        if self.origin and not self.origin.folder.path.exists():
+            start = self.recipe.folder.path
+        return (trained_on(start) if start else None) or TrainedOn()
 
     def _translators(self, network: Any, tokenizer: Any) -> dict[str, Translator]:
         engine = TransformersEngine(network, tokenizer)
@@ -255,19 +280,22 @@ class TranslationTask:
         tokenizer.model_max_length = network.config.max_position_embeddings
         return network, tokenizer
 
-    def _scores_before(self, data: Mix, model: TranslationModel, trainer: Any) -> dict[str, Any]:
-        """How a pretrained model does before fine-tuning."""
-        scores = {} if trainer.eval_dataset is None else validation_losses(trainer.evaluate())
-        in_float32(trainer)
-        scores |= numbers(self.test(data, model).scores)
-        if scores:
-            logger.info("Before fine-tuning: %s.", ", ".join(f"{name} {score:.4g}" for name, score in scores.items()))
-        return {f"before_{name}": score for name, score in scores.items()}
+
+class _SameBase(TrainerCallback):
+    """Each checkpoint notes the model that the run began from, and is resumed only on that one."""
+
+    def __init__(self, name: str, network: Any) -> None:
+        self._name, self._fingerprint = name, weights_fingerprint(network)
+
+    def save_to(self, checkpoint: Path, args: Any) -> None:
+        if args.should_save:
+            write_json(checkpoint / BASE_FILE, {"weights": self._fingerprint})
+
+    def load_from(self, checkpoint: Path, args: Any) -> None:
+        require_base(checkpoint, self._name, self._fingerprint)
 
 
-def _corpus_of(run: RunFolder) -> Mix:
-    """As the run read it."""
-    stored = run.settings() | {"output_dir": run.path, recipes.RECORD_KEY: run.record()}
-    return load_mix(
-        TranslationTask(settle(recipes.TRANSLATION, SETTINGS, stored, TranslationTask.defaults)).data_settings
-    )
+def _share_of_paragraphs(corpus: Corpus) -> float:
+    stride = corpus.rows["train"] // _SOURCES_SAMPLED + 1
+    sample = [source for sources, _ in corpus.prepared("train") for source in sources[::stride]]
+    return share_of_paragraphs(sample, standard_language(corpus.settings.languages[0]))

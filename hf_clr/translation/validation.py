@@ -15,6 +15,7 @@ from ..training.collator import PairCollator
 from ..training.token_batches import TokenBatchSampler, measure_lengths
 from .decoding import TransformersEngine, Translator
 from .evaluation_sets import load_evaluation_set
+from .lineage import trained_on
 from .loading import load_model
 from .profile import TextProfile
 from .settings import CorpusSettings
@@ -35,7 +36,9 @@ class ValidationLoss:
         values = {name: stored[name] for name in (*LOCATIONS, "dataset_config_name") if name in stored} | settings
         profile = TextProfile.load(model).updated(settings)
         pairs = settings.get("max_eval_samples", PAIRS)
-        sources, targets = (side[:pairs] for side in load_evaluation_set(run, profile, values, "validation"))
+        sources, targets = (
+            side[:pairs] for side in load_evaluation_set(profile, values, "validation", trained_on(run, values))
+        )
 
         tokenizer, self.model = load_tokenizer(str(model)), load_model(str(model)).to(device).eval()
         text = Translator(TransformersEngine(self.model, tokenizer), tokenizer, profile)

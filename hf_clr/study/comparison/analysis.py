@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from ...translation.bootstrap import RESAMPLES, SEED, resample
+from ...translation.faults import FAULTS, words
 from ...translation.scoring import Scorer
-from ..significance import paired_bootstrap
-from .faults import FAULTS, words
 from .systems import Texts
 
 METRICS = {"bleu": "BLEU", "chrf": "chrF"}
@@ -35,9 +35,11 @@ def analyse(texts: Texts, scorer: Scorer) -> Analysis:
         metric, systems, references = scorer.sacre_metric(key), [*texts.translations.values()], texts.references
         if key == "bleu":
             systems, references = [*map(scorer.for_bleu, systems)], [*map(scorer.for_bleu, references)]
-        results, signatures[f"{key}_signature"] = paired_bootstrap(metric, systems, references)
+        results = resample(metric, systems, references)
+        signatures[f"{key}_signature"] = str(metric.get_signature()).replace("|", f"|bs:{RESAMPLES}|seed:{SEED}|", 1)
         for name, system, result in zip(names, systems, results, strict=True):
-            scores[name] |= {key: result.score, f"{key}_interval": float(result.ci), f"{key}_p_value": result.p_value}
+            p_value = None if name == names[0] else result.p_value(results[0])
+            scores[name] |= {key: result.score, f"{key}_interval": result.interval, f"{key}_p_value": p_value}
             by_length[name][key] = [
                 metric.corpus_score(_rows(system, rows), [_rows(one, rows) for one in references]).score
                 for rows in groups.values()

@@ -53,7 +53,7 @@ def compare(
     files.check([PAGE_FILE], texts.files)
     asked = {"target_lang": target_lang, "bleu_tokenize": bleu_tokenize, "bleu_lowercase": bleu_lowercase}
     texts = replace(texts, profile=texts.profile.updated(asked))
-    analysis = analyse(texts, Scorer(texts.profile))
+    analysis = analyse(texts, Scorer(texts.profile).fitted(texts.references[0]))
     with files.writing() as draft:
         (draft / PAGE_FILE).write_text(render(texts, analysis), encoding="utf-8")
     counts = {

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from html import escape
 from typing import Any
 
+from ...translation.bootstrap import RESAMPLES
+from ...translation.faults import FAULTS, WORD, words
 from .. import page
-from ..significance import RESAMPLES
 from .analysis import METRICS, Analysis
-from .faults import FAULTS, WORD, words
 from .systems import Texts
 
 _DIFFERING_SHOWN, _FAULTY_SHOWN, _CHARACTERS_SHOWN = 30, 10, 2000

@@ -20,7 +20,7 @@ _EARLIEST_DWINDLING = 100
 # Never taking up the source is reported at the end of a run of this length, and is a collapse by this update.
 _SHORTEST_JUDGED_RUN, _LATEST_START = 200, 5000
 # A run that ends below this gain is sound, but cannot translate yet.
-_USEFUL_GAIN = 0.1
+USEFUL_GAIN = 0.1
 _LEAST_SHARE_OF_PEAK, _SHARE_OF_HARMFUL_RATE = 0.2, 0.5
 _LONGEST_RISE = 0.5
 
@@ -77,6 +77,11 @@ def diagnose(checks: Sequence[Check], total_updates: int) -> Trouble | None:
     return None
 
 
+def first_trouble(checks: Sequence[Check], total_updates: int) -> Trouble | None:
+    """The first that the run was in, even if it has passed since."""
+    return next(filter(None, (diagnose(checks[:end], total_updates) for end in range(1, len(checks) + 1))), None)
+
+
 def is_healthy(checks: Sequence[Check]) -> bool:
     """Whether the run is worth going back to. A model that has yet to use its source may already be lost."""
     *earlier, last = checks
@@ -97,7 +102,7 @@ def longer_rise(rise_fraction: float, trouble: Trouble) -> float | None:
 
 def ends_too_early(checks: Sequence[Check], total_updates: int) -> bool:
     """Whether the last check is the run's last, and the model has only begun to use its source."""
-    return _is_judged(checks[-1].step, total_updates) and _ignores_source(checks, _USEFUL_GAIN)
+    return _is_judged(checks[-1].step, total_updates) and _ignores_source(checks, USEFUL_GAIN)
 
 
 def _is_judged(step: int, total_updates: int) -> bool:

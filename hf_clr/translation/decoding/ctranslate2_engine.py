@@ -27,19 +27,19 @@ class CTranslate2Engine:
     def __init__(self, folder: Path, tokenizer: Any, device: torch.device | None = None) -> None:
         require_extra("ctranslate2", "export", "An exported model")
         facts, self.tokenizer = export_facts(folder), tokenizer
-        self._vocab_size = max([len(tokenizer) - 1, *getattr(tokenizer, "lang_token_to_id", {}).values()]) + 1
+        self.vocab_size = max([len(tokenizer) - 1, *getattr(tokenizer, "lang_token_to_id", {}).values()]) + 1
         with explained(str(folder)):
             self.generation = GenerationConfig.from_pretrained(folder)
-        check_generation(self.generation, folder / GENERATION_FILE, self._vocab_size)
+        check_generation(self.generation, folder / GENERATION_FILE, self.vocab_size)
         # mBART's decoder starts from the token that it is given, which for mBART-25 is the target's language.
         self._takes_start = (read_settings(folder, "config.json") or {}).get("decoder_start_token", "") is None
         self.max_positions = facts["max_positions"]
         self.translator = self._open(folder, device)
         for path in folder.glob("*_vocabulary.json"):  # CTranslate2 would find out in the middle of a search.
-            if len(json.loads(path.read_bytes())) < self._vocab_size // 2:
+            if len(json.loads(path.read_bytes())) < self.vocab_size // 2:
                 raise damaged(path, "it lacks most of the tokens")
         width = facts.get("cache_width", _USUAL_CACHE_WIDTH)
-        self.batcher = Batcher(self._vocab_size, width, device or torch.device(self.translator.device))
+        self.batcher = Batcher(self.vocab_size, width, device or torch.device(self.translator.device))
 
     def _open(self, folder: Path, device: torch.device | None) -> Any:
         """A GPU is tried with one token, since CTranslate2 looks for CUDA's libraries only when it first needs them."""
@@ -97,7 +97,7 @@ class CTranslate2Engine:
             return {}
         top_k = _STOCK_TOP_K if generation.top_k is None else generation.top_k
         return {
-            "sampling_topk": top_k if top_k < self._vocab_size - 1 else 0,
+            "sampling_topk": top_k if top_k < self.vocab_size - 1 else 0,
             "sampling_topp": generation.top_p or 1,
             "sampling_temperature": generation.temperature or 1,
         }

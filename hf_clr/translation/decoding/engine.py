@@ -15,6 +15,7 @@ class Engine(Protocol):
 
     generation: GenerationConfig
     max_positions: int
+    vocab_size: int
     batcher: Batcher
 
     def generate(self, sources: list[list[int]], max_length: int, count: int = 1) -> list[list[int]]:

@@ -40,29 +40,24 @@ class LineTranslator:
     def _line(
         self, number: int, layout: list[tuple[str, Shielded]], found: Iterator[list[Hypothesis]], are_samples: bool
     ) -> list[Hypothesis]:
-        parts, lost, copied = [], "", ""
-        for _, sentence in layout:
-            if sentence.text:
-                hypotheses, read = _choose(sentence, found)
-                parts.append(hypotheses)
-                lost += f" {read}"
-            elif any(map(str.isalpha, sentence.before)):
-                copied += f" {sentence.before}"
-        for text, fate in ((lost, "so it is left out"), (copied, "so that sentence is copied as it is")):
-            if unseen := self._alphabet.unseen(text):
-                named = " ".join(one if one.isprintable() else ascii(one) for one in unseen[:_CHARACTERS_NAMED])
-                logger.warning("Line %d: the model's vocabulary cannot hold %s, %s.", number, named, fate)
+        parts = [_choose(sentence, found) for _, sentence in layout if sentence.text]
+        copied = " ".join(sentence.before for _, sentence in layout if not sentence.text)
+        if any(map(str.isalpha, copied)) and (unseen := self._alphabet.unseen(copied)):
+            named = " ".join(one if one.isprintable() else ascii(one) for one in unseen[:_CHARACTERS_NAMED])
+            logger.warning(
+                "Line %d: the model's vocabulary cannot hold %s, so that sentence is copied as it is.", number, named
+            )
         return sorted(combine(parts, partial(_join, layout), are_samples), key=lambda one: -one.score)
 
 
-def _choose(sentence: Shielded, found: Iterator[list[Hypothesis]]) -> tuple[list[Hypothesis], str]:
-    """The translations that carry the sentence's names if there are such, and the text that they were made from."""
+def _choose(sentence: Shielded, found: Iterator[list[Hypothesis]]) -> list[Hypothesis]:
+    """The translations that have what the model cannot read in its place or, failing those, at their end."""
     plain, *others = islice(found, len(sentence.forms))
     for masked, hypotheses in zip(sentence.masked, others, strict=True):
         carried = [Hypothesis(masked.unmask(text) or "", score) for text, score in hypotheses]
         if all(text for text, _ in carried):
-            return carried, masked.text
-    return plain, sentence.whole
+            return carried
+    return [Hypothesis(sentence.with_spans(text), score) for text, score in plain]
 
 
 def _join(layout: list[tuple[str, Shielded]], translations: list[str]) -> str:

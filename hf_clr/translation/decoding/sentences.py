@@ -1,6 +1,6 @@
 """Take a line apart into its sentences and what stands around them, and put it together again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -66,7 +66,7 @@ class Splitter:
         """The library keeps a quotation whole, and ends no sentence before a small letter or a digit."""
         plain = (_ANY_START if text.islower() else _DIGIT_START).sub("A", _CLOSER.sub(" ", _OPENER.sub("A", text)))
         pieces = [text] if plain == text else self._cut(text, plain)
-        return pieces if len(pieces) > 1 and self.is_long(text) else [text]
+        return pieces if len(pieces) > 1 and (self.mode == "always" or self.is_long(text)) else [text]
 
     def _cut(self, text: str, guide: str) -> list[str]:
         """`text`, cut where the sentences of `guide` begin. The two are equally long."""
@@ -75,6 +75,12 @@ class Splitter:
         if self.language in _ORDINALS_WITH_A_DOT:  # The library would cut "im 19. Jahrhundert" in two.
             starts = [start for start in starts if not _ORDINAL.match(text, endpos=start)]
         return [text[start:end] for start, end in pairwise(sorted({0, *starts, len(text)}))]
+
+
+def share_of_paragraphs(lines: Sequence[str], language: str) -> float:
+    """Of these lines, those that hold several sentences."""
+    split = Splitter(language, "always", bool)
+    return sum(len([each for each in split(line) if each.text]) > 1 for line in lines) / max(len(lines), 1)
 
 
 def take_tag(line: str) -> tuple[str, str]:

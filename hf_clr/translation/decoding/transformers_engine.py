@@ -18,7 +18,8 @@ class TransformersEngine:
     def __init__(self, model: Any, tokenizer: Any) -> None:
         self.model, self._collate, self._end = model, PairCollator(tokenizer), tokenizer.eos_token_id
         self.generation, self.max_positions = model.generation_config, max_positions(model.config)
-        self.batcher = Batcher(model.config.vocab_size, cache_width(model.config), model.device)
+        self.vocab_size = model.config.vocab_size
+        self.batcher = Batcher(self.vocab_size, cache_width(model.config), model.device)
 
     @torch.inference_mode()
     def generate(self, sources: list[list[int]], max_length: int, count: int = 1) -> list[list[int]]:

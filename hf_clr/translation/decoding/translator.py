@@ -62,7 +62,7 @@ class Translator:
         self, engine: Engine, tokenizer: Any, profile: TextProfile, settings: DecodingSettings | None = None
     ) -> None:
         self.engine, self.tokenizer, self.settings = engine, tokenizer, settings or DecodingSettings()
-        self.profile = apply_languages(tokenizer, engine.generation, profile)
+        self.profile = apply_languages(tokenizer, engine.generation, profile, engine.vocab_size)
         self.encoder, self._bare_encoder = Encoder(tokenizer, source_prefix(self.profile)), Encoder(tokenizer)
         self.prepare = preparer(profile.source_lang or "en", profile.moses_tokenize, profile.lowercase)
         self.prepare_target = preparer(profile.target_lang or "en", profile.moses_tokenize, profile.lowercase)
@@ -70,7 +70,10 @@ class Translator:
             moses_detokenizer(profile.target_lang or "en") if profile.moses_tokenize else str
         )
         language = standard_language(self.profile.source_lang or self.profile.source_lang_code or "en")
-        self._lines = LineTranslator(language, self.settings.split_sentences, self._is_long, self._knows)
+        mode = self.settings.split_sentences
+        if mode == "auto" and not self.profile.reads_paragraphs:  # Such a model translates one sentence, and stops.
+            mode = "always"
+        self._lines = LineTranslator(language, mode, self._is_long, self._knows)
 
     @classmethod
     def load(
@@ -102,7 +105,7 @@ class Translator:
         return cls(open_engine(model, tokenizer, settings), tokenizer, profile, settings)
 
     def __call__(self, sentences: Iterable[str], *, first_line: int = 1, progress: bool = True) -> list[str]:
-        """Translate lines of text. Long ones are split into sentences, and blank ones stay blank.
+        """Translate lines of text. Each is split into its sentences, and blank ones stay blank.
 
         Args:
             sentences: The lines.
@@ -130,9 +133,17 @@ class Translator:
             for line, hypotheses in zip(lines, found, strict=True)
         ]
 
-    def translate_test_set(self, sources: Sequence[str], *, progress: bool = True) -> list[str]:
+    def translate_test_set(self, sources: Sequence[str], *, progress: bool = True, warns: bool = True) -> list[str]:
         """Translate each source as it is, with nothing split off or carried through, so that scores are comparable."""
-        return [best.text for (best,) in self._translate(sources, range(1, len(sources) + 1), None, progress)]
+        lines = range(1, len(sources) + 1) if warns else [0] * len(sources)
+        return [best.text for (best,) in self._translate(sources, lines, None, progress)]
+
+    def encode_pairs(self, sources: Iterable[str], targets: Iterable[str]) -> tuple[list[list[int]], list[list[int]]]:
+        """Each side's token ids, as the engine scores them."""
+        end, labels = self.tokenizer.eos_token_id, self.encoder.targets([*map(self.prepare_target, targets)])
+        # The engine adds the end token. What mBART-25 has after it, the language, is its decoder's start.
+        bare = [ids[: len(ids) - 1 - ids[::-1].index(end)] if end in ids else ids for ids in labels]
+        return self.encoder.sources([*map(self.prepare, sources)]), bare
 
     def _translate_lines(
         self, lines: list[str], first_line: int, n_best: int | None, progress: bool
@@ -143,12 +154,12 @@ class Translator:
     def _translate(
         self, texts: Sequence[str], lines: Sequence[int], n_best: int | None, progress: bool, minds_length: bool = False
     ) -> list[list[Hypothesis]]:
-        """Each text's translations: one, or `n_best` with their scores. `lines` numbers the texts in warnings."""
+        """Each text's translations: one, or `n_best` with their scores. `lines` number them in warnings, unless 0."""
         prepared = [*map(self.prepare, texts)]
         pieces, usual = [], self.profile.long_source_tokens
         for line, text, ids in zip(lines, prepared, self.encoder.sources(prepared), strict=True):
             pieces.append(self._fit(text, ids) if text else [])
-            if len(pieces[-1]) > 1:
+            if line and len(pieces[-1]) > 1:
                 message = "Line %d has %d tokens, over the model's %d. It is translated in %d pieces."
                 logger.warning(message, line, len(ids), self.engine.max_positions, len(pieces[-1]))
             elif minds_length and usual and len(ids) > 2 * usual:
@@ -166,7 +177,7 @@ class Translator:
     ) -> list[list[Hypothesis]]:
         count, generation = n_best or 1, self.engine.generation
         found = search(self.engine, sources, count, progress)
-        if cut := sorted({line for line, own in zip(lines, found, strict=True) if own[0].is_cut}):
+        if cut := sorted({line for line, own in zip(lines, found, strict=True) if line and own[0].is_cut}):
             logger.warning(
                 "Cut off at the limit on length (%d tokens, or three times the source's and ten): line%s %s%s.",
                 *(generation.max_length, "s" * (len(cut) > 1), ", ".join(map(str, cut[:_LINES_NAMED]))),
@@ -228,7 +239,7 @@ def translate(
 
     Args:
         model: A run's folder, a checkpoint, an export or a Hub id.
-        sentences: Lines of text. Long ones are split into sentences.
+        sentences: Lines of text. Each is split into its sentences.
         n_best: Give so many translations of each line, with their scores.
         **options: As for `Translator.load`.
 

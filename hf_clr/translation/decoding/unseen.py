@@ -3,13 +3,19 @@
 import unicodedata
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import regex
 
 _CHARACTER = regex.compile(r"\X")  # As a reader sees one: a flag, or a letter with its accent.
 _PICTURE = regex.compile(r"[\p{Extended_Pictographic}\p{Regional_Indicator}\u20e3]")
-_WORD = regex.compile(r"\d[\d.,]{0,20} \p{S}|[^\s\p{P}](?:\S*[^\s\p{P}])?")  # "5 €" is one.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+# "5 €" is one word, and so is each character of a script without spaces.
+_WORD = regex.compile(
+    rf"\d[\d.,]{{0,20}} \p{{S}}|(?=[{_UNSPACED}])\X|[^\s\p{{P}}](?:[^\s{_UNSPACED}]*[^\s\p{{P}}{_UNSPACED}])?"
+)
+_WORD_OR_MARK = regex.compile(rf"{_WORD.pattern}|\S")
 _LETTER, _LETTER_OR_DIGIT = regex.compile(r"\p{L}"), regex.compile(r"[\p{L}\p{N}]")
 _PLAIN_FORMS = str.maketrans(
     dict.fromkeys("„“”«»", '"') | dict.fromkeys("‚‘’‹›", "'") | dict.fromkeys("‐‑–—−", "-") | {"。": "."}
@@ -35,14 +41,19 @@ class Masked(NamedTuple):
 class Shielded(NamedTuple):
     """A sentence without what the model cannot read. Its pictures go `before` and `after` the translation.
 
-    `text` is what is left of `whole`. Each of `masked` keeps more, if the model copies its stand-ins.
+    `text` is the sentence without its `spans`. Each of `masked` keeps their places, if the model copies its stand-ins.
     """
 
     text: str
     before: str = ""
     after: str = ""
-    whole: str = ""
+    spans: tuple[str, ...] = ()
     masked: tuple[Masked, ...] = ()
+
+    def with_spans(self, translation: str) -> str:
+        """A translation of `text`, with what was taken out put back before its last stop."""
+        body = translation.rstrip(".!?。！？ ")
+        return " ".join(filter(None, [body, *self.spans])) + translation[len(body) :] if self.spans else translation
 
     @property
     def forms(self) -> list[str]:
@@ -68,10 +79,14 @@ class Alphabet:
         if self._reads(sentence):
             return Shielded(sentence)
         shielded = self._without_pictures([*map(self._plain, _CHARACTER.findall(sentence))])
-        if not self._has_known_letters(shielded.text):
+        text = _WORD.sub(lambda word: self._without_accents(word[0]), shielded.text)
+        spans = self._unreadable_spans(text)
+        edges = [0, *chain.from_iterable(spans), len(text)]
+        rest = _tidy(" ".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)))
+        if not self._has_known_letters(rest):
             return Shielded("", before=sentence)
-        text = shielded.text
-        return shielded._replace(text=self._readable(text), whole=text, masked=(*self._masked(text),))
+        originals = tuple(text[start:end] for start, end in spans)
+        return shielded._replace(text=rest, spans=originals, masked=(*self._masked(text, spans),))
 
     def _reads(self, text: str) -> bool:
         return all(map(self._knows, set(text) - {" "}))
@@ -95,13 +110,25 @@ class Alphabet:
         moved = "".join(characters[index] for index in range(start, end) if is_picture[index])
         return Shielded(_tidy(text), "".join(characters[:start]), f" {moved}".rstrip() + "".join(characters[end:]))
 
-    def _masked(self, text: str) -> Iterator[Masked]:
+    def _without_accents(self, word: str) -> str:
+        """A common word can be read without them, as naive is. A name must come through as it is spelt."""
+        if word[0].isupper() or self._reads(word) or "@" in word or "://" in word:
+            return word
+        bare = "".join(
+            each if self._reads(each) else unicodedata.normalize("NFD", each)[0] for each in _CHARACTER.findall(word)
+        )
+        return bare if self._reads(bare) else word
+
+    def _unreadable_spans(self, text: str) -> list[tuple[int, int]]:
+        """Whole words, and marks on their own. Neighbours are joined."""
         spans: list[tuple[int, int]] = []
-        for word in _WORD.finditer(text):
-            is_name = word[0][0].isupper() or not self._has_known_letters(word[0]) or "@" in word[0] or "://" in word[0]
-            if is_name and not self._reads(word[0]):
-                follows = spans and text[spans[-1][1] : word.start()].isspace()
-                spans.append((spans.pop()[0] if follows else word.start(), word.end()))
+        for found in _WORD_OR_MARK.finditer(text):
+            if not self._reads(found[0]):
+                follows = spans and not text[spans[-1][1] : found.start()].strip()
+                spans.append((spans.pop()[0] if follows else found.start(), found.end()))
+        return spans
+
+    def _masked(self, text: str, spans: list[tuple[int, int]]) -> Iterator[Masked]:
         originals = [text[start:end] for start, end in spans]
         for kind in (_NAMES, _NUMBERS) if any(map(_LETTER.search, originals)) else (_NUMBERS,):
             free = [one for one in kind if self._reads(one) and not _alone(one).search(text)]
@@ -110,9 +137,6 @@ class Alphabet:
                 for stand_in, (start, end) in reversed([*zip(free, spans, strict=False)]):
                     masked = masked[:start] + stand_in + masked[end:]
                 yield Masked(masked, dict(zip(free, originals, strict=False)))
-
-    def _readable(self, text: str) -> str:
-        return _tidy("".join(filter(self._reads, _CHARACTER.findall(text))))
 
 
 def _tidy(text: str) -> str:

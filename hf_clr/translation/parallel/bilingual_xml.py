@@ -13,7 +13,8 @@ from .xml_units import read_units, root_name, sentence
 # A sentence in each of its languages.
 Versions = dict[str, str]
 
-_UNTRANSLATED = ("new", "needs-translation")
+# XLIFF 1.2's states of a target, and XLIFF 2's of a segment.
+_UNTRANSLATED = ("new", "needs-translation", "needs-l10n", "initial")
 
 
 def read_bilingual_xml(path: Path, wanted: Columns) -> Iterator[Pair]:
@@ -35,7 +36,7 @@ def read_bilingual_xml(path: Path, wanted: Columns) -> Iterator[Pair]:
         else:
             yield source, target
     if lacking:
-        wanted.note(path, f"passed over {lacking:,} units that lack one of the two languages")
+        wanted.note(path, f"passed over {lacking:,} units that are untranslated or lack one of the two languages")
 
 
 def _tmx(path: Path, wanted: Columns) -> Iterator[Versions]:
@@ -54,7 +55,7 @@ def _xliff(path: Path, wanted: Columns) -> Iterator[Versions]:
         if source is None:
             continue
         first = around.get("source-language") or around.get("srcLang") or source.get("xml:lang", "")
-        if target is None or target.get("state") in _UNTRANSLATED or (around | unit.attrib).get("translate") == "no":
+        if target is None or _is_untranslated(around, unit, target):
             yield {first: ""}
             continue
         # The target's language is optional, and is then the one of the two that the source's is not.
@@ -62,10 +63,23 @@ def _xliff(path: Path, wanted: Columns) -> Iterator[Versions]:
         second = around.get("target-language") or around.get("trgLang") or target.get("xml:lang", other)
         # CAT tools cut a unit into sentences, and mark the same ones in its target.
         sources, targets = _marked_segments(unit.find("seg-source")), _marked_segments(target)
-        halves = [(sources[key], targets.get(key)) for key in sources] if sources and targets else [(source, target)]
+        # Trados fills a segment that nobody has confirmed with a copy of its source.
+        copied = {
+            each.get("id")
+            for each in unit.iter("seg")
+            if each.get("origin") == "source" and each.get("conf") in (None, "Draft", "Unspecified")
+        }
+        halves: list[tuple[Element, Element | None]] = [(source, target)]
+        if sources and targets:
+            halves = [(sources[key], None if key in copied else targets.get(key)) for key in sources]
         for original, translation in halves:
             text = "" if translation is None else sentence(translation, path)
             yield {first: sentence(original, path)} | ({second: text} if text.strip() else {})
+
+
+def _is_untranslated(around: dict[str, str], unit: Element, target: Element) -> bool:
+    is_marked = target.get("state", unit.get("state")) in _UNTRANSLATED
+    return is_marked or (around | unit.attrib).get("translate") == "no"
 
 
 def _marked_segments(element: Element | None) -> dict[str | None, Element]:

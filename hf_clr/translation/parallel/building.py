@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, compress, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from ..preparation import preparer
 from ..settings import CorpusSettings
 from . import cleaning
 from .alignment import AlignmentCheck
-from .columns import Columns, Pair
+from .columns import Columns, MissingColumn, Pair
 from .first_release import is_first_release
 from .holding_out import hold_out, in_sample
 from .inputs import Inputs
@@ -53,11 +54,11 @@ def extra_split(name: str) -> str:
     return f"{name} validation"
 
 
-def build_corpora(inputs: Sequence[Inputs], has_directions: bool, folder: Path) -> None:
+def build_corpora(inputs: Sequence[Inputs], folder: Path) -> None:
     """With directions, a sentence that any of them is scored on is kept from both sides of them all."""
     builders = [*map(Builder, inputs)]
     reserved = [builder.choose_sets() for builder in builders]
-    if has_directions:
+    if inputs[0].has_directions:
         languages = [[*map(standard_language, each.settings.languages)] for each in inputs]
         shared: dict[str, set[str]] = defaultdict(set)
         for language, sentences in zip(chain(*languages), chain(*reserved), strict=True):
@@ -65,13 +66,13 @@ def build_corpora(inputs: Sequence[Inputs], has_directions: bool, folder: Path) 
         reserved = [[shared[language] for language in pair] for pair in languages]
     for number, (builder, sides) in enumerate(zip(builders, reserved, strict=True)):
         (folder / str(number)).mkdir()
-        builder.write(folder / str(number), sides, has_directions)
+        builder.write(folder / str(number), sides)
 
 
 class Builder:
     def __init__(self, inputs: Inputs) -> None:
         self.inputs, self.settings, self.prepare = inputs, inputs.settings, PairPreparer(inputs.settings)
-        is_drawn_from = inputs.kept is None and "validation" not in inputs.splits
+        is_drawn_from = "validation" not in {*inputs.splits, *(inputs.kept or ())}
         self.takes_every_23rd = bool(self.settings.standard_split) and is_drawn_from
         self.real = [number for number, section in enumerate(inputs.sections) if not section.is_synthetic]
         self.sets: dict[str, list[Pair]] = {}
@@ -86,11 +87,14 @@ class Builder:
     def evaluation_pairs(self, split: str) -> list[Pair]:
         return self._limited(split, self._all_pairs(split, self.inputs.splits[split]))
 
+    def raw_pairs(self, parts: list[Part]) -> Iterator[Pair]:
+        return self._pairs("train", parts, self.wanted)
+
     def choose_sets(self) -> list[set[str]]:
         """Read or draw the evaluation sets, and return the sources and the targets that they reserve."""
         splits, side, kept = self.inputs.splits, self.inputs.drawn_by, self.inputs.kept or {}
         named = [split for split in SPLITS[1:] if split in splits and split not in kept]
-        given = {split: self._all_pairs(split, splits[split]) for split in named}
+        given = {split: pairs for split in named if (pairs := self._named_pairs(split))}
         if self.takes_every_23rd:
             given["validation"] = [pair.raw for pair in self._sound_pairs(self.real) if pair.is_23rd]
         sizes = {split: getattr(self.settings, f"{split}_size") for split in SPLITS[1:] if split not in given}
@@ -99,17 +103,23 @@ class Builder:
             raise UsageError("Synthetic pairs are never held out. Name --validation_file and --test_file.")
         candidates = ((pair.prepared[side], pair.raw) for pair in self._sound_pairs(self.real))
         seed = self.settings.split_seed
-        held_out = hold_out(candidates, asked, self._sentences(given, side), seed) if asked else kept
+        held_out = (
+            hold_out(candidates, asked, self._sentences(given, side), seed, self.inputs.learned) if asked else kept
+        )
+        for split in asked.keys() - held_out.keys() if len(self.inputs.learned.sources) else ():
+            self.wanted.notes[
+                f"There is no {split} set: too few pairs are new to the model. Name one with --{split}_file."
+            ] = None
         # The draw is the same with these as without.
         given |= {extra_split(name): self._all_pairs(name, parts) for name, parts in self.inputs.extras.items()}
         self.sets, self.drawn = given | held_out, ["validation"] * self.takes_every_23rd + [*held_out]
         self.held_out_keys = self._sentences(held_out, side)
         return [self._sentences(self.sets if self.settings.drop_overlap else held_out, each) for each in (0, 1)]
 
-    def write(self, folder: Path, reserved: list[set[str]], minds_targets: bool) -> None:
+    def write(self, folder: Path, reserved: list[set[str]]) -> None:
         """The real sections come first in the training table, and only they are cut to a size."""
         settings, table = self.settings, folder / "train.arrow"
-        real = self._training_pairs(self.real, reserved[0], reserved[1] if minds_targets else set())
+        real = self._training_pairs(self.real, reserved[0], reserved[1] if self.inputs.has_directions else set())
         real = self._sampled(real, folder) if settings.train_sample_size else islice(real, settings.max_train_samples)
         synthetic = self._training_pairs(range(len(self.real), len(self.kept)), *reserved)
         _write_pairs(table, chain(real, synthetic))
@@ -135,15 +145,29 @@ class Builder:
     def _limited(self, split: str, pairs: list[Pair]) -> list[Pair]:
         return pairs[: self.settings.max_predict_samples if split == "test" else self.settings.max_eval_samples]
 
+    def _named_pairs(self, split: str) -> list[Pair]:
+        """None for a test set that merely lies in the corpus, and has no references."""
+        try:
+            return self._all_pairs(split, self.inputs.splits[split])
+        except MissingColumn:
+            if split != "test" or self.settings.test_file:
+                raise
+            self.wanted.notes[f"Not used, since it has no references: {_describe(self.inputs.splits[split])}."] = None
+            return []
+
     def _all_pairs(self, name: str, parts: list[Part]) -> list[Pair]:
-        if not (pairs := list(self._pairs(name, parts))):
+        # A set is scored in the direction in which people translated it, as published scores are.
+        own_way = replace(self.wanted, turns_rows=self.inputs.has_directions)
+        if not (pairs := list(self._pairs(name, parts, own_way)) or list(self._pairs(name, parts, self.wanted))):
             raise UsageError(f"The {name} set is empty: {_describe(parts)}.")
+        if not any(target for _, target in pairs):
+            raise MissingColumn(f"The {name} set has no references: {_describe(parts)}.")
         if empty := sum(not all(pair) for pair in pairs):
             self.wanted.notes[f"The {name} set is kept whole, though {empty:,} of its pairs have an empty side."] = None
         return pairs
 
-    def _pairs(self, name: str, parts: list[Part]) -> Iterator[Pair]:
-        check, pairs = AlignmentCheck(), (pair for part in parts for pair in part.pairs(self.wanted))
+    def _pairs(self, name: str, parts: list[Part], wanted: Columns) -> Iterator[Pair]:
+        check, pairs = AlignmentCheck(), (pair for part in parts for pair in part.pairs(wanted))
         yield from check.watch((source.strip(), target.strip()) for source, target in pairs)
         self.wanted.notes.update(dict.fromkeys(check.warnings(name)))
 
@@ -156,7 +180,7 @@ class Builder:
         for number in sections:
             section = self.inputs.sections[number]
             self.read[number], self.dropped[number] = 0, Counter()
-            pairs = self._pairs(Path(section.name).name if self.read[1:] else "train", section.parts)
+            pairs = self._pairs(Path(section.name).name if self.read[1:] else "train", section.parts, self.wanted)
             takes_every_23rd = self.takes_every_23rd and not section.is_synthetic
             for raw in tqdm(pairs, "Reading the corpus", unit=" pairs", delay=2, leave=False, unit_scale=True):
                 self.read[number] += 1
@@ -194,14 +218,14 @@ class Builder:
         whole.unlink()
 
     def _require_kept(self, number: int) -> None:
-        section, dropped, kept = self.inputs.sections[number], self.dropped[number].copy(), self.kept[number]
-        if section.is_synthetic and kept:  # It may well have been made from text that holds the evaluation sets.
-            del dropped[cleaning.OVERLAP]
+        section, dropped, kept = self.inputs.sections[number], self.dropped[number], self.kept[number]
         is_cut = not section.is_synthetic and (self.settings.max_train_samples or self.settings.train_sample_size)
         clean = self.read[number] - dropped.total() if is_cut and self.settings.train_sample_size else kept
         cleaning.require_most_kept(dropped, clean, self.settings, f" of {section.name}" * (len(self.kept) > 1))
         if not kept:
             cause = "the limit on training pairs leaves it none" if is_cut and self.real[1:] else "all are held out"
+            if dropped[cleaning.OVERLAP]:
+                cause = "all are in the validation or test set. To keep them in, set --drop_overlap false"
             raise UsageError(f"No training pairs are left in {_describe(section.parts)}: it is empty, or {cause}.")
 
 

@@ -18,8 +18,6 @@ _LIKELY_CAUSES = {
     EMPTY: "Is a column wrong, or much of the file untranslated?",
     TOO_LONG: "Are the lines paragraphs? Split them into sentences, or raise --max_words.",
     RATIO: "Are the two sides out of step? If not, raise --max_length_ratio.",
-    DUPLICATE: "Was a file joined in twice? To keep repeats, set --drop_duplicates false.",
-    OVERLAP: "Were the evaluation sets copied from the training set? To keep them in, set --drop_overlap false.",
 }
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han are written without spaces.
 _UNSPACED = re.compile("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]{1,5}|[\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]{1,2}")
@@ -67,9 +65,10 @@ def describe(dropped: dict[str, int]) -> str:
 
 
 def require_most_kept(dropped: Counter[str], kept: int, settings: CorpusSettings, which: str = "") -> None:
-    lost = Counter({reason: count for reason, count in dropped.items() if reason != BLANK})
-    total = kept + lost.total()
-    if lost.total() > settings.max_dropped_share * total or (total and not kept):
+    """Only signs of a misread file count. Repeats are ordinary in a translation memory."""
+    lost = Counter({reason: count for reason, count in dropped.items() if reason in _LIKELY_CAUSES})
+    total = kept + dropped.total() - dropped[BLANK]
+    if lost.total() > settings.max_dropped_share * total or (total and lost.total() == total):
         raise UsageError(
             f"Cleaning dropped {lost.total():,} of {total:,} training pairs{which}, {lost.total() / total:.0%} "
             f"({describe(lost)}). {_LIKELY_CAUSES[lost.most_common(1)[0][0]]} To go on, raise --max_dropped_share."

@@ -102,15 +102,15 @@ def load_corpus(settings: CorpusSettings) -> Corpus:
     return load_corpora(find_inputs(settings, MixSettings()))[0]
 
 
-def load_corpora(inputs: list[Inputs], has_directions: bool = False) -> list[Corpus]:
+def load_corpora(inputs: list[Inputs]) -> list[Corpus]:
     """One for each pair of languages."""
     for each in (each for each in inputs if not each.sections):
         found, which = " and ".join(each.splits) or "no split", "{}-{} ".format(*each.settings.languages)
         raise UsageError(
-            f"The corpus has no {which * has_directions}training set (found: {found}). Name one with --train_file."
+            f"The corpus has no {which * each.has_directions}training set (found: {found}). Name one with --train_file."
         )
-    content, build = inputs_fingerprint(inputs), partial(build_corpora, inputs, has_directions)
-    folder = cached_folder("corpora", [content, [*map(_reading, inputs)], has_directions], build)
+    content, build = inputs_fingerprint(inputs), partial(build_corpora, inputs)
+    folder = cached_folder("corpora", [content, [*map(_reading, inputs)]], build)
     corpora = []
     for number, each in enumerate(inputs):
         own = folder / str(number)
@@ -139,10 +139,20 @@ def load_split(inputs: Inputs, split: str) -> tuple[list[str], list[str]]:
 def _reading(inputs: Inputs) -> list[object]:
     """All that the tables depend on, but for the files' content."""
     options = {name: value for name, value in asdict(inputs.settings).items() if name not in LOCATIONS}
+    options["names_test_set"] = bool(inputs.settings.test_file)
     # A table's name may give the order of its columns, and is in the stored warnings.
     names = [part.path.name for part in inputs.all_parts() if isinstance(part, PairFile)]
     sections = [(Path(each.name).name, len(each.parts)) for each in inputs.sections] if inputs.sections[1:] else []
-    return [options, names, sections, inputs.drawn_by, inputs.kept, is_first_release(inputs.settings)]
+    return [
+        options,
+        names,
+        sections,
+        inputs.drawn_by,
+        inputs.has_directions,
+        inputs.kept,
+        inputs.learned.fingerprint(),
+        is_first_release(inputs.settings),
+    ]
 
 
 def _unused_sizes(inputs: Inputs) -> Iterator[str]:

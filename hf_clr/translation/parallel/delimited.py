@@ -12,7 +12,7 @@ from statistics import mode
 from ...corpora.lines import read_lines, too_long
 from ...corpora.opening import MAX_LINE_BYTES
 from ...errors import UsageError
-from .columns import Columns, Pair
+from .columns import ROLES, Columns, Pair, language_columns
 from .languages import names_language
 from .tatoeba import tatoeba_columns
 
@@ -20,7 +20,6 @@ _SEPARATORS = "\t,;|"
 _LINES_ABOVE_HEADER = 20
 # How a spreadsheet writes a TSV cell that holds a quotation mark. Any other quote in a TSV is text.
 _QUOTED_CELL = re.compile(r'"[^"]*(""[^"]*)+"')
-_ROLES = ({"source", "src"}, {"target", "tgt", "trg"})
 
 
 @dataclass(frozen=True)
@@ -29,12 +28,16 @@ class _Layout:
 
     separator: str
     width: int
-    positions: tuple[int, int]
+    positions: tuple[int, ...]
     header_line: int = 0
     is_all_quoted: bool = False
 
 
 def read_delimited(path: Path, columns: Columns, usual_separator: str) -> Iterator[Pair]:
+    return columns.oriented(_wanted_cells(path, columns, usual_separator), path)
+
+
+def _wanted_cells(path: Path, columns: Columns, usual_separator: str) -> Iterator[list[str]]:
     lines, head, blank = read_lines(path, keep_ends=True), [], 0
     for line in lines:
         if line.strip():
@@ -59,14 +62,14 @@ def read_delimited(path: Path, columns: Columns, usual_separator: str) -> Iterat
             names = _as_header([labels[position] for position in positions], columns)
         is_first = False
         # Tables may have been joined, even with their columns in another order.
-        if names and names[0] in labels and names[1] in labels and not columns.is_first_release:
+        if names and all(name in labels for name in names) and not columns.is_first_release:
             headers += 1
             if header:
-                positions, width = (labels.index(names[0]), labels.index(names[1])), _width(cells)
+                positions, width = tuple(map(labels.index, names)), _width(cells)
         elif len(cells) < max(width, max(positions) + 1) or "".join(cells[width:]).strip():
             raise UsageError(f"{path}, line {number}: {len(cells)} cells, where the table has {width} columns.")
         else:
-            yield cells[positions[0]], cells[positions[1]]
+            yield [cells[position] for position in positions]
     if headers:
         columns.note(path, f"passed over {headers:,} rows that are a header, and no pair")
 
@@ -81,7 +84,7 @@ def _width(cells: list[str]) -> int:
 
 def _as_header(labels: list[str], columns: Columns) -> list[str] | None:
     """Columns may be given by number though the table has a header."""
-    sides = list(zip(columns.languages, _ROLES, strict=True))
+    sides = list(zip(columns.languages, ROLES, strict=True))
     named = [[label in roles or names_language(label, code) for code, roles in sides] for label in labels]
     return labels if (named[0][0] and named[1][1]) or (named[0][1] and named[1][0]) else None
 
@@ -100,7 +103,13 @@ def _find_layout(path: Path, head: list[str], columns: Columns, usual: str) -> _
     first = next((line for line in filled if likeliest in line), filled[0])
     if columns.numbered:
         width = first.count("\t") + 1 if likeliest == "\t" else len(_cells(first, likeliest))
+        if row_languages := language_columns(_cells(first, likeliest)):
+            return _Layout(likeliest, width, (*columns.numbered, *row_languages), head.index(first) + 1)
         return _Layout(likeliest, width, columns.numbered)
+    for number, line in enumerate(head, 1):
+        for separator in separators:
+            if language_columns(header := _cells(line, separator)):  # The rows below would pass for a header too.
+                return _Layout(separator, _width(header), columns.require(header, path), number)
     known = None if any(columns.named) or columns.is_first_release else _tatoeba_layout(path, filled, columns)
     for number, line in enumerate(head, 1):
         for separator in separators:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...corpora.archives import extract, is_archive
-from ...corpora.file_kinds import extension, unreadable_by_name
+from ...corpora.file_kinds import extension, uncompressed_name, unreadable_by_name
 from ...corpora.locate import locate
 from ...corpora.splits import SPLITS, corpus_files, matching_files, set_name, split_of, warn_unused, without_copies
 from ...errors import UsageError
@@ -16,10 +16,11 @@ from ..settings import CorpusSettings
 from .first_release import is_first_release
 from .languages import base_language, standard_language
 from .parts import XLIFF_SUFFIXES, AlignedFiles, LoadedSplit, PairFile, Part, holds_pairs
-from .sides import align_files, lacks_other_side
+from .sides import SIDE_ENDING, align_files, lacks_other_side
 from .tatoeba import is_anki_list
 
 _IWSLT14_TEST = ("ted.dev2010", "tedx.dev2012", "ted.tst2010", "ted.tst2011", "ted.tst2012")
+_NOTES = re.compile("readme|licen[cs]e", re.IGNORECASE)
 
 
 def locate_corpus(settings: CorpusSettings) -> Any:
@@ -34,7 +35,8 @@ def complete_parts(
     """The parts of each of `splits` that the corpus has. Those that are `named` replace what their split would have."""
     wanted = [split for split in splits if split not in named]
     if isinstance(root, Path) and root.is_dir():
-        found = _folder_parts(root, settings, wanted, taken + [part for parts in named.values() for part in parts])
+        taken = taken + [part for parts in named.values() for part in parts]
+        found = _folder_parts(root, settings, wanted, taken, is_only_set=len(splits) == 1)
     elif isinstance(root, Path):
         found = {splits[0]: named_parts(str(root), splits[0], None, settings, "dataset_name")}
     else:
@@ -74,6 +76,8 @@ def named_parts(name: str, split: str, root: Any, settings: CorpusSettings, flag
     )
     if not matched:
         raise UsageError(f"--{flag}: there is no file {name}.")
+    if pattern in prefixes:
+        matched = _without_neighbours(matched, Path(name).name, settings)
     files = without_copies(matched)
     beside = {
         sibling for parent in {path.parent for path in files} for sibling in parent.iterdir() if sibling.is_file()
@@ -92,12 +96,31 @@ def named_parts(name: str, split: str, root: Any, settings: CorpusSettings, flag
         for path in rest[: 1 if is_first_release(settings) else None]:
             if is_archive(path) and (path not in lone or len(corpus_files(extract(path), None)) > 1):
                 parts += _archive_parts(path, split, settings, flag)
-            elif path in lone and not is_anki_list(path, settings.languages):
+            elif path in lone and not _is_table(path, settings):
                 raise lacks_other_side(path, settings)
             else:
                 parts.append(PairFile(path))
     warn_unused(sorted({*matched} - {*files}), "the same name is there with less compression")
     return parts
+
+
+def _without_neighbours(files: list[Path], prefix: str, settings: CorpusSettings) -> list[Path]:
+    """`train` names train.de with train.en, or train.tsv, and then not train_old.de as well."""
+    own = [
+        path for path in files if re.fullmatch(rf"{re.escape(prefix)}[._]{SIDE_ENDING}", uncompressed_name(path), re.I)
+    ]
+    sides = {path for part in align_files(without_copies(own), settings)[0] for path in (part.source, part.target)}
+    tables = [path for path in files if Path(uncompressed_name(path)).stem == prefix and holds_pairs(path)]
+    return own if sides else tables or files
+
+
+def _is_table(path: Path, settings: CorpusSettings) -> bool:
+    """Whether a file that has no other side holds pairs. Given columns say so, whatever its name."""
+    return (
+        holds_pairs(path)
+        or is_anki_list(path, settings.languages)
+        or bool(settings.source_column and settings.target_column)
+    )
 
 
 def _archive_parts(archive: Path, split: str, settings: CorpusSettings, flag: str) -> list[Part]:
@@ -117,13 +140,16 @@ def _leading_name(path: Path) -> str:
 
 
 def _folder_parts(
-    folder: Path, settings: CorpusSettings, wanted: list[str], taken: list[Part]
+    folder: Path, settings: CorpusSettings, wanted: list[str], taken: list[Part], is_only_set: bool = True
 ) -> dict[str, list[Part]]:
     files = corpus_files(folder, settings.dataset_config_name)
     aligned, lone = align_files(files, settings)
     candidates: dict[Part, Path] = {part: part.source for part in aligned}
     sides = {path for part in aligned for path in (part.source, part.target)}
     tables = [path for path in files if holds_pairs(path) or is_anki_list(path, settings.languages)]
+    if not (aligned or tables):
+        texts = [path for path in files if not unreadable_by_name(path) and not _NOTES.match(path.name)]
+        tables = [path for path in texts if _is_table(path, settings)]
     candidates |= {PairFile(path): path for path in tables if path not in sides}
     by_split: dict[str | None, dict[Part, str]] = defaultdict(dict)
     for part, path in candidates.items():
@@ -140,7 +166,9 @@ def _folder_parts(
     for path in (path for path in lone if path not in tables):
         split = split_of(str(path.relative_to(folder)))
         if split in wanted and not by_split[split]:
-            raise lacks_other_side(path, settings)
+            if split == "train" or is_only_set:
+                raise lacks_other_side(path, settings)
+            warn_unused([path], "it has no other side")  # As a shared task's test set, before its references are out.
     for path, kind in ((path, kind) for path in files if (kind := unreadable_by_name(path))):
         split = split_of(str(path.relative_to(folder)))
         is_needed = split in wanted and not by_split[split]

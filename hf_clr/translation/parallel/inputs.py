@@ -9,6 +9,7 @@ from typing import Any
 
 from ...corpora.cache import fingerprint
 from ...corpora.splits import SPLITS, split_of
+from ...corpora.trained_on import TrainedOn
 from ...errors import UsageError
 from ..mix_settings import Direction, MixSettings
 from ..settings import CorpusSettings
@@ -38,6 +39,7 @@ class Inputs:
     Attributes:
         drawn_by: The side whose text chooses the held-out pairs.
         kept: An earlier run's evaluation sets. They take the place of the corpus's own, and no others are drawn.
+        learned: What the model has been trained on already, which is never held out.
     """
 
     settings: CorpusSettings
@@ -45,7 +47,9 @@ class Inputs:
     sections: list[Section]
     extras: dict[str, list[Part]] = field(default_factory=dict)
     drawn_by: int = 0
+    has_directions: bool = False
     kept: Sets | None = None
+    learned: TrainedOn = field(default_factory=TrainedOn)
 
     def all_parts(self) -> list[Part]:
         synthetic = (section.parts for section in self.sections if section.is_synthetic)
@@ -85,6 +89,20 @@ def find_inputs(settings: CorpusSettings, mix: MixSettings, splits: tuple[str, .
 
 def with_sets(inputs: list[Inputs], kept: Mapping[str, Sets] | None) -> list[Inputs]:
     return [replace(each, kept=kept.get(pair_name(each.settings.languages))) for each in inputs] if kept else inputs
+
+
+def with_drawn_sets(inputs: list[Inputs], kept: Mapping[str, Sets]) -> list[Inputs]:
+    """Only those of the kept sets that were drawn at random. The others are read as they were the first time."""
+
+    def drawn(each: Inputs) -> Sets:
+        fixed = {*each.splits, *["validation"] * bool(each.settings.standard_split)}
+        return {
+            split: pairs
+            for split, pairs in kept.get(pair_name(each.settings.languages), {}).items()
+            if split not in fixed
+        }
+
+    return [replace(each, kept=drawn(each)) for each in inputs]
 
 
 def drawing_side(languages: tuple[str, str], directions: Sequence[Direction]) -> int:
@@ -163,7 +181,9 @@ def _gather(
     for one, other in combinations(sections, 2):
         if shared := [part for part in one.parts if part in other.parts]:
             raise UsageError(f"{one.name} and {other.name} both name {shared[0]}. Name each corpus once.")
-    return Inputs(settings, splits, sections, extras, drawing_side(settings.languages, mix.directions))
+    return Inputs(
+        settings, splits, sections, extras, drawing_side(settings.languages, mix.directions), bool(mix.directions)
+    )
 
 
 def _require_known_languages(inputs: list[Inputs]) -> None:

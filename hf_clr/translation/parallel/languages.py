@@ -37,19 +37,64 @@ def same_language(first: str, second: str) -> bool:
 def names_language(word: str, code: str) -> bool:
     """Whether a word is a code of that language, or its name in English."""
     is_code = bool(re.fullmatch(r"[a-z]{2,3}(-\w{2,4})*", normalise(word)))
-    name = Locale("en").languages.get(standard_language(code), "")
-    return same_language(word, code) if is_code else bool(name) and word.lower() == name.lower()
+    return same_language(word, code) if is_code else word.lower() == language_name(code).lower()
+
+
+def language_name(code: str) -> str:
+    """In English. A language that CLDR does not know keeps its code."""
+    return Locale("en").languages.get(standard_language(code), code)
 
 
 def script_of(code: str) -> str | None:
     """The script that a code names, or else its language's usual one.
 
-    >>> script_of("khm"), script_of("ja-JP"), script_of("zh_Latn")
-    ('Khmr', 'Jpan', 'Latn')
+    >>> script_of("khm"), script_of("ja-JP"), script_of("zh_Latn"), script_of("zh-TW")
+    ('Khmr', 'Jpan', 'Latn', 'Hant')
     """
-    usual = get_global("likely_subtags").get(standard_language(code), "")
+    likely, language = get_global("likely_subtags"), standard_language(code)
+    usual = likely.get(f"{language}_{_region(code).upper()}") or likely.get(language, "")
     subtags = [*normalise(code).split("-")[1:2], *normalise(usual).split("-")[1:2]]
-    return next((subtag.title() for subtag in subtags if len(subtag) == 4 and subtag.isalpha()), None)
+    script = next((subtag.title() for subtag in subtags if len(subtag) == 4 and subtag.isalpha()), None)
+    return "Kore" if script == "Hang" else script
+
+
+def same_script(first: str, second: str) -> bool:
+    """True too where the script of either is unknown."""
+    return len({script_of(first), script_of(second)} - {None}) < 2
+
+
+def _region(code: str) -> str:
+    """The one that a code names, or that its language's own code implies, as Dari's `prs` does Afghanistan."""
+    subtags = [
+        *normalise(code).split("-")[1:],
+        *normalise(get_global("language_aliases").get(base_language(code), "")).split("-")[1:],
+    ]
+    return next((subtag for subtag in subtags if len(subtag) == 2 or subtag.isdecimal()), "")
+
+
+def closest_codes(wanted: str, codes: Iterable[str]) -> list[str]:
+    """Those of a model's codes that mean `wanted` best, by CLDR's data and never by their spelling.
+
+    >>> nllb = ["fao_Latn", "pes_Arab", "prs_Arab", "zho_Hans", "zho_Hant", "srp_Cyrl"]
+    >>> [closest_codes(code, nllb) for code in ("fa", "fa-AF", "zh-TW", "sr-Latn")]
+    [['pes_Arab'], ['prs_Arab'], ['zho_Hant'], []]
+    """
+    bare = {code: code.strip("><_") for code in codes}
+    if exact := [code for code in bare if normalise(bare[code]) == normalise(wanted)]:
+        return exact
+    related = [code for code in bare if same_language(bare[code], wanted)]
+    # A code of one word asks for no script in particular, so the model's only one serves.
+    is_open = len(related) == 1 and base_language(wanted) == normalise(wanted)
+    ranks = {
+        code: (
+            _region(bare[code]) != _region(wanted),
+            bool(_region(bare[code])),
+            base_language(bare[code]) != base_language(wanted),
+        )
+        for code in related
+        if is_open or same_script(bare[code], wanted)
+    }
+    return [code for code, rank in ranks.items() if rank == min(ranks.values())]
 
 
 def is_variant(code: str, wanted: str) -> bool:

@@ -15,6 +15,7 @@ from . import columns, markup
 from .bilingual_xml import XML_READERS, read_bilingual_xml
 from .columns import Columns, Pair
 from .delimited import read_delimited
+from .gettext import read_gettext
 from .xml_units import root_name
 
 XLIFF_SUFFIXES = (".xlf", ".xliff", ".sdlxliff")
@@ -26,6 +27,7 @@ TABLE_READERS: dict[str, Callable[[Path, Columns], Iterator[Pair]]] = {
     ".ndjson": columns.read_json,
     ".parquet": columns.read_parquet,
     **dict.fromkeys((".tmx", *XLIFF_SUFFIXES), read_bilingual_xml),
+    ".po": read_gettext,
 }
 SIDE_READERS = {".sgm": markup.read_sgm, ".xml": markup.read_xml}
 

@@ -11,10 +11,8 @@ from ..settings import CorpusSettings
 from .languages import is_variant, match_language
 from .parts import AlignedFiles, holds_pairs
 
-_SIDE_NAME = re.compile(
-    r"(?P<stem>.*?)(^|[._])(?P<code>[a-z]{2,3}([-_]\w{2,4})?|src|source|tgt|trg|target)(\.txt|\.xml|\.sgm)?",
-    re.IGNORECASE,
-)
+SIDE_ENDING = r"(?P<code>[a-z]{2,3}([-_]\w{2,4})?|src|source|tgt|trg|target)(\.txt|\.xml|\.sgm)?"
+_SIDE_NAME = re.compile(rf"(?P<stem>.*?)(^|[._]){SIDE_ENDING}", re.IGNORECASE)
 
 
 def align_files(files: list[Path], settings: CorpusSettings) -> tuple[list[AlignedFiles], list[Path]]:
