@@ -114,7 +114,7 @@ def test_missing_tensors_are_not_made_up(finished_run, corpus, tmp_path, refusal
 
 
 @pytest.mark.parametrize("verb", ["translate", "evaluate", "export", "train"])
-def test_other_languages_than_the_models_get_one_warning(finished_run, corpus, cli, tmp_path, verb):
+def test_another_target_than_the_models_is_refused_unless_it_is_trained_for(finished_run, corpus, cli, tmp_path, verb):
     tuning = {"model_name_or_path": finished_run, "architecture": None, "vocab_size": None, "max_steps": 1}
     words, flags = {
         "translate": ([finished_run, corpus / "test.en"], {"generation_max_length": 4}),
@@ -123,7 +123,10 @@ def test_other_languages_than_the_models_get_one_warning(finished_run, corpus, c
         "train": ([], quick_settings(corpus, tmp_path / "out", generation_max_length=4, **tuning)),
     }[verb]
     status, _, errors = cli(verb, *words, **flags | {"source_lang": "en", "target_lang": "de"})
-    assert status == 0 and errors.count("are de to en, but you asked for en to de. Are they swapped?") == 1
+    if verb == "train":
+        assert status == 0 and errors.count("are de to en, but you asked for en to de. Are they swapped?") == 1
+    else:
+        assert status == 2 and "translates de to en, and not to de" in errors
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]
     decoding, name = DecodingSettings(**recipes.pick(values, DecodingSettings)), wanted.model_name_or_path
     if wanted.translations and (unused := sorted(recipes.pick(values, DecodingSettings).keys() - {"num_beams"})):
         raise UsageError(f"{unused[0]} cannot apply: with --translations, nothing is translated.")
-    profile = (load_profile(name) if name else TextProfile()).updated(values)
+    profile = (load_profile(name) if name else TextProfile()).in_use(values)
     scorer = Scorer(profile, scoring.metrics)
     learned = trained_on(name, recipes.pick(values, CorpusSettings)) if name else None
     sources, translations, references = _texts(wanted, profile, values, learned)

@@ -58,7 +58,7 @@ def export(
     earlier = files.recorded() or released
     if not earlier and any(folder.glob("[!_.]*")):
         raise UsageError(f"{folder} holds files that are not an export. Choose another --output_dir.")
-    tokenizer, text, network = load_tokenizer(name), load_profile(name).updated(profile), load_model(name)
+    tokenizer, text, network = load_tokenizer(name), load_profile(name).in_use(profile), load_model(name)
     if not text.directions:  # Those are chosen among when the export translates.
         text = apply_languages(tokenizer, network.generation_config, text, network.config.vocab_size)
     _require_exportable(network)

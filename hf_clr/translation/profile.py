@@ -14,7 +14,7 @@ from ..errors import UsageError
 from ..files import write_json
 from ..models.loading import damaged, read_settings
 from .mix_settings import Direction
-from .parallel.languages import closest_codes, language_name, standard_language
+from .parallel.languages import closest_codes, is_known_language, language_name, same_language, standard_language
 
 logger = logging.getLogger(__name__)
 
@@ -78,6 +78,18 @@ class TextProfile:
         asked = replace(self, **changes)
         self._warn_of_other_languages(asked)
         return asked
+
+    def in_use(self, values: Mapping[str, Any]) -> "TextProfile":
+        """As `updated`, for a model that is not trained further, and so cannot write another language than its own."""
+        wanted = values.get("target_lang")
+        is_fixed = not (self.target_lang_code or self.directions or self.source_prefix or self.task_prefixes)
+        # A corpus may call its sides anything, such as src and tgt.
+        are_languages = all(code and is_known_language(code) for code in (wanted, self.target_lang))
+        if is_fixed and are_languages and not same_language(str(wanted), str(self.target_lang)):
+            raise UsageError(
+                f"The model translates {self.source_lang or 'any'} to {self.target_lang}, and not to {wanted}."
+            )
+        return self.updated(values)
 
     def with_directions(self, directions: Sequence[Direction]) -> "TextProfile":
         """For a model that is trained in these directions, with none chosen. With none, for a model of one."""

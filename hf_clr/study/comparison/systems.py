@@ -1,17 +1,14 @@
 """Gather what is compared, from runs and from files."""
 
-import logging
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...errors import UsageError
 from ...runs.folder import REFERENCES_FILE, SOURCES_FILE, TRANSLATIONS_FILE
 from ...translation.aligned_texts import read_aligned
 from ...translation.profile import TextProfile
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ def gather(systems: Sequence[Path], references: Sequence[Path], sources: Path | 
     texts = iter(read_aligned(files))
     profiles = [*map(TextProfile.load, runs)] or [TextProfile()]
     if len({bool(profile.lowercase) for profile in profiles}) > 1:
-        logger.warning("Only some of these runs are lower-cased. To score them alike, give --bleu_lowercase.")
+        profiles[0] = replace(profiles[0], bleu_lowercase=True)  # Case would count against those that have none.
     named = {name: next(texts) for name in _names(systems)}
     return Texts(named, [next(texts) for _ in references], next(texts, None), profiles[0], files)
 

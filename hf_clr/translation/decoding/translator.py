@@ -96,7 +96,7 @@ class Translator:
         given: dict[str, Any] = {**options, "n_best": n_best}
         names = [field.name for field in fields(DecodingSettings) if given.get(field.name) is not None]
         settings = DecodingSettings(**{name: given[name] for name in names})
-        return cls.from_settings(str(model), load_profile(model).updated(options), settings)
+        return cls.from_settings(str(model), load_profile(model).in_use(options), settings)
 
     @classmethod
     def from_settings(cls, model: str, profile: TextProfile, settings: DecodingSettings) -> "Translator":

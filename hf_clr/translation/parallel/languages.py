@@ -45,6 +45,10 @@ def language_name(code: str) -> str:
     return Locale("en").languages.get(standard_language(code), code)
 
 
+def is_known_language(code: str) -> bool:
+    return standard_language(code) in Locale("en").languages
+
+
 def script_of(code: str) -> str | None:
     """The script that a code names, or else its language's usual one.
 
