@@ -8,7 +8,7 @@ OLDEST := .venv-oldest
 # The files keep the order that tests/conftest.py gives them.
 IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-fast test-oldest lint docs bench check-gpu
+.PHONY: install demo test test-fast test-oldest lint keywords docs bench check-gpu
 
 install: .venv/installed
 
@@ -43,6 +43,11 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# After a setting is declared or changed.
+keywords: install
+	$(BIN)/python -m tools.keywords
+	$(BIN)/ruff format --quiet hf_clr/keywords.py
+
 docs: install
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs/site --doctree-dir build/doctrees . site
 	@echo "Open site/index.html"
@@ -55,8 +60,8 @@ $(EOLE)/installed:
 	touch $@
 
 bench: install $(EOLE)/installed
-	EOLE_PYTHON=$(EOLE)/bin/python $(BIN)/python -m benchmarks.speed
-	$(BIN)/python -m benchmarks.decoding
+	EOLE_PYTHON=$(EOLE)/bin/python $(BIN)/python -m benchmarks.models.speed
+	$(BIN)/python -m benchmarks.translation.decoding
 
 # With DEVICE=cpu it runs on any machine, and takes the trials that are on record for that processor.
 check-gpu: install

@@ -9,9 +9,9 @@ from .records import corpus
 
 REPORT = Path("out/check-device.md")
 PARTS = {
-    "Tests": ["pytest", "--quiet", "--no-header", "--disable-warnings", "tests/test_on_device.py"],
-    "Speed": ["benchmarks.speed", "tiny", "small"],
-    "The race": ["benchmarks.race", "headline", "captions"],
+    "Tests": ["pytest", "--quiet", "--no-header", "--disable-warnings", "tests/runtime/test_on_device.py"],
+    "Speed": ["benchmarks.models.speed", "tiny", "small"],
+    "The race": ["benchmarks.optim.race", "headline", "captions"],
 }
 
 

@@ -4,11 +4,14 @@ import json
 import os
 import platform
 import re
+import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 from statistics import mean
 
-RESULTS = Path(os.environ.get("HF_CLR_RESULTS", Path(__file__).parent / "results"))
+ROOT = Path(__file__).parents[1]
+RESULTS = Path(os.environ.get("HF_CLR_RESULTS", ROOT / "benchmarks/results"))
 WORK = Path(os.environ.get("HF_CLR_WORK", Path.home() / ".cache" / "hf_clr_benchmarks"))
 
 
@@ -42,6 +45,21 @@ def has_native_bf16():
     return any(has for name, has in cpu_capabilities().items() if "bf16" in name)
 
 
+def git(*words):
+    return subprocess.run(["git", "-C", ROOT, *words], capture_output=True, text=True)
+
+
+def commit():
+    """With `-dirty` where there are changes beyond it. A copy of the code has no history, and names it by variable."""
+    return os.environ.get("HF_CLR_COMMIT") or git("describe", "--always", "--dirty", "--exclude=*").stdout.strip()
+
+
+@cache
+def note_if_stale(name, made_at):
+    if not made_at or git("diff", "--quiet", made_at.removesuffix("-dirty"), "--", "hf_clr").returncode:
+        print(f"{name} has trials of commit {made_at or 'unknown'}, and hf_clr/ has changed since.", file=sys.stderr)
+
+
 class Record:
     """Trials on record, one JSON line each, so that a long benchmark can stop and go on elsewhere."""
 
@@ -55,11 +73,13 @@ class Record:
     def once(self, measure, **key):
         """The recorded trial with this key, after running `measure` if there is none."""
         if not self.trials(**key):
-            row = {**key, **measure(), "hardware": hardware()}
+            row = {**key, **measure(), "hardware": hardware(), "commit": commit()}
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("a") as file:
                 file.write(json.dumps(row) + "\n")
-        return self.trials(**key)[0]
+        row = self.trials(**key)[0]
+        note_if_stale(self.path.name, row["commit"])
+        return row
 
 
 def rounded(value):

@@ -21,8 +21,8 @@ from torch import Tensor, nn
 from transformers import GenerationMixin, Trainer
 from transformers.generation.utils import ALL_CACHE_NAMES
 
-from .manifest import UPLOAD_FOLDER, Use, has_use
-from .sharding import is_sharded
+from .runtime.sharding import is_sharded
+from .storage.manifest import UPLOAD_FOLDER, Use, has_use
 
 # What `generate` calls a model's cache. In older transformers it is `past_key_values`.
 CACHE_NAME = ALL_CACHE_NAMES[0]

@@ -105,7 +105,7 @@ def clock(monkeypatch):
         return stock(self, *args)
 
     monkeypatch.setattr(CLRSeq2SeqTrainer, "training_step", training_step)
-    for module in ("training.deadline", "range_test.search"):
+    for module in ("trainer.deadline", "range_test.search"):
         monkeypatch.setattr(f"hf_clr.{module}.time", SimpleNamespace(monotonic=lambda: clock.now))
     return clock
 

@@ -12,9 +12,9 @@ import torch
 from transformers import MarianConfig, MarianMTModel, TrainerCallback
 
 from hf_clr import CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments
-from hf_clr.translation.parallel.corpus import load_corpus
-from hf_clr.translation.settings import CorpusSettings
-from hf_clr.translation.synthetic import sentence
+from hf_clr.tasks.translation.corpus.corpus import load_corpus
+from hf_clr.tasks.translation.settings import CorpusSettings
+from hf_clr.tasks.translation.synthetic import sentence
 
 ROOT = Path(__file__).parents[1]
 VOCAB, PAD = 24, 23

@@ -42,7 +42,7 @@ def test_an_example_searches_learns_and_saves(script, tmp_path, monkeypatch, cap
     save_model(script, tmp_path / "model")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [str(script), "model"])
-    monkeypatch.setattr("hf_clr.range_test.settings.MIN_UPDATES", 20)
+    monkeypatch.setattr("hf_clr.range_test.ramp.MIN_UPDATES", 20)
     runpy.run_path(str(script), run_name="__main__")
     before, after = re.search(r"Validation loss: (\S+) before, and (\S+) after", capsys.readouterr().out).groups()
     (run,) = (tmp_path / "out").iterdir()

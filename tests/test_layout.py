@@ -8,8 +8,8 @@ from importlib.util import resolve_name
 import pytest
 from helpers import ROOT, run
 
-LAYERS = ["cli", "study", "tasks", "translation", "language_model", "runs", "corpora", "training", "range_test"]
-LAYERS += ["models", "schedules", "optimizers", "recipes", "keywords"]
+LAYERS = ["cli", "analysis", "tasks", "runs", "data", "trainer", "range_test", "models", "optim", "config"]
+LAYERS += ["_upstream", "runtime", "storage"]
 
 
 def read_imports(package):
@@ -48,11 +48,11 @@ def test_imports_point_down_the_layers():
         name = [*module.split("."), ""][1]
         return LAYERS.index(name) if name in LAYERS else len(LAYERS)
 
-    assert {path.parent.name for path in (ROOT / "hf_clr").glob("*/__init__.py")} == {*LAYERS} - {"tasks"}
+    assert {path.parent.name for path in (ROOT / "hf_clr").glob("*/__init__.py")} == {*LAYERS} - {"_upstream"}
     for module, imports in IMPORTS.items():
         for imported in imports:
             assert depth(imported) >= depth(module), f"{module} imports {imported}"
-            assert not (module.startswith("hf_clr.translation") and imported.startswith("hf_clr.language_model"))
+            assert not (module.startswith("hf_clr.tasks.translation") and ".language_model" in imported)
 
 
 def test_no_modules_import_each_other_in_a_circle():

@@ -9,8 +9,8 @@ import pytest
 from helpers import ROOT, run
 
 import hf_clr
-from hf_clr.language_model.task import SETTINGS as LANGUAGE_MODEL
-from hf_clr.translation.task import SETTINGS as TRANSLATION
+from hf_clr.tasks.language_model.task import SETTINGS as LANGUAGE_MODEL
+from hf_clr.tasks.translation.task import SETTINGS as TRANSLATION
 
 
 @pytest.fixture(scope="module")

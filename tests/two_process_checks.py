@@ -7,7 +7,7 @@ import torch
 from helpers import AppliedRates, logged, marian, rows, trainer, weights
 
 from hf_clr import CLRSeq2SeqTrainer, find_learning_rate
-from hf_clr.training.processes import rank_and_size
+from hf_clr.runtime.processes import rank_and_size
 
 
 def measure(folder, size):

@@ -1,29 +1,36 @@
-"""The command line. Each verb is a module that parses, calls one function and prints."""
+"""The command line. Each verb is a function that parses, calls its namesake in the package, and prints."""
 
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 
 from .. import __version__
 from ..errors import TrainingError, UsageError, unknown_name
-from .process import configure_output, flush_subnormals, import_quickly, leave_process_group, tune_allocator
+from .process import (
+    configure_output,
+    flush_subnormals,
+    import_quickly,
+    leave_process_group,
+    notices_aside,
+    tune_allocator,
+)
 
+# Each verb's module, and its purpose.
 VERBS = {
-    "demo": "train and score a model on a synthetic corpus, offline",
-    "prepare": "read, clean and split a corpus, and write it as JSON Lines",
-    "range-test": "find the bounds of the learning rate",
-    "train": "train, score and save a translation model",
-    "train-lm": "train, score and save an AWD-LSTM language model",
-    "translate": "translate a file or standard input, line for line",
-    "evaluate": "score a model on a corpus, or translations against references",
-    "score": "give each pair's loss under a model, for filtering a corpus",
-    "average": "average the weights of a run's last checkpoints",
-    "compare": "test the gap between runs or files of translations, and show where they differ",
-    "export": "convert a model for CTranslate2",
-    "sweep": "run a W&B grid file on this machine, with no account",
-    "report": "compare a folder of runs, in a spreadsheet and a page",
-    "landscape": "draw the loss around the path that training took",
+    "demo": ("training", "train and score a model on a synthetic corpus, offline"),
+    "prepare": ("texts", "read, clean and split a corpus, and write it as JSON Lines"),
+    "range-test": ("training", "find the bounds of the learning rate"),
+    "train": ("training", "train, score and save a translation model"),
+    "train-lm": ("training", "train, score and save an AWD-LSTM language model"),
+    "translate": ("texts", "translate a file or standard input, line for line"),
+    "evaluate": ("texts", "score a model on a corpus, or translations against references"),
+    "score": ("texts", "give each pair's loss under a model, for filtering a corpus"),
+    "average": ("studies", "average the weights of a run's last checkpoints"),
+    "compare": ("texts", "test the gap between runs or files of translations, and show where they differ"),
+    "export": ("texts", "convert a model for CTranslate2"),
+    "sweep": ("studies", "run a W&B grid file on this machine, with no account"),
+    "report": ("studies", "compare a folder of runs, in a spreadsheet and a page"),
+    "landscape": ("studies", "draw the loss around the path that training took"),
 }
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
@@ -38,10 +45,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         if verb not in VERBS:
             raise unknown_name("command", verb, VERBS)
-        with redirect_stdout(sys.stderr):  # Standard output is for results, and libraries print notices.
-            command = import_quickly(f"{__name__}.{verb.replace('-', '_')}")
+        with notices_aside():
+            module = import_quickly(f"{__name__}.{VERBS[verb][0]}")
         flush_subnormals()
-        command.main(words)
+        getattr(module, verb.replace("-", "_"))(words)
         sys.stdout.flush()
         leave_process_group()
     except BrokenPipeError:  # As after `| head`.
@@ -59,5 +66,5 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _usage() -> str:
-    verbs = "\n".join(f"  {verb:<12}{purpose}" for verb, purpose in VERBS.items())
+    verbs = "\n".join(f"  {verb:<12}{purpose}" for verb, (_, purpose) in VERBS.items())
     return f"usage: hf-clr COMMAND ...\n\n{verbs}\n\n`hf-clr COMMAND --help` lists a command's flags."

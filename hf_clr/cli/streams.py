@@ -12,10 +12,10 @@ from typing import IO, Generic, TypeVar
 
 from tqdm import tqdm
 
-from ..corpora.lines import read_lines, split_lines
-from ..corpora.opening import compressing
+from ..data.lines import read_lines, split_lines
+from ..data.opening import compressing
 from ..errors import UsageError
-from ..translation.model_files import is_model_file
+from ..tasks.translation.models.model_files import is_model_file
 
 Item = TypeVar("Item")
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError, first_line
-from ..files import read_json
+from ..storage.files import read_json
+from ..storage.manifest import ADAPTER_FILE
 
-ADAPTER_FILE = "adapter_config.json"
 # transformers takes some of these for absent when it cannot read them, and goes on with its defaults.
 _SETTINGS_FILES = (
     *("config.json", "generation_config.json", ADAPTER_FILE, "tokenizer_config.json", "special_tokens_map.json"),

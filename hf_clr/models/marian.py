@@ -9,16 +9,17 @@ from torch import nn
 from transformers import GenerationConfig, MarianConfig, MarianMTModel
 from transformers.models.marian.modeling_marian import MarianDecoder, MarianEncoder
 
-from .overrides import marian_shape
+from .shapes import marian_shape
 
 MAX_POSITIONS = 512
+DROPOUT = 0.1
 
 
 def build_marian(
     architecture: str,
     vocab_size: int,
     *,
-    dropout: float = 0.1,
+    dropout: float = DROPOUT,
     tie_embeddings: bool = True,
     overrides: dict[str, Any] | None = None,
     eos: int = 0,

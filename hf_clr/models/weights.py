@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import torch
 from torch import nn
 
-from ..sharding import local
+from ..runtime.sharding import local
 
 _VALUES_SAMPLED = 1024
 

@@ -9,13 +9,13 @@ from transformers.trainer_utils import SaveStrategy
 
 from ..errors import UsageError
 from ..models.weights import is_trained
-from ..optimizers.full_precision import keep_small_steps
-from ..optimizers.profiles import PROFILES, kind_of
-from ..schedules.scheduler import peak_of, require_lambda_scheduler, set_peak, set_schedule
-from ..schedules.sizing import count_epoch_updates
+from ..optim.cycle import count_epoch_updates
+from ..optim.full_precision import keep_small_steps
+from ..optim.scheduler import peak_of, require_lambda_scheduler, set_peak, set_schedule
+from ..optim.table import PROFILES, kind_of
+from .ramp import Ramp, RangeTestSettings
 from .result import RangeTestResult
 from .rule import Curve, has_diverged
-from .settings import Ramp, RangeTestSettings
 
 # What a callback has no other way to turn off. Trainer's filter would log a NaN as the recent mean.
 QUIET_ARGUMENTS = {"save_strategy": SaveStrategy.NO, "logging_nan_inf_filter": False}

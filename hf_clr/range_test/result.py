@@ -9,16 +9,20 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..errors import UsageError, first_line
-from ..files import read_json, staged, write_json
-from .picture import draw
+from ..storage.files import read_json, staged, write_json
+from ..storage.manifest import FORMAT_VERSION, RANGE_TEST_FILE
+from ..storage.migrations import current_range_test
 from .rule import Curve, Reading, read_curve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-RANGE_TEST_FILE = "range_test.json"
-FORMAT_VERSION = 1
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,7 +36,7 @@ class RangeTestResult:
         updates: All the updates that the search spent.
         first_stall: The rate at which the loss's fall ends, if it does.
         second_stall: The rate at which the plateau after that ends and the loss rises, if it does.
-        doubt: The same as `advice`.
+        advice: Why the bounds are only cautious ones and which range to try, or None.
         curve: The sweep's `rates` and `losses`.
     """
 
@@ -42,13 +46,8 @@ class RangeTestResult:
     updates: int
     first_stall: float | None
     second_stall: float | None
-    doubt: str | None  # The released name of `advice`, in the constructor and in the file.
+    advice: str | None
     curve: Curve
-
-    @property
-    def advice(self) -> str | None:
-        """Why the bounds are only cautious ones and which range to try, or None."""
-        return self.doubt
 
     @classmethod
     def read(cls, curve: Curve, run_updates: int, rise_updates: float | None = None) -> "RangeTestResult":
@@ -65,14 +64,18 @@ class RangeTestResult:
         """Open a `range_test.json`, or the folder that holds one."""
         path = Path(path, RANGE_TEST_FILE) if Path(path).is_dir() else Path(path)
         try:
-            stored = read_json(path)
-            if stored.pop("format_version") > FORMAT_VERSION:
-                raise ValueError("a newer hf-clr wrote it")
-            if not 0 < stored["base_lr"] <= stored["max_lr"] < math.inf:
-                raise ValueError("its bounds are no rates")
-            return cls(curve=Curve.from_dict(stored.pop("curve")), **stored)
+            return cls.from_dict(read_json(path))
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise UsageError(f"Cannot read the range test {path}: {first_line(error)}.") from error
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "RangeTestResult":
+        """The opposite of `to_dict`."""
+        stored = dict(current_range_test(stored))
+        if not 0 < stored["base_lr"] <= stored["max_lr"] < math.inf:
+            raise ValueError("its bounds are no rates")
+        stored["curve"] = Curve.from_dict(stored["curve"])
+        return cls(**stored)
 
     def to_dict(self) -> dict[str, Any]:
         """The content of `range_test.json`."""
@@ -114,3 +117,34 @@ class RangeTestResult:
         picture = io.BytesIO()
         self.plot().savefig(picture, format="png")
         return picture.getvalue()
+
+
+def draw(curve: Curve, reading: Reading) -> "Figure":
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 4.2), layout="constrained")
+    axes = figure.subplots()
+    (rates, losses), smooth = curve.finite(), curve.smoothed()
+    axes.set(
+        xscale="log",
+        xlabel="Learning rate",
+        ylabel="Training loss" if curve.loss == "train" else "Validation loss",
+    )
+    axes.set_title(
+        f"Range test, {curve.updates} updates" + (": unsure, so the bounds are cautious" if reading.advice else "")
+    )
+    axes.plot(rates, losses, ".", color="tab:blue", alpha=0.4)
+    axes.plot(rates, smooth, color="tab:blue")
+    axes.axvspan(reading.base_lr, reading.max_lr, color="tab:green", alpha=0.08)
+    axes.axvline(reading.base_lr, color="tab:green", linestyle="--", label=f"Base {reading.base_lr:.2g}")
+    axes.axvline(reading.max_lr, color="tab:green", label=f"Peak {reading.max_lr:.2g}")
+    for name, rate, marker in (("First", reading.first_stall, "v"), ("Second", reading.second_stall, "^")):
+        if rate is not None:
+            height = np.interp(np.log(rate), np.log(rates), smooth)
+            axes.plot(rate, height, marker, color="tab:orange", markersize=9, label=f"{name} stall {rate:.2g}")
+    # A blow-up would flatten the part of the curve that matters.
+    if len(losses) and (span := (before := losses[: smooth.argmin() + 1]).max() - losses.min()) > 0:
+        axes.set_ylim(losses.min() - 0.1 * span, before.max() + 0.3 * span)
+    axes.grid(alpha=0.3)
+    axes.legend()
+    return figure

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..optimizers.profiles import PROFILES
-from ..schedules.cycle import DEFAULT_BASE_SHARE
+from ..optim.cycle import DEFAULT_BASE_SHARE
+from ..optim.table import PROFILES
 
 _MIN_POINTS = 5
 # The width of the smoothing, in decades of rate. One batch's loss is far noisier than a fixed slice's.
@@ -57,19 +57,10 @@ class Curve:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Curve":
-        content = {"optimizer": "adam" if stored["adaptive"] else "sgd", **stored}
-        del content["adaptive"]
-        content["losses"] = [math.nan if loss is None else loss for loss in stored["losses"]]
-        return cls(**content)
+        return replace(cls(**stored), losses=[math.nan if loss is None else loss for loss in stored["losses"]])
 
     def to_dict(self) -> dict[str, Any]:
-        losses = [loss if math.isfinite(loss) else None for loss in self.losses]
-        return asdict(self) | {"losses": losses, "adaptive": self.adaptive}
-
-    @property
-    def adaptive(self) -> bool:
-        """False for SGD. Stored results have this in place of `optimizer`, or beside it."""
-        return self.optimizer != "sgd"
+        return asdict(self) | {"losses": [loss if math.isfinite(loss) else None for loss in self.losses]}
 
     def finite(self) -> tuple[np.ndarray, np.ndarray]:
         """The rates and losses before the first loss that is not finite."""

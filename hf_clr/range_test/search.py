@@ -4,6 +4,7 @@ import inspect
 import io
 import time
 from collections.abc import Iterator, Sized
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -13,32 +14,30 @@ from tqdm.auto import tqdm
 from transformers import DefaultFlowCallback, IntervalStrategy, SchedulerType, Trainer, TrainerCallback, TrainerControl
 from transformers.trainer_callback import CallbackHandler
 
-from .._upstream import replaced_arguments, restart_accelerator
+from .._upstream import owns_scheduler, replaced_arguments, restart_accelerator
+from ..config.declaring import COUNT, rules_of
 from ..errors import UsageError
-from ..optimizers.profiles import PROFILES, kind_for
-from ..schedules.scheduler import peak_of
-from ..schedules.sizing import count_epoch_updates
-from ..settings import COUNT
-from ..sharding import is_sharded_otherwise, shard, uses_fsdp2
-from ..snapshot import Snapshot
+from ..models.weights import is_trained
+from ..optim.cycle import CycleSettings, count_epoch_updates, warmup_updates
+from ..optim.scheduler import CyclicalLRCallback, peak_of
+from ..optim.table import PROFILES, kind_for
+from ..runtime.sharding import is_sharded_otherwise, shard, uses_fsdp2
 from .callback import QUIET_ARGUMENTS, RangeTestCallback
 from .result import RangeTestResult
-from .rise import PlannedRise
+from .snapshot import Snapshot
 
 _VALIDATION_ROWS = (8, 96)
+# Of our own arguments, those that are declared with `in_search=False` go back to their defaults too.
 _SEARCH_ARGUMENTS = {
     **QUIET_ARGUMENTS,
-    **dict.fromkeys(("eval_on_start", "load_best_model_at_end", "auto_find_lr", "push_to_hub"), False),
-    **dict.fromkeys(
-        ("metric_for_best_model", "warmup_epochs", "early_stopping_patience", "on_collapse", "max_minutes"), None
-    ),
+    **dict.fromkeys(("eval_on_start", "load_best_model_at_end", "push_to_hub"), False),
+    "metric_for_best_model": None,
     "eval_strategy": IntervalStrategy.NO,
     "prediction_loss_only": True,
     "learning_rate": 1e-3,  # The test replaces it, but optimizers refuse to be built without one.
     "lr_scheduler_type": SchedulerType.CONSTANT,
     "lr_scheduler_kwargs": {},
     "warmup_steps": 0,
-    "weight_averaging": "none",
 }
 
 
@@ -107,11 +106,11 @@ def _run(trainer: Trainer, test: RangeTestCallback, validation_rows: int | None 
     if uses_fsdp2(trainer):
         shard(trainer)
     # Within train(), a subclass has done its own setting up, and running out of memory is for the outer retry.
-    train, changes = (
-        (partial(Trainer.train, trainer), {"auto_find_batch_size": False})
-        if trainer.is_in_train
-        else (trainer.train, {})
-    )
+    train = partial(Trainer.train, trainer) if trainer.is_in_train else trainer.train
+    changes: dict[str, Any] = {"auto_find_batch_size": False} if trainer.is_in_train else {}
+    changes |= {
+        each.name: each.default for each in fields(trainer.args) if (rules := rules_of(each)) and not rules.in_search
+    }
     rise = PlannedRise(trainer)
     with Snapshot(trainer) as snapshot, replaced_arguments(trainer, **_SEARCH_ARGUMENTS, **changes) as args:
         _set_up(trainer, test)
@@ -216,3 +215,38 @@ class _Follower(TrainerCallback):
 
     def on_step_end(self, *args: Any, **kwargs: Any) -> None:
         self.bar.update()
+
+
+class PlannedRise:
+    """Made before the search replaces the Trainer's arguments and callbacks."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self.args, self.cycle = trainer.args, _cycle_of(trainer)
+        self.matters = _has_cold_encoder(trainer.model) and owns_scheduler(trainer)
+
+    def updates(self, run_updates: int, updates_per_epoch: int | None) -> float | None:
+        """None if the rise does not matter, or is not known."""
+        if not self.matters:
+            return None
+        try:
+            warmup = warmup_updates(self.args, run_updates, updates_per_epoch)
+            if self.cycle:
+                return self.cycle.fit(run_updates, updates_per_epoch, warmup).first_rise
+        except UsageError:  # The run's fault, which need not stop a search.
+            return None
+        # A Trainer that is only searched, and has no warm-up, has most likely yet to be given its schedule.
+        return warmup if warmup or getattr(self.args, "auto_find_lr", False) else None
+
+
+def _has_cold_encoder(model: Any) -> bool:
+    """Whether the decoder has yet to find its source. Until it has, a high rate shuts the encoder off."""
+    is_fresh = not (is_trained(model) or getattr(model, "has_scaled_start", False))
+    return is_fresh and bool(getattr(getattr(model, "config", None), "is_encoder_decoder", False))
+
+
+def _cycle_of(trainer: Trainer) -> CycleSettings | None:
+    if getattr(trainer.args, "is_cyclical", False):
+        return trainer.args.cycle_settings()
+    return next(
+        (each.settings for each in trainer.callback_handler.callbacks if isinstance(each, CyclicalLRCallback)), None
+    )

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from .. import __version__
-from .folder import CARD_SIGNATURE, CURVES_FILE
+from ..storage.manifest import CARD_SIGNATURE, CURVES_FILE
 
 
 @dataclass(frozen=True)

@@ -1,49 +1,68 @@
 """The life of a run, whatever its task: check, lock, train and finish."""
 
 import logging
+import os
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Generic
 
 from transformers import TrainerCallback, set_seed
 
-from ..corpora.run_files import RANGE_TEST_FILES
-from ..corpora.splits import LOCATIONS
+from ..config.declaring import Role
+from ..config.recipes import require_task
 from ..errors import DivergenceError, UsageError, first_line
-from ..files import write_json
-from ..manifest import Use, names_with
 from ..models.loading import load_tokenizer
-from ..range_test.result import RANGE_TEST_FILE, RangeTestResult
-from ..training.checkpoints import find_defect, newest_checkpoint
-from ..training.processes import on_main_process
-from . import folder as names
+from ..range_test.ramp import RangeTestSettings
+from ..range_test.result import RangeTestResult
+from ..range_test.search import find_learning_rate
+from ..runtime.processes import on_main_process
+from ..storage.files import write_json
+from ..storage.manifest import (
+    CURVES_FILE,
+    FAILURE_FILE,
+    FINETUNE_FOLDER,
+    RANGE_TEST_FILE,
+    RANGE_TEST_FILES,
+    RECIPE_FILE,
+    REFERENCES_FILE,
+    RESULTS_FILE,
+    SOURCES_FILE,
+    STATE_FILE,
+    TRANSLATIONS_FILE,
+    WANDB_FILE,
+    Use,
+    names_with,
+)
+from ..storage.migrations import earlier_namings, is_migrated
+from ..trainer.checkpoints import find_defect, newest_checkpoint
 from .curves import draw_curves
 from .hub import Upload
-from .identity import budget, identity
 from .origin import Origin
+from .protocol import Data, Model, Pretrained, Task
+from .recipe import make_recipe
 from .results import in_float32, validation_losses, verdict
+from .run_trainer import RunTrainer
 from .selection import Assessment, Selection
-from .settings import settle
-from .task import Data, Model, Pretrained, Task
 from .tracking import track_results, tracked
 from .writer import RunWriter
 
 logger = logging.getLogger(__name__)
 
-_MODEL_INPUTS = ("model_name_or_path", "resume_from_checkpoint", "generation_config", "tokenizer_name", "continue_from")
-_AMONG_WEIGHTS = re.compile(rf"(checkpoint-\d+|{names.FINETUNE_FOLDER})(/|$)")
-_TEST_FILES = (names.SOURCES_FILE, names.TRANSLATIONS_FILE, names.REFERENCES_FILE)
+_AMONG_WEIGHTS = re.compile(rf"(checkpoint-\d+|{FINETUNE_FOLDER})(/|$)")
+_TEST_FILES = (SOURCES_FILE, TRANSLATIONS_FILE, REFERENCES_FILE)
 
 
 class Run(Generic[Data, Model]):
     """A task with its recipe and its folder. Building one checks the settings, and writes nothing."""
 
-    def __init__(self, kind: type[Task[Data, Model]], given: Mapping[str, Any]) -> None:
-        self.recipe = settle(kind.name, kind.classes, given, kind.defaults)
+    def __init__(self, kind: type[Task[Data, Model]], given: Mapping[str, Any], file: Mapping[str, Any] = {}) -> None:
+        """`given` are flags or keywords, and `file` is the content of a recipe, which they override."""
+        require_task(kind.name, {**file, **given})
+        self.recipe = make_recipe(kind.name, kind.classes, kind.defaults, given, file)
         self.task = kind(self.recipe)
         self.folder = self.recipe.folder
         self.writer = RunWriter(self.folder)
@@ -88,7 +107,9 @@ class Run(Generic[Data, Model]):
             raise UsageError("Choosing the best model or stopping early needs a validation set: set --validation_size.")
         return pretrained, data
 
-    def build(self, pretrained: Pretrained | None, data: Data, checkpoint: Path | None = None) -> tuple[Model, Any]:
+    def build(
+        self, pretrained: Pretrained | None, data: Data, checkpoint: Path | None = None
+    ) -> tuple[Model, RunTrainer]:
         """The model and its trainer. Trained weights go with their own vocabulary, which is not learned anew."""
         task = self.task
         origin = self._origin(checkpoint)
@@ -112,12 +133,6 @@ class Run(Generic[Data, Model]):
             on_main_process(lambda: stack.enter_context(self.writer.locked()))
             yield
 
-    def begin(self, corpus: str, keeps_range_test: bool) -> None:
-        """Move the folder's earlier run aside, and store this one's recipe."""
-        record: dict[str, Any] = {"task": self.recipe.task, "corpus": corpus, "reading": names.READING}
-        record |= {"defaults": [*self.recipe.new_defaults]} if self.recipe.new_defaults else {}
-        self.writer.begin(self.recipe.values, record, keeps_range_test)
-
     def _origin(self, checkpoint: Path | None) -> Origin | None:
         """A continuation that has a checkpoint can do without it."""
         origin = Origin.of(self.recipe.values)
@@ -127,12 +142,13 @@ class Run(Generic[Data, Model]):
         """Whether the folder holds no run with this recipe. Another's work is refused."""
         folder = self.folder
         if folder.is_run:
-            changes = self.recipe.changes(identity)
-            changes += ["the corpus's content has changed"] * (corpus not in (None, folder.record()["corpus"]))
+            changes = self.recipe.changes(Role.IDENTITY, Role.FIXED)
+            if corpus and not self._has_read(corpus):
+                changes.append("the corpus's content has changed")
             held = "another run" if changes else "this run with another budget"
-            changes += self.recipe.changes(budget)
+            changes += self.recipe.changes(Role.BUDGET)
         else:
-            held, changes = "another run", [f"its {names.RECIPE_FILE} is missing"]
+            held, changes = "another run", [f"its {RECIPE_FILE} is missing"]
         if changes and folder.is_occupied and folder.was_begun:
             raise UsageError(
                 f"{folder.path} holds {held}: {'; '.join(changes[:8])}. "
@@ -140,19 +156,25 @@ class Run(Generic[Data, Model]):
             )
         return bool(changes)
 
+    def _has_read(self, corpus: str) -> bool:
+        """Whether the run in the folder was begun on the same files."""
+        record = self.folder.record()
+        if corpus == record["corpus"]:
+            return True
+        with suppress(UsageError):
+            return record["corpus"] in map(self.task.fingerprint, earlier_namings(self.recipe.values, record))
+        return False
+
     def _inputs(self) -> list[Path]:
         """The files that the run reads. None may lie among the weights that it replaces."""
         folder, inputs = self.folder.path.resolve(), []
-        for name in filter(
-            self.recipe.values.get, (*LOCATIONS, "synthetic_file", "extra_validation", "metrics", *_MODEL_INPUTS)
-        ):
-            value = self.recipe.values[name]
-            value = [entry.partition("=")[2] for entry in value] if name == "extra_validation" else value
-            for path in (
-                Path(str(each)).expanduser().resolve() for each in (value if type(value) is list else [value])
-            ):
+        for name, value in self.recipe.values.items():
+            if (kind := self.recipe.declared[name].rules.path) not in ("data", "model"):
+                continue
+            for entry in value if isinstance(value, list) else [value]:
+                path = Path(entry.partition("=")[2] if name == "extra_validation" else entry).expanduser().resolve()
                 inner = path.relative_to(folder).as_posix() if path.is_relative_to(folder) else ""
-                is_replaced = _AMONG_WEIGHTS.match(inner) or (path == folder and name in _MODEL_INPUTS)
+                is_replaced = _AMONG_WEIGHTS.match(inner) or (path == folder and kind == "model")
                 is_resumed = name == "resume_from_checkpoint" and not self.recipe.overwrites
                 if is_replaced and not (is_resumed and path == newest_checkpoint(folder)):
                     raise UsageError(
@@ -176,15 +198,21 @@ class Run(Generic[Data, Model]):
         def begin(wandb_id: str | None) -> None:
             if is_new:
                 # A range test on its own stays beside a run that was given its rate, which most likely came from it.
-                self.begin(data.fingerprint, not (args.auto_find_lr or self.folder.is_occupied))
+                self.writer.begin(self.recipe, data.fingerprint, not (args.auto_find_lr or self.folder.is_occupied))
+            elif is_migrated(record := self.folder.record()):
+                logger.info(
+                    "%s has an older format. It is brought up to date, and goes on with today's reading of its corpus.",
+                    path,
+                )
+                self.writer.store(replace(self.recipe, given=frozenset(record["given"])), data.fingerprint)
             with self.writer.writing() as draft:
                 self.task.save_context(data, model, draft)
                 if wandb_id:
-                    write_json(draft / names.WANDB_FILE, {"id": wandb_id})
+                    write_json(draft / WANDB_FILE, {"id": wandb_id})
 
         trainer.add_callback(keeper := _FolderKeeper(self.writer, searches))
         known_id = on_main_process(lambda: None if is_new or "wandb" not in args.report_to else self.folder.wandb_id())
-        with tracked(args, self.recipe.values, known_id) as wandb_id:
+        with tracked(args, self.recipe.stored, known_id) as wandb_id:
             try:
                 on_main_process(lambda: begin(wandb_id))
                 with _refusing(lambda: not keeper.has_updated):
@@ -192,14 +220,16 @@ class Run(Generic[Data, Model]):
                 self._finish(data, model, trainer, results)
             except DivergenceError as error:
                 if trainer.is_world_process_zero():
-                    self.writer.write_text(names.FAILURE_FILE, f"{error}\n")
+                    self.writer.write_text(FAILURE_FILE, f"{error}\n")
                 raise
             finally:
                 if trainer.is_world_process_zero():
                     keeper.adopt_range_test()
                     self.writer.settle()
 
-    def _fit(self, data: Data, model: Model, trainer: Any, checkpoint: Path | None, has_start: bool) -> dict[str, Any]:
+    def _fit(
+        self, data: Data, model: Model, trainer: RunTrainer, checkpoint: Path | None, has_start: bool
+    ) -> dict[str, Any]:
         """Train, and leave the best weights in the model."""
         task, values, is_validated = self.task, self.recipe.values, self.task.has_validation(data)
         trainer.add_callback(selection := Selection(trainer, values.get("load_best_model_at_end")))
@@ -223,22 +253,22 @@ class Run(Generic[Data, Model]):
             results |= validation_losses(best.scores) | {"saved_update": best.step}
             results["best_eval_nll"] = min(results["best_eval_nll"], results["eval_nll"])
         in_float32(trainer)
-        chose_all = task.args.auto_find_lr and not budget(values)
+        chose_all = task.args.auto_find_lr and not self.recipe.has_given_budget
         return (
             results
             | task.finish(data, model, trainer, results)
             | verdict(assessment, is_validated, task.args.auto_find_lr, chose_all)
         )
 
-    def _finish(self, data: Data, model: Model, trainer: Any, results: dict[str, Any]) -> None:
+    def _finish(self, data: Data, model: Model, trainer: RunTrainer, results: dict[str, Any]) -> None:
         """The model goes first, so that a failure in testing cannot cost it. The results go last, and end the run."""
 
         def save_model() -> None:
             with self.writer.writing() as draft:
                 model.network.save_pretrained(draft)
                 model.tokenizer.save_pretrained(draft)
-                trainer.state.save_to_json(draft / names.STATE_FILE)
-                draw_curves(trainer.state.log_history, trainer.plan, trainer.guard.trouble, draft / names.CURVES_FILE)
+                trainer.state.save_to_json(draft / STATE_FILE)
+                draw_curves(trainer.state.log_history, trainer.plan, trainer.guard.trouble, draft / CURVES_FILE)
 
         def save_results() -> None:
             with self.writer.writing() as draft:
@@ -247,9 +277,9 @@ class Run(Generic[Data, Model]):
                     (draft / name).write_text(text, encoding="utf-8")
                 card = self.task.card(data, model, trainer, results)
                 (draft / self.writer.card_name()).write_text(card.text(), encoding="utf-8")
-            self.writer.files.delete([names.FAILURE_FILE])
+            self.writer.files.delete([FAILURE_FILE])
             with self.writer.writing() as draft:
-                write_json(draft / names.RESULTS_FILE, results)
+                write_json(draft / RESULTS_FILE, results)
             self.writer.clear_working_folders(results["saved_update"])
 
         model.network.config.use_cache = True  # Trainer turned it off.
@@ -303,3 +333,30 @@ class _FolderKeeper(TrainerCallback):
 
     def load_from(self, checkpoint: Path, args: Any) -> None:
         """The run's folder has the same files."""
+
+
+def search_alone(run: Run, settings: RangeTestSettings) -> RangeTestResult:
+    """A range test with no training. The recipe is stored beside it, so that `train` need not search again."""
+    folder, writer = run.folder, run.writer
+
+    def check() -> None:
+        if folder.is_occupied and (folder.path / RANGE_TEST_FILE).exists():
+            raise UsageError(f"{folder.path} holds a run with its own range test. Choose another --output_dir.")
+        writer.files.check(RANGE_TEST_FILES)
+
+    def save() -> None:
+        if not folder.is_occupied and (folder.was_begun or not os.path.lexists(folder.path / RECIPE_FILE)):
+            writer.begin(run.recipe, data.fingerprint, keeps_range_test=False)
+        with writer.writing() as draft:
+            result.save(draft)
+        writer.settle(succeeded=True)
+
+    on_main_process(check)
+    pretrained, data = run.load()
+    with run.locked():
+        on_main_process(check)
+        _, trainer = run.build(pretrained, data)
+        with tracked(trainer.args, {**run.recipe.stored, **asdict(settings)}):
+            result = find_learning_rate(trainer, **asdict(settings))
+        on_main_process(save)
+    return result

@@ -8,30 +8,26 @@ from typing import Any
 
 import yaml
 
+from ..config.recipes import read_yaml
 from ..errors import UsageError
-from ..files import RUN_LOCK_FILE, read_json
-from ..ownership import OwnedFiles
-from ..recipes import RECORD_KEY, read_yaml
+from ..storage.files import has_text, read_json
+from ..storage.manifest import (
+    CARD_FILES,
+    CARD_SIGNATURE,
+    FAILURE_FILE,
+    FINETUNE_FOLDER,
+    LOCK_FILE,
+    RECIPE_FILE,
+    RECORD_KEY,
+    RESULTS_FILE,
+    STATE_FILE,
+    WANDB_FILE,
+    list_checkpoints,
+)
+from ..storage.migrations import current_recipe, current_results
+from ..storage.ownership import OwnedFiles
 
-FORMAT_VERSION = 1
-# How a run read its corpus. One from release 0.1 does not say.
-FIRST_READING, READING = 1, 2
-RECIPE_FILE = "recipe.yaml"
-RESULTS_FILE = "all_results.json"
-STATE_FILE = "trainer_state.json"
-CURVES_FILE = "curves.png"
-FAILURE_FILE = "diverged.txt"
-WANDB_FILE = "wandb_run.json"
-SOURCES_FILE = "test_sources.txt"
-TRANSLATIONS_FILE = "test_translations.txt"
-REFERENCES_FILE = "test_references.txt"
-KEPT_SETS_FILE = "held_out_pairs.json"
-FINETUNE_FOLDER = "finetune-checkpoints"
-# The card takes the second name where the first is the user's.
-CARD_FILES = ("README.md", "MODEL_CARD.md")
-CARD_SIGNATURE = "Trained with hf_clr"
-
-_RECORD_SHAPE = {"format_version": int, "task": str, "corpus": str, "versions": dict}
+_RECORD_SHAPE = {"format_version": int, "task": str, "corpus": str, "given": list, "versions": dict}
 _ALWAYS_IN_RESULTS = ("epoch", "updates", "train_runtime", "learning_rate")
 _NUMBER_NAME = re.compile(r"step|epoch|seconds|learning_rate|num_processes|(eval_)?loss|(best_)?eval_nll|test_bleu")
 
@@ -56,9 +52,9 @@ class RunFolder:
         """Whether a run was begun here, whatever has become of its recipe."""
         return (
             RECIPE_FILE in OwnedFiles(self.path, "run").recorded()
-            or self.has_text(RECIPE_FILE, f"\n{RECORD_KEY}:")
-            or any(self.has_text(name, CARD_SIGNATURE) for name in CARD_FILES)
-            or ((self.path / RUN_LOCK_FILE).exists() and bool(self.checkpoints()))
+            or has_text(self.path / RECIPE_FILE, f"\n{RECORD_KEY}:")
+            or any(has_text(self.path / name, CARD_SIGNATURE) for name in CARD_FILES)
+            or ((self.path / LOCK_FILE).exists() and bool(self.checkpoints()))
         )
 
     @property
@@ -80,23 +76,15 @@ class RunFolder:
         final = (RESULTS_FILE, "model.safetensors", "model.safetensors.index.json")
         return bool(self.checkpoints()) or any((self.path / name).exists() for name in final)
 
-    @property
-    def reading(self) -> int:
-        return self.record().get("reading", FIRST_READING)
-
     def checkpoints(self, stage: str = "") -> list[Path]:
-        """Whatever is named as a checkpoint is, here or in a stage's folder, from the first update to the last."""
-        found = (path for path in (self.path / stage).glob("checkpoint-*") if path.name[11:].isdecimal())
-        return sorted(found, key=lambda path: int(path.name[11:]))
-
-    def has_text(self, name: str, text: str) -> bool:
-        return (self.path / name).is_file() and text.encode() in (self.path / name).read_bytes()
+        """The run's own, or those in a stage's folder."""
+        return list_checkpoints(self.path / stage)
 
     def settings(self) -> dict[str, Any]:
         return {name: value for name, value in self._stored().items() if name != RECORD_KEY}
 
     def record(self) -> dict[str, Any]:
-        """The format version, the task, the corpus's fingerprint, the libraries' versions and any `defaults`."""
+        """The format, the task, the corpus's fingerprint, the settings that were `given`, the libraries' versions."""
         return self._stored()[RECORD_KEY]
 
     def results(self) -> dict[str, Any]:
@@ -105,7 +93,7 @@ class RunFolder:
         is_flat = all(isinstance(value, Real | str) for value in results.values())
         if not _is_entry(results) or (self.is_run and not (is_whole and is_flat)):
             raise UsageError(f"{self.path / RESULTS_FILE} is damaged: it does not hold a run's results.")
-        return results
+        return current_results(results, self.settings(), self.path) if self.is_run else results
 
     def history(self) -> list[dict[str, Any]]:
         """The log of the finished run, or of its newest checkpoint."""
@@ -130,9 +118,8 @@ class RunFolder:
             stored = read_yaml(path, yaml.SafeLoader)
         except UsageError:
             stored = {}
+        stored = current_recipe(stored, self.path)
         record = stored[RECORD_KEY] if isinstance(stored.get(RECORD_KEY), dict) else {}
-        if isinstance(record.get("format_version"), int) and record["format_version"] > FORMAT_VERSION:
-            raise UsageError(f"{self.path} was written by a newer hf-clr. Upgrade to open it.")
         if len(stored) > 1 and all(isinstance(record.get(name), kind) for name, kind in _RECORD_SHAPE.items()):
             return {str(name): value for name, value in stored.items()}
         if RECORD_KEY in stored or self.was_begun:

@@ -9,7 +9,7 @@ from typing import Any
 from huggingface_hub import create_repo, upload_file, upload_folder
 
 from ..errors import TrainingError, UsageError, first_line
-from ..manifest import CARD_FILES, Use, uses
+from ..storage.manifest import CARD_FILES, Use, uses
 
 
 @dataclass(frozen=True)

@@ -10,35 +10,16 @@ import torch
 from transformers import TrainerCallback
 
 from .._upstream import load_weights
+from ..config.declaring import Role
+from ..config.values import Setting
 from ..errors import UsageError
-from ..files import read_json
-from ..ownership import output_folder
-from ..recipes import RECORD_KEY
-from ..training.checkpoints import find_defect
-from .folder import STATE_FILE, RunFolder
-from .identity import budget
+from ..models.marian import DROPOUT
+from ..storage.ownership import output_folder
+from ..trainer.checkpoints import find_defect
+from .folder import RunFolder
+from .run_trainer import RunTrainer
 
 logger = logging.getLogger(__name__)
-
-# Where a run goes and whom it tells are asked for anew.
-_OWN = ("output_dir", "continue_from", "resume_from_checkpoint", "run_name", "report_to", "push_to_hub", "use_cpu")
-# Naming any of a row's first settings takes all of the row out of what is inherited.
-_ALTERNATIVES = (
-    (
-        ("dataset_name", "train_file"),
-        ("dataset_config_name", "validation_file", "test_file", "train_weights", "synthetic_file"),
-    ),
-    (("dataset_name", "train_file", "max_train_samples", "train_sample_size"), ()),
-    (("max_tokens", "per_device_train_batch_size"), ()),
-    (("learning_rate", "auto_find_lr"), ("base_lr",)),
-    (("step_size", "step_size_epochs", "num_cycles", "max_minutes"), ()),
-)
-# The model, its text and its held-out sets are the first run's.
-_FIXED = (
-    *("architecture", "config_overrides", "tie_embeddings", "initialization", "lora_rank"),
-    *("vocab_size", "tokenizer_name", "source_lang", "target_lang", "language_pairs", "moses_tokenize", "lowercase"),
-    *("validation_size", "test_size"),
-)
 
 
 @dataclass(frozen=True)
@@ -52,33 +33,39 @@ class Origin:
         name = settings.get("continue_from")
         return cls(RunFolder(Path(name).expanduser())) if name else None
 
-    def inherited(self, given: Mapping[str, Any], task: str) -> dict[str, Any]:
-        """The settings that `given` lies over. A continuation that has begun has them, and needs its origin no more."""
+    def inherited(self, given: Mapping[str, Any], task: str, declared: Mapping[str, Setting]) -> dict[str, Any]:
+        """The values that `given` lies over. A continuation that has begun has them, and needs its origin no more."""
         new = RunFolder(output_folder(given.get("output_dir")))
         if new.path.resolve().is_relative_to(self.folder.path.resolve()):
             raise UsageError(f"{self.folder.path} is to stay as it is. Choose an --output_dir outside it.")
-        if not budget(given):
+        if not any(declared[name].rules.role == Role.BUDGET for name in given):
             raise UsageError("continue_from needs a further budget: --num_train_epochs, --max_steps or --max_minutes.")
-        if not self.folder.path.exists() and new.is_run and new.is_occupied:
-            stored = new.settings()
-        else:
-            self.check(task)
-            stored = self.folder.settings()
-            # A search on trained weights would find a rate for fine-tuning, and this is the rest of one training.
-            stored |= {"learning_rate": self.folder.results()["learning_rate"]}
-            stored = {"on_collapse": "rewind"} | stored if stored.pop("auto_find_lr", False) else stored
-            if "dropout" in self.folder.record().get("defaults", ()):  # It was chosen for the first run's length.
-                del stored["dropout"]
-            if (
-                "model_name_or_path" in stored
-            ):  # Its base may have changed since. Adapters start afresh, on the merged model.
-                stored["model_name_or_path"] = str(self.folder.path)
-            stored["data_seed"] = (stored.get("data_seed", stored.get("seed", 0)) + 1) % 2**31
-        dropped = {*_OWN, *budget(stored), *(name for name in stored if name.startswith("hub_"))}
-        for names, dependents in _ALTERNATIVES:
-            dropped |= {*names, *dependents} if given.keys() & names else set()
-        # As in a stored recipe, the record keeps newer defaults out.
-        return {name: value for name, value in stored.items() if name not in dropped} | {RECORD_KEY: {}}
+        if given.get("resume_from_checkpoint"):
+            raise UsageError("Give continue_from or resume_from_checkpoint, not both.")
+        has_outlived_it = not self.folder.path.exists() and new.is_run and new.is_occupied
+        stored = new.settings() if has_outlived_it else self._values_to_go_on_with(task)
+        for name in (name for name in given if declared[name].rules.role == Role.FIXED):
+            if (own := stored.get(name) or None) != (given[name] or None):
+                raise UsageError(f"continue_from cannot change {name}, which is {own} in {self.folder.path}.")
+        passed_on = (Role.IDENTITY, Role.FIXED, Role.FREE)
+        return {
+            name: value for name, value in stored.items() if name in declared and declared[name].rules.role in passed_on
+        }
+
+    def _values_to_go_on_with(self, task: str) -> dict[str, Any]:
+        self.check(task)
+        stored = self.folder.settings()
+        if stored.get("auto_find_lr"):
+            stored.setdefault("on_collapse", "rewind")
+        # A search on trained weights would find a rate for fine-tuning, and this is the rest of one training.
+        stored |= {"auto_find_lr": False, "learning_rate": self.folder.results()["learning_rate"]}
+        stored["data_seed"] = (stored.get("data_seed", stored.get("seed", 0)) + 1) % 2**31
+        was_brief = stored.get("dropout") == 0 and "continue_from" not in stored
+        if was_brief and "dropout" not in self.folder.record()["given"]:
+            stored["dropout"] = DROPOUT
+        if "model_name_or_path" in stored:  # Its base may have changed. Adapters start afresh, on the merged model.
+            stored["model_name_or_path"] = str(self.folder.path)
+        return stored
 
     def check(self, task: str) -> None:
         path = self.folder.path
@@ -90,25 +77,10 @@ class Origin:
         if not self.folder.is_finished:
             raise UsageError(f"{path} is {self.folder.status}. Its own command resumes it.")
 
-    def require_same_model(self, settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
-        settings = {**defaults, **settings}
-        stored = {**defaults, **self.folder.settings()} if self.folder.is_run else settings
-        for name in (name for name in _FIXED if (stored.get(name) or None) != (settings.get(name) or None)):
-            raise UsageError(f"continue_from cannot change {name}, which is {stored.get(name)} in {self.folder.path}.")
-        if self.folder.is_run and settings["model_name_or_path"] not in (
-            stored["model_name_or_path"],
-            str(self.folder.path),
-        ):
-            raise UsageError("Give continue_from or model_name_or_path, not both.")
-        if settings.get("resume_from_checkpoint"):
-            raise UsageError("Give continue_from or resume_from_checkpoint, not both.")
-
-    def hand_over(self, trainer: Any) -> None:
+    def hand_over(self, trainer: RunTrainer) -> None:
         """Give the trainer the final weights and, from the checkpoint that has them, the optimizer's state."""
         path, stored = self.folder.path, self.folder.settings()
-        state, results = read_json(path / STATE_FILE), self.folder.results()
-        step = (stored.get("load_best_model_at_end") and state.get("best_global_step")) or state.get("global_step")
-        step = results.get("saved_update", step)
+        step = self.folder.results()["saved_update"]
         logger.info("Continuing from %s, after its %s updates.", path, f"{step:,}")
         if stored.get("lora_rank"):
             return

@@ -5,26 +5,28 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..schedules.scheduler import cycle_of
-from ..training.guard.rule import first_trouble
+from ..optim.scheduler import cycle_of
+from ..trainer.guard.diagnosis import first_trouble
 from .curves import further_losses
+from .run_trainer import RunTrainer
 from .selection import Assessment
 
 logger = logging.getLogger(__name__)
 
 
-def fit(trainer: Any, checkpoint: Path | None) -> dict[str, Any]:
+def fit(trainer: RunTrainer, checkpoint: Path | None) -> dict[str, Any]:
     if checkpoint:
         logger.info("Resuming from %s.", checkpoint)
     runtime = trainer.train(resume_from_checkpoint=checkpoint).metrics["train_runtime"]
-    state = trainer.state
+    state, plan = trainer.state, trainer.plan
+    assert plan is not None
     results = {"epoch": state.epoch, "updates": state.global_step, "train_runtime": runtime}
     results |= {
-        "learning_rate": trainer.plan.max_lr,
+        "learning_rate": plan.max_lr,
         "optim": trainer.args.optim.value,
         "num_processes": trainer.args.world_size,
     }
-    results |= {"rewinds": len(trainer.plan.rewinds), "collapsed": trainer.guard.trouble is not None}
+    results |= {"rewinds": len(plan.rewinds), "collapsed": trainer.guard.trouble is not None}
     results |= {name: entry[name] for entry in state.log_history for name in entry if name == "averaging_began"}
     if trouble := first_trouble(trainer.guard.checks, state.max_steps) or trainer.guard.trouble:
         results["guard_warning"] = f"At update {trouble.step:,} the model {trouble.cause}."
@@ -51,17 +53,17 @@ def validation_losses(evaluation: Mapping[str, Any]) -> dict[str, float]:
     return {"eval_nll": evaluation["eval_nll"]} | {f"eval_{name}_nll": nll for name, nll in further_losses(evaluation)}
 
 
-def describe_schedule(trainer: Any) -> dict[str, Any]:
+def describe_schedule(trainer: RunTrainer) -> dict[str, Any]:
     """The schedule and its bounds, for a model card."""
-    args, test, cycle = trainer.args, trainer.range_test, cycle_of(trainer.lr_scheduler)
-    facts = {"Schedule": args.lr_scheduler_type.value, "Optimizer": args.optim.value, "Peak rate": trainer.plan.max_lr}
+    args, plan, test, cycle = trainer.args, trainer.plan, trainer.range_test, cycle_of(trainer.lr_scheduler)
+    assert plan is not None
+    facts = {"Schedule": args.lr_scheduler_type.value, "Optimizer": args.optim.value, "Peak rate": plan.max_lr}
     if cycle:
-        base = trainer.plan.base_lr
-        facts |= {"Base rate": base, "Half a cycle, in updates": round(cycle.step_size), "Shrink": cycle.shrink}
+        facts |= {"Base rate": plan.base_lr, "Half a cycle, in updates": round(cycle.step_size), "Shrink": cycle.shrink}
     if args.weight_averaging != "none":
         facts["Weight averaging"] = args.weight_averaging
     facts["Bounds"] = f"found by a range test of {test.updates} updates" if test else "given"
-    for number, rewind in enumerate(trainer.plan.rewinds, 1):
+    for number, rewind in enumerate(plan.rewinds, 1):
         remedy = f"Back to update {rewind.back_to}, with {rewind.remedy}."
         facts[f"Rewind {number}"] = f"At update {rewind.step} the model {rewind.cause}. {remedy}"
     if trouble := trainer.guard.trouble:
@@ -69,6 +71,6 @@ def describe_schedule(trainer: Any) -> dict[str, Any]:
     return facts | {"Updates": trainer.state.global_step, "Epochs": trainer.state.epoch}
 
 
-def in_float32(trainer: Any) -> None:
+def in_float32(trainer: RunTrainer) -> None:
     """Take mixed precision off the trainer's model, so that it is scored as the saved model will be run."""
     trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)

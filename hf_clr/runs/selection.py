@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from transformers import TrainerCallback
 
 from .._upstream import load_weights
-from ..files import discard, staged
-from ..manifest import BEST_FOLDER
-from ..training.checkpoints import list_checkpoints
+from ..storage.files import discard, staged
+from ..storage.manifest import BEST_FOLDER, list_checkpoints
+from .run_trainer import RunTrainer
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Candidate:
     weights: Mapping[str, Tensor]
 
     @classmethod
-    def of(cls, trainer: Any, step: int) -> "Candidate":
+    def of(cls, trainer: RunTrainer, step: int) -> "Candidate":
         """The trainer's model as it is now. Its evaluation stays out of the log."""
         scores = trainer.evaluation_loop(
             trainer.get_eval_dataloader(), "Evaluation", not trainer.compute_metrics
@@ -56,7 +56,7 @@ class Selection(TrainerCallback):
     With `load_best_model_at_end`, the trainer has chosen among its own weights. Set to false, it asks for the last.
     """
 
-    def __init__(self, trainer: Any, load_best_model_at_end: bool | None) -> None:
+    def __init__(self, trainer: RunTrainer, load_best_model_at_end: bool | None) -> None:
         self._trainer, self._folder = trainer, Path(trainer.args.output_dir, BEST_FOLDER)
         self._metric = "eval_" + (trainer.args.metric_for_best_model or "nll").removeprefix("eval_")
         self._sign = -1 if trainer.args.greater_is_better else 1

@@ -29,9 +29,8 @@ def tracked(args: Any, settings: Mapping[str, Any], known_id: str | None = None)
         return
     known: dict[str, Any] = {"id": known_id, "resume": "allow"} if known_id else {}
     project = None if sweep_trial() else os.environ.get("WANDB_PROJECT", args.project)
-    config = {name: value for name, value in settings.items() if name != "hub_token"}
     try:
-        run = wandb.init(project=project, name=args.run_name, config=config, **known)
+        run = wandb.init(project=project, name=args.run_name, config=dict(settings), **known)
     except wandb.Error as error:
         raise UsageError(f"W&B did not start: {first_line(error)}. Log in, or set WANDB_MODE=offline.") from error
     with run:

@@ -4,31 +4,39 @@ import os
 import re
 import shutil
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import yaml
 from filelock import FileLock, Timeout
 
-from .. import __version__, manifest
-from ..corpora.run_files import RANGE_TEST_FILES
+from .. import __version__
 from ..errors import UsageError
-from ..files import RUN_LOCK_FILE, discard, remove
-from ..manifest import BEST_FOLDER, MOVING_FOLDER, REPLACED_FOLDER, REWIND_FOLDER, Use
-from ..ownership import DRAFT_NAME, OwnedFiles
-from ..recipes import RECORD_KEY
-from . import folder as names
-from .folder import CARD_FILES, FINETUNE_FOLDER, RECIPE_FILE, RESULTS_FILE, RunFolder
+from ..storage import manifest
+from ..storage.files import discard, has_text, remove
+from ..storage.manifest import (
+    BEST_FOLDER,
+    CARD_FILES,
+    FINETUNE_FOLDER,
+    FORMAT_VERSION,
+    LOCK_FILE,
+    MOVING_FOLDER,
+    RANGE_TEST_FILES,
+    RECIPE_FILE,
+    RECORD_KEY,
+    REPLACED_FOLDER,
+    REWIND_FOLDER,
+    Use,
+    is_checkpoint,
+)
+from ..storage.migrations import unrecorded_files
+from ..storage.ownership import DRAFT_NAME, OwnedFiles
+from .folder import RunFolder
+from .recipe import Recipe
 
 _LIBRARIES = ("torch", "transformers", "accelerate", "datasets", "sentencepiece", "sacrebleu")
-_FIRST_FILES = {RECIPE_FILE, manifest.PROFILE_FILE, names.WANDB_FILE, names.FAILURE_FILE}
-_FINAL_FILES = {RESULTS_FILE, names.STATE_FILE, names.CURVES_FILE, names.TRANSLATIONS_FILE, names.REFERENCES_FILE}
-_FINAL_FILES |= {"config.json", "generation_config.json", "model.safetensors", "tokenizer_config.json"}
-_TOKENIZER_FILES = {"tokenizer.json", "vocab.json", "source.spm", "target.spm", "added_tokens.json"}
-_RARE_FILES = {"target_vocab.json", "spiece.model", "sentencepiece.bpe.model", "merges.txt", "special_tokens_map.json"}
 _DRAFT = re.compile(
     r"_partial-(final|checkpoint|old-checkpoint-\d+|old-finetune-checkpoints|old-_replaced|\d+-(?P<of>.+))"
 )
@@ -55,7 +63,7 @@ class RunWriter:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The operating system holds the lock, and so frees it when a run is killed."""
-        lock = FileLock(path := self.path / RUN_LOCK_FILE, timeout=0)
+        lock = FileLock(path := self.path / LOCK_FILE, timeout=0)
         if path.is_symlink() or (path.exists() and path.stat().st_size):
             raise UsageError(f"{path} is not hf-clr's lock, and would be emptied. Move it.")
         try:
@@ -87,14 +95,18 @@ class RunWriter:
         with self.writing() as draft:
             (draft / name).write_text(text, encoding="utf-8")
 
-    def begin(self, settings: Mapping[str, Any], record: Mapping[str, Any], keeps_range_test: bool) -> None:
+    def begin(self, recipe: Recipe, corpus: str, keeps_range_test: bool) -> None:
         """Store the recipe of a new run. An earlier one is moved aside, where it waits for `settle`."""
-        versions = {"hf-clr": __version__, **{library: version(library) for library in _LIBRARIES}}
-        record = {"format_version": names.FORMAT_VERSION, **record, "versions": versions}
-        public = {name: value for name, value in sorted(settings.items()) if name != "hub_token"}
         if self.folder.was_begun:
             self._move_aside(keeps_range_test)
-        text = yaml.safe_dump({**public, RECORD_KEY: record}, sort_keys=False, allow_unicode=True)
+        self.store(recipe, corpus)
+
+    def store(self, recipe: Recipe, corpus: str) -> None:
+        """`corpus` is a fingerprint."""
+        versions = {"hf-clr": __version__, **{library: version(library) for library in _LIBRARIES}}
+        record = {"format_version": FORMAT_VERSION, "task": recipe.task, "corpus": corpus}
+        record |= {"given": sorted(recipe.given & recipe.stored.keys()), "versions": versions}
+        text = yaml.safe_dump({**recipe.stored, RECORD_KEY: record}, sort_keys=False, allow_unicode=True)
         self.write_text(RECIPE_FILE, text)
 
     def settle(self, succeeded: bool = False) -> None:
@@ -151,7 +163,13 @@ class RunWriter:
         discard(replaced)
 
     def _checkpoints(self) -> list[Path]:
-        return [*self.folder.checkpoints(), *self.folder.checkpoints(FINETUNE_FOLDER)]
+        """Whatever is named as one, even a file."""
+        return [
+            path
+            for folder in (self.path, self.path / FINETUNE_FOLDER)
+            for path in folder.glob("checkpoint-*")
+            if is_checkpoint(path.name)
+        ]
 
     def _is_own_checkpoint(self, path: Path) -> bool:
         """Its pickled arguments name our class. Where they are damaged or lost, any file of a checkpoint counts."""
@@ -162,33 +180,17 @@ class RunWriter:
         return not os.listdir(path) or not all(map(_is_foreign, path.iterdir()))  # noqa: PTH208
 
     def _recognise(self, path: Path) -> bool:
-        if path.name in RANGE_TEST_FILES and self.folder.has_text(RANGE_TEST_FILES[0], '"first_stall"'):
-            return path.suffix == ".json" or self.folder.has_text(path.name, "Matplotlib")
-        return not self.files.recorded() and path.name in self._earlier_files()
+        """The trainer writes its range test in place, so a kill may leave that off the record."""
+        if path.name in RANGE_TEST_FILES and has_text(self.path / RANGE_TEST_FILES[0], '"first_stall"'):
+            return path.suffix == ".json" or has_text(path, "Matplotlib")
+        return path.name in self._unrecorded()
 
     def _record_earlier_files(self) -> None:
-        if not self.files.recorded() and (earlier := self._earlier_files()):
-            self.files.adopt(earlier)
+        if unrecorded := self._unrecorded():
+            self.files.adopt(unrecorded)
 
-    def _earlier_files(self) -> set[str]:
-        """Release 0.1 kept no record, so what one of its runs wrote is told from how far it got."""
-        folder, checkpoints = self.folder, self.folder.checkpoints()
-        if not folder.was_begun:
-            return set()
-        cards = {name for name in CARD_FILES if folder.has_text(name, names.CARD_SIGNATURE)}
-        has_ended = cards or folder.has_text(RESULTS_FILE, '"num_processes"')
-        files = _FIRST_FILES | cards
-        if not (checkpoints or has_ended or folder.has_text(manifest.PROFILE_FILE, '"source_lang_code"')):
-            files.remove(manifest.PROFILE_FILE)
-        if (checkpoints or has_ended) and folder.has_text(RECIPE_FILE, "auto_find_lr: true"):
-            files |= {*RANGE_TEST_FILES}
-        if has_ended:
-            possible = _TOKENIZER_FILES | _RARE_FILES
-            files |= _FINAL_FILES | {name for name in possible if any((each / name).exists() for each in checkpoints)}
-            files |= set() if checkpoints else _TOKENIZER_FILES
-            files |= {path.name for path in self.path.glob("model-[0-9]*-of-[0-9]*.safetensors")}
-            files |= {"model.safetensors.index.json"}
-        return files
+    def _unrecorded(self) -> set[str]:
+        return unrecorded_files(self.path) if not self.files.recorded() and self.folder.was_begun else set()
 
 
 def _is_foreign(path: Path) -> bool:

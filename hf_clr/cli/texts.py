@@ -1,0 +1,184 @@
+"""The verbs that read text and train nothing. Each imports what it needs, once its flags have proved sound."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import hf_clr
+
+from ..config.declaring import setting
+from ..config.flags import Parser, parse_flags, wants_help
+from ..config.values import pick, resolve
+from ..data.lines import json_line, side_by_side
+from ..errors import UsageError
+from ..tasks.translation.decoding.options import DecodingSettings, Device, ModelText
+from .process import notices_aside
+from .streams import STANDARD, Output, Windows, input_lines, may_pause
+from .summary import print_scores
+
+_EVALUATE_USAGE = """evaluate MODEL --dataset_name CORPUS [--json] [--flag value ...]
+       hf-clr evaluate MODEL --sources FILE --references FILE ... [--json]
+       hf-clr evaluate --translations FILE --references FILE ... [--target_lang LANGUAGE] [--json]
+       hf-clr evaluate AWD_LSTM --dataset_name TEXT [--cache_window N --cache_lambda X --cache_theta X] [--json]"""
+
+
+class ModelParser(Parser):
+    """Reads `MODEL [FILE ...] --flag value ...`, in any order, with a flag for each field of `settings`."""
+
+    def __init__(self, verb: str, description: str | None, usage: str, *settings: type) -> None:
+        super().__init__(verb, description, f"{verb} {usage}")
+        self._settings = (*settings, ModelText)
+        self.add_argument("words", nargs="*", metavar="MODEL", help="a run's folder, a checkpoint or a Hub id")
+        self.add_argument("--model_name_or_path", action="append", default=[], metavar="MODEL", help="the same")
+        self.add_settings(*self._settings)
+
+    def parse(self, words: list[str], takes_files: bool = False) -> tuple[str, Any, dict[str, Any]]:
+        """The model, the flags with any `files`, and the settings that were given, with their types."""
+        flags = self.parse_intermixed_args(words)
+        model, *flags.files = [*flags.model_name_or_path, *flags.words] or [None]
+        if model is None or flags.model_name_or_path[1:] or (flags.files and not takes_files):
+            self.error("name one model")
+        given = {name: value for kind in self._settings for name, value in pick(vars(flags), kind).items()}
+        return model, flags, resolve(given, *self._settings)
+
+
+@dataclass
+class ComparisonSettings:
+    """Unset, each is the runs' own."""
+
+    references: list[str] | None = setting(None, "One or more files of references, line for line.")
+    sources: str | None = setting(None, "The file that was translated.")
+    target_lang: str | None = setting(None, "The target language, which chooses BLEU's tokenizer.")
+    bleu_tokenize: str | None = setting(None, "A sacreBLEU tokenizer, or moses.")
+    bleu_lowercase: bool | None = setting(None, "Score without case.")
+
+
+def compare(words: list[str]) -> None:
+    parser = Parser(
+        "compare",
+        "Score runs or files of translations on one test set, and show where they differ.",
+        "compare A B ... --output_dir OUT [--references FILE ...] [--flag value ...]",
+    )
+    parser.add_argument("systems", nargs="*", metavar="A B", help="runs or files; the first is the baseline")
+    parser.add_argument("--output_dir", required=True, metavar="OUT", help="where to write index.html")
+    parser.add_argument("--json", action="store_true", help="print the scores and the counts of faults as JSON")
+    parser.add_settings(ComparisonSettings)
+    flags = parser.parse_intermixed_args(words)
+    with notices_aside():
+        settings = resolve(pick(vars(flags), ComparisonSettings), ComparisonSettings)
+        results = hf_clr.compare(flags.systems, output_dir=flags.output_dir, **settings)
+    if flags.json:
+        print(json.dumps(results, indent=2))
+        return
+    from ..analysis.compare_page import score_table
+
+    rows = score_table(results["systems"])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print(f"± is the 95% interval, and p is against {rows[1][0]}, by paired bootstrap.")
+    print(f"BLEU: {results['bleu_kind']}; {results['bleu_signature']}\nchrF: {results['chrf_signature']}")
+    print(f"The page is {results['page']}")
+
+
+def prepare(words: list[str]) -> None:
+    from ..tasks.translation.prepare import SETTINGS
+
+    recipe, overrides = parse_flags(words, "prepare [RECIPE.yaml] --output_dir OUT [--flag value ...]", SETTINGS)
+    summary = hf_clr.prepare(recipe, **overrides)
+    files = ", ".join(f"{split}.jsonl ({rows:,} pairs)" for split, rows in summary["rows"].items())
+    print(f"Wrote {files} to {summary['output_dir']}")
+
+
+def translate(words: list[str]) -> None:
+    parser = ModelParser(
+        "translate",
+        "Translate a file or standard input, line for line. Blank lines stay blank.",
+        "MODEL [FILE] [--flag value ...]",
+        DecodingSettings,
+    )
+    parser.add_argument("--input_file", action="append", default=[], metavar="FILE", help="FILE, as a flag")
+    parser.add_argument("--output_file", metavar="FILE", help="by default, or as -, standard output")
+    parser.add_argument("--json", action="store_true", help="a JSON object a line, with the source and scores")
+    model, flags, settings = parser.parse(words, takes_files=True)
+    source, *others = [*flags.files, *flags.input_file] or [STANDARD]
+    if others:
+        raise UsageError(
+            f"translate takes one input, not {source} and {others[0]}. To write a file, use --output_file."
+        )
+    if settings.get("n_best", 1) > 1 and not flags.json:
+        raise UsageError("--n_best needs --json, since plain output has one line for each line of input.")
+    lines, output = input_lines(source), Output(flags.output_file, [source], model)
+
+    with notices_aside():
+        windows = Windows(lines, may_pause(source), len)
+        translator = hf_clr.Translator.load(model, **settings)
+
+        def answers(first_line: int, window: list[str]) -> Iterator[str]:
+            if not flags.json:
+                return iter(translator(window, first_line=first_line, progress=False))
+            rows = translator.alternatives(window, first_line=first_line, progress=False)
+            return (json_line(row) for row in rows)
+
+        output.write(answers(*window) for window in windows.with_progress("Translating"))
+
+
+def score(words: list[str]) -> None:
+    parser = ModelParser(
+        "score",
+        "Print each pair's NLL per target token, one a line. Bad pairs have the highest.",
+        "MODEL --sources FILE --targets FILE [--flag value ...]",
+        Device,
+    )
+    parser.add_argument("--sources", required=True, action="append", metavar="FILE", help="one sentence a line")
+    parser.add_argument("--targets", required=True, action="append", metavar="FILE", help="line for line")
+    parser.add_argument("--output_file", metavar="FILE", help="by default, or as -, standard output")
+    model, flags, settings = parser.parse(words)
+    names = [*flags.sources, *flags.targets]
+    if len(names) > 2 or names == [STANDARD, STANDARD]:
+        raise UsageError("Name one file of sources and one of targets. Only one can be standard input.")
+    sides, output = [*map(input_lines, names)], Output(flags.output_file, names, model)
+    is_streamed = any(map(may_pause, names))
+
+    with notices_aside():
+        from ..tasks.translation.scoring.pair_losses import pair_losses
+
+        if not is_streamed and STANDARD not in names:  # Files that are out of step are refused before any work.
+            sum(1 for _ in side_by_side([*map(input_lines, names)], names))
+        windows = Windows(side_by_side(sides, names), is_streamed, lambda pair: len(pair[0]) + len(pair[1]))
+        translator = hf_clr.Translator.load(model, **settings)
+        losses = (pair_losses(translator, pairs, first) for first, pairs in windows.with_progress("Scoring"))
+        output.write((f"{loss:.6f}" for loss in window) for window in losses)
+
+
+def evaluate(words: list[str]) -> None:
+    from ..tasks.translation.scoring.evaluate import SETTINGS
+
+    classes: tuple[type, ...] = SETTINGS
+    if wants_help(words):  # Only then, since they import torch.
+        from ..tasks.language_model.settings import CacheSettings, TextSettings
+
+        classes += (TextSettings, CacheSettings)
+    model, settings = parse_flags([word for word in words if word != "--json"], _EVALUATE_USAGE, classes)
+    with notices_aside():
+        scores = hf_clr.evaluate(model, **settings)
+    if "--json" in words:
+        print(json.dumps(scores, indent=2))
+    else:
+        print_scores(scores)
+
+
+def export(words: list[str]) -> None:
+    parser = ModelParser(
+        "export",
+        "Convert a model for CTranslate2. The other verbs take the result as they take a run.",
+        "MODEL --output_dir OUT [--flag value ...]",
+    )
+    parser.add_argument("--output_dir", required=True, metavar="OUT")
+    parser.add_argument("--quantization", default="float32", choices=("float32", "int8"), help="by default float32")
+    model, flags, profile = parser.parse(words)
+
+    with notices_aside():
+        folder = hf_clr.export(model, flags.output_dir, quantization=flags.quantization, **profile)
+    print(f"The {flags.quantization} CTranslate2 model is in {folder}")

@@ -1,0 +1,50 @@
+"""The verbs that train: demo, range-test, train and train-lm."""
+
+from itertools import islice
+from pathlib import Path
+
+import hf_clr
+
+from ..config.flags import parse_flags
+from ..data.lines import read_lines
+from ..range_test.ramp import RangeTestSettings
+from ..storage.manifest import SOURCES_FILE, TRANSLATIONS_FILE
+from ..tasks.language_model.task import SETTINGS as LANGUAGE_MODEL
+from ..tasks.translation.task import SETTINGS as TRANSLATION
+from .process import is_main_process
+from .summary import print_run
+
+_USAGE = "[RECIPE.yaml] --output_dir OUT [--flag value ...]"
+_SAMPLES = 4
+
+
+def train(words: list[str]) -> None:
+    recipe, flags = parse_flags(words, f"train {_USAGE}", TRANSLATION)
+    print_run(hf_clr.train(recipe, **flags))
+
+
+def train_lm(words: list[str]) -> None:
+    recipe, flags = parse_flags(words, f"train-lm {_USAGE}", LANGUAGE_MODEL)
+    print_run(hf_clr.train_lm(recipe, **flags))
+
+
+def range_test(words: list[str]) -> None:
+    usage = f"range-test {_USAGE}\nWith --task language_model, the flags are those of train-lm."
+    recipe, flags = parse_flags(words, usage, (RangeTestSettings, *TRANSLATION))
+    result = hf_clr.run_range_test(recipe, **flags)  # It prints its own verdict.
+    if is_main_process():
+        if result.curve.optimizer == "muon":  # A given rate would otherwise train with AdamW.
+            print(f"These bounds are Muon's. To give them yourself: --optim muon --learning_rate {result.max_lr:g}")
+        print(f"range_test.json and range_test.png are in {flags.get('output_dir', 'the output_dir')}")
+
+
+def demo(words: list[str]) -> None:
+    recipe, flags = parse_flags(words, "demo [--output_dir out/demo] [--flag value ...]", TRANSLATION)
+    results = hf_clr.demo(recipe, **flags)
+    folder = Path(results["output_dir"])
+    if is_main_process() and (folder / SOURCES_FILE).is_file():
+        print("Translations of synthetic sentences that the model has not seen:")
+        pairs = zip(read_lines(folder / SOURCES_FILE), read_lines(folder / TRANSLATIONS_FILE), strict=False)
+        for source, translation in islice(pairs, _SAMPLES):
+            print(f"  {source}\n    {translation}")
+    print_run(results)

@@ -1,0 +1,81 @@
+"""What a model and its ancestors were trained on, as hashes, so that no score is of text that it has learned."""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import regex
+
+from ..errors import UsageError
+from ..storage.manifest import TRAINED_ON_FILE
+
+_NOT_WRITING = regex.compile(r"[\p{Z}\p{P}\s`´]+")
+
+
+def text_hash(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
+
+
+def exact_hashes(texts: Iterable[str]) -> np.ndarray:
+    return np.fromiter(map(text_hash, texts), np.uint64)
+
+
+def bare_form(sentence: str) -> str:
+    """Without case, spacing and punctuation, so that a sentence is known again however it was tokenised.
+
+    >>> bare_form("Hello, world!"), bare_form("hello , world"), bare_form("?!")
+    ('helloworld', 'helloworld', '?!')
+    """
+    return _NOT_WRITING.sub("", sentence).casefold() or sentence
+
+
+def sentence_hashes(texts: Iterable[str]) -> np.ndarray:
+    return exact_hashes(map(bare_form, texts))
+
+
+@dataclass(frozen=True)
+class TrainedOn:
+    """A model's `trained_on.npz`. It takes 8 bytes a sentence, and is never uploaded.
+
+    Attributes:
+        sources: The sorted `sentence_hashes` of the sources or, for a language model, of the lines.
+        held_out: The `exact_hashes` of each of the run's validation and test sets, to find them again in its corpus.
+        reading: The settings, such as columns, without which that corpus cannot be read.
+    """
+
+    sources: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
+    held_out: Mapping[str, np.ndarray] = field(default_factory=dict)
+    reading: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, model: str | Path) -> "TrainedOn | None":
+        if not (path := Path(model, TRAINED_ON_FILE)).is_file():
+            return None
+        try:
+            with np.load(path, allow_pickle=False) as stored:
+                arrays = dict(stored)
+            return cls(arrays.pop("sources"), arrays, json.loads(str(arrays.pop("reading"))))
+        except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
+            raise UsageError(f"{path} is damaged. Copy it from one of the run's checkpoints, or delete it.") from None
+
+    def save(self, folder: Path) -> None:
+        arrays: dict[str, Any] = {"sources": self.sources, "reading": json.dumps(self.reading), **self.held_out}
+        np.savez(folder / TRAINED_ON_FILE, **arrays)
+
+    def holds(self, texts: Iterable[str]) -> np.ndarray:
+        """Whether each text was trained on."""
+        hashes = sentence_hashes(texts)
+        if not len(self.sources):
+            return np.zeros(len(hashes), bool)
+        return self.sources.take(self.sources.searchsorted(hashes), mode="clip") == hashes
+
+    def joined_sources(self, *hashes: np.ndarray) -> np.ndarray:
+        return np.unique(np.concatenate([self.sources, *hashes]))
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.sources.data).hexdigest()

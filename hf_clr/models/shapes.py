@@ -1,0 +1,76 @@
+"""A fresh Marian's shape: the sizes that `--architecture` names, and `--config_overrides`."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from ..config.declaring import SHARE, Range
+from ..errors import UsageError, unknown_name
+
+_HALVES = ("encoder", "decoder")
+_NUMBERS = {
+    "d_model": Range(at_least=2, at_most=16_384, whole=True),
+    **{f"{half}_layers": Range(at_least=1, at_most=200, whole=True) for half in _HALVES},
+    **{f"{half}_ffn_dim": Range(at_least=1, at_most=131_072, whole=True) for half in _HALVES},
+    **{f"{half}_attention_heads": Range(at_least=1, at_most=1024, whole=True) for half in _HALVES},
+    "max_position_embeddings": Range(at_least=8, at_most=100_000, whole=True),
+    **dict.fromkeys(("dropout", "attention_dropout", "activation_dropout"), SHARE),
+}
+_WORDS: dict[str, dict[str, Any]] = {
+    "activation_function": {name: name for name in ("relu", "gelu", "gelu_new", "silu", "swish")},
+    "scale_embedding": {"true": True, "false": False},
+}
+
+
+class Architecture(NamedTuple):
+    layers: int
+    width: int
+    feed_forward: int
+    heads: int
+
+
+ARCHITECTURES = {
+    "tiny": Architecture(layers=3, width=128, feed_forward=512, heads=4),
+    "small": Architecture(layers=3, width=256, feed_forward=1024, heads=4),
+    "iwslt": Architecture(layers=6, width=512, feed_forward=1024, heads=4),
+    "base": Architecture(layers=6, width=512, feed_forward=2048, heads=8),
+}
+
+
+def read_overrides(text: str | None) -> dict[str, Any]:
+    """The entries of `MarianConfig` that the text sets. Those that the vocabulary decides are not among them.
+
+    >>> read_overrides("encoder_layers=6, activation_function=GELU")
+    {'encoder_layers': 6, 'activation_function': 'gelu'}
+    """
+    overrides = {}
+    for entry in filter(str.strip, (text or "").split(",")):
+        name, has_value, value = (part.strip().lower() for part in entry.partition("="))
+        if not has_value or name in overrides:
+            raise UsageError(f"config_overrides takes each name once, as in d_model=64,decoder_layers=1, not {text!r}.")
+        overrides[name] = _typed(name, value)
+    return overrides
+
+
+def marian_shape(architecture: str, overrides: dict[str, Any]) -> dict[str, Any]:
+    """The architecture as entries of `MarianConfig`, with the overrides in their place."""
+    sizes = ARCHITECTURES[architecture]
+    of_a_half = {"layers": sizes.layers, "ffn_dim": sizes.feed_forward, "attention_heads": sizes.heads}
+    shape = {f"{half}_{name}": size for half in _HALVES for name, size in of_a_half.items()}
+    shape |= {"d_model": sizes.width, **overrides}
+    for heads in (f"{half}_attention_heads" for half in _HALVES):
+        if shape["d_model"] % shape[heads]:
+            raise UsageError(f"d_model ({shape['d_model']}) must be a multiple of {heads} ({shape[heads]}).")
+    return shape
+
+
+def _typed(name: str, text: str) -> Any:
+    if name in _WORDS:
+        if text not in _WORDS[name]:
+            raise unknown_name(name, text, _WORDS[name])
+        return _WORDS[name][text]
+    if name not in _NUMBERS:
+        raise unknown_name("name in config_overrides", name, [*_NUMBERS, *_WORDS])
+    with suppress(ValueError):
+        if (number := float(text)) in _NUMBERS[name]:
+            return int(number) if _NUMBERS[name].whole else number
+    raise UsageError(f"In config_overrides, {name} must be {_NUMBERS[name]}, not {text!r}.")

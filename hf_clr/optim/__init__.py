@@ -1,0 +1,1 @@
+"""Schedules and optimizers. Nothing here knows our Trainer."""

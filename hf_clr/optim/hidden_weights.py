@@ -1,0 +1,50 @@
+"""Tell a model's hidden matrices from its embeddings and output layers, whatever it calls them."""
+
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
+
+# What transformers' models, and PEFT's wrappers of them, call the layer that gives their outputs.
+_OUTPUT_LAYERS = {"lm_head", "classifier", "score", "qa_outputs", "output_projection", "proj_out"}
+CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_LAYERS = (nn.Linear, Conv1D, nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention, *CONVOLUTIONS)
+
+
+def hidden_weights(model: nn.Module) -> set[Tensor]:
+    """All matrices, stacks of them and kernels, but for those at the model's two ends."""
+    ends = {weight for module in (*_embeddings(model), *_output_layers(model)) for weight in module.parameters()}
+    in_blocks = {weight for each in model.modules() if isinstance(each, nn.ModuleList) for weight in each.parameters()}
+    hidden: set[Tensor] = set()
+    for module in model.modules():
+        for weight in module.parameters(recurse=False):
+            # A bare matrix outside the repeated blocks is a table of positions, tokens or the like.
+            is_layer = isinstance(module, _LAYERS) or weight in in_blocks
+            if is_layer and weight not in ends and len(weight.shape) > 1 and sum(size > 1 for size in weight.shape) > 1:
+                hidden.add(weight)
+    return hidden
+
+
+def _embeddings(model: nn.Module) -> list[nn.Module]:
+    """With any adapter that is wrapped round one, and with a layer that embeds patches or features."""
+    found: list[nn.Module] = []
+    for name, module in model.named_modules():
+        is_table = isinstance(getattr(module, "base_layer", module), nn.Embedding | nn.EmbeddingBag)
+        if is_table or "embed" in name.rpartition(".")[2].lower():
+            found.append(module)
+    return found
+
+
+def _output_layers(model: nn.Module) -> list[nn.Module]:
+    def last_linear(module: nn.Module) -> list[nn.Module]:
+        return [each for each in module.modules() if isinstance(each, nn.Linear | Conv1D)][-1:]
+
+    if not hasattr(model, "get_output_embeddings"):
+        return last_linear(model)
+    found = [module for name, module in model.named_modules() if name.rpartition(".")[2] in _OUTPUT_LAYERS]
+    found += filter(None, [model.get_output_embeddings()])  # type: ignore[operator]
+    for task_model in model.modules():
+        # Whatever a transformers model has beside its base model is a head.
+        if isinstance(task_model, PreTrainedModel) and task_model.base_model is not task_model:
+            heads = (child for child in task_model.children() if child is not task_model.base_model)
+            found += [layer for head in heads for layer in last_linear(head)]
+    return found

@@ -1,0 +1,89 @@
+"""How a range test raises the rate, and for how long."""
+
+import math
+from dataclasses import dataclass, replace
+
+from ..config.declaring import COUNT, POSITIVE, check_settings, setting
+from ..errors import UsageError
+from ..optim.cycle import epochs_to_updates
+from ..optim.spec import OptimizerProfile
+from ..optim.table import PROFILES
+
+RUN_SHARE = 0.15
+MIN_UPDATES = 100
+# A validation curve needs no more points than this, and each costs an evaluation.
+VALIDATION_POINTS = 30
+
+_PRETRAINED_START_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class RangeTestSettings:
+    """How the range test raises the rate."""
+
+    start_lr: float | None = setting(None, "The first rate. Unset, it suits the optimizer.", POSITIVE)
+    end_lr: float | None = setting(None, "The last rate, unless the loss diverges first.", POSITIVE)
+    num_updates: int | None = setting(
+        None, "The test's length. Unset, 15% of the run, from 100 to 250. For Muon, 90.", COUNT
+    )
+    mode: str | None = setting(None, "exponential or linear.", ("exponential", "linear"))
+    loss: str | None = setting(None, "train or validation.", ("train", "validation"))
+    num_epochs: int | None = setting(None, "The paper's protocol: a linear rise each epoch, on validation loss.", COUNT)
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+        if self.start_lr and self.end_lr and self.start_lr >= self.end_lr:
+            raise UsageError(f"start_lr ({self.start_lr:g}) must be below end_lr ({self.end_lr:g}).")
+        if self.num_epochs and self.num_updates:
+            raise UsageError("num_updates and num_epochs each size the range test: give only one.")
+
+    @property
+    def reads_validation(self) -> bool:
+        return self.loss == "validation" or (self.loss is None and self.num_epochs is not None)
+
+    def length(
+        self, run_updates: int, updates_per_epoch: int | None, profile: OptimizerProfile = PROFILES["adam"]
+    ) -> int:
+        """The most updates that the sweep takes, before a run of this length."""
+        if self.num_epochs:
+            return int(epochs_to_updates("A range test in epochs", self.num_epochs, updates_per_epoch))
+        return int(self.num_updates or min(max(RUN_SHARE * run_updates, MIN_UPDATES), profile.most_updates))
+
+    def interval(self, updates: int) -> int:
+        """The updates from one reading of the loss to the next."""
+        if self.num_epochs:
+            return updates // self.num_epochs
+        return max(updates // VALIDATION_POINTS, 1) if self.reads_validation else 1
+
+    def fit(self, updates: int, profile: OptimizerProfile, pretrained: bool) -> "Ramp":
+        """Spread the rates over this many updates."""
+        start, end = profile.start_lr * (_PRETRAINED_START_SHARE if pretrained else 1), profile.end_lr
+        bounds = replace(self, start_lr=self.start_lr or start, end_lr=self.end_lr or end)
+        assert bounds.start_lr and bounds.end_lr
+        loss = "validation" if self.reads_validation else "train"
+        mode, interval = self.mode or ("linear" if self.num_epochs else "exponential"), self.interval(updates)
+        return Ramp(bounds.start_lr, bounds.end_lr, updates // interval, interval, mode, loss, bool(self.num_epochs))
+
+
+@dataclass(frozen=True)
+class Ramp:
+    """A rising rate, whose loss is read `points` times, every `interval` updates. A staircase rises only in between."""
+
+    start_lr: float
+    end_lr: float
+    points: int
+    interval: int
+    mode: str
+    loss: str
+    is_staircase: bool
+
+    @property
+    def updates(self) -> int:
+        return self.points * self.interval
+
+    def rate(self, update: int) -> float:
+        tread = self.interval if self.is_staircase else 1
+        share = min(update // tread / max(self.updates // tread - 1, 1), 1.0)
+        if self.mode == "linear":
+            return self.start_lr + (self.end_lr - self.start_lr) * share
+        return self.start_lr * math.pow(self.end_lr / self.start_lr, share)

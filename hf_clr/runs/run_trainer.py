@@ -1,0 +1,95 @@
+"""The trainer of a run, with what it shows and logs."""
+
+import sys
+import time
+from typing import Any
+
+from tqdm.auto import tqdm
+from transformers import PrinterCallback, ProgressCallback, TrainerCallback, TrainerState
+
+from ..trainer.loaders import avoid_data_parallel
+from ..trainer.trainers import CLRTrainer
+from .curves import further_losses
+
+_SHOWN_SCORES = {"eval_bleu": "BLEU", "eval_perplexity": "perplexity"}
+
+
+class RunTrainer(CLRTrainer):
+    """Adds the time and the token counts to the log, and shows one bar in place of a dictionary for each entry."""
+
+    def __init__(self, model: Any, args: Any, **kwargs: Any) -> None:
+        avoid_data_parallel(args)
+        super().__init__(model, args, **kwargs)
+        self.remove_callback(ProgressCallback)
+        self.remove_callback(PrinterCallback)
+        self._display = _Display()
+        self.add_callback(self._display)
+        self._clock, self._seconds = time.monotonic(), 0.0
+        self._tokens: Any = 0
+
+    def describe_mix(self) -> dict[str, str]:
+        """What each corpus has supplied, if there are several."""
+        return {}
+
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        self._clock, self._seconds, self._tokens = time.monotonic(), 0.0, 0
+        try:
+            return super().train(*args, **kwargs)
+        finally:  # An exception skips on_train_end, and the bar would then be drawn over the error.
+            self._display.close()
+
+    def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
+        batches, tokens = super().get_batch_samples(*args, **kwargs)
+        self._tokens = self._tokens + (0 if tokens is None else tokens.sum())
+        return batches, tokens
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        # Counted on from the log, which a checkpoint holds, so that the time covers all the parts of a resumed run.
+        history, now = self.state.log_history, time.monotonic()
+        earlier = max(history[-1].get("seconds", 0) if history else 0, self._seconds)  # A rewind cuts the log short.
+        self._seconds = logs["seconds"] = round(earlier + now - self._clock, 3)
+        self._clock = now
+        if "loss" in logs and self._tokens:
+            last = next((entry for entry in reversed(history) if "loss" in entry), {"step": 0, "seconds": 0})
+            logs["tokens_per_update"] = float(self._tokens) / (self.state.global_step - last["step"])
+            logs["tokens_per_second"] = float(self._tokens) / max(logs["seconds"] - last.get("seconds", 0), 1e-3)
+            self._tokens = 0
+        if "train_runtime" in logs:
+            logs["train_runtime"] = logs["seconds"]
+        super().log(logs, start_time)
+
+
+class _Display(TrainerCallback):
+    bar: tqdm | None = None
+
+    def on_train_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+        self.close()  # After a rewind.
+        if state.is_world_process_zero:
+            self.bar = tqdm(
+                desc="Training",
+                initial=state.global_step,
+                total=state.max_steps,
+                mininterval=1,
+                disable=args.disable_tqdm,
+            )
+
+    def on_step_end(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+        if self.bar is not None:
+            self.bar.total = state.max_steps  # A deadline moves it.
+            self.bar.update()
+
+    def on_log(self, args: Any, state: TrainerState, control: Any, logs: Any = None, **_: Any) -> None:
+        if self.bar is None:
+            return
+        if "loss" in logs:
+            self.bar.set_postfix_str(f"loss {logs['loss']:.3f}, rate {logs['learning_rate']:.2g}", refresh=False)
+        if "eval_nll" in logs:
+            line = f"Epoch {state.epoch:.3g}, update {state.global_step}: validation NLL {logs['eval_nll']:.3f}"
+            line += "".join(f", {name} {logs[key]:.1f}" for key, name in _SHOWN_SCORES.items() if key in logs)
+            line += "".join(f", {name} NLL {nll:.3f}" for name, nll in further_losses(logs))
+            self.bar.write(line, file=sys.stderr)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+            self.bar = None

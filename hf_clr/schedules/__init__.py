@@ -1,1 +1,0 @@
-"""Cyclical schedules: the formulas, their sizing, a torch scheduler and a Trainer callback."""

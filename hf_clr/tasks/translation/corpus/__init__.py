@@ -1,0 +1,1 @@
+"""A parallel corpus: finding its files, cleaning, splitting and mixing."""

@@ -1,0 +1,101 @@
+"""What runs a model on token ids, its limit on length, and batches that fit in memory."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar
+
+import torch
+from transformers import GenerationConfig
+
+from ....errors import UsageError
+
+logger = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+# Source tokens times beams. A CPU is quickest while a step's scores fit its cache.
+_CPU_BATCH_TOKENS, _ACCELERATOR_BATCH_TOKENS = 4096, 32768
+_BATCH_BYTES, _SHARE_OF_FREE_GPU_MEMORY = 2**30, 0.5
+# A step holds the logits, their logarithms, those plus the beams' scores, and a processor's copy.
+_FLOAT_BYTES, _COPIES_OF_LOGITS = 4, 4
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "bad_alloc", "failed to allocate", "alloc_failed")
+
+# A translation that runs this far past its source is a loop, and would hold up its whole batch.
+_LENGTH_FACTOR, _LENGTH_MARGIN = 3, 10
+
+
+def cache_width(config: Any) -> int:
+    """How many numbers the decoder keeps for each token: a key and a value in each layer."""
+    layers = getattr(config, "decoder_layers", None) or getattr(config, "num_decoder_layers", None) or 12
+    return 2 * layers * getattr(config, "d_model", 1024)
+
+
+class Batcher:
+    """A row's cost is the share of one batch that it takes, in tokens or in memory, whichever is more."""
+
+    def __init__(self, vocab_size: int, cache_width: int, device: torch.device) -> None:
+        self._logit_bytes, self._cache_bytes = vocab_size * _FLOAT_BYTES * _COPIES_OF_LOGITS, cache_width * _FLOAT_BYTES
+        self._tokens = _CPU_BATCH_TOKENS if device.type == "cpu" else _ACCELERATOR_BATCH_TOKENS
+        self._bytes: float = _BATCH_BYTES
+        if device.type == "cuda" and torch.cuda.is_available():
+            self._bytes = _SHARE_OF_FREE_GPU_MEMORY * torch.cuda.mem_get_info(device)[0]
+        self._fill = 1.0
+
+    def search_cost(self, source_tokens: int, target_tokens: int, beams: int) -> float:
+        memory = self._logit_bytes + (source_tokens + target_tokens) * self._cache_bytes
+        return beams * max(source_tokens / self._tokens, memory / self._bytes)
+
+    def scoring_cost(self, tokens: int) -> float:
+        """A given target's logits are all there at once."""
+        return tokens * max(1 / self._tokens, (self._logit_bytes + self._cache_bytes) / self._bytes)
+
+    def run(self, work: Callable[[list[int]], Result], costs: Sequence[float]) -> Iterator[tuple[list[int], Result]]:
+        """Each batch's row numbers, with what `work` made of them. The costliest go first."""
+        order, start = sorted(range(len(costs)), key=lambda row: -costs[row]), 0
+        while start < len(order):
+            cost = costs[order[start]]
+            rows = order[start : start + max(int(self._fill / cost + 1e-9), 1)]
+            try:
+                result = work(rows)
+            except (RuntimeError, MemoryError) as error:
+                if not _is_out_of_memory(error):
+                    raise
+                if len(rows) == 1:
+                    raise UsageError(
+                        "Out of memory on a single sentence. Lower --num_beams, or choose another --device."
+                    ) from None
+                self._fill = len(rows) // 2 * cost
+                logger.warning("Out of memory with %d sentences a batch. Going on with half.", len(rows))
+            else:
+                start += len(rows)
+                yield rows, result
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    is_typed = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return is_typed or any(words in str(error).lower() for words in _OUT_OF_MEMORY)
+
+
+class Engine(Protocol):
+    """Targets, on their way in and out, have no start token and no end token."""
+
+    generation: GenerationConfig
+    max_positions: int
+    vocab_size: int
+    batcher: Batcher
+
+    def generate(self, sources: list[list[int]], max_length: int, count: int = 1) -> list[list[int]]:
+        """`count` targets for each source in turn, each within that source's own `length_limit`."""
+
+    def log_probabilities(self, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
+        """Of each token of each target, and then of the end token."""
+
+
+def length_limit(source: list[int], max_length: int) -> int:
+    """As `generate` counts it, with the start token."""
+    return min(_LENGTH_FACTOR * len(source) + _LENGTH_MARGIN, max_length)
+
+
+def longest_target(limit: int, generation: GenerationConfig) -> int:
+    """A limit counts the start token, and the end token if the model forces one there."""
+    return limit - 1 - (generation.forced_eos_token_id is not None)

@@ -1,0 +1,66 @@
+"""From a model's name and what was asked of it to an engine on its device."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ....errors import UsageError, first_line
+from ..models.model_files import is_export
+from ..models.seq2seq import load_model
+from .ctranslate2_engine import CTranslate2Engine
+from .engine import Engine
+from .options import DecodingSettings
+from .transformers_engine import TransformersEngine
+
+logger = logging.getLogger(__name__)
+
+
+def open_engine(name: str, tokenizer: Any, settings: DecodingSettings) -> Engine:
+    try:
+        device = None if settings.device in (None, "auto") else torch.device(settings.device)
+    except (RuntimeError, TypeError):
+        raise UsageError(f"Unknown device {settings.device!r}. Name one as cpu, cuda or cuda:1.") from None
+    engine: Engine
+    if is_export(name):
+        engine = CTranslate2Engine(Path(name), tokenizer, device)
+    else:
+        device = _usable(device)
+        model = load_model(name)
+        try:
+            engine = TransformersEngine(model.to(device), tokenizer)
+        except RuntimeError as error:
+            raise UsageError(f"Cannot put the model on {device}: {first_line(error)[:200]}.") from error
+    _apply(settings, engine)
+    return engine
+
+
+def _usable(device: torch.device | None) -> torch.device:
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if device is None or device.type == "cpu":
+        return device or accelerator or torch.device("cpu")
+    if not accelerator or accelerator.type != device.type or (device.index or 0) >= torch.accelerator.device_count():
+        raise UsageError(f"torch finds no device {device} on this machine.")
+    return device
+
+
+def _apply(settings: DecodingSettings, engine: Engine) -> None:
+    generation = engine.generation
+    if settings.do_sample is not None:
+        generation.do_sample = settings.do_sample
+    if settings.temperature is not None:
+        if not generation.do_sample:
+            raise UsageError("temperature applies only with do_sample.")
+        generation.temperature = float(settings.temperature)
+    beams = int(settings.num_beams or (1 if settings.do_sample else generation.num_beams or 1))
+    generation.num_beams = beams if generation.do_sample and beams == 1 else max(beams, int(settings.n_best or 1))
+    if generation.num_beams == 1:  # transformers warns about beam settings in a greedy search.
+        generation.early_stopping = generation.length_penalty = None
+        if settings.length_penalty is not None:
+            logger.warning("With one beam, length_penalty changes scores but no translation. Give --num_beams.")
+    elif settings.length_penalty is not None:
+        generation.length_penalty = float(settings.length_penalty)
+    if (settings.generation_max_length or 0) > engine.max_positions:
+        raise UsageError(f"generation_max_length cannot be more than the model's {engine.max_positions} positions.")
+    generation.max_length = int(settings.generation_max_length or generation.max_length or engine.max_positions)

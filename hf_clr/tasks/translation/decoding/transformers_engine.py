@@ -1,0 +1,88 @@
+"""Run a transformers model."""
+
+from itertools import takewhile
+from typing import Any
+
+import torch
+from torch.nn import functional
+from transformers import DynamicCache, EncoderDecoderCache, LogitsProcessor, StoppingCriteria
+
+from ...._upstream import CACHE_NAME
+from ....trainer.loaders import PairCollator
+from ..models.seq2seq import max_positions, start_token
+from .engine import Batcher, cache_width, length_limit
+
+
+class TransformersEngine:
+    def __init__(self, model: Any, tokenizer: Any) -> None:
+        self.model, self._collate, self._end = model, PairCollator(tokenizer), tokenizer.eos_token_id
+        self.generation, self.max_positions = model.generation_config, max_positions(model.config)
+        self.vocab_size = model.config.vocab_size
+        self.batcher = Batcher(self.vocab_size, cache_width(model.config), model.device)
+
+    @torch.inference_mode()
+    def generate(self, sources: list[list[int]], max_length: int, count: int = 1) -> list[list[int]]:
+        limits = [length_limit(source, max_length) for source in sources]
+        forced_end = self.generation.forced_eos_token_id
+        rows = self.model.eval().generate(
+            **self._batch(sources),
+            max_length=max(limits),
+            logits_processor=[] if forced_end is None else [_EndAtLimit(limits, forced_end)],
+            stopping_criteria=[_StopAtLimit(limits, self.model.device)],
+            num_return_sequences=count,
+            return_dict_in_generate=False,
+            **{CACHE_NAME: _SharedSourceCache(DynamicCache(), DynamicCache())},
+            use_cache=True,
+        )
+        ends = {*torch.tensor(self.generation.eos_token_id).flatten().tolist()}
+        return [
+            [*takewhile(lambda token: token not in ends, row[1 : limits[index // count]])]
+            for index, row in enumerate(rows.tolist())
+        ]
+
+    @torch.inference_mode()
+    def log_probabilities(self, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
+        def padded(rows: list[list[int]]) -> torch.Tensor:
+            width = max(map(len, rows))
+            return torch.tensor([row + [self._end] * (width - len(row)) for row in rows], device=self.model.device)
+
+        inputs = padded([[start_token(self.generation), *target] for target in targets])
+        labels = padded([[*target, self._end] for target in targets])
+        logits = self.model.eval()(**self._batch(sources), decoder_input_ids=inputs, use_cache=False).logits
+        losses = functional.cross_entropy(logits.flatten(0, 1).float(), labels.flatten(), reduction="none")
+        return [row[: len(target) + 1] for row, target in zip((-losses).view_as(labels).tolist(), targets, strict=True)]
+
+    def _batch(self, sources: list[list[int]]) -> dict[str, torch.Tensor]:
+        batch = self._collate([{"input_ids": ids} for ids in sources])
+        return {name: ids.to(self.model.device) for name, ids in batch.items()}
+
+
+class _StopAtLimit(StoppingCriteria):
+    """`max_length`, for each source. A source's beams or samples are consecutive rows."""
+
+    def __init__(self, limits: list[int], device: torch.device) -> None:
+        self.limits = torch.tensor(limits, device=device)
+
+    def __call__(self, input_ids: torch.Tensor, scores: Any, **_: Any) -> torch.Tensor:
+        return (self.limits <= input_ids.shape[1]).repeat_interleave(len(input_ids) // len(self.limits))
+
+
+class _EndAtLimit(LogitsProcessor):
+    """`forced_eos_token_id`, for each source."""
+
+    def __init__(self, limits: list[int], end: int | list[int]) -> None:
+        self.limits, self.end = limits, end
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        beams, limit = len(scores) // len(self.limits), input_ids.shape[1] + 1
+        for first in (source * beams for source, own in enumerate(self.limits) if own == limit):
+            scores[first : first + beams] = -torch.inf
+            scores[first : first + beams, self.end] = 0
+        return scores
+
+
+class _SharedSourceCache(EncoderDecoderCache):
+    """A sentence's beams all attend to one source, so reordering them leaves that half of the cache as it is."""
+
+    def reorder_cache(self, beam_idx: torch.Tensor) -> None:
+        self.self_attention_cache.reorder_cache(beam_idx)

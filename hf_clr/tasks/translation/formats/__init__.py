@@ -1,0 +1,1 @@
+"""The file formats of parallel text. `readers` has their table."""

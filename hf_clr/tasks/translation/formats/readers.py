@@ -1,0 +1,119 @@
+"""The table of readers, and the parts that a corpus is read in: two aligned files, a file of pairs, or a loaded split.
+
+A new format is a file with a reader, and a line in `TABLE_READERS` or, if it holds one language, in `SIDE_READERS`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
+from pathlib import Path
+from typing import Any, Protocol
+
+from ....data.cache import file_fingerprint
+from ....data.file_kinds import extension
+from ....data.lines import read_lines, side_by_side
+from ....errors import UsageError
+from . import columns, markup
+from .bilingual_xml import XML_READERS, read_bilingual_xml
+from .columns import Columns, Pair
+from .delimited import read_delimited
+from .gettext import read_gettext
+from .markup import root_name
+
+XLIFF_SUFFIXES = (".xlf", ".xliff", ".sdlxliff")
+TABLE_READERS: dict[str, Callable[[Path, Columns], Iterator[Pair]]] = {
+    ".csv": partial(read_delimited, usual_separator=","),
+    ".tsv": partial(read_delimited, usual_separator="\t"),
+    ".json": columns.read_json,
+    ".jsonl": columns.read_json,
+    ".ndjson": columns.read_json,
+    ".parquet": columns.read_parquet,
+    **dict.fromkeys((".tmx", *XLIFF_SUFFIXES), read_bilingual_xml),
+    ".po": read_gettext,
+}
+SIDE_READERS = {".sgm": markup.read_sgm, ".xml": markup.read_xml}
+
+
+class Part(Protocol):
+    def pairs(self, wanted: Columns) -> Iterator[Pair]: ...
+
+    def fingerprint(self) -> Any: ...
+
+
+def holds_pairs(path: Path) -> bool:
+    """Whether the file's format has both sides."""
+    return extension(path) in TABLE_READERS or (extension(path) == ".xml" and root_name(path) in XML_READERS)
+
+
+def read_side(path: Path) -> Iterator[str]:
+    """The sentences of one language's file."""
+    plain = markup.read_talks if ".tags." in path.name.lower() else read_lines
+    return SIDE_READERS.get(extension(path), plain)(path)
+
+
+def read_aligned(paths: Sequence[str | Path]) -> Iterator[tuple[str, ...]]:
+    """The files' sentences side by side. Blank lines at the end do not count, unless another file has text there."""
+    blank = 0
+    for row in side_by_side([read_side(Path(path)) for path in paths], paths):
+        if "".join(row).strip():
+            yield from repeat(("",) * len(row), blank)
+            blank = 0
+            yield row
+        else:
+            blank += 1
+
+
+def read_texts(paths: Sequence[str | Path]) -> list[list[str]]:
+    """Each of some aligned files, whole."""
+    if not (texts := [*map(list, zip(*read_aligned(paths), strict=True))]):
+        raise UsageError(f"{paths[0]} is empty.")
+    return texts
+
+
+@dataclass(frozen=True)
+class AlignedFiles:
+    source: Path
+    target: Path
+
+    def pairs(self, wanted: Columns) -> Iterator[Pair]:
+        return ((source, target) for source, target in read_aligned([self.source, self.target]))
+
+    def fingerprint(self) -> Any:
+        return [(path.name, file_fingerprint(path)) for path in (self.source, self.target)]
+
+    def __str__(self) -> str:
+        return f"{self.source} with {self.target.name}"
+
+
+@dataclass(frozen=True)
+class PairFile:
+    path: Path
+
+    def pairs(self, wanted: Columns) -> Iterator[Pair]:
+        if extension(self.path) == ".xml":
+            return read_bilingual_xml(self.path, wanted)
+        return TABLE_READERS.get(extension(self.path), TABLE_READERS[".tsv"])(self.path, wanted)
+
+    def fingerprint(self) -> Any:
+        return extension(self.path), file_fingerprint(self.path)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+@dataclass(frozen=True)
+class LoadedSplit:
+    name: str
+    dataset: Any
+
+    def pairs(self, wanted: Columns) -> Iterator[Pair]:
+        tables = self.dataset.with_format("arrow").iter(batch_size=10_000)
+        rows = (row for table in tables for row in table.to_pylist())
+        return columns.read_records(enumerate(rows, 1), wanted, f"{self.name}, row")
+
+    def fingerprint(self) -> Any:
+        return [file_fingerprint(Path(file["filename"])) for file in self.dataset.cache_files] or self.dataset[:]
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,99 @@
+"""The trainer of a translation run, which draws its epochs from a mix and evaluates on several sets."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from transformers import TrainerCallback
+
+from ...errors import UsageError
+from ...runs.run_trainer import RunTrainer
+from ...trainer.deadline import OPEN_ENDED
+from ...trainer.loaders import TokenLoaders
+from ...trainer.subword_dropout import SubwordDropout
+from ...trainer.trainers import CLRSeq2SeqTrainer
+from .corpus.mix import Supply
+
+logger = logging.getLogger(__name__)
+
+_MANY_PASSES = 20
+
+
+class OverfittingHint(TrainerCallback):
+    """Speaks once, as soon as the length is known. Under `max_minutes` that is only after some updates."""
+
+    def __init__(self) -> None:
+        self._is_given = False
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self._is_given or state.max_steps >= OPEN_ENDED:
+            return
+        passes = round(state.max_steps * state.epoch / state.global_step)
+        if passes >= _MANY_PASSES:
+            self._is_given = True
+            logger.info("About %d passes may overfit. Try --subword_dropout 0.1 --consistency_weight 1.", passes)
+
+
+class ValidationSet(NamedTuple):
+    """With no `compute_metrics`, only the loss is measured."""
+
+    rows: Any
+    compute_metrics: Callable[[Any], dict[str, float]] | None = None
+
+
+class MixTrainer(RunTrainer, CLRSeq2SeqTrainer):
+    """`supplies` are the sections that lie end to end in `train_dataset`.
+
+    The `further_sets` are part of each evaluation, and their scores follow those of `eval_dataset` in the same entry of
+    the log. So whatever follows one validation loss follows that of `eval_dataset`.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        args: Any,
+        *,
+        supplies: Sequence[Supply],
+        further_sets: Mapping[str, ValidationSet],
+        subword_dropout: SubwordDropout | None = None,
+        **rest: Any,
+    ) -> None:
+        super().__init__(model, args, **rest)
+        self.supplies, self.further_sets = supplies, further_sets
+        quotas = [supply.quota for supply in supplies]
+        is_mixed = any(rows != drawn for rows, drawn in quotas)
+        self.token_loaders = TokenLoaders(quotas if is_mixed else None, subword_dropout)
+
+    def describe_mix(self) -> dict[str, str]:
+        """Each section's pairs, its share, and the passes made over it. Empty if there is only one."""
+        return {each.name: each.describe(self.state.epoch) for each in self.supplies} if self.supplies[1:] else {}
+
+    def evaluation_loop(
+        self,
+        dataloader: Any,
+        description: str,
+        prediction_loss_only: bool | None = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
+    ) -> Any:
+        output = super().evaluation_loop(dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix)
+        own_metrics = self.compute_metrics
+        try:
+            for name, (rows, compute_metrics) in {} if self._is_range_test else self.further_sets.items():
+                self.compute_metrics, loss_only = compute_metrics, prediction_loss_only or not compute_metrics
+                loader, prefix = self.get_test_dataloader(rows), f"{metric_key_prefix}_{name}"
+                output.metrics.update(
+                    super().evaluation_loop(loader, description, loss_only, ignore_keys, prefix).metrics
+                )
+        finally:
+            self.compute_metrics = own_metrics
+        return output
+
+
+def require_mixable(args: Any) -> None:
+    """A mix or subword dropout makes its own batches of rows. With `max_tokens`, the arguments have checked these."""
+    if args.max_tokens is None and (args.train_sampling_strategy != "random" or args.dataloader_drop_last):
+        raise UsageError(
+            "train_sampling_strategy and dataloader_drop_last cannot apply to a mix or with subword_dropout. "
+            "Use max_tokens."
+        )

@@ -1,0 +1,1 @@
+"""A translation model with its vocabulary, its languages and its folder."""

@@ -1,0 +1,196 @@
+"""Turn a corpus into token ids, once."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from datasets import Dataset
+from datasets.fingerprint import Hasher
+from tqdm.auto import tqdm
+from transformers import MarianTokenizer
+
+from ....data.cache import cached_folder, open_table, write_table
+from ....errors import UsageError
+from ....storage.files import read_json, write_json
+from ..corpus.corpus import Corpus
+from .language_codes import known_tags, split_tag
+
+logger = logging.getLogger(__name__)
+
+_NOTABLE_UNKNOWN_SHARE = 0.01
+_CONTROL_ROLES = ("eos", "pad", "unk", "bos", "sep", "cls", "mask")
+_IDS = pa.list_(pa.int32())
+
+
+class Encoder:
+    """Gives the ids that the tokenizer gives. For Marian's, which is slow Python, it asks SentencePiece directly.
+
+    It differs in one thing: a `</s>`, `<pad>` or `<unk>` in a sentence is text, and is spelt out.
+    """
+
+    # True of a vocabulary that we learned: no piece spans a space, and nothing is normalised.
+    is_word_by_word = False
+
+    def __init__(self, tokenizer: Any, prefix: str = "") -> None:
+        self.tokenizer, self.prefix = tokenizer, prefix
+        self._id_maps: dict[bool, np.ndarray] = {}
+        self._tags = known_tags(tokenizer)
+        tokens = filter(None, map(tokenizer.special_tokens_map.get, (f"{role}_token" for role in _CONTROL_ROLES)))
+        self._controls: dict[int, str] = {tokenizer.convert_tokens_to_ids(token): token for token in tokens}
+
+    def sources(self, texts: list[str]) -> list[list[int]]:
+        return self._encode(self._prefixed(texts), is_target=False)
+
+    def targets(self, texts: list[str]) -> list[list[int]]:
+        return self._encode(texts, is_target=True)
+
+    def column(self, texts: list[str], is_target: bool) -> pa.ListArray:
+        """The ids of a large batch, for Arrow."""
+        texts = texts if is_target else self._prefixed(texts)
+        if not self.is_word_by_word:
+            return pa.array(self._encode(texts, is_target), _IDS)
+        # Each distinct word is encoded once. A line that may hold a tag or the mark for a space stays whole.
+        lines = pa.array(texts, pa.string())
+        stays_whole = pc.match_substring_regex(lines, "[<\u2581]")
+        words = pc.if_else(stays_whole, pc.split_pattern(lines, " ", max_splits=0), pc.split_pattern(lines, " "))
+        distinct = words.flatten().dictionary_encode()
+        known = pa.array([ids[:-1] for ids in self._encode(distinct.dictionary.to_pylist(), is_target)], _IDS)
+        pieces = known.take(distinct.indices)
+        edges = pieces.offsets.to_numpy()[words.offsets.to_numpy()]
+        ended = np.insert(pieces.flatten().to_numpy(), edges[1:], self.tokenizer.eos_token_id)
+        return pa.ListArray.from_arrays(edges + np.arange(len(edges), dtype=np.int32), ended)
+
+    def _prefixed(self, texts: list[str]) -> list[str]:
+        """A source's own tag stays first, and takes the place of the prefix's."""
+        if not self._tags:
+            return [self.prefix + text.removeprefix(self.prefix) for text in texts]  # A line may have it already.
+        plain_prefix = split_tag(self.prefix)[1]
+        return [
+            f"{tag} {plain_prefix}{rest}" if tag in self._tags else self.prefix + text
+            for text, (tag, rest) in zip(texts, map(split_tag, texts), strict=True)
+        ]
+
+    def _encode(self, texts: list[str], is_target: bool) -> list[list[int]]:
+        if not texts:
+            return []
+        tokenizer = self.tokenizer
+        if (
+            type(tokenizer) is MarianTokenizer
+            and len(tokenizer) == tokenizer.vocab_size
+            and not tokenizer.separate_vocabs
+        ):
+            return self._encode_marian(texts, is_target)
+        is_literal = [any(token in text for token in self._controls.values()) for text in texts]
+        plain = [text for text, literal in zip(texts, is_literal, strict=True) if not literal]
+        rows = iter(self._stock(plain, is_target)["input_ids"] if plain else [])
+        return [
+            self._encode_as_text(text, is_target) if literal else next(rows)
+            for text, literal in zip(texts, is_literal, strict=True)
+        ]
+
+    def _stock(self, texts: list[str] | str, is_target: bool, **options: bool) -> Any:
+        return self.tokenizer(**{"text_target" if is_target else "text": texts}, verbose=False, **options)
+
+    def _encode_as_text(self, text: str, is_target: bool) -> list[int]:
+        """`split_special_tokens` is not enough: T5's and mBART's own pieces include these tokens."""
+        framed = self._stock(text, is_target, split_special_tokens=True)["input_ids"]
+        offsets = {"return_offsets_mapping": True} if self.tokenizer.is_fast else {}
+        bare = self._stock(text, is_target, split_special_tokens=True, add_special_tokens=False, **offsets)
+        ids, spelt = bare["input_ids"], list[int]()
+        for token, span in zip(ids, bare.get("offset_mapping") or [(0, 0)] * len(ids), strict=True):
+            name = self._controls.get(token)
+            is_text = name and (token != self.tokenizer.unk_token_id or name in text[slice(*span)])
+            spelt += self.tokenizer.convert_tokens_to_ids([*name]) if name and is_text else [token]
+        start = next(start for start in range(len(framed) + 1) if framed[start : start + len(ids)] == ids)
+        return [*framed[:start], *spelt, *framed[start + len(ids) :]]
+
+    def _encode_marian(self, texts: list[str], is_target: bool) -> list[list[int]]:
+        tokenizer, to_ids = self.tokenizer, self.tokenizer.convert_tokens_to_ids
+        pieces = tokenizer.spm_target if is_target else tokenizer.spm_source
+        if is_target not in self._id_maps:
+            self._id_maps[is_target] = np.array(to_ids(pieces.id_to_piece([*range(len(pieces))])))
+        id_map, unknown, end = self._id_maps[is_target], pieces.unk_id(), [tokenizer.eos_token_id]
+        codes, rests = zip(*map(tokenizer.remove_language_code, texts), strict=True)
+        rows = []
+        for code, rest, ids in zip(codes, rests, pieces.encode(list(rests)), strict=True):
+            if unknown in ids:  # The vocabulary may know what the pieces do not.
+                found = to_ids(pieces.encode(rest, out_type=str))
+                row = [tokenizer.unk_token_id if token in self._controls else token for token in found]
+            else:
+                row = id_map[ids].tolist()
+            rows.append(to_ids(code) + row + end if code else row + end)
+        return rows
+
+    def decode(self, rows: list[list[int]]) -> list[str]:
+        special = set(self.tokenizer.all_special_ids)  # Dropped here: the tokenizer looks them up again for each token.
+        return self.tokenizer.batch_decode([[token for token in row if token not in special] for row in rows])
+
+    def fingerprint(self) -> Any:
+        tokenizer = self.tokenizer
+        if isinstance(tokenizer, MarianTokenizer):
+            content = [tokenizer.get_vocab(), *(Path(file).read_bytes() for file in tokenizer.spm_files)]
+        else:
+            content = [tokenizer.backend_tokenizer.to_str()] if tokenizer.is_fast else [tokenizer]
+        return Hasher.hash(content), self.sources(["a"]), self.targets(["a"]), self.prefix
+
+
+def encode_split(corpus: Corpus, split: str, encoder: Encoder, max_length: int) -> Dataset:
+    return encode_sections(corpus, split, encoder, max_length)[0]
+
+
+def encode_sections(corpus: Corpus, split: str, encoder: Encoder, max_length: int) -> tuple[Dataset, list[int]]:
+    """The rows, and how many each section has. A split other than the training set is one section.
+
+    Training pairs longer than the model's positions are dropped. Validation pairs are cut, so that all count.
+    """
+    tokenizer = encoder.tokenizer
+    ids = pa.list_(pa.uint16() if len(tokenizer) <= 2**16 else pa.int32())
+    counts: dict[str, Any] = {"read": 0, "too_long": 0, "tokens": 0, "unknown": 0}
+    sizes = np.array(corpus.section_rows if split == "train" else [corpus.sizes[split]])
+    ends = sizes.cumsum()
+
+    def batches() -> Iterator[list[Any]]:
+        with tqdm(desc="Tokenising", total=corpus.sizes[split], unit=" pairs", delay=2, leave=False) as bar:
+            for sources, targets in corpus.prepared(split):
+                sides = encoder.column(sources, is_target=False), encoder.column(targets, is_target=True)
+                fits = np.maximum(*(side.value_lengths().to_numpy() for side in sides)) <= max_length
+                counts["too_long"] += int((~fits).sum())
+                if split == "train":
+                    np.subtract.at(sizes, ends.searchsorted(counts["read"] + np.flatnonzero(~fits), "right"), 1)
+                counts["read"] += len(sources)
+                kept = (side.filter(fits) if split == "train" else pc.list_slice(side, 0, max_length) for side in sides)
+                columns = [side.cast(ids) for side in kept]
+                for tokens in (column.flatten().to_numpy() for column in columns):
+                    counts["tokens"] += len(tokens)
+                    counts["unknown"] += int((tokens == tokenizer.unk_token_id).sum())
+                bar.update(len(sources))
+                yield columns
+
+    def build(folder: Path) -> None:
+        write_table(folder / "ids.arrow", pa.schema({"input_ids": ids, "labels": ids}), batches())
+        write_json(folder / "counts.json", counts | {"sections": sizes.tolist()})
+
+    folder = cached_folder(
+        "tokens", [corpus.table(split), corpus.is_reversed, encoder.fingerprint(), max_length], build
+    )
+    counts = read_json(folder / "counts.json")
+    if 0 in counts["sections"]:
+        which = f" of {corpus.sections[counts['sections'].index(0)].name}" * (len(sizes) > 1)
+        raise UsageError(
+            f"Every training pair{which} is longer than the model's {max_length} tokens. Split them into sentences."
+        )
+    if counts["too_long"]:
+        fate = "Dropped" if split == "train" else "Cut"
+        logger.warning("%s %d %s pairs that are over %d tokens.", fate, counts["too_long"], split, max_length)
+    share = counts["unknown"] / counts["tokens"]
+    if share > _NOTABLE_UNKNOWN_SHARE:
+        logger.warning(
+            "%.1f%% of %s tokens are <unk>: the vocabulary lacks this corpus's characters.", 100 * share, split
+        )
+    else:
+        logger.info("Tokens in %s: %s, of which %.2f%% are <unk>.", split, f"{counts['tokens']:,}", 100 * share)
+    return open_table(folder / "ids.arrow"), counts["sections"]

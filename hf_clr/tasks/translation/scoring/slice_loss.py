@@ -1,0 +1,68 @@
+"""A saved model with a fixed slice of validation data, for measuring its loss again and again."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from ....data.splits import LOCATIONS
+from ....models import fast_marian
+from ....models.loading import load_tokenizer
+from ....models.output_loss import IGNORED_LABEL
+from ....runs.folder import RunFolder
+from ....trainer.loaders import PairCollator
+from ....trainer.token_batches import TokenBatchSampler, measure_lengths
+from ..decoding.transformers_engine import TransformersEngine
+from ..decoding.translator import Translator
+from ..lineage import trained_on
+from ..models.profile import TextProfile
+from ..models.seq2seq import load_model
+from ..settings import CorpusSettings
+from .evaluate import load_evaluation_set
+
+PAIRS = 500
+_BATCH_TOKENS = 2048
+
+
+class SliceLoss:
+    """Call it for the NLL of `model`, as its weights are now. The corpus is the run's, unless `settings` names one."""
+
+    data_settings = CorpusSettings
+    unit = "pairs"
+
+    def __init__(self, run: Path, model: Path, settings: dict[str, Any], device: torch.device) -> None:
+        names_corpus = settings.keys() & {*LOCATIONS}
+        stored = RunFolder(run).settings() if RunFolder(run).is_run and not names_corpus else {}
+        values = {name: stored[name] for name in (*LOCATIONS, "dataset_config_name") if name in stored} | settings
+        profile = TextProfile.load(model).updated(settings)
+        pairs = settings.get("max_eval_samples", PAIRS)
+        sources, targets = (
+            side[:pairs] for side in load_evaluation_set(profile, values, "validation", trained_on(run, values))
+        )
+
+        tokenizer, self.model = load_tokenizer(str(model)), load_model(str(model)).to(device).eval()
+        text = Translator(TransformersEngine(self.model, tokenizer), tokenizer, profile)
+        sides = (
+            text.encoder.sources([*map(text.prepare, sources)]),
+            text.encoder.targets([*map(text.prepare_target, targets)]),
+        )
+        limit = text.engine.max_positions
+        rows = [{"input_ids": source[:limit], "labels": target[:limit]} for source, target in zip(*sides, strict=True)]
+        self.rows, self._tokens = len(rows), sum(len(row["labels"]) for row in rows)
+        self._batches = [
+            {name: ids.to(device) for name, ids in PairCollator(tokenizer)([rows[row] for row in batch]).items()}
+            for batch in TokenBatchSampler(measure_lengths(rows), max(_BATCH_TOKENS, limit), shuffle=False)
+        ]
+        self._is_fast = fast_marian.supports_model(self.model)
+
+    @torch.no_grad()
+    def __call__(self) -> float:
+        return float(sum(map(self._summed_nll, self._batches))) / self._tokens
+
+    def _summed_nll(self, batch: dict[str, torch.Tensor]) -> torch.Tensor:
+        if self._is_fast:
+            with fast_marian.fast_forward(self.model, smoothing=0):
+                return self.model(**batch)[0]
+        logits = self.model(**batch).logits.flatten(0, 1)
+        return functional.cross_entropy(logits, batch["labels"].flatten(), ignore_index=IGNORED_LABEL, reduction="sum")

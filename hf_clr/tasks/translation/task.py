@@ -1,0 +1,360 @@
+"""Translation as a task: from its settings to its corpus, its model, its trainer and its scores."""
+
+import logging
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, ClassVar, Unpack
+
+from datasets import concatenate_datasets
+from transformers import TrainerCallback
+
+from ...config.recipes import TRANSLATION, read_recipe
+from ...data.trained_on import TrainedOn
+from ...errors import UsageError, require_extra
+from ...keywords import TrainKeywords
+from ...models.loading import load_tokenizer
+from ...models.marian import DROPOUT, build_marian
+from ...models.shapes import read_overrides
+from ...models.weights import weights_fingerprint
+from ...runs.card import Card, public_names, scores_in
+from ...runs.checks import build_arguments
+from ...runs.driver import Run
+from ...runs.origin import Origin
+from ...runs.protocol import Pretrained, Scored
+from ...runs.recipe import Recipe, RunSettings
+from ...runs.results import describe_schedule, fit
+from ...runs.run_trainer import RunTrainer
+from ...runs.selection import Assessment
+from ...runtime.processes import on_main_process
+from ...storage.files import write_json
+from ...storage.manifest import BASE_FILE
+from ...trainer.arguments import CLRSeq2SeqTrainingArguments
+from ...trainer.subword_dropout import SubwordDropout
+from ...trainer.token_batches import measure_lengths
+from .corpus.corpus import Corpus
+from .corpus.holding_out import write_sets
+from .corpus.inputs import find_inputs, inputs_fingerprint
+from .corpus.mix import PLAIN, DataSettings, Mix, log_supplies
+from .decoding.sentences import share_of_paragraphs
+from .decoding.transformers_engine import TransformersEngine
+from .decoding.translator import Translator
+from .languages import base_language, standard_language
+from .lineage import load_run_data, record_of, trained_on
+from .mix_trainer import MixTrainer, OverfittingHint, require_mixable
+from .models.encoding import encode_sections
+from .models.language_codes import require_tags
+from .models.lexical_start import initialize
+from .models.model_files import load_profile
+from .models.profile import TextProfile
+from .models.seq2seq import add_lora, load_model, require_base
+from .models.vocabulary import learn_vocabulary, reuse_vocabulary
+from .scoring.assessment import assess
+from .scoring.metrics import Scorer
+from .settings import TEMPERATURE, CorpusSettings, MixSettings, ModelSettings, ScoringSettings
+from .validation_sets import in_direction, needs_translations, validation_sets
+
+logger = logging.getLogger(__name__)
+
+SETTINGS = (CorpusSettings, MixSettings, ModelSettings, ScoringSettings, RunSettings, CLRSeq2SeqTrainingArguments)
+
+_NUM_BEAMS = 4
+_SOURCES_SAMPLED = 1000
+# In so few passes over a corpus there is little to overfit, and dropout only slows the learning.
+_BRIEF_EPOCHS = 2.5
+
+
+@dataclass(frozen=True)
+class TranslationModel:
+    network: Any
+    tokenizer: Any
+    translators: dict[str, Translator]  # By direction.
+    trained_on: TrainedOn
+    is_fresh: bool  # No trained weights are to take the place of its own.
+
+    @property
+    def translator(self) -> Translator:
+        return next(iter(self.translators.values()))
+
+
+class TranslationTask:
+    """Implements `runs.protocol.Task`."""
+
+    name: ClassVar[str] = TRANSLATION
+    classes: ClassVar[tuple[type, ...]] = SETTINGS
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.origin = recipe, Origin.of(recipe.values)
+        self.model_settings, self.scoring = recipe.settings(ModelSettings), recipe.settings(ScoringSettings)
+        self.base, mix = self.model_settings.model_name_or_path, recipe.settings(MixSettings)
+        if self.model_settings.lora_rank:
+            require_extra("peft", "lora", "lora_rank")
+        # A model that is fine-tuned goes on with the preparation that it was trained with.
+        languages, inherited = (
+            mix.first_languages(recipe.values),
+            load_profile(self.base) if self.base else TextProfile(),
+        )
+        self.profile = inherited.with_directions(mix.directions).updated(recipe.values)
+        self.profiles = {
+            each.name: replace(self.profile, source_lang=each.source, target_lang=each.target)
+            for each in mix.directions
+        } or {PLAIN: self.profile}
+        self.data_settings = DataSettings(recipe.settings(CorpusSettings, **asdict(self.profile) | languages), mix)
+        mix.check_weights(self.data_settings.corpus)
+        implied = {} if self.base else {"ddp_find_unused_parameters": False}
+        if needs_translations(str(recipe.values.get("metric_for_best_model", "nll")), mix, bool(self.scoring.metrics)):
+            implied["predict_with_generate"] = True
+        self.args = build_arguments(recipe, CLRSeq2SeqTrainingArguments, **implied)
+        if mix.train_weights or mix.language_pairs or self.model_settings.subword_dropout:
+            require_mixable(self.args)
+        self.scorers = {name: Scorer(profile, self.scoring.metrics) for name, profile in self.profiles.items()}
+
+    @staticmethod
+    def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+        defaults: dict[str, Any] = {"max_tokens": 4096}
+        if given.get("language_pairs", [])[1:]:
+            defaults["sampling_temperature"] = TEMPERATURE
+        return defaults if "model_name_or_path" in given else defaults | _defaults_from_scratch(given)
+
+    def fingerprint(self, files: Mapping[str, Any]) -> str:
+        corpus, mix = self.data_settings
+        return inputs_fingerprint(find_inputs(replace(corpus, **files), mix))
+
+    def load_pretrained(self) -> Pretrained | None:
+        if self.model_settings.tokenizer_name:
+            require_tags(self._reused_vocabulary(), self.data_settings.mix.directions)
+        if not self.base:
+            return None
+        tokenizer, network = load_tokenizer(self.base), load_model(self.base, self.model_settings.dropout)
+        require_tags(tokenizer, self.data_settings.mix.directions)
+        self._translators(network, tokenizer)  # They refuse languages that the model lacks.
+        return Pretrained(network, tokenizer)
+
+    def load_data(self) -> Mix:
+        mix = load_run_data(self.recipe, self.data_settings, self._learned)
+        metric = str(self.args.metric_for_best_model).removeprefix("eval_")
+        if metric.rpartition("_")[0] in mix.directions.keys() - {PLAIN, *mix.having("validation")}:
+            raise UsageError(f"metric_for_best_model is {metric}, but that direction has no validation set.")
+        return mix
+
+    def has_validation(self, data: Mix) -> bool:
+        return bool(data.having("validation") or data.settings.extra_sets)
+
+    def build_model(self, data: Mix, pretrained: Pretrained | None, tokenizer: Any | None) -> TranslationModel:
+        is_fresh = pretrained is None and tokenizer is None
+        network, tokenizer = pretrained or self._from_scratch(data, tokenizer)
+        translators = self._translators(network, tokenizer)
+        for translator in translators.values():
+            translator.encoder.is_word_by_word = not (pretrained or self.model_settings.tokenizer_name)
+        generation = network.generation_config
+        beams = self.scoring.num_beams or self.args.generation_num_beams or generation.num_beams or _NUM_BEAMS
+        generation.num_beams, generation.max_length = beams, self.args.generation_max_length or generation.max_length
+        # Stopping at the first full set of finished beams, as fairseq does, keeps long loops from winning.
+        generation.early_stopping = True if beams > 1 else None
+        generation.no_repeat_ngram_size = self.model_settings.no_repeat_ngram_size or generation.no_repeat_ngram_size
+        if beams == 1:
+            generation.length_penalty = None
+        return TranslationModel(network, tokenizer, translators, record_of(data, self._learned), is_fresh)
+
+    def build_trainer(self, data: Mix, model: TranslationModel, args: Any) -> MixTrainer:
+        translators, rank = model.translators, self.model_settings.lora_rank
+        rate, positions = self.model_settings.subword_dropout, model.translator.engine.max_positions
+        encoded = [
+            encode_sections(corpus, "train", translators[name].encoder, positions)
+            for name, corpus in data.directions.items()
+        ]
+        rows = concatenate_datasets([own for own, _ in encoded])
+        supplies = data.supplies([size for _, sizes in encoded for size in sizes])
+        log_supplies(supplies)
+        first, further = validation_sets(data, translators, self.scorers if args.predict_with_generate else None)
+        if model.is_fresh:
+            initialize(model.network, rows, self.model_settings.initialization)
+        source_lengths = measure_lengths(rows.select_columns("input_ids"))
+        callbacks = [_SameBase(self.base, model.network)] if self.base else []
+        trainer = MixTrainer(
+            add_lora(model.network, rank) if rank else model.network,
+            args,
+            supplies=supplies,
+            further_sets=further,
+            subword_dropout=SubwordDropout(model.tokenizer, rate, positions, args.seed) if rate else None,
+            train_dataset=rows,
+            eval_dataset=first and first.rows,
+            processing_class=model.tokenizer,
+            compute_metrics=first and first.compute_metrics,
+            callbacks=callbacks,
+        )
+        if not (rate or args.consistency_weight):
+            trainer.add_callback(OverfittingHint())
+        paragraphs = min(map(_share_of_paragraphs, data.directions.values()))
+        for translator in translators.values():
+            translator.profile = translator.profile.trained_on(source_lengths, paragraphs)
+            # The trainer has moved the model to its device, and may have given it the user's generation config.
+            translator.engine = TransformersEngine(model.network, model.tokenizer)
+        return trainer
+
+    def save_context(self, data: Mix, model: TranslationModel, folder: Path) -> None:
+        write_sets(folder, data.evaluation_sets())
+        model.trained_on.save(folder)
+        model.translator.profile.with_directions(self.data_settings.mix.directions).save(folder)
+
+    def train(self, data: Mix, model: TranslationModel, trainer: RunTrainer, checkpoint: Path | None) -> dict[str, Any]:
+        return fit(trainer, checkpoint)
+
+    def assess(self, data: Mix, model: TranslationModel, is_compared: bool) -> Assessment:
+        return assess(data, model.translators, self.scorers, is_compared)
+
+    def finish(
+        self, data: Mix, model: TranslationModel, trainer: RunTrainer, results: dict[str, Any]
+    ) -> dict[str, Any]:
+        if self.model_settings.lora_rank:
+            trainer.model.merge_and_unload()
+        mix = "; ".join(f"{name}: {text}" for name, text in trainer.describe_mix().items())
+        return {"mix": mix} if mix else {}
+
+    def test(self, data: Mix, model: TranslationModel) -> Scored:
+        scores, rows = dict[str, Any](), list[tuple[str, str, str]]()
+        for name, corpus in data.having("test").items():
+            sources, references = corpus.raw("test")
+            translations = model.translators[name].translate_test_set(sources, progress=not self.args.disable_tqdm)
+            own = on_main_process(partial(self.scorers[name], translations, references, sources, (), model.trained_on))
+            scores |= in_direction(name, own)
+            rows += zip(sources, translations, references, strict=True)
+        return Scored({f"test_{name}": score for name, score in scores.items()}, rows)
+
+    def card(self, data: Mix, model: TranslationModel, trainer: RunTrainer, results: dict[str, Any]) -> Card:
+        corpus, profile, wanted = self.data_settings.corpus, model.translator.profile, self.model_settings
+        facts = {
+            "Corpus": public_names(corpus.dataset_name, *(corpus.train_file or ())),
+            "Splits": data.summary(),
+            "Moses tokens": "yes" if profile.moses_tokenize else None,
+            "Lower-cased": "yes" if profile.lowercase else None,
+            "Source prefix": profile.prefix or None,
+            "Vocabulary from": public_names(wanted.tokenizer_name) or None,
+        }
+        shape = ", ".join(filter(None, [wanted.architecture, wanted.config_overrides]))
+        start = public_names(self.base) or f"scratch ({shape})"
+        training: dict[str, Any] = {"Started from": start, "Continued from": public_names(wanted.continue_from) or None}
+        training |= {"LoRA rank (merged)": wanted.lora_rank} | describe_schedule(trainer)
+        scores = scores_in(results) | {"Beams": model.network.generation_config.num_beams}
+        pairs = [each.settings.languages for each in data.directions.values()]
+        languages = [*dict.fromkeys(base_language(code) for pair in pairs for code in pair)]
+        sections = {"Scores": scores, "Data": facts, "Mix": trainer.describe_mix(), "Training": training}
+        return Card(
+            "Translation " + ", ".join(f"from {source} to {target}" for source, target in pairs),
+            {"pipeline_tag": "translation", "language": languages},
+            {heading: section for heading, section in sections.items() if section},
+        )
+
+    @cached_property
+    def _learned(self) -> TrainedOn:
+        """What the weights that the run starts from were trained on. A continuation may have outlived its origin."""
+        start = self.origin.folder.path if self.origin else self.base or self.args.resume_from_checkpoint
+        if self.origin and not self.origin.folder.path.exists():
+            start = self.recipe.folder.path
+        return (trained_on(start) if start else None) or TrainedOn()
+
+    def _translators(self, network: Any, tokenizer: Any) -> dict[str, Translator]:
+        engine = TransformersEngine(network, tokenizer)
+        return {name: Translator(engine, tokenizer, profile) for name, profile in self.profiles.items()}
+
+    def _languages(self) -> tuple[str, str]:
+        """As opus-mt's tokenizers name them, with a plus between several."""
+        sources, targets = zip(*((each.source_lang, each.target_lang) for each in self.profiles.values()), strict=True)
+        return "+".join(dict.fromkeys(sources)), "+".join(dict.fromkeys(targets))
+
+    def _reused_vocabulary(self) -> Any:
+        return reuse_vocabulary(str(self.model_settings.tokenizer_name), *self._languages())
+
+    def _from_scratch(self, data: Mix, tokenizer: Any | None) -> tuple[Any, Any]:
+        wanted = self.model_settings
+        if tokenizer is None and wanted.tokenizer_name:
+            tokenizer = self._reused_vocabulary()
+        elif tokenizer is None:
+            assert wanted.vocab_size
+            tables, rows = [each.table("train") for each in data.corpora], sum(c.rows["train"] for c in data.corpora)
+            targets = [direction.target for direction in data.settings.directions]
+            tokenizer = learn_vocabulary(tables, rows, wanted.vocab_size, *self._languages(), targets)
+        network = build_marian(
+            str(wanted.architecture),
+            len(tokenizer),
+            dropout=wanted.dropout or 0.0,
+            tie_embeddings=bool(wanted.tie_embeddings),
+            overrides=read_overrides(wanted.config_overrides),
+            eos=tokenizer.eos_token_id,
+            pad=tokenizer.pad_token_id,
+        )
+        tokenizer.model_max_length = network.config.max_position_embeddings
+        return network, tokenizer
+
+
+def _defaults_from_scratch(given: Mapping[str, Any]) -> dict[str, Any]:
+    """A given rate most likely comes from a recipe for AdamW, so only a searched one brings Muon."""
+    defaults: dict[str, Any] = {"architecture": "small", "tie_embeddings": True, "num_beams": _NUM_BEAMS}
+    if "tokenizer_name" not in given:
+        defaults["vocab_size"] = 8000
+    is_searched = "learning_rate" not in given and given.get("auto_find_lr", True)
+    optim = given.get("optim", "muon" if is_searched else "adamw_torch")
+    if optim == "muon" or (is_searched and optim.startswith("adamw")):
+        defaults["initialization"] = "lexical"  # From the stock draw, a short run's encoder may never start.
+    if optim == "muon":
+        defaults |= {"optim": "muon", "max_tokens": 2048, "weight_decay": 0.2}
+        defaults |= {"label_smoothing_factor": 0.1, "adam_beta2": 0.98}
+        has_rise = given.get("lr_scheduler_type", "triangular") in ("triangular", "sine")
+        if (
+            has_rise
+            and given.get("weight_averaging") != "nt_asgd"
+            and "rise_fraction" not in str(given.get("lr_scheduler_kwargs"))
+        ):
+            defaults["rise_fraction"] = 0.1
+    is_brief = given.get("num_train_epochs", math.inf) <= _BRIEF_EPOCHS and "max_steps" not in given
+    if "dropout" not in read_overrides(given.get("config_overrides")):
+        defaults["dropout"] = 0.0 if optim == "muon" and is_brief and "consistency_weight" not in given else DROPOUT
+    return defaults
+
+
+class _SameBase(TrainerCallback):
+    """Each checkpoint notes the model that the run began from, and is resumed only on that one."""
+
+    def __init__(self, name: str, network: Any) -> None:
+        self._name, self._fingerprint = name, weights_fingerprint(network)
+
+    def save_to(self, checkpoint: Path, args: Any) -> None:
+        if args.should_save:
+            write_json(checkpoint / BASE_FILE, {"weights": self._fingerprint})
+
+    def load_from(self, checkpoint: Path, args: Any) -> None:
+        require_base(checkpoint, self._name, self._fingerprint)
+
+
+def _share_of_paragraphs(corpus: Corpus) -> float:
+    stride = corpus.rows["train"] // _SOURCES_SAMPLED + 1
+    sample = [source for sources, _ in corpus.prepared("train") for source in sources[::stride]]
+    return share_of_paragraphs(sample, standard_language(corpus.settings.languages[0]))
+
+
+def train(recipe: str | Path | None = None, **settings: Unpack[TrainKeywords]) -> dict[str, Any]:
+    """Train, score and save a translation model, as `hf-clr train` does.
+
+    Called again with the same settings, it resumes an unfinished run and leaves a finished one as it is.
+
+    Args:
+        recipe: A YAML file of settings.
+        **settings: The flags of `hf-clr train`, which override the recipe. None unsets one of its keys. A run needs
+            `output_dir`, a corpus (`dataset_name` or `train_file`), `source_lang` and `target_lang`.
+
+    Returns:
+        The content of the run's `all_results.json`, such as `eval_nll` and `test_bleu`, and its `output_dir`.
+
+    Raises:
+        UsageError: A setting or an input is wrong, or the folder holds something that the run would replace.
+        TrainingError: Training began, and could not go on.
+
+    Example:
+        ```python
+        results = hf_clr.train(dataset_name="my-corpus", source_lang="de", target_lang="en", output_dir="out/de-en")
+        print(results["test_bleu"])
+        ```
+    """
+    return Run(TranslationTask, settings, read_recipe(recipe)).train()

@@ -1,0 +1,73 @@
+"""A run's validation sets as its trainer takes them, and the names of their scores."""
+
+from collections.abc import Mapping
+from functools import partial
+from itertools import islice
+from statistics import fmean
+from typing import Any
+
+from datasets import concatenate_datasets
+
+from ...errors import unknown_name
+from .corpus.building import extra_split
+from .corpus.mix import Mix
+from .decoding.translator import Translator
+from .mix_trainer import ValidationSet
+from .models.encoding import encode_split
+from .scoring.metrics import Scorer
+from .settings import MixSettings
+
+_LOSSES, _SCORES = ("nll", "loss"), ("bleu", "chrf")
+
+
+def needs_translations(metric: str, mix: MixSettings, has_other_metrics: bool) -> bool:
+    """Whether this `metric_for_best_model` scores translations. One that no evaluation would give is refused."""
+    sets = [name for name, _ in mix.extra_sets] + [direction.name for direction in mix.directions]
+    losses, scores = ([*kinds, *(f"{name}_{kind}" for name in sets for kind in kinds)] for kinds in (_LOSSES, _SCORES))
+    metric = metric.removeprefix("eval_")
+    if metric not in losses + scores and not has_other_metrics:
+        raise unknown_name("metric_for_best_model", metric, losses + scores)
+    return metric not in losses
+
+
+def validation_sets(
+    mix: Mix, translators: Mapping[str, Translator], scorers: Mapping[str, Scorer] | None
+) -> tuple[ValidationSet | None, dict[str, ValidationSet]]:
+    """The first set, and the further ones by name. With `scorers`, they are translated and scored too.
+
+    Each set has the pairs of every direction. The corpus's own is also taken apart, for each direction's loss.
+    """
+
+    def build(split: str) -> tuple[ValidationSet, dict[str, ValidationSet]]:
+        rows = {
+            name: encode_split(corpus, split, translators[name].encoder, translators[name].engine.max_positions)
+            for name, corpus in mix.having(split).items()
+        }
+        score = partial(_scores, mix, split, translators, scorers) if scorers else None
+        apart = {name: ValidationSet(own) for name, own in rows.items() if name}
+        return ValidationSet(concatenate_datasets([*rows.values()]), score), apart
+
+    extras = {name: build(extra_split(name))[0] for name, _ in mix.settings.extra_sets}
+    first, directions = build("validation") if mix.having("validation") else (next(iter(extras.values()), None), {})
+    return first, directions | extras
+
+
+def numbers(scores: Mapping[str, Any]) -> dict[str, float]:
+    return {name: score for name, score in scores.items() if not isinstance(score, str)}
+
+
+def in_direction(direction: str, scores: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{direction}_{name}" if direction else name: score for name, score in scores.items()}
+
+
+def _scores(
+    mix: Mix, split: str, translators: Mapping[str, Translator], scorers: Mapping[str, Scorer], output: Any
+) -> dict[str, float]:
+    """The mean over the directions, and then each one's own."""
+    predictions, found = iter(output.predictions.tolist()), {}
+    for name, corpus in mix.having(split).items():
+        (sources, references), translator = corpus.raw(split), translators[name]
+        translations = [*map(translator.restore, translator.encoder.decode([*islice(predictions, len(sources))]))]
+        found[name] = numbers(scorers[name](translations, references, sources))
+    scores = {metric: fmean(own[metric] for own in found.values()) for metric in next(iter(found.values()))}
+    return scores | {key: score for name, own in found.items() for key, score in in_direction(name, own).items()}

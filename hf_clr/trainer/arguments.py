@@ -1,0 +1,282 @@
+"""The stock training arguments, with schedules, token batches, the range test and averaging added."""
+
+import copy
+import json
+import os
+import warnings
+from dataclasses import dataclass, fields
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Self
+
+from transformers import SchedulerType, Seq2SeqTrainingArguments, TrainingArguments
+from transformers.training_args import OptimizerNames
+
+from ..config.declaring import COUNT, COUNT_OR_ZERO, NOT_NEGATIVE, POSITIVE, Range, Role, check_settings, setting
+from ..errors import UsageError, unknown_name
+from ..optim.cycle import SHAPES, CycleSettings, resolve_base
+from ..optim.table import OPTIMIZERS
+from .averaging import DEFAULT_PATIENCE, refuse_cycle
+
+_SCHEDULES = [*SHAPES, *(stock.value for stock in SchedulerType)]
+_OPTIMIZERS = [*OPTIMIZERS, *(stock.value for stock in OptimizerNames)]
+# Trainer reads `.value` from these arguments, and a hyperparameter search casts new values to their type.
+ScheduleName = Enum("ScheduleName", {name.upper(): name for name in _SCHEDULES}, type=str)  # type: ignore[misc]
+OptimizerName = Enum("OptimizerName", {name.upper(): name for name in _OPTIMIZERS}, type=str)  # type: ignore[misc]
+
+_CYCLE_SETTINGS = [field.name for field in fields(CycleSettings) if field.name != "shape"]
+_SCHEDULE_SETTINGS = ["base_lr", *_CYCLE_SETTINGS]
+_OPEN_ENDED_SCHEDULES = ("constant", "constant_with_warmup", "inverse_sqrt")
+_LOWER_IS_BETTER = ("nll", "perplexity")
+_LOCAL_PATHS = ("output_dir", "logging_dir", "run_name", "resume_from_checkpoint", "generation_config", "deepspeed")
+
+
+@dataclass
+class CLRArgumentsMixin:
+    """Add hf_clr's arguments to any subclass of `TrainingArguments`. Put it first among the bases of a dataclass.
+
+    Each field's help text is its documentation. The other base's fields and defaults stay as they are.
+
+    Example:
+        ```python
+        @dataclass
+        class Config(CLRArgumentsMixin, SFTConfig): ...
+
+        args = Config("out", lr_scheduler_type="triangular", auto_find_lr=True)
+        ```
+    """
+
+    lr_scheduler_type: str = setting("linear", "triangular, sine, full_cosine, or any stock schedule.", _SCHEDULES)
+    optim: str = setting(TrainingArguments.optim, "muon, or any stock optimizer.", _OPTIMIZERS)
+    learning_rate: float | None = setting(
+        None,
+        "The peak rate. Unset, it is searched under auto_find_lr, and else the stock default.",
+        NOT_NEGATIVE,
+        replaces=("auto_find_lr", "base_lr"),
+    )
+    base_lr: float | None = setting(None, "A cycle's floor. Unset, a hundredth of the peak.", NOT_NEGATIVE)
+    step_size: float | None = setting(
+        None, "Half a cycle, in updates.", POSITIVE, replaces=("step_size_epochs", "num_cycles")
+    )
+    step_size_epochs: float | None = setting(
+        None, "Half a cycle, in epochs.", POSITIVE, replaces=("step_size", "num_cycles")
+    )
+    num_cycles: int | None = setting(
+        None,
+        "Whole cycles to fit to the run. With no size given, one.",
+        COUNT,
+        replaces=("step_size", "step_size_epochs"),
+    )
+    rise_fraction: float | None = setting(
+        None, "The share of a cycle spent rising. Unset, 0.5.", Range(above=0, below=1)
+    )
+    shrink: float | None = setting(
+        None, "What the peak is multiplied by after each cycle. Unset, 1.", Range(above=0, at_most=1)
+    )
+    shrink_base: bool | None = setting(None, "Shrink the floor with the peak.")
+    warmup_epochs: float | None = setting(
+        None, "The warm-up in epochs, for the schedules that have one.", NOT_NEGATIVE, in_search=False
+    )
+    max_tokens: int | None = setting(
+        None,
+        "One batch's budget on one device: rows times the longest side.",
+        COUNT,
+        replaces=("per_device_train_batch_size",),
+    )
+    auto_find_lr: bool = setting(
+        False,
+        "Run a range test, then train with the bounds that it finds.",
+        replaces=("learning_rate", "base_lr"),
+        in_search=False,
+    )
+    early_stopping_patience: int | None = setting(
+        None,
+        "Stop after this many troughs (with a stock schedule, evaluations) without a better metric.",
+        COUNT,
+        in_search=False,
+    )
+    fast_path: bool = setting(True, "Compute stock Marian's loss on real tokens only, with the tuned kernels.")
+    # The stock filter hides divergence, and makes every step wait for the device.
+    logging_nan_inf_filter: bool = setting(
+        False, "Log a loss that is not finite as the recent mean, and train on.", role=Role.FREE
+    )
+    weight_averaging: str = setting(
+        "none", "none, or nt_asgd: every update, once validation stalls.", ("none", "nt_asgd"), in_search=False
+    )
+    averaging_patience: int | None = setting(
+        None, "The latest evaluations that nt_asgd passes over. Unset, 5.", COUNT_OR_ZERO
+    )
+    max_minutes: float | None = setting(
+        None,
+        "The budget of train(), with any search, in place of a number of updates or epochs.",
+        POSITIVE,
+        role=Role.BUDGET,
+        replaces=("num_train_epochs", "max_steps", "step_size", "step_size_epochs"),
+        in_search=False,
+    )
+    consistency_weight: float = setting(
+        0.0, "Pass each batch twice, and add this times the divergence between the two predictions.", NOT_NEGATIVE
+    )
+    on_collapse: str | None = setting(
+        None,
+        "When the model diverges or collapses: rewind, stop or warn. Unset, rewind under auto_find_lr, and else warn.",
+        ("rewind", "stop", "warn"),
+        in_search=False,
+    )
+
+    if TYPE_CHECKING:  # The other base has the stock fields.
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def __post_init__(self) -> None:
+        self.weight_averaging = self.weight_averaging or "none"
+        check_settings(self)
+        schedule, optim = self.lr_scheduler_type, self.optim
+        if self.auto_find_lr and self.learning_rate is not None:
+            raise UsageError("auto_find_lr searches for learning_rate: give one or the other.")
+        if self.learning_rate is None and not self.auto_find_lr:
+            self.learning_rate = self.stock_learning_rate
+        if self.early_stopping_patience and self.metric_for_best_model is None:
+            self.metric_for_best_model = "loss"
+        if self.greater_is_better is None and (self.metric_for_best_model or "").endswith(_LOWER_IS_BETTER):
+            self.greater_is_better = False
+        # Our trainers always save on SIGTERM, and at a point that resumes exactly.
+        self.enable_jit_checkpoint = False
+        default_loading = self.accelerator_config is None
+
+        self.lr_scheduler_type = "constant" if schedule in SHAPES else schedule
+        self.optim = "adamw_torch" if optim in OPTIMIZERS else optim
+        super().__post_init__()  # type: ignore[misc]
+        self.lr_scheduler_type = ScheduleName(schedule)  # type: ignore[assignment]
+        if optim in OPTIMIZERS:
+            self.optim = OptimizerName(optim)  # type: ignore[assignment]
+            OPTIMIZERS[optim].read_settings(self.optim_args)
+
+        if default_loading and self.device.type == "cuda" and self.dataloader_pin_memory:
+            self.accelerator_config.non_blocking = True
+        self._settle_schedule()
+        self._check_combinations()
+        self._check_averaging()
+        self._check_deadline()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Trainer pickles its arguments beside each model that it saves or uploads."""
+        hidden = ("hub_token", *(_LOCAL_PATHS if vars(self).get("is_for_upload") else ()))
+        return {name: None if name in hidden else value for name, value in vars(self).items()}
+
+    def __copy__(self) -> Self:
+        """A copy in memory keeps the token."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
+    @property
+    def stock_learning_rate(self) -> float:
+        """The other base's default, such as TRL's 2e-5."""
+        return getattr(super(), "learning_rate", None) or TrainingArguments.learning_rate
+
+    @property
+    def is_cyclical(self) -> bool:
+        return self.lr_scheduler_type in SHAPES
+
+    @property
+    def trigger_patience(self) -> int:
+        return DEFAULT_PATIENCE if self.averaging_patience is None else self.averaging_patience
+
+    def cycle_settings(self) -> CycleSettings:
+        given = {name: getattr(self, name) for name in _CYCLE_SETTINGS if getattr(self, name) is not None}
+        return CycleSettings(ScheduleName(self.lr_scheduler_type).value, **given)
+
+    def _settle_schedule(self) -> None:
+        if not self.is_cyclical:
+            if unused := [name for name in _SCHEDULE_SETTINGS if getattr(self, name) is not None]:
+                schedule = ScheduleName(self.lr_scheduler_type).value
+                warnings.warn(f"{schedule} is not cyclical, so it does not use {', '.join(unused)}.", stacklevel=4)
+            return
+        nested = self.lr_scheduler_kwargs or {}
+        for name, value in (json.loads(nested) if isinstance(nested, str) else nested).items():
+            if name not in _SCHEDULE_SETTINGS:
+                raise unknown_name("key in lr_scheduler_kwargs", name, _SCHEDULE_SETTINGS)
+            if getattr(self, name) not in (None, value):
+                raise UsageError(f"{name} is {getattr(self, name)}, but {value} in lr_scheduler_kwargs.")
+            setattr(self, name, value)
+        self.cycle_settings().check_warmup(self.warmup_steps)
+        if self.learning_rate is not None:
+            resolve_base(self.base_lr, self.learning_rate)
+        # A hyperparameter search casts each new value to the type of the old one, and would make 4.5 a 4.
+        for name in ("base_lr", "step_size", "step_size_epochs", "shrink"):
+            if getattr(self, name) is not None:
+                setattr(self, name, float(getattr(self, name)))
+
+    def _check_combinations(self) -> None:
+        if self.warmup_epochs is not None:
+            if self.warmup_steps:
+                raise UsageError("warmup_steps and warmup_epochs each size the warm-up: give only one.")
+            self.warmup_epochs = float(self.warmup_epochs)
+        if self.early_stopping_patience and self.eval_strategy == "no":
+            raise UsageError("early_stopping_patience needs evaluations: set eval_strategy to epoch or steps.")
+        if self.max_tokens is not None:
+            self._check_token_batches()
+        launched = int(os.environ.get("WORLD_SIZE", 1))
+        if launched != self.world_size:
+            raise UsageError(
+                f"The launcher started {launched} processes (WORLD_SIZE), but this one sees {self.world_size}. "
+                "Without GPUs, set use_cpu."
+            )
+
+    def _check_averaging(self) -> None:
+        method = self.weight_averaging
+        if method == "nt_asgd":
+            refuse_cycle(self.is_cyclical)
+        if method == "nt_asgd" and self.eval_strategy == "no":
+            raise UsageError("nt_asgd needs a validation set, and an eval_strategy of epoch or steps.")
+        if self.averaging_patience is not None and method != "nt_asgd":
+            warnings.warn(f"averaging_patience is for nt_asgd, and weight_averaging is {method}.", stacklevel=4)
+
+    def _check_deadline(self) -> None:
+        if self.max_minutes is None:
+            return
+        if self.max_steps > 0 or self.num_train_epochs != getattr(super(), "num_train_epochs", None):
+            raise UsageError("max_minutes sets the run's length: leave out max_steps and num_train_epochs.")
+        if not self.is_cyclical and self.lr_scheduler_type not in _OPEN_ENDED_SCHEDULES:
+            raise UsageError(
+                "max_minutes needs lr_scheduler_type=triangular, another cycle, or a schedule with no end."
+            )
+        has_share = 0 < self.warmup_steps < 1
+        sized = self.step_size or self.step_size_epochs or self.warmup_steps
+        if has_share or (
+            self.is_cyclical and (sized or (self.warmup_epochs and self.lr_scheduler_type == "full_cosine"))
+        ):
+            raise UsageError(
+                "max_minutes fits whole cycles to the clock: give num_cycles, and no step size or warm-up."
+            )
+
+    def _check_token_batches(self) -> None:
+        loading = self.accelerator_config
+        clashes = {
+            "train_sampling_strategy": self.train_sampling_strategy not in ("random", "group_by_length"),
+            "dataloader_drop_last": self.dataloader_drop_last,
+            "split_batches": loading.split_batches,
+            "dispatch_batches": loading.dispatch_batches,
+            "eval_do_concat_batches": not self.eval_do_concat_batches,
+            "eval_use_gather_object": self.eval_use_gather_object,
+        }
+        if clashing := [name for name, clashes in clashes.items() if clashes]:
+            raise UsageError(f"max_tokens makes the batches itself: leave {', '.join(clashing)} at the default.")
+        sizes = ("per_device_train_batch_size", "per_device_eval_batch_size")
+        if unused := [name for name in sizes if getattr(self, name) != getattr(TrainingArguments, name)]:
+            warnings.warn(f"max_tokens sizes the batches, in place of {' and '.join(unused)}.", stacklevel=5)
+
+
+@dataclass
+class CLRTrainingArguments(CLRArgumentsMixin, TrainingArguments):
+    """`TrainingArguments` for `CLRTrainer`, with the fields of `CLRArgumentsMixin`."""
+
+
+@dataclass
+class CLRSeq2SeqTrainingArguments(CLRTrainingArguments, Seq2SeqTrainingArguments):
+    """`Seq2SeqTrainingArguments` for `CLRSeq2SeqTrainer`, with the fields of `CLRArgumentsMixin`."""

@@ -1,0 +1,217 @@
+"""Watch a run's health, and act as `on_collapse` says. All processes see the same figures, so they decide alike."""
+
+import logging
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._upstream import loss_since_log, owns_scheduler
+from ...errors import DivergenceError, UsageError
+from ...models.output_loss import IGNORED_LABEL
+from ...optim.table import PROFILES, kind_for
+from ...runtime.processes import largest_of_all, preserved_rng, sum_of_all
+from ...runtime.sharding import is_sharded, is_sharded_on_loading, is_sharded_otherwise, own_parts
+from ...storage.manifest import GUARD_FILE
+from ..host import Host, restore
+from ..loss import generates_text
+from ..plan import Plan, Rewind
+from .diagnosis import Check, Trouble, check_interval, diagnose, ends_too_early, is_healthy, longer_rise, lowered_peak
+from .rewinding import HealthyStates, RewindRequest
+
+logger = logging.getLogger(__name__)
+
+MAX_REWINDS = 3
+# Reading the loss makes the host wait for an accelerator, so there it is read only now and then.
+_ACCELERATOR_READ_INTERVAL = 50
+# fp16's scaler skips an update that overflows. So many in a row are more than a hard batch.
+_MAX_OVERFLOWS = 20
+
+_ROWS = 16
+_SOURCE = ("input_ids", "attention_mask")
+_TARGET = ("labels", "decoder_input_ids", "decoder_attention_mask")
+
+
+class Guard:
+    """`checks` is the run's health so far, and `trouble` what is wrong with it at the last check, if anything."""
+
+    state_file = GUARD_FILE
+
+    def __init__(
+        self,
+        action: str | None,
+        checkpoint: Path | None,
+        plan: Callable[[], Plan | None],
+        describe_checkpoint: Callable[[], str],
+    ) -> None:
+        """With no action it does nothing, as in a range test, which is meant to diverge."""
+        self.action, self._states = action, HealthyStates(checkpoint)
+        self._plan, self._describe_checkpoint = plan, describe_checkpoint
+        self.checks: list[Check] = []
+        self.trouble: Trouble | None = None
+        self._updates: list[tuple[float, float]] = []  # Each one's rate and loss, since the last check.
+        self._unread: dict[int, tuple[float, Tensor]] = {}
+        self._batch: Any = None
+        self._begun: tuple[float, Tensor] | None = None
+        self._overflows = 0
+        restore(self, checkpoint)
+
+    def begin_epoch(self, trainer: Host) -> None:
+        self.trouble = diagnose(self.checks, trainer.state.max_steps)
+        if self.action == "rewind":
+            self._states.begin(trainer)
+
+    def begin_update(self, trainer: Host, batches: list[Any]) -> None:
+        if self.action and batches:
+            self._batch, self._begun = batches[-1], (_rate(trainer), loss_since_log(trainer).clone())
+
+    def end_update(self, trainer: Host) -> None:
+        """Trainer's running sum has the loss, whatever a subclass's `training_step` does."""
+        if self._begun is not None:
+            (rate, before), total, self._begun = self._begun, loss_since_log(trainer), None
+            self._unread[trainer.state.global_step] = rate, total - before
+            if trainer.accelerator.scaler is not None:  # The scaler skipped such an update, and so does the log.
+                total.copy_(total.where(total.isfinite(), before))
+
+    def after_update(self, trainer: Host) -> None:
+        if not self._unread:
+            return
+        control, step, total = trainer.control, trainer.state.global_step, trainer.state.max_steps
+        is_check_due = step % check_interval(total) == 0
+        is_shown = control.should_log or control.should_evaluate or control.should_save or control.should_training_stop
+        is_on_cpu = trainer.args.device.type == "cpu"
+        if is_check_due or is_shown or is_on_cpu or len(self._unread) >= _ACCELERATOR_READ_INTERVAL:
+            self.read_losses(trainer)
+        if is_check_due and self._updates:
+            self._check(trainer)
+        if step >= total and self.action == "rewind":
+            self.check_weights(trainer)
+
+    def read_losses(self, trainer: Host) -> None:
+        unread, self._unread = self._unread, {}
+        losses = sum_of_all(torch.stack([loss for _, loss in unread.values()]).tolist()) if unread else []
+        allowed = 0 if trainer.accelerator.scaler is None else _MAX_OVERFLOWS
+        for (step, (rate, _)), loss in zip(unread.items(), losses, strict=True):
+            self._overflows = 0 if math.isfinite(loss) else self._overflows + 1
+            if not self._overflows:
+                self._updates.append((rate, loss / trainer.args.world_size))
+            elif self._overflows > allowed:
+                self._act(trainer, *_not_finite(trainer, "The loss", step, rate))
+
+    def check_weights(self, trainer: Host) -> None:
+        """The update that spoils the weights has a finite loss itself."""
+        if self.action and largest_of_all(not all(weight.isfinite().all() for weight in own_parts(trainer.model))):
+            self._act(trainer, *_not_finite(trainer, "The weights", trainer.state.global_step, _rate(trainer)))
+
+    def state_dict(self) -> dict[str, Any]:
+        state = {"checks": [*map(asdict, self.checks)], "updates": self._updates}
+        return state | {"overflows": self._overflows, "states": self._states.steps}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.checks, self._updates = [Check(**check) for check in state["checks"]], state["updates"]
+        self._overflows, self._states.steps = state["overflows"], state["states"]
+
+    def _check(self, trainer: Host) -> None:
+        (rates, losses), self._updates = zip(*self._updates, strict=True), []
+        noise, gain = pstdev(losses) / math.sqrt(len(losses)), source_gain(trainer, self._batch)
+        self.checks.append(Check(trainer.state.global_step, max(rates), fmean(losses), noise, gain))
+        was_troubled, self.trouble = self.trouble, diagnose(self.checks, trainer.state.max_steps)
+        if self.trouble is None and ends_too_early(self.checks, trainer.state.max_steps):
+            logger.warning("The model has only begun to use its source. It needs a longer run.")
+        if self.trouble is None and self.action == "rewind":
+            if not is_healthy(self.checks):
+                self._states.distrust_latest()
+            elif self._states.is_due(trainer.state.global_step, trainer.state.max_steps):
+                self.check_weights(trainer)
+                self._states.keep(trainer)
+        elif self.trouble:
+            message = f"At update {self.trouble.step} the model {self.trouble.cause}."
+            if self.action == "stop" or (self.action == "rewind" and self.trouble.blames_rate):
+                self._act(trainer, self.trouble, f"{message} Try a lower learning_rate, or a longer rise.")
+            if not was_troubled:
+                remedy = " Try a lower learning_rate, or on_collapse=rewind." if self.trouble.blames_rate else ""
+                warnings.warn(message + remedy, stacklevel=2)
+
+    def _act(self, trainer: Host, trouble: Trouble, message: str) -> None:
+        plan = self._plan()
+        assert plan
+        if self.action == "rewind" and len(plan.rewinds) < MAX_REWINDS:
+            rewind = _plan_rewind(trainer, plan, trouble, self._states.steps[0])
+            raise RewindRequest(replace(plan, rewinds=(*plan.rewinds, rewind)))
+        if plan.rewinds:
+            message += f" {len(plan.rewinds)} rewinds, down to a peak of {plan.max_lr:g}, did not help."
+        raise DivergenceError(f"{message} {self._describe_checkpoint()}")
+
+
+def choose_action(trainer: Host) -> str:
+    if is_sharded_otherwise(trainer) or is_sharded_on_loading(trainer) or not owns_scheduler(trainer):
+        if trainer.args.on_collapse == "rewind":
+            raise UsageError(
+                "on_collapse=rewind cannot apply under FSDP1, DeepSpeed, distributed_config or your own scheduler."
+            )
+        return trainer.args.on_collapse or ("stop" if trainer.args.auto_find_lr else "warn")
+    return trainer.args.on_collapse or ("rewind" if trainer.args.auto_find_lr else "warn")
+
+
+def _plan_rewind(trainer: Host, plan: Plan, trouble: Trouble, back_to: int) -> Rewind:
+    """Only a found peak is trusted enough to be tried again, after a longer rise from the start."""
+    cycle, peak, rise = plan.cycle, plan.max_lr, None
+    rises_again = trainer.args.lr_scheduler_type != "full_cosine" and not back_to
+    if cycle and rises_again and trainer.args.auto_find_lr and PROFILES[kind_for(trainer)].needs_slow_rise:
+        rise = longer_rise(cycle.rise_fraction, trouble)
+    return Rewind(trouble.step, back_to, trouble.cause, peak, peak if rise else lowered_peak(peak, trouble), rise)
+
+
+def _rate(trainer: Host) -> float:
+    return next((float(group["lr"]) for group in trainer.optimizer.param_groups if group["lr"]), 0.0)
+
+
+def _not_finite(trainer: Host, what: str, step: int, rate: float) -> tuple[Trouble, str]:
+    remedies = "a lower learning_rate" if trainer.args.auto_find_lr else "a lower learning_rate or auto_find_lr"
+    remedies += ", bf16 in place of fp16" if trainer.args.fp16 else ""
+    fault = f"{what} stopped being finite"
+    message = f"{fault} at update {step}, at a rate of {rate:.3g}. Try {remedies}, or a lower max_grad_norm."
+    return Trouble(f"has diverged: {fault.lower()}", step, rate), message
+
+
+def source_gain(trainer: Host, batch: Any) -> float | None:
+    """The rise in NLL per token when a few of the batch's rows get their neighbours' sources. Training is untouched.
+
+    None where the model or the batch is of another kind.
+    """
+    model = trainer.model
+    if not generates_text(model) or is_sharded_otherwise(trainer):
+        return None
+    batch = {name: ids for name, ids in batch.items() if not name.endswith("_slots")}
+    rise = tokens = 0.0
+    is_usual = {"input_ids", "labels"} <= batch.keys() <= {*_SOURCE, *_TARGET}
+    batch = _in_one_direction(batch, trainer.processing_class) if is_usual else batch
+    rows = min(len(batch["labels"]), _ROWS) if is_usual else 0
+    is_anyone_short = is_sharded(trainer) and largest_of_all(rows < 2)  # A forward pass then needs every process.
+    if rows > 1 and not is_anyone_short:
+        both = {name: torch.cat([ids[:rows], ids[:rows].roll(int(name in _SOURCE), 0)]) for name, ids in batch.items()}
+        modes = [(module, module.training) for module in model.modules()]
+        model.eval()
+        with preserved_rng(trainer.args.device), torch.no_grad():
+            nll = trainer.row_nll(both)
+        for module, training in modes:
+            module.training = training
+        rise, tokens = float(nll[rows:].sum() - nll[:rows].sum()), int((batch["labels"][:rows] != IGNORED_LABEL).sum())
+    rise, tokens = sum_of_all([rise, tokens])
+    return rise / tokens if tokens and math.isfinite(rise) else None
+
+
+def _in_one_direction(batch: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
+    """The rows with the commonest `>>de<<` tag. Else a model that read only its tag would seem to use its source."""
+    if not (tags := getattr(tokenizer, "supported_language_codes", None)):
+        return batch
+    starts = batch["input_ids"][:, 0]
+    commonest = starts.cpu().mode().values.item()
+    is_tagged = tokenizer.convert_ids_to_tokens(commonest) in tags
+    return {name: ids[starts == commonest] for name, ids in batch.items()} if is_tagged else batch

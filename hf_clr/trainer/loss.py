@@ -1,0 +1,147 @@
+"""A loss that is a true mean over target tokens, however they are spread over batches and processes."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import Trainer
+
+from ..errors import UsageError
+from ..models import fast_marian
+from ..models.output_loss import IGNORED_LABEL
+from ..runtime.sharding import is_sharded
+from .host import Host
+
+
+class TokenLosses(NamedTuple):
+    total: Tensor
+    row_losses: Tensor
+    row_nll: Tensor
+    outputs: Any = None
+
+
+def generates_text(model: Any) -> bool:
+    config = getattr(model, "config", None)
+    return bool(getattr(config, "is_encoder_decoder", False)) and getattr(model, "can_generate", bool)()
+
+
+def is_overridden(trainer: Host, method: str) -> bool:
+    """Whether the user or another library has its own version of a Trainer's method, before ours or after it."""
+    homes = {kind.__module__ for kind in type(trainer).__mro__ if method in vars(kind)}
+    return method in vars(trainer) or any(not home.startswith(("transformers.", f"{__package__}.")) for home in homes)
+
+
+class TokenLoss:
+    """The loss of sequence-to-sequence models. Other models and custom losses keep their own."""
+
+    uses_fast_path = is_custom = False
+    _parameter_count = 0
+
+    def choose_path(self, trainer: Host) -> None:
+        args, model = trainer.args, trainer.model
+        self.is_custom = trainer.compute_loss_func is not None or is_overridden(trainer, "compute_loss")
+        if generates_text(model) and not self.is_custom:
+            # Trainer then counts each update's tokens, and leaves the scale to us.
+            trainer.model_accepts_loss_kwargs = True
+        if args.consistency_weight and (self.is_custom or not generates_text(model)):
+            raise UsageError("consistency_weight is for sequence-to-sequence models, with no loss of your own.")
+        is_spread = is_sharded(trainer) or trainer.is_model_parallel or args.n_gpu > 1
+        is_allowed = args.fast_path and not (self.is_custom or is_spread)
+        self.uses_fast_path = is_allowed and fast_marian.supports_model(model)
+        self._parameter_count = model.num_parameters(exclude_embeddings=True) if self.uses_fast_path else 0
+
+    def with_decoder_inputs(self, model: Any, batch: Any) -> Any:
+        """A custom loss takes the labels away. BART would then feed its decoder the source, and Marian would fail."""
+        if not (self.is_custom and generates_text(model)) or batch.get("labels") is None:
+            return batch
+        if batch.get("decoder_input_ids") is not None or batch.get("decoder_inputs_embeds") is not None:
+            return batch
+        labels, config = batch["labels"], model.config
+        if hasattr(model, "prepare_decoder_input_ids_from_labels"):
+            shifted = model.prepare_decoder_input_ids_from_labels(labels=labels)
+        else:
+            shifted = functional.pad(labels[:, :-1], (1, 0), value=config.decoder_start_token_id)
+        return {**batch, "decoder_input_ids": shifted.masked_fill(shifted == IGNORED_LABEL, config.pad_token_id)}
+
+    def applies(self, trainer: Host, inputs: dict[str, Any], next_loss: Callable[..., Any]) -> bool:
+        """`next_loss` is the next base class's. Only the stock one is ours to replace."""
+        is_stock = getattr(next_loss, "__func__", None) is Trainer.compute_loss and trainer.compute_loss_func is None
+        return is_stock and inputs.get("labels") is not None and generates_text(trainer.model)
+
+    def mean(
+        self, trainer: Host, model: nn.Module, inputs: dict[str, Any], return_outputs: bool, num_items_in_batch: Any
+    ) -> Any:
+        weight = trainer.args.consistency_weight if trainer.model.training and not return_outputs else 0
+        losses = self.sums(trainer, model, _twice(inputs) if weight else inputs, return_outputs, False, weight)
+        if num_items_in_batch is None:
+            tokens = (inputs["labels"] != IGNORED_LABEL).sum()
+        else:
+            tokens = torch.as_tensor(num_items_in_batch).flatten()[0]
+            if trainer.args.average_tokens_across_devices:
+                tokens = tokens / trainer.accelerator.num_processes  # DDP averages the gradients that we want summed.
+        loss = (losses.total / 2 if weight else losses.total) / tokens.where(tokens > 0, 1)
+        return (loss, losses.outputs) if return_outputs else loss
+
+    def sums(
+        self,
+        trainer: Host,
+        model: nn.Module,
+        inputs: dict[str, Any],
+        need_outputs: bool,
+        need_rows: bool,
+        consistency: float = 0,
+        is_exact: bool = False,
+    ) -> TokenLosses:
+        """A batch's summed loss and, if asked, each row's summed loss and NLL.
+
+        `consistency` is for a doubled batch. With `is_exact`, the fast path takes no mixed precision.
+        """
+        smoothing = trainer.args.label_smoothing_factor
+        if self.uses_fast_path and not need_outputs and fast_marian.supports_batch(inputs):
+            precision = nullcontext() if is_exact else trainer.accelerator.autocast()
+            with fast_marian.fast_forward(trainer.model, smoothing, consistency), precision:
+                return TokenLosses(*model(**inputs))
+        # The labels stay in, so that the model makes its own decoder inputs and adds any terms of its own.
+        outputs = model(**{name: value for name, value in inputs.items() if not name.endswith("_slots")})
+        mean_loss, logits = (outputs["loss"], outputs["logits"]) if isinstance(outputs, dict) else outputs[:2]
+        labels = inputs["labels"].to(logits.device)
+        real = labels != IGNORED_LABEL
+
+        row_nll = row_smoothing = logits.new_zeros(len(labels), dtype=torch.float32)
+        is_per_replica = mean_loss.numel() > 1  # DataParallel returns means that cannot be weighted by tokens.
+        if need_rows or is_per_replica:
+            nll = functional.cross_entropy(logits.flatten(0, 1).float(), labels.flatten(), reduction="none")
+            row_nll = nll.view_as(labels).sum(1)
+        if smoothing:
+            # Smoothed and plain cross-entropy differ by this much, which takes no second softmax.
+            label_logits = logits.gather(2, labels.clamp(min=0)[..., None]).squeeze(2)
+            row_smoothing = smoothing * ((label_logits - logits.mean(2, dtype=torch.float32)) * real).sum(1)
+        total = row_nll.sum() if is_per_replica else (mean_loss * real.sum()).where(real.any(), 0)
+        own_terms = (total - row_nll.sum()) * real.sum(1) / real.sum().clamp(min=1)
+        if consistency:
+            first, second = logits.float().chunk(2)
+            divergence = ((first.softmax(2) - second.softmax(2)) * (first - second)).sum(2)
+            total = total + consistency * (divergence * real.chunk(2)[0]).sum()
+        return TokenLosses(total + row_smoothing.sum(), row_nll + row_smoothing + own_terms, row_nll, outputs)
+
+    def count_operations(self, inputs: dict[str, Any]) -> int:
+        """Trainer's estimate. It counts the parameters anew for every batch, which a small model notices."""
+        return 6 * inputs["input_ids"].numel() * self._parameter_count
+
+
+def _twice(batch: dict[str, Any]) -> dict[str, Any]:
+    """Each row again, which dropout then treats differently (R-Drop, Liang et al. 2021)."""
+    offsets = (
+        {"source_slots": batch["input_ids"].numel(), "target_slots": batch["labels"].numel()}
+        if "source_slots" in batch
+        else {}
+    )
+    return {
+        name: torch.cat([value, value + offsets[name] if name in offsets else value])
+        if torch.is_tensor(value)
+        else value
+        for name, value in batch.items()
+    }

@@ -1,0 +1,315 @@
+"""The mixin that gives any Trainer what hf_clr adds. It builds the parts, and forwards Trainer's hooks to them."""
+
+import logging
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from accelerate.utils.memory import should_reduce_batch_size
+from torch import Tensor, nn
+
+from .._upstream import TrainerHooks, replaced_arguments, unprepare, without_autocast
+from ..errors import TrainingError, UsageError
+from ..models.marian import freeze_positions, zero_pad_embedding
+from ..models.weights import restored_precision
+from ..optim.full_precision import keep_small_steps
+from ..optim.table import OPTIMIZERS, in_place_of
+from ..range_test.callback import RangeTestCallback
+from ..range_test.result import RangeTestResult
+from ..runtime.processes import largest_of_all
+from ..runtime.sharding import is_sharded, keep_optimizer_fresh
+from .arguments import CLRArgumentsMixin
+from .averaging import averaging_as_asked
+from .checkpoints import Checkpoints
+from .deadline import Deadline, keeping_deadline
+from .evaluation import ExactEvaluation
+from .guard.monitor import Guard, choose_action
+from .guard.rewinding import with_rewinds
+from .host import Stateful
+from .loaders import TokenLoaders, avoid_data_parallel, token_budget
+from .loss import TokenLoss, generates_text
+from .peak import PeakSearch
+from .plan import Plan, Rewind
+from .planner import Planner, require_one_schedule
+from .signals import StopRequest, TrainingInterrupted
+from .troughs import Troughs, followed_metric
+
+logger = logging.getLogger(__name__)
+
+
+class CLRMixin(TrainerHooks):
+    """Give any Trainer cycles, `auto_find_lr`, Muon, token batches, averaging, a guard and whole checkpoints.
+
+    Put it before the Trainer class, and `CLRArgumentsMixin` before that Trainer's arguments class. The other base
+    keeps its own constructor, loss, optimizer groups and evaluation.
+
+    Example:
+        ```python
+        @dataclass
+        class Config(CLRArgumentsMixin, SFTConfig): ...
+
+        class Trainer(CLRMixin, SFTTrainer): ...
+
+        args = Config("out", lr_scheduler_type="triangular", auto_find_lr=True)
+        Trainer(model, args, train_dataset=rows).train()
+        ```
+
+    Attributes:
+        stored_range_test: Set it to an earlier result for the same run, and `auto_find_lr` takes it without a search.
+        guard: Its `checks` are the latest run's health, and its `trouble` is None unless that run ended badly.
+    """
+
+    arguments_class: type = CLRArgumentsMixin
+    stored_range_test: RangeTestResult | None = None
+
+    # Built on first use, which leaves the constructor, and its signature, to the other base.
+    _checkpoints = cached_property(lambda self: Checkpoints())
+    _planner = cached_property(lambda self: Planner())
+    _peak_search = cached_property(lambda self: PeakSearch())
+    guard = cached_property(lambda self: self._new_guard(None, None))
+    token_loaders = cached_property(lambda self: TokenLoaders())
+    _token_loss = cached_property(lambda self: TokenLoss())
+    _exact_evaluation = cached_property(lambda self: ExactEvaluation(self._token_loss))
+    _deadline: Deadline | None = None
+
+    @property
+    def plan(self) -> Plan | None:
+        """The bounds, the cycle and the length of the latest `train()`. The arguments themselves are never changed."""
+        return self._planner.plan
+
+    @property
+    def range_test(self) -> RangeTestResult | None:
+        """What `auto_find_lr` found."""
+        return self._peak_search.result
+
+    @property
+    def uses_fast_path(self) -> bool:
+        """Whether the latest training or evaluation took the tuned path for stock Marian."""
+        return self._token_loss.uses_fast_path
+
+    @property
+    def token_budget(self) -> int:
+        """The tokens in one of this process's batches."""
+        return token_budget(self)
+
+    def check_arguments(self) -> None:
+        if not issubclass(given := type(self.args), kind := self.arguments_class):
+            raise UsageError(f"{type(self).__name__} takes {kind.__name__}, not {given.__name__}.")
+        if self.args.max_tokens is not None:
+            avoid_data_parallel(self.args)
+
+    def train(self, resume_from_checkpoint: str | Path | bool | None = None, *args: Any, **kwargs: Any) -> Any:
+        """Train as the other base does. `resume_from_checkpoint=True` takes the newest checkpoint that is whole."""
+        checkpoint = self._checkpoints.choose(self.args, resume_from_checkpoint)
+        with _explained_out_of_memory(self.args):
+            return super().train(checkpoint and str(checkpoint), *args, **kwargs)
+
+    def run_training(self, checkpoint: Path | None, loop: Callable[[Path | None], Any]) -> Any:
+        require_one_schedule(self)
+        freeze_positions(self.model)
+        self._token_loss.choose_path(self)
+        self._stop_request, action = StopRequest(), None if self._is_range_test else choose_action(self)
+        with ExitStack() as stack:
+            if not is_sharded(self):
+                stack.enter_context(zero_pad_embedding(self.model))
+            if repairs := self._repaired_arguments():
+                stack.enter_context(replaced_arguments(self, **repairs))
+            self._deadline = stack.enter_context(keeping_deadline(self, checkpoint))
+            self._peak_search, first_rewinds = PeakSearch(self._deadline), tuple[Rewind, ...]()
+            if self.args.auto_find_lr:
+                self._planner.require_fitting_cycle(self)
+                found = self._peak_search.find(self, checkpoint, self.stored_range_test)
+                stack.enter_context(replaced_arguments(self, learning_rate=found.max_lr))
+            elif action == "rewind" and not checkpoint:
+                first_rewinds = self._peak_search.check_given(self)
+            stack.enter_context(self._stop_request.listening())
+            attempt = partial(self._attempt, action, first_rewinds, partial(super().run_training, loop=loop))
+            return (
+                with_rewinds(self, self._checkpoints, attempt, checkpoint)
+                if action == "rewind"
+                else attempt(checkpoint)
+            )
+
+    def _repaired_arguments(self) -> dict[str, Any]:
+        repairs: dict[str, Any] = {}
+        if (metric := followed_metric(self.args, self.eval_dataset)) != self.args.metric_for_best_model:
+            repairs["metric_for_best_model"] = metric
+        if self.args.n_gpu > 1 and generates_text(self.model) and not self._token_loss.is_custom:
+            repairs["average_tokens_across_devices"] = True  # Under DataParallel, our loss sums every replica's tokens.
+        return repairs
+
+    def _attempt(
+        self,
+        action: str | None,
+        first_rewinds: tuple[Rewind, ...],
+        loop: Callable[[Path | None], Any],
+        checkpoint: Path | None,
+    ) -> Any:
+        """Train once from a checkpoint, until the end or a rewind."""
+        if not is_sharded(self):
+            unprepare(self)
+        self._troughs, self.guard = Troughs(self), self._new_guard(action, checkpoint)
+        found_base = self.range_test.base_lr if self.range_test else None
+        self._planner.begin(self, checkpoint, self._deadline, found_base, first_rewinds)
+        with averaging_as_asked(self, checkpoint):
+            return loop(checkpoint)
+
+    def _new_guard(self, action: str | None, checkpoint: Path | None) -> Guard:
+        return Guard(action, checkpoint, partial(getattr, self, "plan"), self._checkpoints.describe_last)
+
+    def planned_updates(self) -> int:
+        """The run's length, before it has begun."""
+        return self.set_initial_training_values(self.args, self.get_train_dataloader())[-1]
+
+    def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
+        self._planner.measure_epoch(dataloader, args.gradient_accumulation_steps)
+        return super().set_initial_training_values(args, dataloader)
+
+    def create_optimizer(self, *args: Any, **kwargs: Any) -> Any:
+        if not self._is_range_test:  # It sets every rate itself.
+            self._planner.update_optimizer(self)
+        name = getattr(self.args.optim, "value", self.args.optim)
+        if name not in OPTIMIZERS or self.optimizer or self.optimizer_cls_and_kwargs:
+            return super().create_optimizer(*args, **kwargs)
+        if is_sharded(self):
+            raise UsageError(
+                f"{name.title()} needs whole matrices, so it does not run under FSDP or DeepSpeed. Use DDP, or AdamW."
+            )
+        with replaced_arguments(self, optim="adamw_torch", optim_args=None):  # The other base makes the groups.
+            super().create_optimizer(*args, **kwargs)
+        self.optimizer = in_place_of(self.optimizer, name, self.model, self.args.optim_args)
+        return self.optimizer
+
+    def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
+        if not is_sharded(self):
+            keep_small_steps(optimizer or self.optimizer)
+        stock = partial(super().create_scheduler, num_training_steps, optimizer)
+        return self._planner.schedule(self, optimizer or self.optimizer, num_training_steps, stock)
+
+    def after_loading_optimizer(self, checkpoint: Path) -> None:
+        self._planner.reapply(self.optimizer, self.lr_scheduler)
+        self._checkpoints.load_parts(self, checkpoint)
+        keep_optimizer_fresh(self)
+
+    def begin_epoch(self, epoch: int) -> bool:
+        self.token_loaders.set_epoch(epoch)
+        self._planner.follow_deadline(self)
+        self.guard.begin_epoch(self)
+        return not self._troughs.is_finished(self)
+
+    def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
+        batches, items = super().get_batch_samples(*args, **kwargs)
+        self.guard.begin_update(self, batches)
+        return batches, items
+
+    def after_update(self, report: Callable[[], None]) -> None:
+        self.guard.end_update(self)
+        self._planner.catch_up(self)
+        self._planner.follow_deadline(self)
+        if self._troughs.defers_report(self):
+            return
+        self.guard.after_update(self)
+        self._troughs.report(self, report)
+        if number := largest_of_all(self._stop_request.number):
+            if not self._is_range_test:
+                self._checkpoints.save_to_resume(self)
+                logger.warning("Stopped by %s. %s", signal.Signals(number).name, self._checkpoints.describe_last())
+            raise TrainingInterrupted(128 + number)
+
+    def write_checkpoint(self, aside: Path | None = None) -> None:
+        if aside is None:
+            self.guard.read_losses(self)
+            self.guard.check_weights(self)
+        parts: list[Stateful] = [self._planner, self._peak_search, self.guard, *filter(None, [self._deadline])]
+        self._checkpoints.write(self, parts, aside)
+        keep_optimizer_fresh(self)
+
+    def after_last_update(self) -> None:
+        self._checkpoints.keep_only_best(self)
+
+    @property
+    def _is_range_test(self) -> bool:
+        """A range test is meant to diverge, and its weights are not worth saving."""
+        return any(isinstance(callback, RangeTestCallback) for callback in self.callback_handler.callbacks)
+
+    def get_train_dataloader(self) -> Any:
+        if not self.token_loaders.makes_training_batches(self.args) or self.train_dataset is None:
+            return super().get_train_dataloader()
+        return self.token_loaders.for_training(self, locates_tokens=self.is_in_train and self.uses_fast_path)
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        dataset = self.eval_dataset if eval_dataset is None else eval_dataset
+        dataset = self.eval_dataset[dataset] if isinstance(dataset, str) else dataset
+        return self.token_loaders.for_evaluation(self, dataset) or super().get_eval_dataloader(eval_dataset)
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        return self.token_loaders.for_evaluation(self, test_dataset) or super().get_test_dataloader(test_dataset)
+
+    def compute_loss(
+        self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        if self._token_loss.applies(self, inputs, super().compute_loss):
+            return self._token_loss.mean(self, model, inputs, return_outputs, num_items_in_batch)
+        return super().compute_loss(model, inputs, return_outputs=return_outputs, num_items_in_batch=num_items_in_batch)
+
+    def row_nll(self, batch: dict[str, Tensor]) -> Tensor:
+        """Each row's summed NLL, under a sequence-to-sequence model and with no mixed precision."""
+        batch = self.prepare_batch(batch)
+        with without_autocast(self.model):
+            return self._token_loss.sums(self, self.model, batch, False, need_rows=True, is_exact=True).row_nll
+
+    def complete_batch(self, batch: Any) -> Any:
+        return self._token_loss.with_decoder_inputs(self.model, batch)
+
+    def floating_point_ops(self, inputs: dict[str, Any]) -> int:
+        return self._token_loss.count_operations(inputs) if self.uses_fast_path else super().floating_point_ops(inputs)
+
+    def evaluation_loop(
+        self,
+        dataloader: Any,
+        description: str,
+        prediction_loss_only: bool | None = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
+    ) -> Any:
+        loop = partial(
+            super().evaluation_loop, dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
+        )
+        # Outside train(), Trainer casts the model in place for these, and would leave it so.
+        is_cast = (self.args.bf16_full_eval or self.args.fp16_full_eval) and not (self.is_in_train or is_sharded(self))
+        with restored_precision(self.model) if is_cast else nullcontext():
+            return self._exact_evaluation.run(self, loop, getattr(dataloader, "token_batches", None), metric_key_prefix)
+
+    def prediction_step(
+        self,
+        model: nn.Module,
+        inputs: dict[str, Any],
+        prediction_loss_only: bool,
+        ignore_keys: list[str] | None = None,
+        **generation: Any,
+    ) -> tuple[Any, Any, Any]:
+        step = partial(
+            super().prediction_step,
+            model,
+            prediction_loss_only=prediction_loss_only,
+            ignore_keys=ignore_keys,
+            **generation,
+        )
+        return self._exact_evaluation.step(self, model, inputs, step, prediction_loss_only)
+
+
+@contextmanager
+def _explained_out_of_memory(args: Any) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not should_reduce_batch_size(error):
+            raise
+        size = "per_device_train_batch_size" if args.max_tokens is None else "max_tokens"
+        raise TrainingError(
+            f"Out of memory. Halve {size} ({getattr(args, size)}) and double gradient_accumulation_steps "
+            f"({args.gradient_accumulation_steps}) to keep the size of an update, or set auto_find_batch_size."
+        ) from error

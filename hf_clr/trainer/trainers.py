@@ -1,0 +1,78 @@
+"""The stock Trainer and Seq2SeqTrainer, with the mixin."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import nn
+from transformers import PreTrainedTokenizerBase, Seq2SeqTrainer
+
+from .arguments import CLRSeq2SeqTrainingArguments, CLRTrainingArguments
+from .loaders import PairCollator
+from .loss import generates_text
+from .mixin import CLRMixin
+
+
+class CLRTrainer(CLRMixin):
+    """A `Trainer` with all that `CLRMixin` adds.
+
+    Args:
+        model: The model to train.
+        args: The stock arguments and ours.
+        data_collator: Makes a batch of rows. For a sequence-to-sequence model the default pads the labels too.
+        train_dataset: The rows to train on.
+        eval_dataset: The rows to evaluate on. The range test reads a slice of them.
+        processing_class: The tokenizer.
+        *rest: The stock Trainer's other arguments, such as `compute_metrics`, `callbacks` and `optimizers`.
+        **named: The same, by name. For a cycle or `auto_find_lr`, pass no scheduler in `optimizers`.
+
+    Example:
+        ```python
+        args = CLRTrainingArguments("out", lr_scheduler_type="triangular", auto_find_lr=True)
+        CLRTrainer(model, args, train_dataset=train, eval_dataset=valid).train()
+        ```
+    """
+
+    arguments_class: type[CLRTrainingArguments] = CLRTrainingArguments
+
+    def __init__(
+        self,
+        model: nn.Module | None = None,
+        args: CLRTrainingArguments | None = None,
+        data_collator: Callable[..., Any] | None = None,
+        train_dataset: Any = None,
+        eval_dataset: Any = None,
+        processing_class: Any = None,
+        *rest: Any,
+        **named: Any,
+    ) -> None:
+        args = self.arguments_class("tmp_trainer") if args is None else args
+        super().__init__(model, args, data_collator, train_dataset, eval_dataset, processing_class, *rest, **named)
+        if (
+            data_collator is None
+            and generates_text(self.model)
+            and isinstance(processing_class, PreTrainedTokenizerBase)
+        ):
+            self.data_collator = PairCollator(processing_class)
+
+
+class CLRSeq2SeqTrainer(CLRTrainer, Seq2SeqTrainer):
+    """A `Seq2SeqTrainer` with all that `CLRMixin` adds.
+
+    Args:
+        model: The sequence-to-sequence model to train.
+        args: `CLRSeq2SeqTrainingArguments`.
+        data_collator: Makes a batch of rows. The default pads the sources and the labels.
+        train_dataset: Rows of `input_ids` and `labels`, to train on.
+        eval_dataset: Such rows to evaluate on. The range test reads a slice of them.
+        processing_class: The tokenizer.
+        *rest: The stock `Seq2SeqTrainer`'s other arguments, such as `compute_metrics` and `callbacks`.
+        **named: The same, by name.
+
+    Example:
+        ```python
+        args = CLRSeq2SeqTrainingArguments("out", lr_scheduler_type="triangular", auto_find_lr=True, max_tokens=4096)
+        CLRSeq2SeqTrainer(model, args, train_dataset=train, eval_dataset=valid, processing_class=tokenizer).train()
+        ```
+    """
+
+    arguments_class = CLRSeq2SeqTrainingArguments

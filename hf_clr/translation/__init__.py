@@ -1,1 +1,0 @@
-"""Translation: parallel corpora, vocabularies, training runs, decoding, scoring and export."""

@@ -1,1 +1,0 @@
-"""Parallel corpora as they are distributed: finding the files, reading them, cleaning and splitting."""

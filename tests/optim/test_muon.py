@@ -1,0 +1,155 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from helpers import QUIET, ROOT, collate, marian, rows, trainer, weights
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import BertConfig, BertForSequenceClassification, Trainer, TrainingArguments
+
+from hf_clr import UsageError, get_optimizer
+from hf_clr.config.recipes import read_recipe
+from hf_clr.models.initialization import scale_initial_weights
+from hf_clr.models.marian import build_marian
+from hf_clr.optim.muon import Muon, orthogonalize
+from hf_clr.runs.driver import Run
+from hf_clr.tasks.translation.task import TranslationTask
+
+MUON = {"optim": "muon", "learning_rate": 1e-2, "weight_decay": 0.1, "max_steps": 6}
+
+
+def orthogonalised_names(model, optimizer):
+    hidden = {weight for group in optimizer.param_groups if group["orthogonalize"] for weight in group["params"]}
+    return [name for name, weight in model.named_parameters() if weight in hidden]
+
+
+@given(st.integers(2, 24), st.integers(2, 24), st.integers(1, 6), st.integers(1, 24), st.integers(0, 99))
+def test_the_iteration_is_the_papers_polynomial_of_each_singular_value(rows, columns, steps, rank, seed):
+    generator = torch.Generator().manual_seed(seed)
+    matrices = torch.randn(2, rows, rank, generator=generator) @ torch.randn(2, rank, columns, generator=generator)
+    left, values, right = torch.linalg.svd(matrices.double(), full_matrices=False)
+    values = values / values.norm(dim=1, keepdim=True)
+    for _ in range(steps):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    expected = left @ torch.diag_embed(values) @ right
+    torch.testing.assert_close(orthogonalize(matrices, steps).double(), expected, atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(16, 16), (8, 40), (40, 8), (12, 16)])
+def test_steps_equal_torchs_muon_and_adamw(shape):
+    torch.manual_seed(0)
+    ours = [torch.randn(size, requires_grad=True) for size in (shape, shape, (5, 3), (7,))]
+    theirs, start = copy.deepcopy(ours), copy.deepcopy(ours)
+    settings = {"lr": 0.02, "weight_decay": 0.1}
+    optimizers = [
+        Muon([{"params": ours[:2]}, {"params": ours[2:], "orthogonalize": False}], **settings),
+        torch.optim.Muon(theirs[:2], adjust_lr_fn="match_rms_adamw", **settings),
+        torch.optim.AdamW(theirs[2:], **settings),
+    ]
+    for _ in range(5):
+        for first, second in zip(ours, theirs, strict=True):
+            first.grad = torch.randn_like(first)
+            second.grad = first.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(ours[2:], theirs[2:])
+    for mine, torchs, before in zip(ours[:2], theirs, start, strict=False):  # torch's rounds to bf16.
+        assert (mine - torchs).norm() < 0.03 * (torchs - before).norm()
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_only_hidden_matrices_are_orthogonalised_and_their_state_is_half_of_adamws(tied):
+    model = marian(tie_word_embeddings=tied, share_encoder_decoder_embeddings=tied)
+    optimizer = get_optimizer("muon", model, lr=1e-2)
+    expected = [
+        name for name, _ in model.named_parameters() if name.endswith(("proj.weight", "fc1.weight", "fc2.weight"))
+    ]
+    assert orthogonalised_names(model, optimizer) == expected
+    model(**collate(rows())).loss.backward()
+    optimizer.step()
+    assert [*optimizer.state[model.get_parameter(expected[0])]] == ["momentum_buffer"]
+
+
+def test_a_classifiers_head_is_left_to_adamw():
+    model = BertForSequenceClassification(
+        BertConfig(vocab_size=9, hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8)
+    )
+    names = orthogonalised_names(model, get_optimizer("muon", model, lr=1e-2))
+    assert len(names) == 7 and not any("classifier" in name or "embeddings" in name for name in names)
+
+
+def test_the_argument_gives_the_optimizer_that_the_function_builds(tmp_path):
+    named = trainer(tmp_path, optim_args="momentum=0.9, ns_steps=3", adam_beta2=0.98, **MUON)
+    named.train()
+    model = marian()
+    optimizer = get_optimizer("muon", model, lr=1e-2, weight_decay=0.1, momentum=0.9, ns_steps=3, betas=(0.9, 0.98))
+    trainer(tmp_path, model, extras={"optimizers": (optimizer, None)}, max_steps=6).train()
+    torch.testing.assert_close(weights(model), weights(named.model), atol=1e-4, rtol=0)
+
+
+def test_it_trains_a_stock_trainer(tmp_path):
+    model = marian()
+    args = TrainingArguments(str(tmp_path), max_steps=30, **QUIET)
+    run = Trainer(model, args, collate, rows(), rows(), optimizers=(get_optimizer("muon", model, lr=2e-2), None))
+    before = run.evaluate()["eval_loss"]
+    run.train()
+    assert run.evaluate()["eval_loss"] < 0.7 * before
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"gradient_accumulation_steps": 2}, {"bf16": True}, {"num_cycles": 3}],
+    ids=["accumulation", "bf16", "cycles"],
+)
+def test_resuming_is_exact(tmp_path, changes):
+    settings = MUON | {"lr_scheduler_type": "triangular", "max_tokens": 40} | changes
+    whole = trainer(tmp_path, marian(0.1), save_strategy="steps", save_steps=3, **settings)
+    whole.train()
+    resumed = trainer(tmp_path, marian(0.1), **settings)
+    resumed.train(tmp_path / "checkpoint-3")
+    assert torch.equal(weights(resumed.model), weights(whole.model))
+
+
+@pytest.mark.parametrize(
+    ("optim_args", "cause"),
+    [("momentun=0.9", "Did you mean 'momentum'"), ("momentum=1", "below 1"), ("ns_steps", "whole")],
+)
+def test_bad_settings_are_refused_with_the_arguments(tmp_path, optim_args, cause):
+    with pytest.raises(UsageError, match=cause):
+        trainer(tmp_path, optim="muon", optim_args=optim_args)
+
+
+@pytest.mark.parametrize(
+    ("given", "optim", "rise"),
+    [
+        ({}, "muon", 0.1),
+        ({"optim": "muon", "learning_rate": 1e-3, "lr_scheduler_type": "linear"}, "muon", None),
+        ({"rise_fraction": 0.4}, "muon", 0.4),
+        ({"learning_rate": 1e-3}, "adamw_torch_fused", None),
+        ({"auto_find_lr": False}, "adamw_torch_fused", None),
+        ({"optim": "sgd"}, "sgd", None),
+        (read_recipe(ROOT / "recipes/iwslt14-de-en.yaml") | {"learning_rate": None}, "adamw_torch_fused", None),
+        ({"model_name_or_path": str(ROOT / "tests/stored/format-1/base")}, "adamw_torch_fused", None),
+    ],
+)
+def test_muon_is_the_default_only_from_scratch_with_no_rate_or_optimizer(tmp_path, given, optim, rise):
+    corpus = {"dataset_name": "corpus", "source_lang": "de", "target_lang": "en", "output_dir": tmp_path}
+    task = Run(TranslationTask, corpus | given).task
+    assert (task.args.optim, task.args.rise_fraction) == (optim, rise)
+    assert (task.args.weight_decay > 0) == (optim == "muon")
+    is_searched_adamw = task.args.auto_find_lr and optim.startswith("adamw") and not task.base
+    assert (task.model_settings.initialization == "lexical") == (optim == "muon" or is_searched_adamw)
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_scaled_weights_suit_the_width_and_the_bias_predicts_the_frequencies(tied):
+    model, counts = build_marian("small", 50, tie_embeddings=tied), np.arange(50.0)
+    scale_initial_weights(model, counts)
+    layer = model.model.decoder.layers[0]
+    spreads = [
+        part.weight.std().item() for part in (layer.fc1, layer.fc2, model.lm_head, model.get_encoder().embed_tokens)
+    ]
+    assert spreads == pytest.approx([0.5 / 16, 0.25 / 32, 0.5 / 16, 0.5 / 16], rel=0.05)
+    assert model.final_logits_bias[0].softmax(0).tolist() == pytest.approx((counts + 1) / (counts + 1).sum(), rel=1e-4)
+    assert not model.model.decoder.embed_tokens.weight[49].any()

@@ -1,0 +1,83 @@
+"""What a GPU would run, checked on whatever device there is."""
+
+import os
+
+import pytest
+import torch
+from helpers import collate, marian, rows, trainer, weights
+from torch.nn import functional
+
+from hf_clr import CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments
+from hf_clr.models import fast_marian
+from hf_clr.models.awd_lstm import WeightDropLstm
+from hf_clr.runtime import processes
+
+
+@pytest.fixture
+def no_cpu(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_the_lstm_runs_in_the_precision_that_was_asked_for(no_cpu, monkeypatch, dtype):
+    seen = []
+
+    def lstm(inputs, state, weights, *rest):
+        seen.append(({part.dtype for part in (inputs, *state, *weights)}, torch.is_autocast_enabled("cpu")))
+        return inputs, *state
+
+    monkeypatch.setattr(torch, "lstm", lstm)
+    with torch.autocast("cpu", dtype):
+        WeightDropLstm(4, 4)(torch.ones(3, 2, 4), None, 0.5)
+    assert seen == [({dtype}, False)]  # cuDNN's autocast rule has fp16 written into it.
+
+
+def test_attention_does_not_use_the_kernel_that_compiles_for_each_shape(no_cpu, monkeypatch):
+    stock, uses_cudnn = functional.scaled_dot_product_attention, []
+
+    def attention(*args):
+        uses_cudnn.append(torch.backends.cuda.cudnn_sdp_enabled())
+        return stock(*args)
+
+    monkeypatch.setattr(functional, "scaled_dot_product_attention", attention)
+    with fast_marian.fast_forward(model := marian(), 0.0):
+        model(**collate(rows()))
+    assert uses_cudnn == [False] * 3 and torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_token_batches_use_one_gpu_where_no_launcher_gives_each_its_process(tmp_path, caplog):
+    args = CLRSeq2SeqTrainingArguments(str(tmp_path), max_tokens=30, max_steps=2, use_cpu=True, save_strategy="no")
+    args._n_gpu = 4
+    run = CLRSeq2SeqTrainer(marian(), args, collate, rows())
+    run.train()
+    assert run.token_budget == 30 and run.uses_fast_path and "accelerate launch --multi_gpu" in caplog.text
+
+
+@pytest.mark.parametrize(("local_size", "expected"), [("8", ("gloo group", "cpu")), ("4", ("world", "the card"))])
+def test_no_group_of_our_own_is_made_between_machines(monkeypatch, local_size, expected):
+    answers = {"get_backend": "nccl", "get_world_size": 8, "new_group": "gloo group"}
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.distributed, name, lambda answer=answer, **_: answer)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda: "the card")
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", local_size)
+    assert processes._channel.__wrapped__("world") == expected
+
+
+@pytest.mark.slow
+def test_the_compiler_takes_all_the_layers_as_one_graph_whatever_the_batch(tmp_path, monkeypatch):
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(sum(node.target is functional.layer_norm for node in graph.graph.nodes))
+        return graph.forward
+
+    stock = torch.compile
+    monkeypatch.setattr(os, "environ", os.environ.copy())  # Older transformers passes its choice on in there.
+    monkeypatch.setattr(torch, "compile", lambda model, **settings: stock(model, **settings | {"backend": backend}))
+    settings = {"data": rows(400), "max_tokens": 120, "num_train_epochs": 1, "optim": "sgd", "learning_rate": 0.1}
+    (plain := trainer(tmp_path, **settings)).train()
+    (compiled := trainer(tmp_path, torch_compile=True, **settings)).train()
+    whole = [norms for norms in graphs if norms]
+    assert compiled.uses_fast_path and compiled.state.global_step > 20
+    assert {*whole} == {5} and len(whole) <= 6  # Each size turns dynamic once, and the guard's check has no gradient.
+    torch.testing.assert_close(weights(compiled.model), weights(plain.model), atol=1e-4, rtol=0)
