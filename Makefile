@@ -27,7 +27,6 @@ demo: install
 test: install
 	$(BIN)/pytest $(IN_PARALLEL)
 
-# tests/conftest.py says which tests are slow.
 test-fast: install
 	$(BIN)/pytest $(IN_PARALLEL) -m "not slow"
 

@@ -79,6 +79,7 @@ class _Group7(TypedDict, total=False):
     vocab_size: int | None
     task: str | None
     overwrite_output_dir: bool | None
+    dry_run: bool | None
     per_device_train_batch_size: int | None
     num_train_epochs: float | None
     max_steps: int | None
@@ -192,6 +193,7 @@ class _Group7(TypedDict, total=False):
     do_predict: bool | None
     resume_from_checkpoint: PathName | bool | None
     local_rank: int | None
+    auto_recipe: bool | None
     base_lr: float | None
     step_size: float | None
     step_size_epochs: float | None

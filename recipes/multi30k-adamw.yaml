@@ -1,5 +1,6 @@
 # The same run with AdamW, and the settings that suit it. The sweeps compare schedules on this one.
 extends: multi30k.yaml
+auto_recipe: false
 optim: adamw_torch_fused
 initialization: stock
 max_tokens: 1024

@@ -1,8 +1,6 @@
 import gc
-import inspect
 import logging
 import os
-import re
 import sys
 import tempfile
 import warnings
@@ -25,22 +23,10 @@ settings.load_profile("quick")
 
 # These files have a few long tests. Left to the end, they would keep one core waiting.
 LONG_FILES = ("test_demo", "test_docs", "test_kills", "test_processes", "test_recipes", "test_sweep", "test_wandb")
-# A test is slow if it has one of these fixtures, or if it or a fixture of its file starts a process or a whole run.
-SLOW_FIXTURES = {"cli", "corpus", "real_data"}
-SLOW_CODE = re.compile(r"(?<![\w.])run\(|\b(subprocess|snapshot_download|hf_clr\.(train|train_lm|demo|sweep))\b")
 
 
-def is_slow(item):
-    parts = [item.function, *(vars(item.module)[name] for name in item.fixturenames if name in vars(item.module))]
-    sources = (inspect.getsource(part) for part in parts if inspect.isfunction(inspect.unwrap(part)))
-    return bool(SLOW_FIXTURES.intersection(item.fixturenames)) or any(map(SLOW_CODE.search, sources))
-
-
-@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.path.name.startswith(LONG_FILES))
-    for item in filter(is_slow, items):
-        item.add_marker("slow")
 
 
 def pytest_collection_finish():

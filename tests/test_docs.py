@@ -45,6 +45,7 @@ def test_the_tutorial_runs_as_it_is_pasted_and_gives_what_it_says(tmp_path):
     assert (tmp_path / "range_test.png").read_bytes()[:4] == b"\x89PNG"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_python_examples_run(name, finished_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -58,6 +59,7 @@ def test_python_examples_run(name, finished_run, tmp_path, monkeypatch):
     assert model.lm_head.weight.equal(before) != (".train()" in EXAMPLES[name])
 
 
+@pytest.mark.slow
 def test_the_readmes_commands_run(corpus, tmp_path):
     commands = re.findall(r"^(?:hf-clr|echo) .*", (ROOT / "README.md").read_text().replace("\\\n", ""), re.MULTILINE)
     short = "--architecture tiny --vocab_size 200 --max_tokens 64 --max_steps 3 --generation_max_length 5"

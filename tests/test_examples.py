@@ -9,6 +9,8 @@ import transformers
 from helpers import ROOT
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
+pytestmark = pytest.mark.slow
+
 TOKENS = {"pad_token_id": 0, "eos_token_id": 1, "bos_token_id": 1}
 MODELS = {
     "seq2seq": (
@@ -36,7 +38,6 @@ def save_model(script, folder):
     kind.from_config(config).save_pretrained(folder)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda script: script.stem)
 def test_an_example_searches_learns_and_saves(script, tmp_path, monkeypatch, capsys):
     save_model(script, tmp_path / "model")

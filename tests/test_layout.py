@@ -70,6 +70,7 @@ def test_a_circle_is_seen_however_it_is_written(tmp_path, way_back):
     assert {*find_circle(read_imports(tmp_path / "toy"))} == {"toy.result", "toy.picture"}
 
 
+@pytest.mark.slow
 def test_imports_are_lazy_and_leave_the_process_alone():
     script = """
 import logging, os, signal, sys

@@ -9,8 +9,11 @@ import pytest
 from helpers import ROOT, run
 
 import hf_clr
+from hf_clr.config.declaring import rules_of
 from hf_clr.tasks.language_model.task import SETTINGS as LANGUAGE_MODEL
 from hf_clr.tasks.translation.task import SETTINGS as TRANSLATION
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +36,7 @@ def test_every_public_name_is_in_the_reference(site):
 )
 def test_every_setting_shows_with_its_default_and_its_help(site, page, kinds):
     text = text_of(site / "docs" / f"{page}.html")
-    ours = [field for kind in kinds for field in fields(kind) if hasattr(field.metadata.get("help"), "within")]
+    ours = [field for kind in kinds for field in fields(kind) if rules_of(field)]
     rows = [
         f"{field.name} {getattr(field.default, 'value', field.default)!r} {field.metadata['help']}" for field in ours
     ]

@@ -1,6 +1,7 @@
 """How the best peak moves with a run's length and its rise: `python -m benchmarks.range_test.peak_fit`."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,7 +37,10 @@ def by_length(optimizer, **changes):
     # A sweep is as long as it gets at 500 updates under Muon, and at 2,000 under Adam.
     swept = [min(length, 500 if optimizer == "muon" else 2000) for length in LENGTHS]
     curves = [search("talks-micro", optimizer, max_steps=length, **changes) for length in swept]
-    found = [read_curve(curve, length).max_lr for curve, length in zip(curves, LENGTHS, strict=True)]
+    found = [
+        read_curve(replace(curve, scaled_start=True), length).max_lr
+        for curve, length in zip(curves, LENGTHS, strict=True)
+    ]
     power = np.polyfit(np.log(LENGTHS), np.log(best), 1)[0]
     return [optimizer, *(f"{peak:.2g}, found {ours:g}" for peak, ours in zip(best, found, strict=True)), f"{power:.2f}"]
 

@@ -17,9 +17,9 @@ from benchmarks.records import WORK, corpus, has_native_bf16
 from benchmarks.runs.trials import MICRO
 from benchmarks.translation.data import pairs, tokenised, vocabulary
 from hf_clr import CLRArgumentsMixin, CLRMixin, CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments, CyclicalLRCallback
+from hf_clr.models.lexical_start import initialize
 from hf_clr.models.marian import build_marian
 from hf_clr.models.shapes import read_overrides
-from hf_clr.tasks.translation.models.lexical_start import initialize
 
 ADAM = {"adam_beta2": 0.98, "label_smoothing_factor": 0.1}
 MUON = ADAM | {"optim": "muon", "rise_fraction": 0.1, "weight_decay": 0.2}

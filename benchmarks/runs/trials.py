@@ -12,7 +12,7 @@ from hf_clr.storage.files import read_json
 TRIALS, SEARCHES = Record("from_scratch"), Record("from_scratch_curves")
 # Every setting that has a tuned default is named, so that a trial on record keeps its meaning.
 MUON = {"optim": "muon", "initialization": "lexical", "rise_fraction": 0.1, "weight_decay": 0.2}
-MUON |= {"label_smoothing_factor": 0.1, "adam_beta2": 0.98, "optim_args": "momentum=0.95"}
+MUON |= {"label_smoothing_factor": 0.1, "adam_beta2": 0.98, "optim_args": "momentum=0.95", "auto_recipe": False}
 ADAMW = MUON | {"optim": "adamw_torch_fused", "initialization": "stock", "rise_fraction": 0.3, "weight_decay": 0.1}
 ADAMW |= {"optim_args": None}
 SCALED = {"initialization": "scaled", "rise_fraction": 0.15}
@@ -53,7 +53,14 @@ def _once(record, measure, task, optimizer, changes):
 
     def run():
         if task == "demo":  # With AdamW, the demo has no tuned settings.
-            return measure(settings | {key: tuned[key] for key in ("optim", "initialization")} | changes)
+            return measure(
+                settings
+                | {
+                    key: tuned[key]
+                    for key in (tuned if optimizer == "muon" else ("optim", "initialization", "auto_recipe"))
+                }
+                | changes
+            )
         data = {"dataset_name": corpus(TASKS[task]["dataset_name"]), "source_lang": "de", "target_lang": "en"}
         return measure(settings | TASKS[task] | data | tuned | UNTESTED | changes)
 

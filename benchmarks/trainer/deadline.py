@@ -9,6 +9,7 @@ from pathlib import Path
 
 import hf_clr
 from benchmarks.records import Record, hardware, print_table
+from hf_clr.storage.files import read_json
 from hf_clr.storage.manifest import list_checkpoints
 from hf_clr.trainer.plan import Plan
 
@@ -23,7 +24,7 @@ def measure(is_disturbed):
         with tempfile.TemporaryDirectory() as folder:
             settings = {"optim": "muon", "learning_rate": 5e-3, "max_predict_samples": 1, "disable_tqdm": True}
             results = hf_clr.demo(output_dir=folder, max_minutes=SECONDS / 60, **settings)
-            plan = Plan.load(list_checkpoints(Path(folder))[-1])
+            plan = Plan.from_dict(read_json(list_checkpoints(Path(folder))[-1] / "plan.json"))
     finally:
         for rival in rivals:
             rival.kill()

@@ -19,10 +19,12 @@ import torch
 from ..config.declaring import Range
 from ..config.flags import parse_flags
 from ..config.recipes import read_recipe
+from ..data.cache import fingerprint
 from ..errors import UsageError
 from ..keywords import SweepKeywords
 from ..runs.driver import Run
 from ..runs.folder import RunFolder
+from ..runs.shared_choices import SWEEP_VARIABLE
 from ..runs.writer import RunWriter
 from ..storage.ownership import output_folder
 from ..tasks.table import task_part
@@ -65,6 +67,10 @@ def sweep(
     shares = share_machine(gpus, trials[0].processes(gpus), jobs)
     corpora: dict[str, str] = {}
     due = [trial for trial in trials if _is_due(trial, root / trial.name, corpora)]
+    name = fingerprint([trial.words for trial in trials], [*corpora.values()])
+    shares = [share | {SWEEP_VARIABLE: name} for share in shares]
+    if due and (first := _open(trials[0], root / trials[0].name)).recipe.is_open:  # Not whichever is quickest.
+        first.choose(*first.load(), name)
     logger.info("%d trials, of which %d are still to run.", len(trials), len(due))
 
     commands = {
@@ -78,12 +84,16 @@ def sweep(
     return {trial.name: RunFolder(root / trial.name).status for trial in trials}
 
 
+def _open(trial: Trial, folder: Path) -> Run:
+    kind = task_part(trial.task, "task")
+    recipe, flags = parse_flags(trial.words, trial.launcher[-1], kind.classes)
+    return Run(kind, flags | {"output_dir": folder}, read_recipe(recipe))
+
+
 def _is_due(trial: Trial, folder: Path, corpora: dict[str, str]) -> bool:
     """Checks the trial's settings and prepares its corpus, so that a mistake shows before the first trial starts."""
     try:
-        kind = task_part(trial.task, "task")
-        recipe, flags = parse_flags(trial.words, trial.launcher[-1], kind.classes)
-        run = Run(kind, flags | {"output_dir": folder}, read_recipe(recipe))
+        run = _open(trial, folder)
         if (key := repr(run.task.data_settings)) not in corpora:
             corpora[key] = run.load()[1].fingerprint
         return run.check(corpora[key]) or run.folder.status == "unfinished"

@@ -47,7 +47,7 @@ def _label(name: str) -> str:
 
 def print_run(results: dict[str, Any]) -> None:
     """Raises a `TrainingError` at the end, if the run has failed."""
-    if is_main_process():
+    if is_main_process() and not results.get("dry_run"):
         _print_run(results)
     if results.get("failed"):
         raise TrainingError(results["verdict"])

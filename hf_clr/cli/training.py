@@ -41,8 +41,8 @@ def range_test(words: list[str]) -> None:
 def demo(words: list[str]) -> None:
     recipe, flags = parse_flags(words, "demo [--output_dir out/demo] [--flag value ...]", TRANSLATION)
     results = hf_clr.demo(recipe, **flags)
-    folder = Path(results["output_dir"])
-    if is_main_process() and (folder / SOURCES_FILE).is_file():
+    if is_main_process() and "test_bleu" in results:
+        folder = Path(results["output_dir"])
         print("Translations of synthetic sentences that the model has not seen:")
         pairs = zip(read_lines(folder / SOURCES_FILE), read_lines(folder / TRANSLATIONS_FILE), strict=False)
         for source, translation in islice(pairs, _SAMPLES):

@@ -54,7 +54,7 @@ def start_from_word_vectors(model: MarianMTModel, vectors: Tensor) -> None:
     target token in meaning and place, and the output weights undo the value weights (after Trockman and Kolter 2023).
     """
     width = model.config.d_model
-    known = vectors @ _rotation(width)  # So that no part of the vectors lines up with the sinusoids' quick ones.
+    known = (vectors @ _rotation(width)).to(model.device)  # So that none lines up with the quick sinusoids.
     for table in {
         model.model.encoder.embed_tokens.weight,
         model.model.decoder.embed_tokens.weight,

@@ -63,6 +63,20 @@ def marian_shape(architecture: str, overrides: dict[str, Any]) -> dict[str, Any]
     return shape
 
 
+def count_weights(architecture: str, vocab_size: int, overrides: dict[str, Any] | None = None) -> int:
+    """Those of the matrices, with one table of embeddings.
+
+    >>> round(count_weights("base", 32_000) / 1e6)
+    60
+    """
+    shape = marian_shape(architecture, overrides or {})
+    width = shape["d_model"]
+    return vocab_size * width + sum(
+        shape[f"{half}_layers"] * width * (4 * attentions * width + 2 * shape[f"{half}_ffn_dim"])
+        for attentions, half in enumerate(_HALVES, 1)
+    )
+
+
 def _typed(name: str, text: str) -> Any:
     if name in _WORDS:
         if text not in _WORDS[name]:

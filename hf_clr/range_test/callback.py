@@ -77,6 +77,7 @@ class RangeTestCallback(TrainerCallback):
         if not peak_of(self._optimizer):
             set_peak(self._optimizer, 1.0)
         self._pretrained = is_trained(kwargs["model"])
+        self._has_scaled_start = getattr(kwargs["model"], "has_scaled_start", False)
         self._run_updates = self.run_updates or state.max_steps
         per_epoch = count_epoch_updates(kwargs["train_dataloader"], args.gradient_accumulation_steps)
         profile = PROFILES[kind_of(self._optimizer)]
@@ -105,7 +106,7 @@ class RangeTestCallback(TrainerCallback):
         self._applied += not self._skipped
         # Logged losses are gathered from all processes, so that all see one curve and stop together.
         control.should_log = True
-        control.should_evaluate = self.ramp.loss == "validation" and self._ends_point
+        control.should_evaluate = self.ramp.loss != "train" and self._ends_point
         state.best_metric = None  # Early stopping then never counts the rise against the run.
 
     def on_epoch_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
@@ -137,7 +138,9 @@ class RangeTestCallback(TrainerCallback):
         vars(args).update(self._user_arguments)
         self._user_arguments = {}
         kind = kind_of(self._optimizer)
-        curve = Curve(self._rates, self._losses, self.ramp.loss, kind, state.global_step, self._pretrained)
+        curve = Curve(
+            self._rates, self._losses, self.ramp.loss, kind, state.global_step, self._pretrained, self._has_scaled_start
+        )
         self.result = RangeTestResult.read(curve, self._run_updates, self.rise_updates)
         if state.is_world_process_zero:
             self.result.report(args.report_to)
@@ -145,7 +148,7 @@ class RangeTestCallback(TrainerCallback):
     @property
     def _awaits_evaluation(self) -> bool:
         is_running = self._applied > 0 and self.result is None
-        return is_running and self.ramp.loss == "validation" and len(self._rates) < self._applied // self.ramp.interval
+        return is_running and self.ramp.loss != "train" and len(self._rates) < self._applied // self.ramp.interval
 
     @property
     def _ends_point(self) -> bool:

@@ -27,7 +27,9 @@ class RangeTestSettings:
         None, "The test's length. Unset, 15% of the run, from 100 to 250. For Muon, 90.", COUNT
     )
     mode: str | None = setting(None, "exponential or linear.", ("exponential", "linear"))
-    loss: str | None = setting(None, "train or validation.", ("train", "validation"))
+    loss: str | None = setting(
+        None, "train, validation, or sample: a fixed sample of the training rows.", ("train", "validation", "sample")
+    )
     num_epochs: int | None = setting(None, "The paper's protocol: a linear rise each epoch, on validation loss.", COUNT)
 
     def __post_init__(self) -> None:
@@ -39,7 +41,7 @@ class RangeTestSettings:
 
     @property
     def reads_validation(self) -> bool:
-        return self.loss == "validation" or (self.loss is None and self.num_epochs is not None)
+        return self.loss in ("validation", "sample") or (self.loss is None and self.num_epochs is not None)
 
     def length(
         self, run_updates: int, updates_per_epoch: int | None, profile: OptimizerProfile = PROFILES["adam"]
@@ -60,7 +62,7 @@ class RangeTestSettings:
         start, end = profile.start_lr * (_PRETRAINED_START_SHARE if pretrained else 1), profile.end_lr
         bounds = replace(self, start_lr=self.start_lr or start, end_lr=self.end_lr or end)
         assert bounds.start_lr and bounds.end_lr
-        loss = "validation" if self.reads_validation else "train"
+        loss = self.loss or ("validation" if self.reads_validation else "train")
         mode, interval = self.mode or ("linear" if self.num_epochs else "exponential"), self.interval(updates)
         return Ramp(bounds.start_lr, bounds.end_lr, updates // interval, interval, mode, loss, bool(self.num_epochs))
 

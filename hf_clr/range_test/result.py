@@ -128,7 +128,7 @@ def draw(curve: Curve, reading: Reading) -> "Figure":
     axes.set(
         xscale="log",
         xlabel="Learning rate",
-        ylabel="Training loss" if curve.loss == "train" else "Validation loss",
+        ylabel="Validation loss" if curve.loss == "validation" else "Training loss",
     )
     axes.set_title(
         f"Range test, {curve.updates} updates" + (": unsure, so the bounds are cautious" if reading.advice else "")

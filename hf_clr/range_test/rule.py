@@ -12,7 +12,7 @@ from ..optim.table import PROFILES
 
 _MIN_POINTS = 5
 # The width of the smoothing, in decades of rate. One batch's loss is far noisier than a fixed slice's.
-_SMOOTHING = {"train": 0.1, "validation": 0.06}
+_SMOOTHING = {"train": 0.1, "validation": 0.06, "sample": 0.06}
 # The loss first stalls with this share of its fall still to come. A pretrained model has more to lose by overshooting.
 _FIRST_STALL = {False: 0.01, True: 0.03}
 # The plateau ends, at the second stall, when the loss has given back this share of its fall.
@@ -31,6 +31,8 @@ _MIN_FALL = 1e-3
 _DIVERGED = 0.5
 # A run over this many times as long as its sweep gets a lower peak, by the fifth root of the excess.
 _LONG_RUN, _LONG_RUN_POWER = 10, 0.2
+# From our start the best peak falls sooner, so a sweep counts as no longer than this.
+_SCALED_SWEEP = 90
 # A cold encoder bears the stall's rate after a rise of this many sweeps, and less by the square root of a shorter one.
 _SLOW_RISE, _LEAST_RISE_SHARE = 2, 0.25
 # With no fall to go by, the peak stays this far below a rate that does harm.
@@ -42,10 +44,11 @@ class Curve:
     """The loss at each rate, and what the rule may know of the run.
 
     Attributes:
-        loss: `train` or `validation`.
+        loss: `train`, `validation` or `sample`.
         optimizer: The key of the optimizer's profile: `adam`, `sgd` or `muon`.
         updates: What the sweep cost.
         pretrained: Whether the model was loaded, not newly built.
+        scaled_start: Whether it has our `scaled` or `lexical` initialisation.
     """
 
     rates: Sequence[float]
@@ -54,6 +57,7 @@ class Curve:
     optimizer: str = "adam"
     updates: int = 0
     pretrained: bool = False
+    scaled_start: bool = False
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Curve":
@@ -123,14 +127,14 @@ def read_curve(curve: Curve, run_updates: int, rise_updates: float | None = None
     first = _crossing(rates, smooth, edge, level)
     level = floor + _SECOND_STALL * fall
     # Unsmoothed, since a blow-up would pull the end of the plateau towards itself.
-    last = int(np.flatnonzero((smooth <= level) | (losses <= level) & (curve.loss == "validation"))[-1])
+    last = int(np.flatnonzero((smooth <= level) | (losses <= level) & (curve.loss != "train"))[-1])
     second = math.sqrt(rates[last] * curve.rates[last + 1]) if last + 1 < len(curve.rates) else None
     profile = PROFILES[curve.optimizer]
     stall = second if second and profile.stall == "second" else first
     if not curve.pretrained:
         end = _end_of_floor(rates[edge:], smooth[edge:], floor + _LEVEL * fall)
         stall = max(stall, min(end / _FLAT_FLOOR_WIDTH, first * _DEEPEST_INTO_FLOOR))
-    peak = stall * profile.share_of_stall * _long_run_share(curve.updates, run_updates)
+    peak = stall * profile.share_of_stall * _long_run_share(curve, run_updates)
     if profile.needs_slow_rise and rise_updates is not None:
         peak *= _quick_rise_share(curve.updates, rise_updates)
     if second is None and rates[lowest] > rates[-1] / 2:
@@ -175,7 +179,8 @@ def _bounds(peak: float) -> tuple[float, float]:
     return float(f"{peak * DEFAULT_BASE_SHARE:.2g}"), peak
 
 
-def _long_run_share(sweep_updates: int, run_updates: int) -> float:
+def _long_run_share(curve: Curve, run_updates: int) -> float:
+    sweep_updates = min(curve.updates, _SCALED_SWEEP) if curve.scaled_start else curve.updates
     return min(_LONG_RUN * sweep_updates / run_updates, 1) ** _LONG_RUN_POWER if sweep_updates else 1
 
 

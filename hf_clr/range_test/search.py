@@ -62,10 +62,11 @@ def find_learning_rate(
         end_lr: The last rate, unless the loss diverges first. By default 0.1, or 1,000 for SGD.
         num_updates: The test's length. By default 15% of the run, from 100 to 250 updates, or 90 for Muon.
         mode: `exponential`, the default, or `linear`.
-        loss: `validation`, the default if the Trainer has an `eval_dataset`, or `train`.
+        loss: `train`, each batch's, `validation`, or `sample`, that of a fixed sample of the training rows. With an
+            `eval_dataset`, the default is `sample` for a fresh translator, and else `validation`.
         num_epochs: The paper's protocol, in place of the three above: the rate rises linearly, once an epoch for this
             many epochs, and each epoch ends with the validation loss.
-        validation_rows: The size of the fixed slice of `eval_dataset` that is read. By default as many rows as are
+        validation_rows: The size of the fixed slice or sample that is read. By default as many rows as are
             trained on between two readings, from 8 to 96.
 
     Returns:
@@ -83,7 +84,9 @@ def find_learning_rate(
     """
     # A fixed slice shows the turn far more clearly than the loss of one batch after another.
     if loss is None and trainer.eval_dataset is not None and (trainer.label_names or trainer.can_return_loss):
-        loss = "validation"
+        # From scratch, overfitting or another domain would turn the validation loss long before the rate does.
+        is_sampled = _is_fresh_translator(trainer.model) and isinstance(trainer.train_dataset, Sized)
+        loss = "sample" if is_sampled and num_epochs is None else "validation"
     COUNT.check("validation_rows", validation_rows)
     test = RangeTestCallback(
         start_lr=start_lr, end_lr=end_lr, num_updates=num_updates, mode=mode, loss=loss, num_epochs=num_epochs
@@ -122,7 +125,8 @@ def _run(trainer: Trainer, test: RangeTestCallback, validation_rows: int | None 
         args.max_steps = 3 * updates  # The callback stops it. The rest is room for updates that fp16 skips.
         if test.settings.reads_validation:
             rows = validation_rows or _affordable_rows(trainer, per_epoch, test.settings.interval(updates))
-            trainer.eval_dataset = _validation_slice(trainer.eval_dataset, rows)
+            source = trainer.train_dataset if test.settings.loss == "sample" else trainer.eval_dataset
+            trainer.eval_dataset = _validation_slice(source, rows)
         with tqdm(
             desc="Range test", total=updates, disable=args.disable_tqdm or args.process_index > 0, leave=False
         ) as bar:
@@ -240,8 +244,11 @@ class PlannedRise:
 
 def _has_cold_encoder(model: Any) -> bool:
     """Whether the decoder has yet to find its source. Until it has, a high rate shuts the encoder off."""
-    is_fresh = not (is_trained(model) or getattr(model, "has_scaled_start", False))
-    return is_fresh and bool(getattr(getattr(model, "config", None), "is_encoder_decoder", False))
+    return _is_fresh_translator(model) and not getattr(model, "has_scaled_start", False)
+
+
+def _is_fresh_translator(model: Any) -> bool:
+    return bool(getattr(getattr(model, "config", None), "is_encoder_decoder", False)) and not is_trained(model)
 
 
 def _cycle_of(trainer: Trainer) -> CycleSettings | None:

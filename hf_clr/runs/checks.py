@@ -24,8 +24,8 @@ def build_arguments(recipe: Recipe, kind: type, **fallbacks: Any) -> Any:
     values |= {name: value for name, value in fallbacks.items() if not values.get(name)}
     # Without use_cpu, a launcher's processes on a machine with no accelerator would each think themselves alone.
     values.setdefault("use_cpu", not torch.accelerator.is_available())
-    # The run does its own uploading.
-    values |= {"output_dir": str(recipe.folder.path), "push_to_hub": False, "hub_token": None}
+    # The run does its own choosing and uploading.
+    values |= {"output_dir": str(recipe.folder.path), "auto_recipe": False, "push_to_hub": False, "hub_token": None}
     is_sharded = any(os.environ.get(f"ACCELERATE_USE_{name}") == "true" for name in ("FSDP", "DEEPSPEED"))
     if is_sharded or values.get("fsdp") or values.get("deepspeed"):
         raise UsageError("hf-clr scores and saves a whole model, so it does not run under FSDP or DeepSpeed. Use DDP.")

@@ -7,7 +7,9 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Generic
 
 from transformers import TrainerCallback, set_seed
@@ -38,6 +40,8 @@ from ..storage.manifest import (
     names_with,
 )
 from ..storage.migrations import earlier_namings, is_migrated
+from ..trainer.auto_recipe import describe_minutes, expected_minutes
+from ..trainer.auto_rule import Choices, describe
 from ..trainer.checkpoints import find_defect, newest_checkpoint
 from .curves import draw_curves
 from .hub import Upload
@@ -47,6 +51,7 @@ from .recipe import make_recipe
 from .results import in_float32, validation_losses, verdict
 from .run_trainer import RunTrainer
 from .selection import Assessment, Selection
+from .shared_choices import current_sweep, shared_choices
 from .tracking import track_results, tracked
 from .writer import RunWriter
 
@@ -71,12 +76,16 @@ class Run(Generic[Data, Model]):
         """Start the run, resume it, or leave it finished. Returns its results, and `output_dir`."""
         on_main_process(self.check)
         pretrained, data = self.load()
+        if self.recipe.values.get("dry_run"):
+            return self._rehearse(pretrained, data)
         upload = Upload(self.folder.path, self.recipe.values) if self.recipe.values.get("push_to_hub") else None
         with self.locked():
             is_new = on_main_process(lambda: self.check(data.fingerprint))
             if is_new or not on_main_process(lambda: self.folder.is_finished):
                 if upload:
                     on_main_process(upload.create_repository)
+                if is_new:
+                    self.choose(pretrained, data, current_sweep())
                 self._train(pretrained, data, is_new)
             else:
                 logger.info("%s holds this run, finished. It is left as it is.", self.folder.path)
@@ -107,6 +116,19 @@ class Run(Generic[Data, Model]):
             raise UsageError("Choosing the best model or stopping early needs a validation set: set --validation_size.")
         return pretrained, data
 
+    def choose(self, pretrained: Pretrained | None, data: Data, sweep: str | None = None) -> Choices:
+        """Let `auto_recipe` complete the recipe of a new run, now that the corpus is known."""
+        if not self.recipe.is_open:
+            return {}
+        choose = partial(self.task.choose, data, pretrained)
+        choices = on_main_process(partial(shared_choices, sweep, self.recipe, choose) if sweep else choose)
+        choices = {name: choice for name, choice in choices.items() if name not in self.recipe.given}
+        self.recipe = self.recipe.with_defaults({name: choice.value for name, choice in choices.items()})
+        self.task = type(self.task)(self.recipe)
+        if choices:
+            logger.info(describe(choices))
+        return choices
+
     def build(
         self, pretrained: Pretrained | None, data: Data, checkpoint: Path | None = None
     ) -> tuple[Model, RunTrainer]:
@@ -132,6 +154,15 @@ class Run(Generic[Data, Model]):
         with ExitStack() as stack:
             on_main_process(lambda: stack.enter_context(self.writer.locked()))
             yield
+
+    def _rehearse(self, pretrained: Pretrained | None, data: Data) -> dict[str, Any]:
+        """`dry_run`: all that comes before the first update, with nothing written."""
+        if on_main_process(lambda: self.check(data.fingerprint)):
+            self.choose(pretrained, data)
+        with TemporaryDirectory() as self.task.args.output_dir:
+            minutes = expected_minutes(self.build(pretrained, data)[1])
+        logger.info(describe_minutes(minutes))
+        return {"dry_run": True, "settings": self.recipe.stored, "expected_minutes": minutes}
 
     def _origin(self, checkpoint: Path | None) -> Origin | None:
         """A continuation that has a checkpoint can do without it."""
@@ -194,6 +225,9 @@ class Run(Generic[Data, Model]):
         model, trainer = self.build(pretrained, data, checkpoint)
         if searches and not is_new:
             trainer.stored_range_test = on_main_process(self._stored_range_test)
+        if searches and self.recipe.is_open:
+            with _refusing():
+                logger.info(describe_minutes(expected_minutes(trainer)))
 
         def begin(wandb_id: str | None) -> None:
             if is_new:
@@ -340,6 +374,8 @@ def search_alone(run: Run, settings: RangeTestSettings) -> RangeTestResult:
     folder, writer = run.folder, run.writer
 
     def check() -> None:
+        if run.recipe.values.get("dry_run"):
+            raise UsageError("dry_run is for train and train-lm.")
         if folder.is_occupied and (folder.path / RANGE_TEST_FILE).exists():
             raise UsageError(f"{folder.path} holds a run with its own range test. Choose another --output_dir.")
         writer.files.check(RANGE_TEST_FILES)
@@ -355,6 +391,7 @@ def search_alone(run: Run, settings: RangeTestSettings) -> RangeTestResult:
     pretrained, data = run.load()
     with run.locked():
         on_main_process(check)
+        run.choose(pretrained, data)
         _, trainer = run.build(pretrained, data)
         with tracked(trainer.args, {**run.recipe.stored, **asdict(settings)}):
             result = find_learning_rate(trainer, **asdict(settings))

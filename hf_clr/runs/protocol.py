@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
+from ..trainer.auto_rule import Choices
 from .card import Card
 from .recipe import Recipe
 from .run_trainer import RunTrainer
@@ -63,6 +64,9 @@ class Task(Protocol[Data, Model]):
     def load_data(self) -> Data: ...
 
     def has_validation(self, data: Data) -> bool: ...
+
+    def choose(self, data: Data, pretrained: Pretrained | None) -> Choices:
+        """What `auto_recipe` chooses, beyond the schedule and the rate."""
 
     def build_model(self, data: Data, pretrained: Pretrained | None, tokenizer: Any | None) -> Model:
         """From scratch, a run that resumes brings its `tokenizer`, and a new one learns it."""

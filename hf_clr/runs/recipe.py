@@ -32,6 +32,7 @@ class RunSettings:
         None, "translation or language_model. range-test needs it to tell the two apart.", role=Role.FREE
     )
     overwrite_output_dir: bool = setting(False, "Start afresh, deleting the run that output_dir holds.", role=Role.CALL)
+    dry_run: bool = setting(False, "Print the chosen settings and the expected time, and stop.", role=Role.CALL)
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,14 @@ class Recipe:
     Attributes:
         values: Every setting that was given, and every default that bears on the results.
         given: The names of those that were the user's choice.
+        is_open: Whether `auto_recipe` chooses the rest in a new run. A stored recipe or a continuation has them all.
     """
 
     task: str
     declared: Mapping[str, Setting]
     values: Values
     given: frozenset[str]
+    is_open: bool = False
 
     @property
     def folder(self) -> RunFolder:
@@ -68,6 +71,13 @@ class Recipe:
     def settings(self, kind: type[Settings], **fallbacks: Any) -> Settings:
         """One of the task's dataclasses, which checks itself. `fallbacks` stand for what the recipe leaves unset."""
         return build(kind, {**fallbacks, **self.values})
+
+    def with_defaults(self, defaults: Values) -> "Recipe":
+        """These take the place of any that it has. What was given stays."""
+        named = {name: self.values[name] for name in self.given}
+        typed = {name: self.declared[name].typed(value) for name, value in defaults.items()}
+        typed |= {f"{kind}_strategy": "steps" for kind in ("save", "eval") if f"{kind}_steps" in typed}
+        return replace(self, values=_layered(named, _layered(typed, self.values, self.declared), self.declared))
 
     def changes(self, *roles: Role) -> list[str]:
         """In words, how the settings of these roles differ from those of the run in its folder."""
@@ -94,7 +104,9 @@ def make_recipe(
     else:
         beneath = {**_common_defaults(named), **defaults(named)}
     values = _completed(_layered(named, beneath if record is None else {}, declared), declared)
-    fresh = Recipe(task, declared, values, frozenset(chosen))
+    fresh = Recipe(
+        task, declared, values, frozenset(chosen), bool(values["auto_recipe"] and record is None and not origin)
+    )
     if fresh.overwrites or not fresh.folder.is_run:
         return fresh
     resumed = _with_stored_defaults(fresh, named)
@@ -169,9 +181,9 @@ def _completed(values: Values, declared: Mapping[str, Setting]) -> dict[str, Any
 def _with_stored_defaults(fresh: Recipe, named: Values) -> Recipe:
     """The run in the folder keeps each default that it began with, whatever today's is."""
     stored, given_then = fresh.folder.settings(), fresh.folder.record()["given"]
-    values = dict(fresh.values)
+    values, spoken_for = dict(fresh.values), {*named, *given_then, *_replaced_by(named, fresh.declared)}
     for name, declared in fresh.declared.items():
-        if declared.rules.role.affects_results and name not in named and name not in given_then:
+        if declared.rules.role.affects_results and name not in spoken_for:
             values.pop(name, None)
             if name in stored:
                 values[name] = stored[name]

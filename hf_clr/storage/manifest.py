@@ -34,6 +34,7 @@ PLAN_FILE = "plan.json"
 BATCHING_FILE = "batching.json"
 GUARD_FILE = "guard.json"
 DEADLINE_FILE = "deadline.json"
+AUTO_RECIPE_FILE = "auto_recipe.json"
 BASE_FILE = "base_model.json"
 RAW_WEIGHTS_FILE = "raw_weights.safetensors"
 OUTSIDE_WEIGHTS_FILE = "outside_weights.safetensors"
@@ -109,7 +110,7 @@ _GROUPS: dict[Use, tuple[str, ...]] = {
             "lstm_state_*.safetensors",
         ),
         *(PLAN_FILE, BATCHING_FILE, GUARD_FILE, DEADLINE_FILE, BASE_FILE, RAW_WEIGHTS_FILE, OUTSIDE_WEIGHTS_FILE),
-        *(LOCK_FILE, "_written-by-*.json"),
+        *(AUTO_RECIPE_FILE, LOCK_FILE, "_written-by-*.json"),
     ),
 }
 

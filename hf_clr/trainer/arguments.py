@@ -45,6 +45,11 @@ class CLRArgumentsMixin:
         ```
     """
 
+    auto_recipe: bool = setting(
+        False,
+        "Choose the training settings that you leave alone, the rate included. On in train, unless a rate is given.",
+        in_search=False,
+    )
     lr_scheduler_type: str = setting("linear", "triangular, sine, full_cosine, or any stock schedule.", _SCHEDULES)
     optim: str = setting(TrainingArguments.optim, "muon, or any stock optimizer.", _OPTIMIZERS)
     learning_rate: float | None = setting(
@@ -127,8 +132,16 @@ class CLRArgumentsMixin:
 
         def __getattr__(self, name: str) -> Any: ...
 
+    def __new__(cls, *_: Any, **named: Any) -> Self:
+        """A keyword counts as given even at its default, unless all are named, as by `HfArgumentParser`."""
+        self = super().__new__(cls)
+        vars(self)["_named"] = set() if len(named) > len(fields(cls)) / 2 else {*named}
+        return self
+
     def __post_init__(self) -> None:
         self.weight_averaging = self.weight_averaging or "none"
+        if self.auto_recipe:
+            self._choose_schedule()
         check_settings(self)
         schedule, optim = self.lr_scheduler_type, self.optim
         if self.auto_find_lr and self.learning_rate is not None:
@@ -186,6 +199,35 @@ class CLRArgumentsMixin:
     @property
     def trigger_patience(self) -> int:
         return DEFAULT_PATIENCE if self.averaging_patience is None else self.averaging_patience
+
+    def given_settings(self) -> dict[str, Any]:
+        """Those of the plain values that the user named or changed."""
+        values = ((each, getattr(self, each.name, None)) for each in fields(self))
+        return {
+            each.name: getattr(value, "value", value)
+            for each, value in values
+            if isinstance(value, int | float | str | dict) and (each.name in self._named or value != each.default)
+        }
+
+    def _choose_schedule(self) -> None:
+        """What `auto_recipe` chooses for any model. A warm-up or NT-ASGD asks for a stock schedule."""
+        given = self.given_settings()
+        self.auto_find_lr = given.get("auto_find_lr", self.learning_rate is None)
+        if "lr_scheduler_type" not in given and not (self.warmup_steps or self.warmup_epochs):
+            self.lr_scheduler_type = "constant_with_warmup" if self.weight_averaging == "nt_asgd" else "triangular"
+
+    def token_batch_clashes(self) -> list[str]:
+        """The settings that rule out `max_tokens`."""
+        loading = self.accelerator_config
+        clashes = {
+            "train_sampling_strategy": self.train_sampling_strategy not in ("random", "group_by_length"),
+            "dataloader_drop_last": self.dataloader_drop_last,
+            "split_batches": loading.split_batches,
+            "dispatch_batches": loading.dispatch_batches,
+            "eval_do_concat_batches": not self.eval_do_concat_batches,
+            "eval_use_gather_object": self.eval_use_gather_object,
+        }
+        return [name for name, clashes in clashes.items() if clashes]
 
     def cycle_settings(self) -> CycleSettings:
         given = {name: getattr(self, name) for name in _CYCLE_SETTINGS if getattr(self, name) is not None}
@@ -256,16 +298,7 @@ class CLRArgumentsMixin:
             )
 
     def _check_token_batches(self) -> None:
-        loading = self.accelerator_config
-        clashes = {
-            "train_sampling_strategy": self.train_sampling_strategy not in ("random", "group_by_length"),
-            "dataloader_drop_last": self.dataloader_drop_last,
-            "split_batches": loading.split_batches,
-            "dispatch_batches": loading.dispatch_batches,
-            "eval_do_concat_batches": not self.eval_do_concat_batches,
-            "eval_use_gather_object": self.eval_use_gather_object,
-        }
-        if clashing := [name for name, clashes in clashes.items() if clashes]:
+        if clashing := self.token_batch_clashes():
             raise UsageError(f"max_tokens makes the batches itself: leave {', '.join(clashing)} at the default.")
         sizes = ("per_device_train_batch_size", "per_device_eval_batch_size")
         if unused := [name for name in sizes if getattr(self, name) != getattr(TrainingArguments, name)]:

@@ -25,6 +25,7 @@ class Host(Protocol):
     accelerator: "Accelerator"
     callback_handler: "CallbackHandler"
     optimizer: Any
+    optimizer_cls_and_kwargs: Any
     lr_scheduler: Any
     processing_class: Any
     train_dataset: Any

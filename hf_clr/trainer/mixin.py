@@ -22,13 +22,14 @@ from ..range_test.result import RangeTestResult
 from ..runtime.processes import largest_of_all
 from ..runtime.sharding import is_sharded, keep_optimizer_fresh
 from .arguments import CLRArgumentsMixin
+from .auto_recipe import AutoRecipe, announce, describe_minutes, expected_minutes
 from .averaging import averaging_as_asked
 from .checkpoints import Checkpoints
 from .deadline import Deadline, keeping_deadline
 from .evaluation import ExactEvaluation
 from .guard.monitor import Guard, choose_action
 from .guard.rewinding import with_rewinds
-from .host import Stateful
+from .host import Stateful, restore
 from .loaders import TokenLoaders, avoid_data_parallel, token_budget
 from .loss import TokenLoss, generates_text
 from .peak import PeakSearch
@@ -41,7 +42,7 @@ logger = logging.getLogger(__name__)
 
 
 class CLRMixin(TrainerHooks):
-    """Give any Trainer cycles, `auto_find_lr`, Muon, token batches, averaging, a guard and whole checkpoints.
+    """Give any Trainer `auto_recipe`, cycles, Muon, token batches, averaging, a guard and whole checkpoints.
 
     Put it before the Trainer class, and `CLRArgumentsMixin` before that Trainer's arguments class. The other base
     keeps its own constructor, loss, optimizer groups and evaluation.
@@ -53,7 +54,7 @@ class CLRMixin(TrainerHooks):
 
         class Trainer(CLRMixin, SFTTrainer): ...
 
-        args = Config("out", lr_scheduler_type="triangular", auto_find_lr=True)
+        args = Config("out", auto_recipe=True)
         Trainer(model, args, train_dataset=rows).train()
         ```
 
@@ -67,6 +68,7 @@ class CLRMixin(TrainerHooks):
 
     # Built on first use, which leaves the constructor, and its signature, to the other base.
     _checkpoints = cached_property(lambda self: Checkpoints())
+    _auto_recipe = cached_property(lambda self: AutoRecipe())
     _planner = cached_property(lambda self: Planner())
     _peak_search = cached_property(lambda self: PeakSearch())
     guard = cached_property(lambda self: self._new_guard(None, None))
@@ -100,10 +102,19 @@ class CLRMixin(TrainerHooks):
             raise UsageError(f"{type(self).__name__} takes {kind.__name__}, not {given.__name__}.")
         if self.args.max_tokens is not None:
             avoid_data_parallel(self.args)
+        if self.args.auto_recipe:
+            self._auto_recipe.choose(self)
+            self._auto_recipe.apply(self, self.token_loaders)
+
+    def call_model_init(self, *args: Any, **kwargs: Any) -> nn.Module:
+        self._auto_recipe.start(model := super().call_model_init(*args, **kwargs))
+        return model
 
     def train(self, resume_from_checkpoint: str | Path | bool | None = None, *args: Any, **kwargs: Any) -> Any:
         """Train as the other base does. `resume_from_checkpoint=True` takes the newest checkpoint that is whole."""
         checkpoint = self._checkpoints.choose(self.args, resume_from_checkpoint)
+        if self.args.auto_recipe and restore(self._auto_recipe, checkpoint):
+            self._auto_recipe.apply(self, self.token_loaders)
         with _explained_out_of_memory(self.args):
             return super().train(checkpoint and str(checkpoint), *args, **kwargs)
 
@@ -117,6 +128,8 @@ class CLRMixin(TrainerHooks):
                 stack.enter_context(zero_pad_embedding(self.model))
             if repairs := self._repaired_arguments():
                 stack.enter_context(replaced_arguments(self, **repairs))
+            if self.args.auto_recipe and self.args.auto_find_lr and not checkpoint:
+                announce(self, describe_minutes(expected_minutes(self)))
             self._deadline = stack.enter_context(keeping_deadline(self, checkpoint))
             self._peak_search, first_rewinds = PeakSearch(self._deadline), tuple[Rewind, ...]()
             if self.args.auto_find_lr:
@@ -223,8 +236,8 @@ class CLRMixin(TrainerHooks):
         if aside is None:
             self.guard.read_losses(self)
             self.guard.check_weights(self)
-        parts: list[Stateful] = [self._planner, self._peak_search, self.guard, *filter(None, [self._deadline])]
-        self._checkpoints.write(self, parts, aside)
+        parts: list[Stateful] = [self._auto_recipe, self._planner, self._peak_search, self.guard]
+        self._checkpoints.write(self, [*parts, self._deadline] if self._deadline else parts, aside)
         keep_optimizer_fresh(self)
 
     def after_last_update(self) -> None:

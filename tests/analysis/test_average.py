@@ -7,6 +7,7 @@ import hf_clr
 from hf_clr.storage.manifest import list_checkpoints
 
 
+@pytest.mark.slow
 def test_the_mean_of_the_last_checkpoints_translates(finished_run, cli, tmp_path):
     for _ in range(2):  # The second time replaces the first.
         assert cli("average", finished_run, last=3, output_dir=tmp_path)[0] == 0
@@ -22,6 +23,7 @@ def test_a_language_model_is_averaged_too(tmp_path):
     assert torch.equal(weights(averaged), weights(AutoModelForCausalLM.from_pretrained(run / "checkpoint-60")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("last", "cause"), [(0, "at least 1"), (99, "has 6 checkpoints"), (2, "config.json")])
 def test_bad_counts_and_another_models_folder_are_refused(finished_run, refusal, tmp_path, last, cause):
     (tmp_path / "config.json").write_text("mine")

@@ -42,6 +42,7 @@ class Page(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 def test_scores_and_p_values_are_sacrebleus(tmp_path, cli):
     *systems, one, two = write(tmp_path, a=WORSE, b=BETTER, c=[*WORSE, ""], one=TARGETS, two=OTHERS)
     status, output, _ = cli("compare", *systems, "--json", "--references", one, two, output_dir=tmp_path / "out")
@@ -58,6 +59,7 @@ def test_scores_and_p_values_are_sacrebleus(tmp_path, cli):
     assert f"{sacrebleu.corpus_bleu(BETTER, [TARGETS]).score:.2f} ±" in printed and "nrefs:1" in printed
 
 
+@pytest.mark.slow
 def test_runs_bring_their_own_test_set(finished_run, corpus, tmp_path, refusal):
     other = shutil.copytree(finished_run, tmp_path / "other", ignore=shutil.ignore_patterns("checkpoint-*"))
     results = hf_clr.compare(finished_run, other, corpus / "test.de", output_dir=tmp_path / "out")
@@ -76,7 +78,7 @@ def test_the_page_keeps_markup_as_text_and_needs_no_other_file(tmp_path):
     hf_clr.compare(systems, references=references, sources=sources, output_dir=tmp_path, target_lang='"><u>')
     page = Page(tmp_path / "index.html")
     assert nasty in page.text and "<i>a" in page.text and not page.tags & {"script", "img", "i", "u", "link"}
-    assert page.attributes <= {"lang", "dir", "charset", "name", "content"}
+    assert page.attributes <= {"lang", "dir", "charset", "name", "content", "class"}
 
 
 def test_the_page_leads_with_the_widest_gap_and_groups_by_length(tmp_path):
@@ -129,6 +131,7 @@ def test_a_reference_has_no_fault(reference, source):
     assert not reference.strip() or not any(fault.is_in(reference, [reference], source) for fault in FAULTS.values())
 
 
+@pytest.mark.slow
 def test_evaluate_takes_several_references(finished_run, tmp_path, cli, refusal):
     translations, sources, *references = write(tmp_path, a=WORSE, de=SOURCES, one=TARGETS, two=OTHERS)
     scores = json.loads(cli("evaluate", "--json", "--references", *references, translations=translations)[1])
@@ -143,6 +146,7 @@ def test_evaluate_takes_several_references(finished_run, tmp_path, cli, refusal)
     assert "--sources" in refusal("evaluate", finished_run, references=references[0])
 
 
+@pytest.mark.slow
 def test_the_bootstrap_holds_one_resample_at_a_time():
     lines = [f"a {number % 7}" for number in range(3000)]
     tracemalloc.start()

@@ -33,6 +33,7 @@ def test_the_directions_are_those_of_a_full_svd(tmp_path, monkeypatch):
     assert np.allclose(found.coordinates, differences @ ours.T, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_origin_is_the_final_model_on_one_process_and_on_two(tmp_path, finished_run, cli):
     assert cli("landscape", finished_run, grid_size=3, output_dir=tmp_path / "one")[0] == 0
     run(on_two_processes("-m", "hf_clr", "landscape", finished_run, "--grid_size=3", f"--output_dir={tmp_path}/two"))
@@ -42,9 +43,10 @@ def test_the_origin_is_the_final_model_on_one_process_and_on_two(tmp_path, finis
     )
     assert np.shape(one["losses"]) == (3, 3) and np.allclose(one["losses"], two["losses"], rtol=1e-4)
     assert np.max(one["losses"]) > one["final_loss"] and one["trajectories"][0]["x"][-1] == pytest.approx(0, abs=1e-6)
-    assert {path.name for path in (tmp_path / "two").iterdir()} == {"landscape.json", "contours.png", "surface.png"}
+    assert {path.name for path in (tmp_path / "two").glob("[!_]*")} == {"landscape.json", "contours.png", "surface.png"}
 
 
+@pytest.mark.slow
 def test_a_stock_trainers_weights_only_run_shares_a_plane_with_ours(tmp_path, finished_run, corpus):
     tokenizer = transformers.AutoTokenizer.from_pretrained(finished_run)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(finished_run)
@@ -60,6 +62,7 @@ def test_a_stock_trainers_weights_only_run_shares_a_plane_with_ours(tmp_path, fi
     assert "stock Trainer" in hf_clr.report(tmp_path, tmp_path / "report").read_text()
 
 
+@pytest.mark.slow
 def test_too_few_checkpoints_name_the_flags_that_keep_them(tmp_path, finished_run, refusal):
     shutil.copytree(finished_run, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoint-*"))
     assert "--save_total_limit None" in refusal("landscape", tmp_path / "run", output_dir=tmp_path / "out")

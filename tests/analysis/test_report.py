@@ -8,6 +8,8 @@ import yaml
 
 from hf_clr.analysis.report_runs import comparable_sets, read_runs
 
+pytestmark = pytest.mark.slow
+
 NAME = "=1+1 <script>alert($x^$)<script>"
 
 

@@ -27,6 +27,7 @@ def write_sweep(folder, parameters, **changes):
     return folder / "sweep.yaml"
 
 
+@pytest.mark.slow
 def test_a_grid_is_interrupted_resumes_goes_past_a_divergence_and_is_then_skipped(tmp_path, corpus, cli, refusal):
     command = yaml.safe_load((ROOT / "recipes/sweeps/small.yaml").read_text())["command"]
     command = [word.replace("recipes/", f"{ROOT}/recipes/") for word in command]
@@ -49,6 +50,7 @@ def test_a_grid_is_interrupted_resumes_goes_past_a_divergence_and_is_then_skippe
     assert "seed was 42 and is now 1" in refusal("sweep", grid, **settings, seed=1)
 
 
+@pytest.mark.slow
 def test_a_trial_is_stopped_and_awaited_when_its_launcher_does_not_pass_the_signal_on(tmp_path):
     trial = """
 import signal, time
@@ -90,6 +92,7 @@ def test_a_bad_grid_is_refused_before_any_trial(tmp_path, corpus, refusal, param
     assert not (tmp_path / "runs").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*is not cyclical")
 @pytest.mark.parametrize("path", SWEEPS, ids=lambda path: path.stem)
 def test_every_trial_of_the_shipped_sweeps_has_valid_settings(path):
@@ -101,6 +104,7 @@ def test_every_trial_of_the_shipped_sweeps_has_valid_settings(path):
         assert not args.warmup_steps and args.step_size is None  # In epochs, so that batch sizes compare fairly.
 
 
+@pytest.mark.slow
 @given(st.lists(st.text(min_size=1), min_size=1, max_size=5, unique=True))
 def test_each_trial_has_a_folder_of_its_own_and_its_value_stays_one_word(tmp_path_factory, values):
     trials = read_grid(write_sweep(tmp_path_factory.getbasetemp(), {"run_name": {"values": values}}), {})

@@ -10,6 +10,7 @@ from helpers import quick_settings, run, write_pairs
 import hf_clr
 
 
+@pytest.mark.slow
 def test_a_run_is_a_plain_model_folder_that_gives_the_scored_translations(finished_run, corpus):
     script = """
 import sys
@@ -32,6 +33,7 @@ print(*tokenizer.batch_decode(model.generate(**batch), skip_special_tokens=True)
     assert all(fact in card for fact in ("triangular", "0.003", "240 train", "tok:13a")) and str(corpus) not in card
 
 
+@pytest.mark.slow
 def test_evaluate_repeats_the_runs_scores(finished_run, corpus, cli):
     stored = json.loads((finished_run / "all_results.json").read_text())
     files = {"translations": finished_run / "test_translations.txt", "references": corpus / "test.en"}
@@ -56,6 +58,7 @@ class Same(evaluate.Metric):
     assert hf_clr.evaluate(metrics=[tmp_path / "same.py"], **files)["same"] == 1
 
 
+@pytest.mark.slow
 def test_chinese_is_scored_by_characters_and_survives_the_vocabulary(tmp_path):
     targets = ["他说：“你好，世界！”（１２３）", "昨天下午我们在图书馆里读了很多书。"]
     write_pairs(
@@ -73,6 +76,7 @@ def test_chinese_is_scored_by_characters_and_survives_the_vocabulary(tmp_path):
     assert encoder.decode(encoder.targets(targets)) == targets
 
 
+@pytest.mark.slow
 def test_the_papers_preparation_is_stored_with_the_model(tmp_path, corpus):
     paper = {"moses_tokenize": True, "lowercase": True, "bleu_tokenize": "moses"}
     results = hf_clr.train(**quick_settings(corpus, tmp_path, generation_max_length=5, **paper))
@@ -88,7 +92,7 @@ def test_the_papers_preparation_is_stored_with_the_model(tmp_path, corpus):
         ({"step_size": 0}, "step_size must be a number above 0"),
         ({"step_size": 2, "num_cycles": 2}, "step_size and num_cycles each size the cycle"),
         ({"max_token": 9}, "Did you mean 'max_tokens'?"),
-        ({"max_tokens": "many"}, "max_tokens: invalid int value"),
+        ({"max_tokens": "many"}, "max_tokens must be a whole number"),
         ({"architecture": "tinny"}, "Did you mean 'tiny'?"),
         ({"auto_find_lr": True}, "give one or the other"),
         ({"warmup_steps": 2}, "rise_fraction"),
@@ -118,6 +122,7 @@ def test_bad_recipes(tmp_path, refusal, text, cause):
     assert cause in refusal("train", tmp_path / "r.yaml")
 
 
+@pytest.mark.slow
 def test_a_stored_recipe_runs_again_to_the_same_weights(tmp_path, corpus, cli):
     hf_clr.train(**quick_settings(corpus, tmp_path / "a", test_size=0, generation_max_length=4))
     assert cli("train", tmp_path / "a" / "recipe.yaml", output_dir=tmp_path / "b")[0] == 0
@@ -128,6 +133,7 @@ def test_a_stored_recipe_runs_again_to_the_same_weights(tmp_path, corpus, cli):
     )
 
 
+@pytest.mark.slow
 def test_range_test_saves_its_result_and_train_takes_it_up(tmp_path, corpus, cli):
     settings = quick_settings(corpus, tmp_path, learning_rate=None, max_tokens=64, generation_max_length=4)
     status, _, errors = cli("range-test", num_updates=12, **settings)
@@ -137,6 +143,7 @@ def test_range_test_saves_its_result_and_train_takes_it_up(tmp_path, corpus, cli
     assert json.loads((tmp_path / "range_test.json").read_text()) == found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("change", "is_kept"), [({"learning_rate": 1e-3}, True), ({"optim": "sgd"}, False)])
 def test_a_range_test_stays_beside_a_given_rate_and_is_redone_for_another_recipe(tmp_path, corpus, change, is_kept):
     settings = quick_settings(corpus, tmp_path, learning_rate=None, max_tokens=32, generation_max_length=4)
@@ -145,6 +152,7 @@ def test_a_range_test_stays_beside_a_given_rate_and_is_redone_for_another_recipe
     assert (hf_clr.RangeTestResult.load(tmp_path) == found) == is_kept
 
 
+@pytest.mark.slow
 def test_only_the_command_line_flushes_subnormal_numbers(finished_run, cli):
     def subnormal():
         return (torch.tensor(1e-30) * 1e-10).item()
@@ -153,6 +161,7 @@ def test_only_the_command_line_flushes_subnormal_numbers(finished_run, cli):
     assert cli("train", "--help")[0] == 0 and subnormal() == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("split", "limit"), [("test", "max_predict_samples"), ("validation", "max_eval_samples")])
 def test_evaluate_scores_a_whole_set_whatever_limit_the_run_had(cli, corpus, tmp_path, split, limit):
     cli("train", **quick_settings(corpus, tmp_path, generation_max_length=4, num_beams=1, **{limit: 2}))

@@ -1,7 +1,10 @@
 import json
 import sys
 
+import pytest
 from helpers import run
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_reaches_bleu_80_offline_on_sentences_that_it_has_not_seen(tmp_path):

@@ -28,6 +28,7 @@ def expected(finished_run):
     return "".join((finished_run / "test_translations.txt").read_text().splitlines(keepends=True)[:2])
 
 
+@pytest.mark.slow
 def test_lines_are_kept_and_an_over_long_one_is_reported(finished_run, source, expected, cli, monkeypatch):
     first, second = source.read_text().splitlines()
     text = f"{first}\n\n \n{second}\r\n{f'{first} ' * 60}"
@@ -38,6 +39,7 @@ def test_lines_are_kept_and_an_over_long_one_is_reported(finished_run, source, e
     assert "Line 5 has" in errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["gz", "BZ2", "xz", "lzma", "zst", "lz4", "zip"])
 def test_the_output_is_compressed_as_its_name_says(finished_run, source, expected, cli, tmp_path, suffix):
     (output := tmp_path / f"out.{suffix}").write_text("old and long " * 999)
@@ -45,6 +47,7 @@ def test_the_output_is_compressed_as_its_name_says(finished_run, source, expecte
     assert [*read_lines(output)] == expected.splitlines()
 
 
+@pytest.mark.slow
 def test_the_output_is_written_in_place_through_links(finished_run, source, expected, cli, tmp_path):
     real, hard, soft = (tmp_path / name for name in ("real", "hard", "soft"))
     real.write_text("old and long " * 99)
@@ -57,6 +60,7 @@ def test_the_output_is_written_in_place_through_links(finished_run, source, expe
     assert (tmp_path / "new" / "out").read_text() == expected
 
 
+@pytest.mark.slow
 def test_the_output_may_be_a_stream(finished_run, source, expected, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert cli("translate", finished_run, source, output_file="-")[1] == expected and not Path("-").exists()
@@ -68,12 +72,14 @@ def test_the_output_may_be_a_stream(finished_run, source, expected, cli, tmp_pat
     assert arrived.result() == expected and Path("pipe").is_fifo() and Path(os.devnull).is_char_device()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="no /dev/full")
 def test_a_full_disk_is_named(finished_run, source, cli):
     status, _, errors = cli("translate", finished_run, source, output_file="/dev/full")
     assert status == 1 and errors.endswith("Cannot write to /dev/full: No space left on device.\n")
 
 
+@pytest.mark.slow
 def test_no_output_is_an_input_or_a_file_of_the_model(finished_run, source, refusal, cli, tmp_path, monkeypatch):
     run = shutil.copytree(finished_run, tmp_path / "run")
     checkpoint = next(run.glob("checkpoint-*"))
@@ -97,6 +103,7 @@ def test_no_output_is_an_input_or_a_file_of_the_model(finished_run, source, refu
     assert cli("translate", run, source, output_file=run / "mine.en")[0] == 0
 
 
+@pytest.mark.slow
 def test_a_command_that_cannot_start_leaves_the_output_alone(finished_run, source, refusal, tmp_path):
     out = tmp_path / "out"
     out.write_text("mine")
@@ -116,12 +123,14 @@ def test_a_command_that_cannot_start_leaves_the_output_alone(finished_run, sourc
         assert "must name a file" in refusal("translate", finished_run, source, output_file=name)
 
 
+@pytest.mark.slow
 def test_a_bad_byte_loses_no_earlier_line(finished_run, source, expected, cli):
     source.write_bytes(source.read_bytes() + b"B\xe4r\nHund\n")
     status, output, errors = cli("translate", finished_run, source)
     assert status == 2 and output == expected and "line 3" in errors
 
 
+@pytest.mark.slow
 def test_a_file_is_batched(finished_run, corpus, cli, monkeypatch):
     sizes, generate = [], TransformersEngine.generate
     monkeypatch.setattr(TransformersEngine, "generate", lambda *args: sizes.append(len(args[1])) or generate(*args))
@@ -149,6 +158,7 @@ def test_a_fast_pipe_fills_a_window_while_the_model_is_busy():
     assert [len(window) for _, window in windows] == [1000]
 
 
+@pytest.mark.slow
 def test_an_open_pipe_gets_each_answer_and_nothing_else(finished_run, source, expected):
     """W&B's offline mode, which the tests are in, makes transformers print a notice."""
     command = [sys.executable, "-m", "hf_clr", "translate", finished_run, "--output_file", "/dev/stdout"]

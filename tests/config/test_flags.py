@@ -76,6 +76,7 @@ def test_settings_written_as_flags_read_back(text, files):
     assert parse_flags(as_flags(settings), "train", [Settings]) == (None, settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -13,6 +13,8 @@ from hub_stand_in import hub
 
 from hf_clr.config.recipes import read_recipe
 
+pytestmark = pytest.mark.slow
+
 RECIPES = sorted(
     {path.stem for path in (ROOT / "recipes").glob("*.yaml") if "task" not in read_recipe(path)} - {"paper"}
 )

@@ -139,11 +139,13 @@ def tokenizer(tmp_path_factory):
     return AutoTokenizer.from_pretrained(folder)
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(st.sampled_from([*"abc, \t\xa0\x1f\u2028", "'s", "<unk>", "<eos>"])).map("".join), min_size=1))
 def test_the_saved_tokenizer_reads_text_as_training_does(tokenizer, lines):
     assert tokenizer("\n".join(lines) + "\n")["input_ids"] == encode(lines, tokenizer).ids[1:].tolist()
 
 
+@pytest.mark.slow
 def test_only_words_that_the_vocabulary_lacks_count_as_unknown(tokenizer):
     stream = encode(["a rare <unk> new"], tokenizer)
     assert stream.unknown_words == 2 and tokenizer.decode(stream.ids) == "<eos> a <unk> <unk> <unk> <eos>"

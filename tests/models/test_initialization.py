@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_clr.models.initialization import Sentences, word_vectors
+from hf_clr.models.lexical_start import initialize
 from hf_clr.models.marian import build_marian
-from hf_clr.tasks.translation.models.lexical_start import initialize
 
 WORDS = 60
 
@@ -44,6 +44,7 @@ def test_any_corpus_gives_finite_vectors_and_zeros_for_absent_tokens(rows, width
     assert vectors.shape == (10, width) and (vectors.norm(dim=1) < 1.001).all() and not vectors[9].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tied", [True, False])
 def test_a_lexical_start_already_uses_its_source_and_keeps_the_pad_row_at_zero(tied):
     rows, gains = ciphered(2000), {}

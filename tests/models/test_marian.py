@@ -24,6 +24,7 @@ def loss_and_gradients(model, batch, smoothing, fast):
     )
 
 
+@pytest.mark.slow
 @given(
     st.integers(1, 40), st.integers(0, 99), st.sampled_from([0, 0.1]), st.sampled_from(["relu", "swish"]), st.booleans()
 )

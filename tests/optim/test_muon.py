@@ -97,6 +97,7 @@ def test_it_trains_a_stock_trainer(tmp_path):
     assert run.evaluate()["eval_loss"] < 0.7 * before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [{"gradient_accumulation_steps": 2}, {"bf16": True}, {"num_cycles": 3}],
@@ -142,6 +143,7 @@ def test_muon_is_the_default_only_from_scratch_with_no_rate_or_optimizer(tmp_pat
     assert (task.model_settings.initialization == "lexical") == (optim == "muon" or is_searched_adamw)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tied", [True, False])
 def test_scaled_weights_suit_the_width_and_the_bias_predicts_the_frequencies(tied):
     model, counts = build_marian("small", 50, tie_embeddings=tied), np.arange(50.0)

@@ -32,6 +32,7 @@ def stock_trainer(folder, extras, **arguments):
     return Seq2SeqTrainer(extras.pop("model", None) or marian(), args, collate, train_dataset=rows(), **extras)
 
 
+@pytest.mark.slow
 def test_rates_equal_the_authors(real_data):
     with (real_data.parent / "reference_rates.csv").open() as file:
         table = [row for row in csv.DictReader(file) if row["schedule"] in ("triangular", "sine")]
@@ -71,6 +72,7 @@ def test_rise_fraction_moves_the_peak():
     assert rates == pytest.approx([0, 4, 8, 7, 6, 5, 4, 3, 2, 1, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPES)
 @pytest.mark.parametrize("route", ["arguments", "nested", "callback", "optimizers"])
 def test_applied_and_logged_rates_are_the_formula(tmp_path, name, route):
@@ -106,6 +108,7 @@ def test_epochs_count_the_last_partial_update(tmp_path):
     assert rates.index(max(rates)) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "peak_at"), [("inverse_sqrt", 3), ("full_cosine", 3), ("triangular", 6)])
 def test_warmup_epochs_applies_where_there_is_a_warmup(tmp_path, name, peak_at):
     run = trainer(tmp_path, lr_scheduler_type=name, warmup_epochs=1, num_train_epochs=4, logging_steps=1)
@@ -139,6 +142,7 @@ def test_a_second_train_starts_afresh_from_the_current_rate(tmp_path, route):
     assert applied.rates == pytest.approx([formula("triangular", step, 1e-5, 1e-3, 2) for step in range(4)])
 
 
+@pytest.mark.slow
 def test_each_trial_of_a_hyperparameter_search_has_its_own_cycle(tmp_path):
     peaks, applied = [], AppliedRates()
     extras = {"model_init": lambda: marian(), "callbacks": [applied]}

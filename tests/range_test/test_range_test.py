@@ -44,6 +44,7 @@ SETUPS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SETUPS)
 def test_search_then_train_equals_train_alone(tmp_path, name):
     def train(searches):
@@ -94,6 +95,7 @@ def test_the_papers_protocol_rises_once_an_epoch_on_validation_loss(tmp_path):
     assert test.result.curve.losses == logged(run, "eval_nll")
 
 
+@pytest.mark.slow
 def test_accumulation_gives_the_same_curve(tmp_path):
     def losses(size, accumulation):
         run = trainer(
@@ -113,6 +115,7 @@ def test_updates_that_a_loss_scaler_skips_do_not_advance_the_sweep(tmp_path):
     assert test.result.updates > 6 and test.result.curve.rates == pytest.approx(np.geomspace(1e-5, 1e-3, 6))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [stock, trainer])
 def test_nan_is_seen_as_divergence_and_stored_as_json(tmp_path, build):
     run = build(tmp_path, optim="sgd", max_grad_norm=0)
@@ -124,6 +127,7 @@ def test_nan_is_seen_as_divergence_and_stored_as_json(tmp_path, build):
     assert result._repr_png_()[:4] == (tmp_path / "range_test.png").read_bytes()[:4] == b"\x89PNG"
 
 
+@pytest.mark.slow
 def test_auto_find_lr_trains_within_the_bounds_and_a_resume_does_not_search(tmp_path, monkeypatch):
     settings = {"lr_scheduler_type": "triangular", "auto_find_lr": True, "max_steps": 8, "logging_steps": 1}
     run = trainer(tmp_path, data=rows(400), save_strategy="steps", save_steps=3, **settings)
@@ -137,6 +141,7 @@ def test_auto_find_lr_trains_within_the_bounds_and_a_resume_does_not_search(tmp_
     assert torch.equal(weights(resumed.model), weights(run.model))
 
 
+@pytest.mark.slow
 def test_an_unsure_search_warns_and_a_given_base_is_kept(tmp_path):
     model = marian()
     model.requires_grad_(False).model.encoder.layers[0].self_attn.k_proj.bias.requires_grad_()  # It has no effect.

@@ -56,6 +56,7 @@ def test_only_an_encoder_with_random_weights_needs_a_slow_rise(tmp_path):
         assert rise(trainer(tmp_path, model, **QUICK)) is None
 
 
+@pytest.mark.slow
 def test_a_quarter_of_the_slow_rise_halves_the_peak_that_a_search_finds(tmp_path):
     slow, quick = (
         find_learning_rate(trainer(tmp_path, **QUICK | {"rise_fraction": share}, max_steps=200), num_updates=40)

@@ -71,6 +71,7 @@ def test_training_that_harms_leaves_the_starting_model_and_says_so_first(finishe
     assert results["eval_nll"] == results["before_eval_nll"] and results["test_chrf"] == results["before_test_chrf"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lead", "step"), [(1.0, 0), (0.6, 8), (0.0, 8)])
 def test_clearly_better_translations_overrule_the_loss(tmp_path, lead, step):
     ours = trainer(tmp_path, max_steps=8, learning_rate=1e-2)

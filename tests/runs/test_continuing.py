@@ -11,6 +11,8 @@ from hf_clr.runs.driver import Run
 from hf_clr.runs.folder import RunFolder
 from hf_clr.tasks.translation.task import TranslationTask
 
+pytestmark = pytest.mark.slow
+
 BRIEF = {"generation_max_length": 4, "num_beams": 1, "disable_tqdm": True}
 
 

@@ -18,6 +18,8 @@ from helpers import as_flags, on_two_processes, quick_settings, run
 from hf_clr.storage.manifest import list_checkpoints
 from hf_clr.trainer.checkpoints import find_defect
 
+pytestmark = pytest.mark.slow
+
 KILLS = int(os.environ.get("HF_CLR_KILLS", 3))
 MOMENTS = [(signal.SIGKILL, "save"), (signal.SIGTERM, "update"), (signal.SIGKILL, "update"), (signal.SIGTERM, "save")]
 SETTINGS = {

@@ -15,6 +15,7 @@ from transformers import MarianMTModel
 import hf_clr
 from hf_clr.runs.driver import Run
 from hf_clr.runs.folder import RunFolder
+from hf_clr.runs.recipe import Recipe
 from hf_clr.runs.writer import RunWriter
 from hf_clr.tasks.translation import task
 from hf_clr.tasks.translation.task import TranslationTask
@@ -52,7 +53,7 @@ def contents(folder):
 
 
 def forget(folder):
-    """As release 0.1 left it."""
+    """As the first runs were stored."""
     for path in [
         *folder.glob("_written-by-*"),
         *folder.glob("test_sources.txt"),
@@ -62,6 +63,7 @@ def forget(folder):
         path.unlink()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_released", [False, True])
 def test_overwriting_deletes_the_run_and_nothing_else(folder, settings, is_released):
     if is_released:
@@ -74,6 +76,7 @@ def test_overwriting_deletes_the_run_and_nothing_else(folder, settings, is_relea
     assert "Trained with" in (folder / "MODEL_CARD.md").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["run", "language-model/run"])
 def test_a_stored_run_is_overwritten_whole(tmp_path, settings, name):
     folder = shutil.copytree(ROOT / "tests" / "stored" / "format-1" / name, settings["output_dir"])
@@ -82,6 +85,7 @@ def test_a_stored_run_is_overwritten_whole(tmp_path, settings, name):
     assert not left & {path.name for path in folder.iterdir()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["config.json", "all_results.json", "translation.json", "checkpoint-7/notes.txt"])
 def test_a_users_file_beside_a_run_just_begun_is_refused(short_run, settings, refusal, name):
     put(folder := settings["output_dir"], name)
@@ -92,6 +96,7 @@ def test_a_users_file_beside_a_run_just_begun_is_refused(short_run, settings, re
     assert contents(folder) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("slip", "cause"),
     [
@@ -124,6 +129,7 @@ def test_a_bad_setting_is_refused_before_the_corpus_is_read(settings, refusal, f
     assert name in refusal("train", **settings | {"dataset_name": "./nowhere", name: value})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["", "[]", "{}", '{"updates": "x", "log_history": [1]}', "half"])
 @pytest.mark.parametrize("name", ["recipe.yaml", "all_results.json", "trainer_state.json"])
 def test_a_damaged_file_is_named(folder, settings, refusal, tmp_path, name, text):
@@ -135,6 +141,7 @@ def test_a_damaged_file_is_named(folder, settings, refusal, tmp_path, name, text
     assert contents(folder) == before and not (tmp_path / "report").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [lambda text: text[:99], lambda text: text.replace('"max_lr": ', '"max_lr": -')])
 def test_a_damaged_range_test_is_named_and_not_searched_again(settings, refusal, damage):
     settings |= {"learning_rate": None, "max_tokens": 64}
@@ -144,6 +151,7 @@ def test_a_damaged_range_test_is_named_and_not_searched_again(settings, refusal,
     assert "range_test.json" in refusal("train", **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ["", "[]", '{"id": 5}'])
 def test_a_damaged_wandb_id_is_named(folder, settings, refusal, text):
     (folder / "all_results.json").unlink()
@@ -152,12 +160,14 @@ def test_a_damaged_wandb_id_is_named(folder, settings, refusal, text):
     assert "wandb_run.json is damaged" in refusal("train", **settings, report_to="wandb")
 
 
+@pytest.mark.slow
 def test_a_run_with_a_damaged_recipe_can_be_overwritten(folder, settings):
     (folder / "recipe.yaml").write_text("seed: [")
     hf_clr.train(**settings, overwrite_output_dir=True)
     assert RunFolder(folder).is_finished and (folder / "_kept" / "recipe.yaml").read_text() == "seed: ["
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left"), SafetensorError("No space (os error 28)")])
 def test_a_full_disk_at_the_end_is_a_short_error(folder, settings, cli, monkeypatch, error):
     def fail(*_, **__):
@@ -169,6 +179,7 @@ def test_a_full_disk_at_the_end_is_a_short_error(folder, settings, cli, monkeypa
     assert status == 1 and "No space" in errors.splitlines()[-1] and not [*folder.glob("_partial*")]
 
 
+@pytest.mark.slow
 def test_a_failure_in_testing_costs_no_model_and_resuming_learns_no_vocabulary(settings, short_run, monkeypatch):
     folder = settings["output_dir"]
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
@@ -183,6 +194,7 @@ def test_a_failure_in_testing_costs_no_model_and_resuming_learns_no_vocabulary(s
     assert (folder / "test_sources.txt").read_text().splitlines() == sources[:2]
 
 
+@pytest.mark.slow
 def test_a_new_default_is_for_new_runs_and_stays_with_them(folder, settings, tmp_path, monkeypatch):
     def decay(given, file={}, **changes):  # noqa: B006
         return Run(TranslationTask, given | changes, file).task.args.weight_decay
@@ -197,6 +209,7 @@ def test_a_new_default_is_for_new_runs_and_stays_with_them(folder, settings, tmp
     assert decay(settings, **new) == 0.1 and not Run(TranslationTask, settings | new).check()
 
 
+@pytest.mark.slow
 def test_another_budget_is_told_from_another_run(folder, settings, refusal):
     assert "this run with another budget: max_steps was 2" in refusal("train", **settings | {"max_steps": 9})
 
@@ -208,6 +221,7 @@ def test_the_demo_and_the_range_test_refuse_a_users_files(tmp_path, settings, re
     assert "range_test.png" in refusal("range-test", **settings) and contents(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_the_demo_knows_its_corpus_and_shows_its_translations(tmp_path, cli):
     flags = SHORT | {"learning_rate": 1e-3, "max_train_samples": 50, "max_eval_samples": 2, "output_dir": tmp_path}
     assert cli("demo", **flags)[0] == 0
@@ -241,17 +255,19 @@ def test_prepare_refuses_the_corpus_own_folder_and_a_misspelt_key(tmp_path, corp
     assert "'max_words'" in refusal("prepare", tmp_path / "r.yaml", dataset_name=corpus, output_dir=tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("verb", "name"), [("report", "by_epoch.png"), ("landscape", "surface.png")])
 def test_a_study_is_written_again_but_not_over_a_users_file(tmp_path, finished_run, cli, refusal, verb, name):
     flags = {"output_dir": tmp_path} | ({"grid_size": 2} if verb == "landscape" else {})
     for _ in range(2):
         assert cli(verb, finished_run, **flags)[0] == 0 and not (tmp_path / "_kept").exists()
-        forget(tmp_path)
+    forget(tmp_path)
     put(tmp_path, name)
-    assert name in refusal(verb, finished_run, **flags) and (tmp_path / name).read_text() == f"My {name}"
+    assert "would replace" in refusal(verb, finished_run, **flags) and (tmp_path / name).read_text() == f"My {name}"
     assert "output_dir" in refusal(verb, finished_run, output_dir="")
 
 
+@pytest.mark.slow
 def test_an_overwritten_run_comes_back_if_the_new_one_cannot_save_a_checkpoint(folder, settings, cli, monkeypatch):
     def fail(*_, **__):
         raise OSError(errno.ENOSPC, "No space left")
@@ -262,6 +278,7 @@ def test_an_overwritten_run_comes_back_if_the_new_one_cannot_save_a_checkpoint(f
     assert status == 1 and "disk full" in errors and contents(folder) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("renames", range(1, 60, 7))
 def test_an_overwrite_that_is_killed_between_any_two_renames_is_undone_by_the_next_command(
     folder, monkeypatch, renames
@@ -274,7 +291,7 @@ def test_an_overwrite_that_is_killed_between_any_two_renames_is_undone_by_the_ne
     with monkeypatch.context() as patch, suppress(StopIteration, RuntimeError):
         for name in ("rename", "replace"):
             patch.setattr(os, name, counted(getattr(os, name)))
-        writer.begin({"seed": 1}, {"task": "translation", "corpus": ""}, keeps_range_test=False)
+        writer.begin(Recipe("translation", {}, {}, frozenset()), "", keeps_range_test=False)
         writer.settle()
     with writer.locked():
         assert contents(folder) == before

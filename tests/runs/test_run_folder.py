@@ -17,6 +17,7 @@ def contents(folder):
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("[!_]*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_the_same_command_resumes_and_then_leaves_the_run_alone(settings, cli):
     folder = settings["output_dir"]
     cli("train", **settings)
@@ -32,6 +33,7 @@ def test_the_same_command_resumes_and_then_leaves_the_run_alone(settings, cli):
     assert status == 0 and "Test BLEU" in output and contents(folder) == before
 
 
+@pytest.mark.slow
 def test_a_changed_recipe_or_corpus_is_refused_until_overwritten(settings, cli, refusal):
     folder = settings["output_dir"]
     cli("train", **settings)
@@ -68,6 +70,7 @@ def test_a_users_own_files_and_the_runs_inputs_are_never_replaced(settings, refu
     assert (folder / "vocab.json").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_run_inside_its_corpus_keeps_its_best_model_by_steps_and_is_found_again(settings, cli):
     settings |= {"output_dir": settings["dataset_name"] / "out", "load_best_model_at_end": True}
     assert cli("train", **settings, resume_from_checkpoint=True)[0] == 0

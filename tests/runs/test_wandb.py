@@ -3,7 +3,10 @@
 import json
 import sys
 
+import pytest
 from helpers import as_flags, quick_settings, run
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_run_logs_its_search_and_scores_and_a_resume_continues_it(tmp_path, corpus):

@@ -5,9 +5,12 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 from helpers import ROOT, quick_settings, run
 from wandb_stand_in import wandb_server
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_agent_runs_a_grid_on_two_processes_with_one_run_for_each_trial(tmp_path, corpus):

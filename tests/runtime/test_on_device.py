@@ -9,6 +9,8 @@ from helpers import marian, quick_settings, rows, trainer, weights
 
 import hf_clr
 
+pytestmark = pytest.mark.slow
+
 ON_CPU = os.environ.get("HF_CLR_DEVICE", "cpu") == "cpu"
 RUN = {"lr_scheduler_type": "triangular", "max_tokens": 80, "max_steps": 12}
 

@@ -20,12 +20,14 @@ def launched(tmp_path_factory):
     return folder, ranks
 
 
+@pytest.mark.slow
 def test_two_processes_give_one_processes_losses_weights_rates_and_predictions(tmp_path, launched):
     for name, expected in measure(tmp_path, 1).items():
         for rank in launched[1]:
             torch.testing.assert_close(rank[name], expected, atol=1e-5, rtol=1e-4, msg=name)
 
 
+@pytest.mark.slow
 def test_ranks_agree_after_a_search_and_after_a_resume_in_a_later_epoch(launched):
     first, second = launched[1]
     assert first["peak"] == second["peak"] and first["stopped"] == second["stopped"] == 5
@@ -34,18 +36,21 @@ def test_ranks_agree_after_a_search_and_after_a_resume_in_a_later_epoch(launched
     )
 
 
+@pytest.mark.slow
 def test_ranks_agree_on_the_average_and_resume_it(launched):
     first, second = launched[1]
     assert first["began"] == second["began"] and first["began"][0] < 10
     assert all(torch.equal(average, first["averages"][0]) for average in first["averages"] + second["averages"])
 
 
+@pytest.mark.slow
 def test_ranks_rewind_together_and_agree_on_a_deadline(launched):
     first, second = launched[1]
     assert first["guard"] == second["guard"] and first["guard"]["rewinds"] == 1
     assert all(torch.equal(weights, first["rewound"][0]) for weights in first["rewound"] + second["rewound"])
 
 
+@pytest.mark.slow
 def test_resuming_on_another_number_of_processes_is_refused(tmp_path, launched):
     with pytest.raises(hf_clr.UsageError, match="number of processes was 2 and is now 1"):
         trainer(tmp_path, marian(), max_tokens=30).train(str(launched[0] / "checkpoint-2"))
@@ -61,6 +66,7 @@ def test_a_launcher_that_the_process_does_not_see_is_an_error(tmp_path, monkeypa
         hf_clr.CLRTrainingArguments(str(tmp_path))
 
 
+@pytest.mark.slow
 def test_two_launchers_train_as_two_machines(tmp_path, corpus):
     config = ROOT / "recipes" / "accelerate" / "multi-machine.yaml"
     launcher = [sys.executable, "-m", "accelerate.commands.launch", f"--config_file={config}", "--num_processes=2"]
@@ -72,6 +78,7 @@ def test_two_launchers_train_as_two_machines(tmp_path, corpus):
     assert len(list((tmp_path / "checkpoint-3").glob("rng_state*"))) == 2
 
 
+@pytest.mark.slow
 def test_the_command_line_runs_on_two_processes_at_one_processes_rates(tmp_path, corpus):
     def rates(folder):
         history = json.loads((folder / "trainer_state.json").read_text())["log_history"]

@@ -2,6 +2,8 @@ import pytest
 import torch
 from helpers import ROOT, on_two_processes, run
 
+pytestmark = pytest.mark.slow
+
 
 def test_token_batches_the_search_and_the_guard_do_under_fsdp2_what_they_do_under_ddp(tmp_path):
     run(on_two_processes(ROOT / "tests/sharded_checks.py", tmp_path))

@@ -39,6 +39,7 @@ def test_our_files_are_replaced_even_in_a_copy_and_nobody_elses_are(tmp_path):
     assert {path.name for path in folder.glob("[!_]*")} == {"b", "c"} and not (folder / "_kept").exists()
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.sampled_from(["user", "write", "delete"]), st.sampled_from("ab")), max_size=8))
 def test_no_order_of_events_loses_a_users_text(tmp_path_factory, events):
     files, standing, displaced = OwnedFiles(tmp_path_factory.mktemp("events"), "run"), {}, set()

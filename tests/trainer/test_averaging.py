@@ -48,6 +48,7 @@ def test_the_trigger_is_the_papers(losses, n):
     assert has_stalled(losses, n) == (t > n and current > min(earlier[index] for index in range(t - n)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [ours, stock])
 def test_the_average_is_what_is_scored_and_saved_and_resumes_exactly(tmp_path, build):
     raw = RawWeights()
@@ -68,6 +69,7 @@ def test_the_average_is_what_is_scored_and_saved_and_resumes_exactly(tmp_path, b
     assert logged(whole, "eval_loss")[-1] == whole.evaluate()["eval_loss"]
 
 
+@pytest.mark.slow
 def test_training_goes_on_from_the_raw_weights_after_a_search_and_a_second_time(tmp_path):
     plain = ours(tmp_path, weight_averaging="none", averaging_patience=None)
     plain.train()
@@ -81,6 +83,7 @@ def test_training_goes_on_from_the_raw_weights_after_a_search_and_a_second_time(
     torch.testing.assert_close(weights(run.model), expected)
 
 
+@pytest.mark.slow
 def test_the_best_checkpoint_is_the_average_that_scored_best(tmp_path):
     best = {"load_best_model_at_end": True, "metric_for_best_model": "nll", "save_strategy": "steps"}
     run = ours(tmp_path, eval_delay=8, **best)
@@ -88,6 +91,7 @@ def test_the_best_checkpoint_is_the_average_that_scored_best(tmp_path):
     assert min(logged(run, "eval_nll")) == run.evaluate()["eval_nll"]
 
 
+@pytest.mark.slow
 def test_a_moved_run_resumes_and_one_without_its_raw_weights_is_refused(tmp_path):
     whole = ours(tmp_path / "old", save_strategy="steps")
     whole.train()

@@ -34,6 +34,7 @@ def unbroken(tmp_path_factory):
     return folder, run
 
 
+@pytest.mark.slow
 def test_resuming_from_any_update_is_exact(tmp_path, unbroken):
     folder, whole = unbroken
     for step in range(1, whole.state.global_step + 1):
@@ -43,12 +44,14 @@ def test_resuming_from_any_update_is_exact(tmp_path, unbroken):
         assert logged(resumed, "eval_nll") == logged(whole, "eval_nll"), step
 
 
+@pytest.mark.slow
 def test_evaluation_does_not_change_training(tmp_path, unbroken):
     run = build(tmp_path, eval_strategy="no", save_strategy="no")
     run.train()
     assert torch.equal(weights(run.model), weights(unbroken[1].model))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_at_the_end_of_the_update(tmp_path, unbroken, number):
     handler = signal.getsignal(number)
@@ -62,6 +65,7 @@ def test_a_signal_saves_at_the_end_of_the_update(tmp_path, unbroken, number):
     assert torch.equal(weights(resumed.model), weights(unbroken[1].model))
 
 
+@pytest.mark.slow
 def test_broken_checkpoints_are_skipped_by_name(tmp_path):
     whole = build(tmp_path, max_steps=5)
     whole.train()
@@ -87,6 +91,7 @@ def test_a_failed_write_keeps_the_last_good_checkpoint(tmp_path):
     assert names(tmp_path) == ["checkpoint-2"]
 
 
+@pytest.mark.slow
 def test_divergence_names_the_update_and_saves_no_spoilt_weights(tmp_path):
     spoil = At(4, lambda model: model.lm_head.weight.data.fill_(torch.nan))
     with pytest.raises(TrainingError, match=r"at update 5, at a rate of 0\.0067.*lower learning_rate.*checkpoint-3"):
@@ -96,6 +101,7 @@ def test_divergence_names_the_update_and_saves_no_spoilt_weights(tmp_path):
     assert names(tmp_path) == ["checkpoint-3"]
 
 
+@pytest.mark.slow
 def test_out_of_memory_is_explained_or_worked_around(tmp_path):
     class Cramped(CLRSeq2SeqTrainer):
         def training_step(self, model, inputs, *rest):
@@ -110,6 +116,7 @@ def test_out_of_memory_is_explained_or_worked_around(tmp_path):
     assert run.state.epoch == 1 and run.token_budget < 50
 
 
+@pytest.mark.slow
 def test_resuming_with_other_batches_is_refused(tmp_path, unbroken):
     with pytest.raises(UsageError, match="max_tokens was 30 and is now 60"):
         build(tmp_path, max_tokens=60).train(str(unbroken[0] / "checkpoint-2"))

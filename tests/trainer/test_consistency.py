@@ -56,6 +56,7 @@ def test_a_trainers_loss_and_gradients_equal_two_passes(tmp_path, monkeypatch, p
     torch.testing.assert_close(torch.autograd.grad(ours, trained), torch.autograd.grad(expected, trained))
 
 
+@pytest.mark.slow
 def test_it_resumes_exactly_and_leaves_evaluation_alone(tmp_path):
     settings = {"consistency_weight": 1, "max_steps": 4, "max_tokens": 50, "learning_rate": 1e-2}
     whole = trainer(tmp_path, marian(0.2), save_strategy="steps", save_steps=2, **settings)

@@ -26,6 +26,7 @@ def test_stretching_keeps_the_past_and_ends_at_a_trough(changes, cycles):
     assert cycle.is_trough(total) and cycle.troughs_until(total) == cycles
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("later_pace", [1, 2, 0.5], ids=["steady", "slowing down", "speeding up"])
 def test_a_run_ends_at_a_trough_on_time(tmp_path, clock, later_pace):
     clock.pace, applied = lambda: 1 if clock.now < 30 else later_pace, AppliedRates()
@@ -36,6 +37,7 @@ def test_a_run_ends_at_a_trough_on_time(tmp_path, clock, later_pace):
     assert max(applied.rates) > 0.9e-3 and applied.rates[-1] < 0.2e-3 and len(logged(run, "eval_nll")) == 2
 
 
+@pytest.mark.slow
 def test_a_resumed_run_counts_its_earlier_sitting_and_not_the_pause(tmp_path, clock):
     def pace():
         if clock.now == 25:
@@ -54,6 +56,7 @@ def test_a_resumed_run_counts_its_earlier_sitting_and_not_the_pause(tmp_path, cl
     assert clock.now == ended
 
 
+@pytest.mark.slow
 def test_the_search_counts_and_a_budget_too_short_for_it_is_refused(tmp_path, clock):
     settings = RUN | {"learning_rate": None, "auto_find_lr": True}
     with pytest.raises(UsageError, match=r"Give learning_rate, or at least 3\.5 minutes"):
@@ -79,6 +82,7 @@ def test_settings_that_cannot_keep_a_deadline_are_refused(tmp_path, changes, cau
         trainer(tmp_path, **RUN | changes)
 
 
+@pytest.mark.slow
 def test_the_flag_replaces_a_recipes_length(corpus, tmp_path, clock):
     (recipe := tmp_path / "mine.yaml").write_text("num_train_epochs: 50\n")
     clock.pace = lambda: 6

@@ -45,6 +45,7 @@ def names(folder):
     return sorted(path.name for path in folder.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [torch.nan, 5], ids=["not finite", "a spike"])
 @pytest.mark.parametrize("schedule", [{}, {"lr_scheduler_type": "linear", "warmup_steps": 15}], ids=["cycle", "stock"])
 def test_a_rewind_goes_back_lowers_the_peak_and_goes_on(tmp_path, factor, schedule, caplog):
@@ -58,6 +59,7 @@ def test_a_rewind_goes_back_lowers_the_peak_and_goes_on(tmp_path, factor, schedu
     assert f"Going back to update {rewind.back_to}" in caplog.text and run.args.learning_rate == 2e-2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [{"optim": "muon"}, {"num_cycles": 2}])
 def test_a_killed_run_resumes_exactly_across_a_rewind(tmp_path, changes):
     class Kill(TrainerCallback):
@@ -82,6 +84,7 @@ def test_a_killed_run_resumes_exactly_across_a_rewind(tmp_path, changes):
     assert torch.equal(weights(resumed.model), weights(whole.model))
 
 
+@pytest.mark.slow
 def test_a_collapse_before_learning_lengthens_a_quick_rise_and_only_then_lowers_the_peak(tmp_path, monkeypatch, caplog):
     troubles = [Trouble("has collapsed", 4, 1.0, never_learned=True)] * 2
 
@@ -99,6 +102,7 @@ def test_a_collapse_before_learning_lengthens_a_quick_rise_and_only_then_lowers_
     assert applied.rates == pytest.approx(run.plan.rates(len(applied.rates)))
 
 
+@pytest.mark.slow
 def test_a_run_that_ends_barely_using_its_source_says_so_and_is_no_collapse(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("hf_clr.trainer.guard.diagnosis._SHORTEST_JUDGED_RUN", 30)
     monkeypatch.setattr("hf_clr.trainer.guard.monitor.source_gain", lambda *_: 0.02)
@@ -106,6 +110,7 @@ def test_a_run_that_ends_barely_using_its_source_says_so_and_is_no_collapse(tmp_
     assert run.guard.trouble is None and caplog.text.count("It needs a longer run") == 1
 
 
+@pytest.mark.slow
 def test_a_moved_checkpoint_is_its_own_healthy_state(tmp_path):
     with pytest.raises(SystemExit):
         build(tmp_path, At(12, lambda _: os.kill(os.getpid(), signal.SIGTERM)), on_collapse="rewind").train()
@@ -114,6 +119,7 @@ def test_a_moved_checkpoint_is_its_own_healthy_state(tmp_path):
     assert [rewind.back_to for rewind in resumed.plan.rewinds] == [12]
 
 
+@pytest.mark.slow
 def test_it_stops_after_its_tries_and_a_second_train_has_the_given_peak(tmp_path):
     run = build(tmp_path, harm := Harm(limit=0), applied := AppliedRates(), on_collapse="rewind")
     with pytest.raises(DivergenceError, match=f"{MAX_REWINDS} rewinds.*did not help"):
@@ -126,6 +132,7 @@ def test_it_stops_after_its_tries_and_a_second_train_has_the_given_peak(tmp_path
     assert max(applied.rates) == pytest.approx(2e-2) and not run.plan.rewinds
 
 
+@pytest.mark.slow
 def test_stop_raises_and_warn_is_the_default_for_a_given_rate(tmp_path):
     with pytest.raises(DivergenceError, match="has diverged: its loss rose"):
         build(tmp_path, Harm(factor=5), on_collapse="stop").train()
@@ -135,6 +142,7 @@ def test_stop_raises_and_warn_is_the_default_for_a_given_rate(tmp_path):
     assert run.state.global_step == 30 and run.guard.trouble and len(caught) == 1
 
 
+@pytest.mark.slow
 def test_rewind_is_the_default_for_a_found_rate(tmp_path, monkeypatch):
     monkeypatch.setattr("hf_clr.range_test.ramp.MIN_UPDATES", 10)
     run = build(tmp_path, auto_find_lr=True, learning_rate=None, max_steps=4)
@@ -142,6 +150,7 @@ def test_rewind_is_the_default_for_a_found_rate(tmp_path, monkeypatch):
     assert run.guard.action == "rewind"
 
 
+@pytest.mark.slow
 def test_a_guard_that_never_fires_changes_nothing(tmp_path, monkeypatch):
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
@@ -154,6 +163,7 @@ def test_a_guard_that_never_fires_changes_nothing(tmp_path, monkeypatch):
     assert len(guarded.guard.checks) == 15 and not plain.guard.checks
 
 
+@pytest.mark.slow
 def test_the_source_gain_is_zero_for_a_model_that_ignores_its_source(tmp_path):
     deaf = marian()
     deaf.model.decoder.layers[0].encoder_attn.out_proj.requires_grad_(False).weight.zero_()
@@ -186,6 +196,7 @@ def test_an_overflow_under_a_loss_scaler_costs_one_update_and_moves_no_trough(tm
     assert weights(run.model).isfinite().all() and max(logged(run, "loss")) < 5
 
 
+@pytest.mark.slow
 def test_a_run_shows_its_rewinds_and_its_collapse(cli, corpus, tmp_path, monkeypatch):
     def diagnose(checks, total):
         return Trouble("has collapsed: it ignores its source", 4, 1) if checks and checks[-1].rate > 2e-3 else None
@@ -204,6 +215,7 @@ def test_a_run_shows_its_rewinds_and_its_collapse(cli, corpus, tmp_path, monkeyp
     assert "warn,collapsed" in (tmp_path / "report" / "runs.csv").read_text()
 
 
+@pytest.mark.slow
 def test_a_trouble_that_has_passed_is_still_repeated_in_the_summary(cli, corpus, tmp_path, monkeypatch):
     def diagnose(checks, total):
         return Trouble("has collapsed: it ignores its source", 12, 1) if len(checks) == 1 else None
@@ -214,6 +226,7 @@ def test_a_trouble_that_has_passed_is_still_repeated_in_the_summary(cli, corpus,
     assert "At update 12 the model has collapsed" in output and not RunFolder(tmp_path).results()["collapsed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("peak", "is_lowered"), [(1e-2, False), (0.5, True)])
 def test_a_given_peak_that_is_large_beside_the_weights_gives_way_to_a_found_one(
     tmp_path, monkeypatch, peak, is_lowered

@@ -24,6 +24,7 @@ def other_model(family):
     return transformers.AutoModelForSeq2SeqLM.from_config(transformers.AutoConfig.for_model(family, **common, **sizes))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
 @pytest.mark.parametrize("fast_path", [True, False])
 @pytest.mark.parametrize(("size", "accumulation"), [(21, 1), (8, 3)])
@@ -61,6 +62,7 @@ def test_predictions_keep_the_order_of_the_rows(tmp_path):
     assert [[label for label in row if label != -100] for row in output.label_ids] == [row["labels"] for row in rows()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["marian", "t5", "bart", "m2m_100"])
 def test_other_families_train_and_generate_with_smoothing(tmp_path, family):
     model = marian() if family == "marian" else other_model(family)
@@ -110,6 +112,7 @@ def test_troughs_are_evaluated_and_the_best_is_the_lowest_nll(tmp_path):
     assert run.evaluate()["eval_nll"] == pytest.approx(best)
 
 
+@pytest.mark.slow
 def test_early_stopping_counts_troughs(tmp_path):
     extras = {"compute_metrics": lambda output: {"score": 1.0}}
     settings = {"lr_scheduler_type": "sine", "step_size": 2, "max_steps": 40, "eval_strategy": "steps", "eval_steps": 1}

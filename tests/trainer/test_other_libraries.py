@@ -75,6 +75,7 @@ def sentence_transformer(folder, **changes):
     return kind(model, arguments(str(folder), **RUN | ROWS | changes), data, data, SoftmaxLoss(model, 8, 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "optim"),
     [(sft, "adamw_torch"), (dpo, "adamw_torch"), (sentence_transformer, "adamw_torch"), (sentence_transformer, "muon")],

@@ -28,6 +28,7 @@ def cross_entropy(outputs, labels, num_items_in_batch=None):
     return nn.functional.cross_entropy(outputs["logits"].flatten(0, 1), labels.flatten())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Bart", "MBart", "M2M100", "Marian"])
 def test_a_loss_of_your_own_gets_the_logits_that_the_labels_would_give(tmp_path, name):
     def trained(**extras):
@@ -49,6 +50,7 @@ def trained_in(dtype, route, folder, **arguments):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["adamw_torch_fused", "muon", "callback"])
 def test_bf16_weights_go_as_far_as_float32_ones_at_a_small_rate(tmp_path, route):
     start = weights(marian().bfloat16()).float()
@@ -58,6 +60,7 @@ def test_bf16_weights_go_as_far_as_float32_ones_at_a_small_rate(tmp_path, route)
     assert rounded @ exact / (exact @ exact) == pytest.approx(1, abs=0.15)
 
 
+@pytest.mark.slow
 def test_bf16_weights_resume_exactly_and_a_search_leaves_them_alone(tmp_path):
     settings = {"max_steps": 8, "learning_rate": 1e-4, "save_strategy": "steps", "save_steps": 4}
     whole, resumed, searched = (trainer(tmp_path / name, marian().bfloat16(), **settings) for name in "abc")
@@ -76,6 +79,7 @@ def test_a_half_precision_evaluation_leaves_the_weights_as_they_were(tmp_path):
     assert torch.equal(weights(ours.model), weights(marian()))
 
 
+@pytest.mark.slow
 def test_a_model_counts_as_trained_by_its_weights_and_not_by_its_name(tmp_path):
     marian().config.save_pretrained(tmp_path)
     named = transformers.AutoModelForSeq2SeqLM.from_config(transformers.AutoConfig.from_pretrained(tmp_path))
@@ -85,6 +89,7 @@ def test_a_model_counts_as_trained_by_its_weights_and_not_by_its_name(tmp_path):
     assert is_trained(nameless)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("metric", "followed"), [(None, "eval_news_loss"), ("talks_nll", "eval_talks_nll")])
 def test_of_several_validation_sets_the_first_counts_unless_another_is_named(tmp_path, metric, followed):
     sets = {"news": rows(4, seed=1), "talks": rows(4, seed=2)}
@@ -102,6 +107,7 @@ def test_predictions_begin_with_the_decoders_prompt(tmp_path, has_labels):
     assert found.predictions[:, :3].tolist() == [row["decoder_input_ids"] for row in prompted]
 
 
+@pytest.mark.slow
 def test_data_parallel_has_the_loss_of_one_device(tmp_path):
     losses = []
     for gpus in (1, 3):
@@ -111,6 +117,7 @@ def test_data_parallel_has_the_loss_of_one_device(tmp_path):
     assert losses[1] == pytest.approx(losses[0], rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fast_path", [True, False])
 def test_the_guard_measures_in_float32_under_bf16(tmp_path, fast_path):
     gains = []

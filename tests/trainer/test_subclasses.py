@@ -1,6 +1,7 @@
 """The mixin and the search, on Trainers and optimizers that users have written."""
 
 import dataclasses
+import json
 import random
 from collections import defaultdict
 
@@ -78,6 +79,7 @@ class Mixed(CLRMixin, Distilling):
     pass
 
 
+@pytest.mark.slow
 def test_an_automatic_run_on_a_subclass_equals_one_that_is_given_its_rate(tmp_path):
     searched = trainer(tmp_path, kind=Mixed, **AUTOMATIC)
     assert searched.train().training_loss > 100 and not searched.uses_fast_path
@@ -108,12 +110,13 @@ def test_another_bases_prediction_step_and_scheduler_are_used(tmp_path):
     assert run.evaluate()["eval_loss"] == pytest.approx(7) and logged(run, "learning_rate") == [2.5e-5] * 2
 
 
+@pytest.mark.slow
 def test_the_arguments_never_change_and_the_plan_is_saved(tmp_path):
     run = trainer(tmp_path, save_strategy="steps", save_steps=6, **AUTOMATIC)
     args, before = run.args, run.args.to_dict()
     run.train()
     assert run.args is args and args.to_dict() == before and dataclasses.replace(args, seed=1).auto_find_lr
-    assert type(run.plan).load(tmp_path / "checkpoint-6") == run.plan
+    assert run.plan.from_dict(json.loads((tmp_path / "checkpoint-6/plan.json").read_text())) == run.plan
     assert (run.plan.max_lr, run.plan.cycle.step_size, run.plan.total_updates) == (run.range_test.max_lr, 3, 6)
 
 
@@ -131,6 +134,7 @@ def test_stock_arguments_are_refused_and_ours_parse_as_flags(tmp_path):
     assert (args.to_dict()["optim"], args.max_tokens, args.is_cyclical) == ("muon", 9, True)
 
 
+@pytest.mark.slow
 def test_the_search_skips_an_evaluate_that_needs_metrics(tmp_path):
     class Scored(CLRSeq2SeqTrainer):
         def evaluate(self, *args, **kwargs):
@@ -138,9 +142,10 @@ def test_the_search_skips_an_evaluate_that_needs_metrics(tmp_path):
 
     run = trainer(tmp_path, kind=Scored, extras={"compute_metrics": lambda output: {"score": 1}}, **AUTOMATIC)
     run.train()
-    assert run.range_test.curve.loss == "validation" and run.evaluate() == {"twice": 2}
+    assert run.range_test.curve.loss == "sample" and run.evaluate() == {"twice": 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, -1])
 def test_early_stopping_does_not_cut_a_range_test_short(tmp_path, order):
     test = RangeTestCallback(num_updates=8, loss="validation", start_lr=1e-12, end_lr=1e-11)
@@ -203,6 +208,7 @@ def with_a_frozen_group(weights):
     return torch.optim.AdamW([{"params": [first], "lr": 0.0}, {"params": rest}], 1e-2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [Lookahead, with_a_frozen_group, schedulefree.SGDScheduleFree])
 def test_a_search_between_two_runs_leaves_any_optimizer_as_it_was(tmp_path, build):
     def train(searches):
@@ -247,6 +253,7 @@ def test_rotation_spares_folders_that_only_look_like_checkpoints(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["checkpoint-1", "checkpoint-1-keep", "checkpoint-best"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["trainer_state.json", "plan.json", "batching.json"])
 def test_a_checkpoint_with_json_of_the_wrong_shape_is_refused(tmp_path, name):
     trainer(tmp_path, max_steps=1, save_strategy="steps").train()
@@ -256,6 +263,7 @@ def test_a_checkpoint_with_json_of_the_wrong_shape_is_refused(tmp_path, name):
             trainer(tmp_path).train(tmp_path / "checkpoint-1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [{"lr_scheduler_type": "triangular"}, {"early_stopping_patience": 2}])
 def test_patience_that_can_never_fire_gets_a_warning(tmp_path, changes):
     with pytest.warns(UserWarning, match="can never fire"):

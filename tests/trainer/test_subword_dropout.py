@@ -48,6 +48,7 @@ def test_each_epoch_is_segmented_afresh_within_the_budget_and_validation_is_not(
     assert tokens == sum(map(len, trainer.eval_dataset["labels"]))
 
 
+@pytest.mark.slow
 def test_another_process_resumes_to_the_same_weights(tmp_path, corpus):
     changes = {"subword_dropout": 0.2, "max_steps": 40, "save_steps": 35, "generation_max_length": 4}
     whole, broken = tmp_path / "whole", tmp_path / "broken"

@@ -52,6 +52,7 @@ def test_a_stream_is_dealt_evenly():
     assert sorted(str(row) for share in shares for batch in share for row in batch) == sorted(map(str, rows(51)))
 
 
+@pytest.mark.slow
 def test_streamed_data_trains_by_updates_but_not_by_epochs(tmp_path):
     stream = Dataset.from_list(rows()).to_iterable_dataset()
     settings = {

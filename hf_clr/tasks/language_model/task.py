@@ -25,6 +25,7 @@ from ...runs.run_trainer import RunTrainer
 from ...runs.selection import Assessment
 from ...runtime.processes import on_main_process
 from ...storage.manifest import FINETUNE_FOLDER
+from ...trainer.auto_rule import Choices
 from ...trainer.averaging import WeightAveragingCallback
 from ...trainer.checkpoints import newest_checkpoint
 from .evaluate import load_lstm, score_text
@@ -116,6 +117,9 @@ class LanguageModelTask:
 
     def has_validation(self, data: Text) -> bool:
         return "validation" in data.lines
+
+    def choose(self, data: Text, pretrained: Pretrained | None) -> Choices:
+        return {}
 
     def build_model(self, data: Text, pretrained: Pretrained | None, tokenizer: Any | None) -> LanguageModel:
         network, tokenizer = pretrained or self._from_scratch(data, tokenizer)

@@ -141,11 +141,14 @@ class ModelSettings(Prompt):
         None, "A finished run to train further. Its settings are the defaults.", path="model"
     )
     architecture: str | None = setting(
-        None, "From scratch: tiny, small, iwslt or base. Unset, small.", ARCHITECTURES, role=Role.FIXED
+        None,
+        "From scratch: tiny, small, iwslt or base. Unset, auto_recipe's choice, or small.",
+        ARCHITECTURES,
+        role=Role.FIXED,
     )
     vocab_size: int | None = setting(
         None,
-        "From scratch: the pieces of the joint vocabulary. Unset, 8,000.",
+        "From scratch: the pieces of the joint vocabulary. Unset, auto_recipe's choice, or 8,000.",
         Range(at_least=1, at_most=1_000_000, whole=True),
         role=Role.FIXED,
     )
@@ -160,11 +163,11 @@ class ModelSettings(Prompt):
     )
     initialization: str = setting(
         "stock",
-        "From scratch: stock, scaled or lexical. A new run under Muon, or with a searched AdamW rate, takes lexical.",
+        "From scratch: stock, scaled or lexical, which auto_recipe chooses.",
         ("stock", "scaled", "lexical"),
         role=Role.FIXED,
     )
-    dropout: float | None = setting(None, "Unset, 0.1 from scratch (0 in a brief Muon run), or the model's own.", SHARE)
+    dropout: float | None = setting(None, "Unset, auto_recipe's choice, 0.1, or a pretrained model's own.", SHARE)
     subword_dropout: float = setting(0.0, "The chance that a piece of a training pair is split in two.", SHARE)
     lora_rank: int | None = setting(
         None,

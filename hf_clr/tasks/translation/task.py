@@ -1,7 +1,6 @@
 """Translation as a task: from its settings to its corpus, its model, its trainer and its scores."""
 
 import logging
-import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
@@ -15,6 +14,7 @@ from ...config.recipes import TRANSLATION, read_recipe
 from ...data.trained_on import TrainedOn
 from ...errors import UsageError, require_extra
 from ...keywords import TrainKeywords
+from ...models.lexical_start import initialize
 from ...models.loading import load_tokenizer
 from ...models.marian import DROPOUT, build_marian
 from ...models.shapes import read_overrides
@@ -32,8 +32,10 @@ from ...runtime.processes import on_main_process
 from ...storage.files import write_json
 from ...storage.manifest import BASE_FILE
 from ...trainer.arguments import CLRSeq2SeqTrainingArguments
+from ...trainer.auto_rule import Choices
 from ...trainer.subword_dropout import SubwordDropout
 from ...trainer.token_batches import measure_lengths
+from .choosing import choose_fine_tuning, choose_from_scratch
 from .corpus.corpus import Corpus
 from .corpus.holding_out import write_sets
 from .corpus.inputs import find_inputs, inputs_fingerprint
@@ -43,14 +45,13 @@ from .decoding.transformers_engine import TransformersEngine
 from .decoding.translator import Translator
 from .languages import base_language, standard_language
 from .lineage import load_run_data, record_of, trained_on
-from .mix_trainer import MixTrainer, OverfittingHint, require_mixable
+from .mix_trainer import MixTrainer, require_mixable
 from .models.encoding import encode_sections
 from .models.language_codes import require_tags
-from .models.lexical_start import initialize
 from .models.model_files import load_profile
 from .models.profile import TextProfile
 from .models.seq2seq import add_lora, load_model, require_base
-from .models.vocabulary import learn_vocabulary, reuse_vocabulary
+from .models.vocabulary import learn_vocabulary, log_vocabulary, reuse_vocabulary
 from .scoring.assessment import assess
 from .scoring.metrics import Scorer
 from .settings import TEMPERATURE, CorpusSettings, MixSettings, ModelSettings, ScoringSettings
@@ -62,8 +63,6 @@ SETTINGS = (CorpusSettings, MixSettings, ModelSettings, ScoringSettings, RunSett
 
 _NUM_BEAMS = 4
 _SOURCES_SAMPLED = 1000
-# In so few passes over a corpus there is little to overfit, and dropout only slows the learning.
-_BRIEF_EPOCHS = 2.5
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,9 @@ class TranslationTask:
 
     @staticmethod
     def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
-        defaults: dict[str, Any] = {"max_tokens": 4096}
+        # A given rate most likely comes from a recipe for AdamW.
+        is_searched = "learning_rate" not in given and given.get("auto_find_lr", True)
+        defaults: dict[str, Any] = {"max_tokens": 4096, "auto_recipe": is_searched or given.get("optim") == "muon"}
         if given.get("language_pairs", [])[1:]:
             defaults["sampling_temperature"] = TEMPERATURE
         return defaults if "model_name_or_path" in given else defaults | _defaults_from_scratch(given)
@@ -141,6 +142,12 @@ class TranslationTask:
 
     def has_validation(self, data: Mix) -> bool:
         return bool(data.having("validation") or data.settings.extra_sets)
+
+    def choose(self, data: Mix, pretrained: Pretrained | None) -> Choices:
+        given = {name: self.recipe.values[name] for name in self.recipe.given}
+        if pretrained:
+            return choose_fine_tuning(data, self.args, given, *pretrained)
+        return choose_from_scratch(data, self.args, given, partial(self._vocabulary, data))
 
     def build_model(self, data: Mix, pretrained: Pretrained | None, tokenizer: Any | None) -> TranslationModel:
         is_fresh = pretrained is None and tokenizer is None
@@ -185,8 +192,6 @@ class TranslationTask:
             compute_metrics=first and first.compute_metrics,
             callbacks=callbacks,
         )
-        if not (rate or args.consistency_weight):
-            trainer.add_callback(OverfittingHint())
         paragraphs = min(map(_share_of_paragraphs, data.directions.values()))
         for translator in translators.values():
             translator.profile = translator.profile.trained_on(source_lengths, paragraphs)
@@ -267,15 +272,18 @@ class TranslationTask:
     def _reused_vocabulary(self) -> Any:
         return reuse_vocabulary(str(self.model_settings.tokenizer_name), *self._languages())
 
+    def _vocabulary(self, data: Mix, size: int | None) -> Any:
+        if size is None:
+            return self._reused_vocabulary()
+        tables, rows = [each.table("train") for each in data.corpora], sum(c.rows["train"] for c in data.corpora)
+        targets = [direction.target for direction in data.settings.directions]
+        return learn_vocabulary(tables, rows, size, *self._languages(), targets)
+
     def _from_scratch(self, data: Mix, tokenizer: Any | None) -> tuple[Any, Any]:
         wanted = self.model_settings
-        if tokenizer is None and wanted.tokenizer_name:
-            tokenizer = self._reused_vocabulary()
-        elif tokenizer is None:
-            assert wanted.vocab_size
-            tables, rows = [each.table("train") for each in data.corpora], sum(c.rows["train"] for c in data.corpora)
-            targets = [direction.target for direction in data.settings.directions]
-            tokenizer = learn_vocabulary(tables, rows, wanted.vocab_size, *self._languages(), targets)
+        if tokenizer is None:
+            tokenizer = self._vocabulary(data, wanted.vocab_size)
+            log_vocabulary(tokenizer, wanted.vocab_size)
         network = build_marian(
             str(wanted.architecture),
             len(tokenizer),
@@ -290,27 +298,12 @@ class TranslationTask:
 
 
 def _defaults_from_scratch(given: Mapping[str, Any]) -> dict[str, Any]:
-    """A given rate most likely comes from a recipe for AdamW, so only a searched one brings Muon."""
+    """Those that `auto_recipe` then replaces."""
     defaults: dict[str, Any] = {"architecture": "small", "tie_embeddings": True, "num_beams": _NUM_BEAMS}
     if "tokenizer_name" not in given:
         defaults["vocab_size"] = 8000
-    is_searched = "learning_rate" not in given and given.get("auto_find_lr", True)
-    optim = given.get("optim", "muon" if is_searched else "adamw_torch")
-    if optim == "muon" or (is_searched and optim.startswith("adamw")):
-        defaults["initialization"] = "lexical"  # From the stock draw, a short run's encoder may never start.
-    if optim == "muon":
-        defaults |= {"optim": "muon", "max_tokens": 2048, "weight_decay": 0.2}
-        defaults |= {"label_smoothing_factor": 0.1, "adam_beta2": 0.98}
-        has_rise = given.get("lr_scheduler_type", "triangular") in ("triangular", "sine")
-        if (
-            has_rise
-            and given.get("weight_averaging") != "nt_asgd"
-            and "rise_fraction" not in str(given.get("lr_scheduler_kwargs"))
-        ):
-            defaults["rise_fraction"] = 0.1
-    is_brief = given.get("num_train_epochs", math.inf) <= _BRIEF_EPOCHS and "max_steps" not in given
     if "dropout" not in read_overrides(given.get("config_overrides")):
-        defaults["dropout"] = 0.0 if optim == "muon" and is_brief and "consistency_weight" not in given else DROPOUT
+        defaults["dropout"] = DROPOUT
     return defaults
 
 

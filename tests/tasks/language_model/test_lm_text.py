@@ -92,6 +92,7 @@ def test_an_unusable_text_is_refused_with_its_cause(tmp_path, files, cause):
         words_of(tmp_path)
 
 
+@pytest.mark.slow
 def test_penn_treebank_has_its_published_counts(real_data):
     lines = load_text(TextSettings(str(real_data / "ptb"))).lines
     tokenizer = learn_words(lines["train"], 50_000)

@@ -55,6 +55,7 @@ def unfinish(folder, last_kept):
         (folder / name).unlink()
 
 
+@pytest.mark.slow
 def test_a_run_learns_and_evaluate_repeats_its_scores(lm_run, text, cli):
     results, scores = results_of(lm_run), hf_clr.evaluate(lm_run, dataset_name=text)
     assert results["test_perplexity"] < 0.7 * json.loads((lm_run / "config.json").read_text())["vocab_size"]
@@ -64,12 +65,14 @@ def test_a_run_learns_and_evaluate_repeats_its_scores(lm_run, text, cli):
     assert status == 0 and f"{results['test_perplexity']:.2f}" in output
 
 
+@pytest.mark.slow
 def test_another_text_is_scored_whole_and_its_unknown_words_are_counted(lm_run, text, tmp_path):
     (tmp_path / "mine.txt").write_text(f"{text.read_text().split()[0]} zebra quagga\n")
     scores = hf_clr.evaluate(lm_run, dataset_name=tmp_path / "mine.txt")
     assert (scores["tokens"], scores["unknown_words"]) == (4, 2)
 
 
+@pytest.mark.slow
 def test_scoring_what_was_trained_on_gives_its_share(lm_run, text, tmp_path, cli):
     (tmp_path / "start.txt").write_text("\n".join(text.read_text().splitlines()[:20]))
     assert "100.0% of the set was trained on" in cli("evaluate", lm_run, dataset_name=tmp_path / "start.txt")[1]
@@ -77,23 +80,27 @@ def test_scoring_what_was_trained_on_gives_its_share(lm_run, text, tmp_path, cli
     assert "trained on" not in cli("evaluate", lm_run, dataset_name=text)[1]
 
 
+@pytest.mark.slow
 def test_evaluate_names_what_is_missing(lm_run, text, refusal):
     assert "no model folder" in refusal("evaluate", lm_run / "typo", dataset_name=text, cache_window=5)
     assert "--test_file" in refusal("evaluate", lm_run)
 
 
+@pytest.mark.slow
 def test_a_finite_loss_far_worse_than_guessing_is_a_divergence(tmp_path, text, cli):
     settings = SMALL | {"optim": "sgd", "learning_rate": 1e6, "max_steps": 4}
     status, _, errors = cli("train-lm", **settings, dataset_name=text, output_dir=tmp_path)
     assert status == 1 and "worse than guessing" in errors and RunFolder(tmp_path).status == "diverged"
 
 
+@pytest.mark.slow
 def test_settings_with_no_effect_are_named(tmp_path, text, cli):
     settings = SMALL | {"num_hidden_layers": 1, "per_device_eval_batch_size": 3, "max_steps": 1}
     errors = cli("train-lm", **settings, dataset_name=text, test_file=text, test_size=3, output_dir=tmp_path)[2]
     assert all(f"{name} is not used" in errors for name in ("hidden_size", "per_device_eval_batch_size", "test_size"))
 
 
+@pytest.mark.slow
 def test_the_saved_model_writes_through_a_stock_pipeline(lm_run, text):
     prompt = " ".join(text.read_text().split()[:2])
     write = pipeline("text-generation", str(lm_run), return_full_text=False, do_sample=False)
@@ -101,6 +108,7 @@ def test_the_saved_model_writes_through_a_stock_pipeline(lm_run, text):
     assert len(written) == 3 and {*written} <= {*text.read_text().split()}
 
 
+@pytest.mark.slow
 def test_the_trainer_equals_a_plain_loop_with_carried_state_and_a_rescaled_rate(tmp_path, text):
     def assembled():
         settings = SMALL | {"optim": "sgd", "learning_rate": 5, "lr_scheduler_type": "constant", "weight_decay": 1e-3}
@@ -126,6 +134,7 @@ def test_the_trainer_equals_a_plain_loop_with_carried_state_and_a_rescaled_rate(
     assert {*scheduled.rates} == {5}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("accumulation", [1, 2])
 def test_a_run_resumes_exactly_within_a_later_epoch(tmp_path, text, accumulation):
     settings = SMALL | {"save_steps": 7, "gradient_accumulation_steps": accumulation, "save_total_limit": None}
@@ -136,6 +145,7 @@ def test_a_run_resumes_exactly_within_a_later_epoch(tmp_path, text, accumulation
     assert weights_of(tmp_path).equal(expected)
 
 
+@pytest.mark.slow
 def test_fine_tuning_follows_nt_asgd_resumes_and_saves_the_model_that_it_scored(tmp_path, text):
     settings = SMALL | AVERAGED | {"dataset_name": text, "output_dir": tmp_path, "save_total_limit": None}
     whole, expected = hf_clr.train_lm(**settings), weights_of(tmp_path)
@@ -147,6 +157,7 @@ def test_fine_tuning_follows_nt_asgd_resumes_and_saves_the_model_that_it_scored(
     assert weights_of(tmp_path).equal(expected) and resumed["updates"] == whole["updates"]
 
 
+@pytest.mark.slow
 def test_two_processes_share_the_columns_of_one(tmp_path, text):
     settings = SMALL | NO_DROPOUT | {"dataset_name": text, "optim": "sgd", "learning_rate": 3, "num_train_epochs": 2}
     alone = hf_clr.train_lm(**settings, output_dir=tmp_path / "one")
@@ -158,6 +169,7 @@ def test_two_processes_share_the_columns_of_one(tmp_path, text):
     assert len([*(tmp_path / "two" / f"checkpoint-{alone['updates']}").glob("lstm_state_*")]) == 2
 
 
+@pytest.mark.slow
 def test_with_no_rate_a_search_finds_one_and_leaves_no_trace(tmp_path, text, cli):
     settings = SMALL | {"dataset_name": text, "learning_rate": None}
     hf_clr.train_lm(**settings, output_dir=tmp_path / "found")
@@ -169,6 +181,7 @@ def test_with_no_rate_a_search_finds_one_and_leaves_no_trace(tmp_path, text, cli
     assert json.loads((tmp_path / "alone" / "range_test.json").read_text())["max_lr"] == bounds["max_lr"]
 
 
+@pytest.mark.slow
 def test_a_saved_model_trains_on(lm_run, text, tmp_path, refusal):
     settings = {"model_name_or_path": lm_run, "dataset_name": text, "output_dir": tmp_path, "learning_rate": 1e-9}
     assert "embedding_size is 5" in refusal("train-lm", **settings, embedding_size=5)
@@ -177,6 +190,7 @@ def test_a_saved_model_trains_on(lm_run, text, tmp_path, refusal):
     assert json.loads((tmp_path / "config.json").read_text())["weight_dropout"] == 0.1
 
 
+@pytest.mark.slow
 def test_report_and_landscape_read_a_language_models_run(lm_run, tmp_path, cli):
     assert cli("report", lm_run.parent, output_dir=tmp_path / "report")[0] == 0
     assert "test_cache_perplexity" in (tmp_path / "report" / "runs.csv").read_text()
@@ -185,6 +199,7 @@ def test_report_and_landscape_read_a_language_models_run(lm_run, tmp_path, cli):
     assert centre == pytest.approx(results_of(lm_run)["eval_nll"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ptb", "ptb-small", "wikitext-2", "ablations/no-nt-asgd"])
 def test_a_recipe_trains_and_scores(tmp_path, text, name):
     short = {"embedding_size": 8, "hidden_size": 8, "per_device_train_batch_size": 4, "max_steps": 2}
@@ -219,6 +234,7 @@ def test_bad_settings_are_refused(tmp_path, text, refusal, flags, cause):
     assert cause in refusal("train-lm", **SMALL | flags, dataset_name=text, output_dir=tmp_path)
 
 
+@pytest.mark.slow
 def test_each_verb_refuses_the_other_tasks_input(lm_run, text, tmp_path, refusal):
     assert "train-lm" in refusal("train", ROOT / "recipes/ptb.yaml", dataset_name=text, output_dir=tmp_path)
     assert "hf-clr train" in refusal("train-lm", ROOT / "recipes/multi30k.yaml", output_dir=tmp_path)

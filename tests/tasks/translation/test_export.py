@@ -10,6 +10,8 @@ from hf_clr.tasks.translation.lineage import trained_on
 from hf_clr.tasks.translation.models.profile import TextProfile
 from hf_clr.tasks.translation.scoring.evaluate import load_evaluation_set
 
+pytestmark = pytest.mark.slow
+
 
 def test_an_export_translates_and_scores_as_its_run_does(finished_run, corpus, cli, tmp_path):
     sources = (corpus / "train.de").read_text().splitlines()[:100]
@@ -67,17 +69,15 @@ def test_an_export_replaces_only_what_it_wrote(finished_run, tmp_path, refusal, 
     assert sorted(path.name for path in mine.iterdir()) == ["export.json", "notes.txt"]
 
 
-def test_an_export_with_no_record_opens_and_can_be_replaced(finished_run, tmp_path):
-    """Release 0.1 listed its files only in export.json."""
+def test_an_export_with_no_record_opens_and_is_not_replaced(finished_run, tmp_path):
     served, sources = hf_clr.export(finished_run, tmp_path), ["Der Hund sieht die Katze."]
     expected, facts = hf_clr.translate(served, sources), json.loads((served / "export.json").read_text())
     next(served.glob("_written-by-*")).unlink()
     del facts["cache_width"]
-    (served / "stale.json").write_text("{}")
-    (served / "export.json").write_text(json.dumps(facts | {"files": [*facts["files"], "stale.json"]}))
+    (served / "export.json").write_text(json.dumps(facts))
+    with pytest.raises(hf_clr.UsageError, match="another --output_dir"):
+        hf_clr.export(finished_run, served, quantization="int8")
     assert hf_clr.translate(served, sources) == expected
-    hf_clr.export(finished_run, served, quantization="int8")
-    assert not (served / "stale.json").exists() and not (served / "_kept").exists()
 
 
 @pytest.fixture

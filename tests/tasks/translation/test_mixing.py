@@ -89,6 +89,7 @@ def test_a_pair_that_is_too_long_is_taken_from_its_own_corpus(mixed):
     assert [*map(str.isupper, texts)] == [False] * first + [True] * second and len(texts) < 300
 
 
+@pytest.mark.slow
 def test_a_mix_reports_its_parts_and_resumes_exactly(mixed, tmp_path, cli):
     settings = mixed | {"max_steps": None, "num_train_epochs": 2, "step_size_epochs": 0.5, "save_steps": 7}
     status, output, errors = cli("train", *as_flags({k: v for k, v in settings.items() if v is not None}))
@@ -125,6 +126,7 @@ def test_a_mix_resumes_exactly_on_two_processes(mixed, tmp_path):
     assert whole["num_processes"] == 2 and whole["eval_loud_nll"] == again["eval_loud_nll"]
 
 
+@pytest.mark.slow
 def test_a_further_set_changes_neither_the_search_nor_the_training(mixed, tmp_path):
     settings = mixed | {"learning_rate": None, "max_steps": 6, "eval_steps": 2, "max_tokens": 64}
     watched = hf_clr.train(**settings)
@@ -132,6 +134,7 @@ def test_a_further_set_changes_neither_the_search_nor_the_training(mixed, tmp_pa
     assert same_weights(tmp_path / "run", tmp_path / "plain") and watched["eval_nll"] == plain["eval_nll"]
 
 
+@pytest.mark.slow
 def test_a_further_set_shows_forgetting_and_may_choose_the_best_model(tmp_path, corpus, shouted, finished_run):
     settings = {"model_name_or_path": finished_run, "architecture": None, "vocab_size": None, **SHORT}
     settings |= {"train_file": shouted / "loud", "extra_validation": f"old={corpus}/valid", "max_steps": 8}
@@ -143,6 +146,7 @@ def test_a_further_set_shows_forgetting_and_may_choose_the_best_model(tmp_path, 
     assert json.loads((tmp_path / "trainer_state.json").read_text())["best_metric"] == min(losses)
 
 
+@pytest.mark.slow
 def test_bleu_is_measured_on_each_set_and_in_each_direction(mixed, tmp_path):
     hf_clr.train(**mixed | TWO_WAY | {"metric_for_best_model": "loud_chrf", "load_best_model_at_end": True})
     entry = next(entry for entry in RunFolder(tmp_path / "run").history() if "eval_nll" in entry)
@@ -150,6 +154,7 @@ def test_bleu_is_measured_on_each_set_and_in_each_direction(mixed, tmp_path):
         assert entry[f"{name}_chrf"] == pytest.approx((entry[f"{name}_de-en_chrf"] + entry[f"{name}_en-de_chrf"]) / 2)
 
 
+@pytest.mark.slow
 def test_one_model_translates_both_ways(two_way, corpus, refusal):
     results = RunFolder(two_way).results()
     assert results["eval_de-en_nll"] != results["eval_en-de_nll"] and "test_bleu" not in results
@@ -168,6 +173,7 @@ def test_one_model_translates_both_ways(two_way, corpus, refusal):
         hf_clr.translate(two_way, ["Hallo"], target_lang="fr")
 
 
+@pytest.mark.slow
 def test_the_export_translates_both_ways_alike(two_way, tmp_path):
     export, sides = hf_clr.export(two_way, tmp_path / "export"), [*zip(*text_pairs(4), strict=True)]
     expected = {
@@ -179,6 +185,7 @@ def test_the_export_translates_both_ways_alike(two_way, tmp_path):
     assert hf_clr.translate(export, sides[0], target_lang="en") == expected["en"]
 
 
+@pytest.mark.slow
 def test_a_direction_is_scored_on_the_pairs_that_its_run_held_out(tmp_path, shouted):
     table = tmp_path / "pairs.tsv"
     table.write_text("".join(f"{source}\t{target}\n" for source, target in text_pairs(100)))
@@ -194,6 +201,7 @@ def test_a_direction_is_scored_on_the_pairs_that_its_run_held_out(tmp_path, shou
     assert "loud (synthetic, en-de): 60 pairs" in results["mix"]
 
 
+@pytest.mark.slow
 def test_a_model_with_tags_is_fine_tuned_in_one_direction_or_several(two_way, finished_run, corpus, tmp_path):
     tuning = {"architecture": None, "vocab_size": None, "max_steps": 1, **SHORT}
     own = RunFolder(two_way).results()
@@ -222,6 +230,7 @@ def test_the_guard_sees_a_model_that_reads_only_its_tag(corpus, tmp_path):
     assert source_gain(trainer, batch) > 0.1
 
 
+@pytest.mark.slow
 def test_a_vocabulary_is_used_again_with_another_shape(tmp_path, corpus, finished_run):
     settings = quick_settings(
         corpus, tmp_path, tokenizer_name=finished_run, vocab_size=None, max_train_samples=20, **SHORT
@@ -240,6 +249,7 @@ def test_a_vocabulary_is_used_again_with_another_shape(tmp_path, corpus, finishe
         hf_clr.export(tmp_path, tmp_path / "export")
 
 
+@pytest.mark.slow
 def test_another_kind_of_tokenizer_brings_its_own_special_tokens(tmp_path, corpus):
     words = sorted({word for pair in text_pairs(264) for text in pair for word in text.split()})
     pieces = [("<pad>", 0.0), ("</s>", 0.0), ("<unk>", 0.0), *((f"\u2581{word}", -1.0) for word in words)]
@@ -283,6 +293,7 @@ def test_bad_values_are_refused_before_the_corpus_is_read(tmp_path, refusal, fla
     assert cause in refusal("train", *given, *flags.split()) and not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_the_worked_examples_run(tmp_path, corpus, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(corpus, "corpus")

@@ -59,9 +59,10 @@ def read_units(
                 _forget(element)
         parser.close()
     except etree.XMLSyntaxError as error:
-        raise UsageError(
-            f"{path}, line {error.lineno}: malformed XML ({first_line(error).partition(', line')[0]})."
-        ) from None
+        problem = first_line(error).partition(", line")[0]
+        if "XML_PARSE_HUGE" in problem:  # libxml2 advises lifting its limits.
+            raise UsageError(f"{path}, line {error.lineno}: past the limit ({problem.rpartition(',')[0]}).") from None
+        raise UsageError(f"{path}, line {error.lineno}: malformed XML ({problem}).") from None
 
 
 def _as_unit(element: Element, path: Path, ignored: Collection[str]) -> Unit:

@@ -87,13 +87,18 @@ def learn_vocabulary(
     tokenizer = MarianTokenizer(
         *files, source_lang=source_lang, target_lang=target_lang, model_max_length=MAX_POSITIONS
     )
-    if tags := tokenizer.supported_language_codes:
-        tokenizer.init_kwargs |= {} if targets else {TAGS_IN_SOURCES: True}
+    if tokenizer.supported_language_codes and not targets:
+        tokenizer.init_kwargs[TAGS_IN_SOURCES] = True
+    return tokenizer
+
+
+def log_vocabulary(tokenizer: Any, size: int | None) -> None:
+    """`size` was asked for, unless the vocabulary is another model's."""
+    if size and (tags := tokenizer.supported_language_codes):
         logger.info("These tags are whole tokens: %s.", " ".join(tags))
-    if len(tokenizer) != size:
+    if size and len(tokenizer) != size:
         reason = "has text for only" if len(tokenizer) < size else "has so many characters that it needs"
         logger.warning("vocab_size is %d, but this corpus %s %d pieces: using that.", size, reason, len(tokenizer))
-    return tokenizer
 
 
 def reuse_vocabulary(name: str, source_lang: str, target_lang: str) -> Any:

@@ -38,6 +38,7 @@ def test_scripts_without_spaces_are_kept(tmp_path, language, text):
     assert read_corpus(tmp_path, "en", language, max_length_ratio=1.5) == {"train": [pair]}
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.integers(0, 99), st.integers(1, 8), st.randoms())
 def test_held_out_sets_are_seeded_and_share_no_source(tmp_path_factory, seed, size, generator):

@@ -40,6 +40,7 @@ def test_sides_out_of_step_are_noticed(script):
     assert "the same text in 1,000 of 1,000" in alarms(list(zip(sources, sources, strict=True)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["multi30k", "iwslt14-partial", "wmt14/newstest2014.de"])
 def test_real_corpora_raise_no_alarm_until_they_are_shifted(real_data, name, caplog):
     where = (None, [str(real_data / name)]) if "/" in name else (real_data / name, None)
@@ -133,6 +134,7 @@ for name, config in [("me/archive", None), ("me/tables", "en-de"), ("me/tables",
 """
 
 
+@pytest.mark.slow
 def test_a_hub_pair_loads_in_the_other_direction_and_then_offline(tmp_path):
     write_pairs(tmp_path, "train", PAIRS)
     (tmp_path / "hub/me/archive/de/en").mkdir(parents=True)

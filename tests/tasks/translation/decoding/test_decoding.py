@@ -11,6 +11,8 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 import hf_clr
 from hf_clr.tasks.translation.decoding.transformers_engine import TransformersEngine
 
+pytestmark = pytest.mark.slow
+
 SOURCES, TARGETS = map(list, zip(*text_pairs(5), strict=True))
 
 

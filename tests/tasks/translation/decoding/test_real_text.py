@@ -99,6 +99,7 @@ def test_a_model_that_copies_loses_nothing(line):
     assert plain[0] == plain[1] and len(output.splitlines()) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_exported", [False, True])
 def test_a_paragraph_is_translated_as_its_sentences_are(finished_run, tmp_path, caplog, is_exported):
     translator = hf_clr.Translator.load(hf_clr.export(finished_run, tmp_path) if is_exported else finished_run)
@@ -110,6 +111,7 @@ def test_a_paragraph_is_translated_as_its_sentences_are(finished_run, tmp_path, 
     assert translator(["", "猫"]) == ["", "猫"] and "Line 2: the model's vocabulary cannot hold 猫" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_run_records_how_long_its_sources_were(finished_run, corpus):
     translator = hf_clr.Translator.load(next(finished_run.glob("checkpoint-*")))
     lengths = sorted(map(len, translator.encoder.sources((corpus / "train.de").read_text().splitlines())))
@@ -127,6 +129,7 @@ def test_a_run_records_that_its_sources_were_paragraphs(tmp_path):
     assert hf_clr.Translator.load(tmp_path / "run").profile.reads_paragraphs
 
 
+@pytest.mark.slow
 def test_a_model_of_paragraphs_gets_them_whole_up_to_the_length_that_its_run_recorded(finished_run, tmp_path, caplog):
     model = shutil.copytree(finished_run, tmp_path / "model", ignore=shutil.ignore_patterns("checkpoint-*"))
     line, profile = " ".join(SOURCES[:2]), json.loads((model / "translation.json").read_text())

@@ -21,7 +21,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from hf_clr import UsageError
-from hf_clr.data import lines, records
+from hf_clr.data import lines
 from hf_clr.tasks.language_model.settings import TextSettings
 from hf_clr.tasks.language_model.text import load_text
 
@@ -74,6 +74,7 @@ TMX = rows('<tu><tuv xml:lang="de"><seg>{de}</seg></tuv><tuv xml:lang="en"><seg>
 TABLES = {"tsv": "de\ten\n" + rows("{de}\t{en}\n"), "json": json.dumps(RECORDS), "tmx": f"<tmx>{TMX}</tmx>"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", COMPRESSORS)
 def test_every_compression_in_every_place(tmp_path, suffix):
     pack = COMPRESSORS[suffix]
@@ -173,7 +174,7 @@ UNREADABLE = [
     ("train.tsv", TABLES["tsv"].encode("utf-16"), "is UTF-16"),
     ("train.json", TABLES["json"].encode("utf-16-be"), "is UTF-16"),
     ("train.tsv", TABLES["tsv"].replace("Zug", "Z\0g"), "line 3: holds a NUL"),
-    ("train.tmx", TABLES["tmx"].replace("Zug", "Z\0g"), "line 1: holds a NUL"),
+    ("train.tmx", TABLES["tmx"].replace("Zug", "Z\0g"), "line 1: malformed XML.*0x0"),
 ]
 
 
@@ -202,6 +203,7 @@ BOMBS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bomb", BOMBS)
 def test_a_small_file_that_unpacks_to_gigabytes_is_refused_in_little_memory(tmp_path, bomb, monkeypatch):
     monkeypatch.setattr(lines, "MAX_BLANK_LINES", 50_000)  # Tracing makes each line slow.
@@ -217,6 +219,7 @@ def test_a_small_file_that_unpacks_to_gigabytes_is_refused_in_little_memory(tmp_
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["corpus.zip", "corpus.tar.gz", "train.parquet"])
 def test_archives_and_parquet_have_the_limit_too(tmp_path, name):
     files = {"train.de": b"a\n" * 10**7}
@@ -234,12 +237,10 @@ def test_lines_that_end_in_returns_are_the_same_across_reads(texts):
         assert list(lines.split_lines(io.BytesIO(content), "file")) == texts
 
 
-@given(st.lists(st.dictionaries(st.text('a"]', max_size=2), st.text("ä,\n", max_size=2), max_size=2)), st.booleans())
-def test_a_json_array_is_the_same_across_reads(tmp_path_factory, items, is_indented):
-    path = write(tmp_path_factory.mktemp("array"), {"a.json": json.dumps(items, indent=is_indented or None)})
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(records, "MAX_LINE_BYTES", 70)
-        assert [record for _, record in records.read_json_array(path)] == items
+@pytest.mark.parametrize("start", ["BM", "MZ", "ID3", "GIF", "FLV", "PK", "BZh"])
+def test_text_that_begins_as_a_binary_format_does_is_still_text(tmp_path, start):
+    write(tmp_path, {"train.de": f"{start}W baut Autos.\n", "train.en": f"{start}W builds cars.\n"})
+    assert read_corpus(tmp_path) == {"train": [(f"{start}W baut Autos.", f"{start}W builds cars.")]}
 
 
 def test_a_line_is_given_as_soon_as_it_arrives():

@@ -86,6 +86,7 @@ def test_archives(tmp_path, kind):
     assert read_corpus(shutil.make_archive(tmp_path / "corpus", kind, tmp_path / "in")) == {"train": PAIRS}
 
 
+@pytest.mark.slow
 @given(st.lists(st.text(st.sampled_from('ab \t"\r\x0b\x0c\x1c\x85\u2028\u2029'), max_size=6), min_size=2, max_size=8))
 def test_only_a_line_feed_ends_a_line(tmp_path_factory, middles):
     folder = tmp_path_factory.mktemp("lines")
@@ -103,12 +104,14 @@ def test_tmx_drops_inline_codes_and_keeps_chinese_scripts_apart(tmp_path):
         read_corpus(tmp_path, "en", "zh")
 
 
+@pytest.mark.slow
 def test_the_standard_iwslt14_split(real_data):
     corpus = open_corpus(real_data / "iwslt-raw", standard_split="iwslt14")
     assert (corpus.rows["test"], corpus.read) == (6750, 192)
     assert corpus.rows["validation"] == (192 - sum(corpus.dropped.values())) // 23
 
 
+@pytest.mark.slow
 def test_wmt_sgm_equals_its_plain_text(real_data):
     def words(name):
         pairs = read_corpus(None, train_file=[str(real_data / "wmt14" / name)], drop_duplicates=False)["train"]
@@ -133,7 +136,7 @@ BROKEN = [
     ({"train.tsv": b"de\ten\na\tb\tc\n"}, "line 2: 3 cells"),
     ({"train.parquet": b"PAR1"}, "Cannot read .*train.parquet"),
     ({"train.tmx": b"<tmx>\n<tu>\n</tmx>"}, "train.tmx, line 3: malformed XML"),
-    ({"train.tmx": BOMB}, "line 2: the custom entity 'a' is not expanded"),
+    ({"train.tmx": BOMB}, "line 2: the custom entity 'b' is not expanded"),
     ({"train.tmx": tmx([[("de", "a"), ("fr", "b")]])}, "has no 'en'. Its languages are: de, fr"),
     ({"train.csv": b"de,en\na,b", "train.tsv": b"de\ten\na\tb"}, "train.csv, train.tsv.*--train_file"),
 ]

@@ -20,6 +20,7 @@ def encoder(finished_run):
     return encoder
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(st.sampled_from(PARTS)).map("".join), min_size=1), st.booleans())
 def test_encoding_each_word_once_gives_the_tokenizers_ids(encoder, texts, is_target):
     expected = encoder.tokenizer(**{"text_target" if is_target else "text": texts}, split_special_tokens=True)[
@@ -73,6 +74,7 @@ def test_a_quotation_is_no_tag():
     assert find_tags([">>Hallo<<, sagte er.", ">> so <<", *["Satz"] * 10]) == []
 
 
+@pytest.mark.slow
 def test_a_model_with_tags_adds_none_unless_asked(tmp_path):
     pairs = [(f">>{('en', 'nl')[row % 2]}<< {source}", target) for row, (source, target) in enumerate(text_pairs(40))]
     write_pairs(tmp_path, "train", pairs)

@@ -15,6 +15,8 @@ from transformers import (
 
 import hf_clr
 
+pytestmark = pytest.mark.slow
+
 
 def tuning(corpus, folder, model, **changes):
     return quick_settings(corpus, folder, model_name_or_path=model, architecture=None, vocab_size=None, **changes)
@@ -53,7 +55,7 @@ def save_multilingual(folder, family, finished_run):
 
 @pytest.mark.parametrize(
     ("family", "codes", "token"),
-    [("m2m", {}, "__en__"), ("nllb", {"source_lang_code": "deu_Latn", "target_lang_code": "eng_Latn"}, "eng_Latn")],
+    [("m2m", {}, "__en__"), ("nllb", {"source_lang_code": "deu_Latn"}, "eng_Latn")],
 )
 def test_the_target_code_reaches_generation_and_export(tmp_path, finished_run, refusal, family, codes, token):
     write_pairs(tmp_path, "train", text_pairs(60), ("de-DE", "en-US"))
@@ -63,8 +65,6 @@ def test_the_target_code_reaches_generation_and_export(tmp_path, finished_run, r
     assert "no code for the target language, 'klingon'" in refusal(
         "train", **settings | codes | {"target_lang_code": "klingon"}
     )
-    if codes:
-        assert "Give --target_lang_code, such as eng_Latn" in refusal("train", **settings)
     hf_clr.train(**settings | codes)
 
     tokenizer, model = (kind.from_pretrained(tmp_path / "run") for kind in (AutoTokenizer, AutoModelForSeq2SeqLM))

@@ -48,6 +48,7 @@ def served(finished_run, tmp_path_factory):
     return hf_clr.export(finished_run, tmp_path_factory.mktemp("served"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shards", [1, 2])
 def test_pickled_weights_translate_as_safetensors_do(finished_run, tmp_path, shards):
     model = pickled(copy_of(finished_run, tmp_path), shards)
@@ -60,6 +61,7 @@ def test_a_pickled_language_model_opens(tmp_path):
     assert all(first[name].equal(second[name]) for name in first)
 
 
+@pytest.mark.slow
 def test_pickles_load_only_if_they_hold_no_code(finished_run, corpus, tmp_path, refusal):
     adapted = add_lora(load_model(str(finished_run)), 2)
     adapters = shutil.copytree(finished_run, tmp_path / "lora", ignore=shutil.ignore_patterns("*model.*", "check*"))
@@ -73,6 +75,7 @@ def test_pickles_load_only_if_they_hold_no_code(finished_run, corpus, tmp_path, 
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["half", b"", b"[]", b"{}", "gone"])
 @pytest.mark.parametrize("kind", ["run", "export"])
 def test_any_damaged_file_gets_a_short_error(finished_run, served, corpus, tmp_path, refusal, kind, damage):
@@ -89,6 +92,7 @@ def test_any_damaged_file_gets_a_short_error(finished_run, served, corpus, tmp_p
         path.write_bytes(whole)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "change"),
     [
@@ -107,12 +111,14 @@ def test_a_stored_setting_that_cannot_work_is_named(finished_run, served, corpus
         assert name in message and next(iter(change)) in message
 
 
+@pytest.mark.slow
 def test_missing_tensors_are_not_made_up(finished_run, corpus, tmp_path, refusal):
     weights = copy_of(finished_run, tmp_path) / "model.safetensors"
     save_file({name: tensor for name, tensor in load_file(weights).items() if "fc1" not in name}, weights)
     assert "fc1" in refusal("translate", weights.parent, corpus / "test.de")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", ["translate", "evaluate", "export", "train"])
 def test_another_target_than_the_models_is_refused_unless_it_is_trained_for(finished_run, corpus, cli, tmp_path, verb):
     tuning = {"model_name_or_path": finished_run, "architecture": None, "vocab_size": None, "max_steps": 1}

@@ -50,6 +50,7 @@ def write_nllb(folder, vocab_size=None):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["25", "50", "50, named in the tokenizer's config", "50, with only its pieces"])
 def test_mbart_and_its_export_translate_and_score_as_transformers_does(tmp_path, family):
     folder, is_50 = tmp_path / "model", family != "25"
@@ -84,6 +85,7 @@ def test_mbart_and_its_export_translate_and_score_as_transformers_does(tmp_path,
         assert hf_clr.translate(served, SOURCES, num_beams=1) == expected
 
 
+@pytest.mark.slow
 def test_nllb_is_not_cut_at_200_tokens(tmp_path, caplog):
     folder, source = write_nllb(tmp_path / "model"), " ".join(SOURCES)[:90]
     for model in (folder, hf_clr.export(folder, tmp_path / "served", **NLLB_CODES)):
@@ -109,6 +111,7 @@ def test_batches_allow_for_the_vocabulary(tmp_path, monkeypatch):
     assert sum(sizes) == 1000 and 2**26 < logit_bytes <= 2**28
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "error",
     [torch.OutOfMemoryError("CUDA"), MemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory: you")],

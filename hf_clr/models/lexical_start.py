@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 from datasets import Dataset
 from transformers import MarianMTModel
 
-from ....models.initialization import Sentences, scale_initial_weights, start_from_word_vectors, word_vectors
+from .initialization import Sentences, scale_initial_weights, start_from_word_vectors, word_vectors
 
 # Word vectors come from an even sample of about this many target tokens, which takes a few seconds.
 _SAMPLE_TOKENS = 2_000_000

@@ -1,0 +1,30 @@
+"""The trials of a sweep share one set of automatic choices, so that they differ only in what is swept."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+from ..data.cache import fingerprint
+from ..storage.files import read_json, write_json
+from ..trainer.auto_rule import Choice, Choices
+from .recipe import Recipe
+
+# `hf-clr sweep` names itself to its trials in this variable, as `wandb agent` does in the other.
+SWEEP_VARIABLE = "HF_CLR_SWEEP_ID"
+
+
+def current_sweep() -> str | None:
+    return os.environ.get(SWEEP_VARIABLE) or os.environ.get("WANDB_SWEEP_ID")
+
+
+def shared_choices(sweep: str, recipe: Recipe, choose: Callable[[], Choices]) -> Choices:
+    """The first trial to ask chooses, for all that were given the same names."""
+    folder = recipe.folder.path.parent / "_choices"
+    folder.mkdir(parents=True, exist_ok=True)
+    path = Path(folder, fingerprint(sweep, sorted(recipe.given - {"output_dir"}))).with_suffix(".json")
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            write_json(path, {name: choice._asdict() for name, choice in choose().items()})
+        return {name: Choice(**choice) for name, choice in read_json(path).items()}

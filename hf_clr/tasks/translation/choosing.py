@@ -1,0 +1,79 @@
+"""`auto_recipe` on the command line: the rule's choices, with the vocabulary and the shape that a script has fixed."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from ...models.shapes import count_weights, read_overrides
+from ...trainer.auto_recipe import device_of, mean_length
+from ...trainer.auto_rule import (
+    Choice,
+    Choices,
+    Situation,
+    choose_shape,
+    choose_training,
+    choose_vocabulary,
+    two_digits,
+)
+from .corpus.mix import Mix
+
+_PAIRS_SAMPLED = 5000
+_EVALUATIONS = 10
+_REPORTING = ("eval_strategy", "save_strategy", "eval_steps", "save_steps", "early_stopping_patience")
+
+
+def choose_from_scratch(
+    data: Mix, args: Any, given: Mapping[str, Any], vocabulary: Callable[[int | None], Any]
+) -> Choices:
+    """`vocabulary` gives the tokenizer of a size."""
+    pairs, sample, device = _count_pairs(data), [*_sample(data)], device_of(args)
+    characters = pairs * sum(len(source) + len(target) for source, target in sample) // len(sample)
+    choices = {} if given.keys() & {"vocab_size", "tokenizer_name"} else {"vocab_size": choose_vocabulary(characters)}
+    tokenizer = vocabulary(choices["vocab_size"].value if choices else given.get("vocab_size"))
+    overrides = read_overrides(given.get("config_overrides"))
+    if not (overrides or "architecture" in given):
+        choices["architecture"] = choose_shape(pairs, characters, len(tokenizer), device, given)
+    shape = choices["architecture"].value if "architecture" in choices else given.get("architecture", "small")
+    weights = count_weights(shape, len(tokenizer), overrides)
+    situation = Situation(pairs, pairs * _mean_length(sample, tokenizer), weights, device, _with_batching(given, args))
+    choices |= choose_training(situation)
+    if "dropout" in overrides:
+        del choices["dropout"]
+    if "tokenizer_name" in given or args.token_batch_clashes():  # Its pieces may be of a kind that cannot be split.
+        choices.pop("subword_dropout", None)
+    return choices | _reporting(situation)
+
+
+def choose_fine_tuning(data: Mix, args: Any, given: Mapping[str, Any], network: Any, tokenizer: Any) -> Choices:
+    pairs, weights = _count_pairs(data), network.num_parameters()
+    tokens = pairs * _mean_length([*_sample(data)], tokenizer)
+    return choose_training(Situation(pairs, tokens, weights, device_of(args), _with_batching(given, args), False))
+
+
+def _count_pairs(data: Mix) -> int:
+    return sum(corpus.rows["train"] for corpus in data.directions.values())
+
+
+def _sample(data: Mix) -> Iterator[tuple[str, str]]:
+    stride = _count_pairs(data) // _PAIRS_SAMPLED + 1
+    for corpus in data.directions.values():
+        for sources, targets in corpus.prepared("train"):
+            yield from zip(sources[::stride], targets[::stride], strict=True)
+
+
+def _mean_length(sample: list[tuple[str, str]], tokenizer: Any) -> float:
+    return mean_length(*(tokenizer([*side], verbose=False)["input_ids"] for side in zip(*sample, strict=True)))
+
+
+def _with_batching(given: Mapping[str, Any], args: Any) -> dict[str, Any]:
+    """With what follows from the user's other settings."""
+    rows = {"per_device_train_batch_size": args.per_device_train_batch_size} if args.max_tokens is None else {}
+    return {**given, **rows, "lr_scheduler_type": args.lr_scheduler_type.value}
+
+
+def _reporting(situation: Situation) -> Choices:
+    """An evaluation after each of many short passes would take much of the time, and its checkpoint much disk."""
+    if situation.passes <= _EVALUATIONS or situation.given.keys() & {*_REPORTING, "weight_averaging"}:
+        return {}
+    interval = two_digits(situation.updates / _EVALUATIONS)
+    reason = f"about {_EVALUATIONS} times in the run"
+    return {f"{kind}_steps": Choice(interval, reason) for kind in ("eval", "save")}

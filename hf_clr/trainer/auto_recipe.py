@@ -1,0 +1,163 @@
+"""`auto_recipe` in a script: measure a trainer's rows and model, and give it what the rule chooses."""
+
+import copy
+import sys
+from collections.abc import Sized
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+
+from ..errors import UsageError
+from ..models.lexical_start import initialize
+from ..models.output_loss import IGNORED_LABEL
+from ..models.stock_start import has_stock_dropout, is_stock_draw, scale_embeddings, set_dropout
+from ..optim.table import PROFILES, kind_for
+from ..range_test.ramp import RangeTestSettings
+from ..range_test.search import seconds_per_update
+from ..runtime.sharding import is_sharded, is_sharded_otherwise
+from ..storage.manifest import AUTO_RECIPE_FILE
+from .arguments import OptimizerName
+from .auto_rule import Choice, Choices, Device, Situation, choose_training, describe
+from .host import Host
+from .loaders import TokenLoaders, avoid_data_parallel
+from .loss import generates_text, is_overridden
+from .subword_dropout import SubwordDropout
+
+_ROWS_SAMPLED = 50_000
+_OF_THE_MODEL = ("initialization", "dropout", "subword_dropout")
+# Reading the loss adds about a third to a search.
+_SEARCH_COST = 1.3
+
+
+class AutoRecipe:
+    """The choices of one trainer. Each checkpoint holds them, so that a resumed run goes on with the same."""
+
+    state_file = AUTO_RECIPE_FILE
+
+    def __init__(self) -> None:
+        self.choices: Choices = {}
+        self._displaced: dict[str, Any] | None = None
+        self._rows: Dataset | None = None
+
+    def choose(self, trainer: Host) -> None:
+        """Of any model but a translator, only the schedule and the rate are chosen, and the arguments did that."""
+        self._displaced, self._rows = {}, _sample(trainer) if generates_text(trainer.model) else None
+        if self._rows is None:
+            return
+        given, model = trainer.args.given_settings(), trainer.model
+        if trainer.optimizer is not None or trainer.optimizer_cls_and_kwargs or is_sharded(trainer):
+            given["optim"] = "own"
+        if trainer.args.token_batch_clashes() or is_sharded_otherwise(trainer):
+            given["per_device_train_batch_size"] = trainer.args.per_device_train_batch_size
+        pairs, weights = len(trainer.train_dataset), model.num_parameters()
+        tokens = pairs * mean_length(self._rows["input_ids"], self._rows["labels"])
+        choices = choose_training(
+            Situation(pairs, tokens, weights, device_of(trainer.args), given, is_stock_draw(model))
+        )
+        ruled_out = {*given, *_not_ours_to_set(trainer)}
+        self.choices = {name: choice for name, choice in choices.items() if name not in ruled_out}
+        if self.choices:
+            announce(trainer, describe(self.choices))
+
+    def apply(self, trainer: Host, loaders: TokenLoaders) -> None:
+        """The trainer gets a copy of its arguments, which are the user's. A checkpoint's choices undo earlier ones."""
+        values = {name: choice.value for name, choice in self.choices.items() if name not in _OF_THE_MODEL}
+        if "optim" in values:
+            values["optim"] = OptimizerName(values["optim"])
+        trainer.args = copy.copy(trainer.args)
+        vars(trainer.args).update(self._displaced or {})
+        self._displaced = {name: getattr(trainer.args, name) for name in values}
+        vars(trainer.args).update(values)
+        if "max_tokens" in values:
+            avoid_data_parallel(trainer.args)
+        rate = self.choices.get("subword_dropout")
+        loaders.subword_dropout = rate and _subword_dropout(trainer, rate.value)
+        self.start(trainer.model)
+
+    def start(self, model: Any) -> None:
+        """Trained weights are never drawn again."""
+        if "dropout" in self.choices:
+            set_dropout(model, self.choices["dropout"].value)
+        if "initialization" in self.choices:
+            scale_embeddings(model)
+            if is_stock_draw(model):
+                initialize(model, self._rows, self.choices["initialization"].value)
+
+    def state_dict(self) -> dict[str, Any] | None:
+        return None if self._displaced is None else {name: each._asdict() for name, each in self.choices.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.choices = {name: Choice(**choice) for name, choice in state.items()}
+
+
+def announce(trainer: Host, text: str) -> None:
+    """A script shows no library's log by default."""
+    if trainer.args.process_index == 0:
+        print(text, file=sys.stderr)
+
+
+def device_of(args: Any) -> Device:
+    return Device(args.device.type != "cpu", args.world_size, torch.get_num_threads())
+
+
+def mean_length(sources: Any, targets: Any) -> float:
+    """Of each pair's longer side."""
+    return float(np.mean([max(len(source), len(target)) for source, target in zip(sources, targets, strict=True)]))
+
+
+def expected_minutes(trainer: Any) -> float:
+    """Those of `train()`, with any search. It times a few updates, and leaves no trace."""
+    if trainer.args.max_minutes:
+        return trainer.args.max_minutes
+    updates = trainer.planned_updates()
+    search = RangeTestSettings().length(updates, None, PROFILES[kind_for(trainer)]) * trainer.args.auto_find_lr
+    return (updates + _SEARCH_COST * search) * seconds_per_update(trainer) / 60
+
+
+def describe_minutes(minutes: float) -> str:
+    amount = f"{minutes / 60:,.1f} hours" if minutes >= 90 else f"{minutes:.0f} minutes"
+    return f"Training will take {f'about {amount}' if minutes >= 1.5 else 'a minute or so'}."
+
+
+def _sample(trainer: Host) -> Dataset | None:
+    """An even sample of the training pairs, with no padding. None if they are not tokenised pairs of a known number."""
+    rows = trainer.train_dataset
+    if not (isinstance(rows, Sized) and len(rows) and _columns(trainer) >= {"input_ids", "labels"}):
+        return None
+    fillers = [IGNORED_LABEL, trainer.model.config.pad_token_id]
+    sides: dict[str, list[np.ndarray]] = {"input_ids": [], "labels": []}
+    for row in map(trainer.train_dataset.__getitem__, range(0, len(rows), len(rows) // _ROWS_SAMPLED + 1)):
+        pair = [ids[~np.isin(ids, fillers)] for ids in (np.asarray(row[side]) for side in sides)]
+        for side, ids in zip(sides, pair if all(map(len, pair)) else (), strict=False):
+            sides[side].append(ids)
+    return Dataset.from_dict(sides) if sides["labels"] else None
+
+
+def _columns(trainer: Host) -> set[str]:
+    with suppress(AttributeError, NotImplementedError, TypeError):
+        return {*trainer.train_dataset[0].keys()}
+    return set()
+
+
+def _not_ours_to_set(trainer: Host) -> set[str]:
+    names = set() if has_stock_dropout(trainer.model) else {"dropout", "consistency_weight"}
+    if trainer.compute_loss_func is not None or is_overridden(trainer, "compute_loss"):
+        names |= {"label_smoothing_factor", "consistency_weight"}
+    if not trainer.args.is_cyclical:
+        names.add("rise_fraction")
+    # Splitting a piece would shift any further column, and would go on into padding.
+    first, pad = trainer.train_dataset[0], trainer.model.config.pad_token_id
+    is_plain = _columns(trainer) <= {"input_ids", "attention_mask", "labels"} and pad not in first["input_ids"]
+    if not (is_plain and _subword_dropout(trainer, 0.1)) or trainer.args.token_batch_clashes():
+        names.add("subword_dropout")
+    return names
+
+
+def _subword_dropout(trainer: Host, rate: float) -> SubwordDropout | None:
+    with suppress(UsageError, AttributeError):  # No tokenizer, or one of another kind.
+        positions = trainer.model.config.max_position_embeddings
+        return SubwordDropout(trainer.processing_class, rate, positions, trainer.args.seed)
+    return None

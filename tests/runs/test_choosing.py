@@ -1,0 +1,86 @@
+"""`auto_recipe` on the command line."""
+
+import json
+
+import pytest
+import yaml
+from helpers import ROOT, SHAPE
+from transformers import AutoTokenizer, MarianConfig, MarianMTModel
+
+import hf_clr
+from hf_clr.runs.folder import RunFolder
+from hf_clr.tasks.translation import choosing
+
+pytestmark = pytest.mark.slow
+BRIEF = {"config_overrides": SHAPE, "num_beams": 1, "generation_max_length": 4, "optim": "muon", "learning_rate": 5e-3}
+
+
+@pytest.fixture
+def bare(corpus, tmp_path):
+    return {"dataset_name": corpus, "source_lang": "de", "target_lang": "en", "output_dir": tmp_path / "run"}
+
+
+def planned(recipe=None, **settings):
+    return hf_clr.train(recipe, **settings, dry_run=True)["settings"]
+
+
+def test_a_dry_run_prints_the_choices_and_the_time_and_writes_nothing(bare, cli, tmp_path):
+    status, output, errors = cli("train", "--dry_run", **bare)
+    assert status == 0 and not output and not [*tmp_path.iterdir()]
+    assert all(part in errors for part in ("architecture tiny", "vocab_size", "max_steps", "Training will take"))
+
+
+def test_a_flag_wins_and_a_given_rate_turns_the_choosing_off(bare):
+    settings = planned(**bare, dropout=0.1, weight_decay=0, per_device_train_batch_size=4, num_train_epochs=50)
+    assert (settings["dropout"], settings["weight_decay"], settings["optim"]) == (0.1, 0, "muon")
+    assert not {"max_tokens", "max_steps"} & settings.keys()
+    plain = planned(**bare, learning_rate=1e-3, config_overrides=SHAPE)
+    assert (plain["max_tokens"], plain["initialization"], plain["num_train_epochs"]) == (4096, "stock", 3)
+    assert planned(**bare, learning_rate=1e-3, auto_recipe=True)["optim"] == "muon"
+
+
+def test_a_papers_recipe_with_a_searched_peak_is_still_the_papers(bare):
+    small = {"architecture": "tiny", "config_overrides": SHAPE, "vocab_size": 150, "max_dropped_share": 1}
+    settings = planned(ROOT / "recipes/paper.yaml", **bare, **small)
+    assert (settings["weight_decay"], settings["subword_dropout"], settings["initialization"]) == (0, 0, "stock")
+
+
+def test_a_run_stores_its_choices_and_never_asks_the_rule_again(bare, monkeypatch, tmp_path, refusal):
+    monkeypatch.setattr("hf_clr.trainer.auto_rule.Situation.passes", 12)
+    expected, folder = planned(**bare, **BRIEF), bare["output_dir"]
+    first = hf_clr.train(**bare, **BRIEF)
+    assert RunFolder(folder).settings() == expected and first["updates"] == expected["max_steps"]
+    assert len(RunFolder(folder).checkpoints()) <= 11 and "max_steps" not in RunFolder(folder).record()["given"]
+
+    monkeypatch.setattr(choosing, "choose_training", None)
+    (folder / "all_results.json").unlink()
+    RunFolder(folder).checkpoints()[-1].rename(tmp_path / "lost")
+    assert hf_clr.train(**bare, **BRIEF)["eval_nll"] == first["eval_nll"]
+    assert hf_clr.train(folder / "recipe.yaml", output_dir=tmp_path / "again")["eval_nll"] == first["eval_nll"]
+    assert "another budget" in refusal("train", **bare, **BRIEF, num_train_epochs=3)
+
+
+def test_a_script_chooses_what_the_command_does(bare, corpus, tmp_path):
+    hf_clr.train(**bare, **BRIEF, max_steps=1)
+    command, tokenizer = (
+        planned(**bare | {"output_dir": tmp_path / "new"}),
+        AutoTokenizer.from_pretrained(tmp_path / "run"),
+    )
+    sources, targets = ((corpus / f"train.{side}").read_text().splitlines() for side in ("de", "en"))
+    rows = [tokenizer(source, text_target=target) for source, target in zip(sources, targets, strict=True)]
+    model = MarianMTModel(MarianConfig.from_pretrained(tmp_path / "run", dropout=0.1))
+    args = hf_clr.CLRSeq2SeqTrainingArguments(str(tmp_path / "script"), auto_recipe=True, use_cpu=True)
+    trainer = hf_clr.CLRSeq2SeqTrainer(model, args, train_dataset=rows, processing_class=tokenizer)
+    names = ("optim", "max_tokens", "max_steps", "weight_decay", "rise_fraction", "consistency_weight")
+    assert {name: getattr(trainer.args, name) for name in names} == {name: command[name] for name in names}
+    assert model.config.dropout == command["dropout"]
+    assert trainer.token_loaders.subword_dropout.rate == command["subword_dropout"]
+
+
+def test_a_sweep_over_the_length_varies_nothing_else(bare, tmp_path):
+    grid = {"method": "grid", "parameters": {"num_train_epochs": {"values": [1, 11]}}}
+    grid["command"] = ["${env}", "${interpreter}", "-m", "hf_clr", "train", "${args}"]
+    (tmp_path / "grid.yaml").write_text(json.dumps(grid))
+    statuses = hf_clr.sweep(tmp_path / "grid.yaml", **bare, **BRIEF)
+    short, long = (yaml.safe_load((tmp_path / "run" / name / "recipe.yaml").read_text()) for name in statuses)
+    assert {name for name in {*short, *long} if short.get(name) != long.get(name)} == {"num_train_epochs", "output_dir"}

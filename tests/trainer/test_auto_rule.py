@@ -1,0 +1,71 @@
+"""The pure rule that chooses a recipe."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hf_clr.config.values import declarations
+from hf_clr.models.marian import build_marian
+from hf_clr.models.shapes import ARCHITECTURES, count_weights
+from hf_clr.tasks.translation.task import SETTINGS
+from hf_clr.trainer.auto_rule import Device, Situation, choose_shape, choose_training, choose_vocabulary, describe
+
+CORE, CARDS = Device(False), Device(True, processes=8)
+BUDGETS = st.one_of(
+    st.just({}),
+    st.builds(dict, max_minutes=st.floats(0.1, 1e4)),
+    st.builds(dict, max_steps=st.integers(1, 10**7)),
+    st.builds(dict, num_train_epochs=st.floats(0.01, 1e3)),
+)
+
+
+def whole_recipe(pairs, length, device, given):
+    characters = 8 * pairs * length
+    choices = {"vocab_size": choose_vocabulary(characters)}
+    choices["architecture"] = choose_shape(pairs, characters, choices["vocab_size"].value, device, given)
+    weights = count_weights(choices["architecture"].value, choices["vocab_size"].value)
+    choices |= choose_training(Situation(pairs, pairs * length, weights, device, given))
+    assert describe(choices).count("\n") == len(choices)
+    return {name: choice.value for name, choice in choices.items()}
+
+
+@pytest.mark.parametrize("device", [Device(True), CARDS])
+def test_a_corpus_of_wmts_size_gets_the_transformer_base_recipe(device):
+    recipe = whole_recipe(4_500_000, 30, device, {})
+    usual = {"architecture": "base", "vocab_size": 32_000, "dropout": 0.1, "label_smoothing_factor": 0.1}
+    assert usual.items() <= recipe.items() and not {"subword_dropout", "consistency_weight"} & recipe.keys()
+    assert recipe["max_tokens"] * recipe.get("gradient_accumulation_steps", 1) * device.processes == 32_768
+    assert 50_000 < recipe["max_steps"] < 150_000
+
+
+@given(st.integers(1, 10**8), st.integers(2, 200), st.sampled_from([CORE, CARDS]), BUDGETS)
+def test_every_choice_is_a_value_that_its_setting_takes(pairs, length, device, budget):
+    recipe = whole_recipe(pairs, length, device, budget)
+    assert all(declarations(*SETTINGS)[name].typed(value) == value for name, value in recipe.items())
+    assert ("max_steps" in recipe) == (not budget)
+
+
+@given(st.integers(100, 10**7), st.floats(1, 1000), st.floats(1, 100))
+def test_more_time_never_gives_a_smaller_model(pairs, minutes, factor):
+    less, more = (whole_recipe(pairs, 20, CORE, {"max_minutes": each}) for each in (minutes, minutes * factor))
+    assert [*ARCHITECTURES].index(less["architecture"]) <= [*ARCHITECTURES].index(more["architecture"])
+
+
+def test_regularisers_come_with_the_passes():
+    brief, long = (whole_recipe(3000, 20, CORE, {"num_train_epochs": epochs}) for epochs in (2, 100))
+    assert brief["dropout"] == 0 and "subword_dropout" not in brief and brief["weight_decay"] < long["weight_decay"]
+    assert long["dropout"] > 0 and long["subword_dropout"] > 0
+
+
+def test_a_given_batch_sets_the_updates_of_the_same_passes():
+    small, large = (whole_recipe(3000, 20, CORE, {"max_tokens": tokens}) for tokens in (500, 5000))
+    assert "max_tokens" not in small and small["max_steps"] == 10 * large["max_steps"]
+
+
+def test_sgd_gets_nothing_that_was_measured_for_another_optimizer():
+    assert not {"weight_decay", "initialization", "optim"} & whole_recipe(3000, 20, CORE, {"optim": "sgd"}).keys()
+
+
+def test_the_weights_are_counted_as_the_model_has_them():
+    matrices = [each for each in build_marian("tiny", 300).parameters() if each.ndim > 1 and each.requires_grad]
+    assert count_weights("tiny", 300) == sum(matrix.numel() for matrix in matrices)
