@@ -293,6 +293,7 @@ class _Group20(TypedDict, total=False):
     do_sample: bool | None
     temperature: float | None
     split_sentences: str | None
+    glossary: PathName | dict[str, Any] | None
 
 
 class TrainKeywords(

@@ -13,6 +13,12 @@ from transformers import MarianConfig, MarianMTModel, TrainerCallback
 
 from hf_clr import CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments
 from hf_clr.tasks.translation.corpus.corpus import load_corpus
+from hf_clr.tasks.translation.decoding.casing import Truecaser
+from hf_clr.tasks.translation.decoding.glossary import Glossary
+from hf_clr.tasks.translation.decoding.hypotheses import Hypothesis
+from hf_clr.tasks.translation.decoding.line_layout import LineTranslator
+from hf_clr.tasks.translation.decoding.sentences import Splitter
+from hf_clr.tasks.translation.decoding.stand_ins import Alphabet
 from hf_clr.tasks.translation.settings import CorpusSettings
 from hf_clr.tasks.translation.synthetic import sentence
 
@@ -156,3 +162,14 @@ def run(command, **options):
     done = subprocess.run([*map(str, command)], **options)
     assert done.returncode == 0, done.stderr[-4000:]
     return done
+
+
+def through(model, line, language="de", mode="always", glossary=(), reads_markup=False):
+    """A line's translation by a function of one sentence, whose vocabulary is Latin-1 and Chinese punctuation."""
+    alphabet = Alphabet(lambda character: ord(character) < 256 or character in "。！")
+    truecase = Truecaser(
+        lambda word: [0] * (word not in ("Hund", "Straße", "NASA") and 1 + word.isupper()), alphabet.reads
+    )
+    split = Splitter(language, mode, lambda text: len(text) > 40)
+    lines = LineTranslator(split, alphabet, truecase, Glossary(dict(glossary).items()), reads_markup)
+    return lines([line], 7, lambda texts, _: [[Hypothesis(model(text))] for text in texts], False)[0][0].text

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import hf_clr
@@ -10,6 +11,7 @@ import hf_clr
 from ..config.declaring import setting
 from ..config.flags import Parser, parse_flags, wants_help
 from ..config.values import pick, resolve
+from ..data.file_kinds import extension
 from ..data.lines import json_line, side_by_side
 from ..errors import UsageError
 from ..tasks.translation.decoding.options import DecodingSettings, Device, ModelText
@@ -21,6 +23,14 @@ _EVALUATE_USAGE = """evaluate MODEL --dataset_name CORPUS [--json] [--flag value
        hf-clr evaluate MODEL --sources FILE --references FILE ... [--json]
        hf-clr evaluate --translations FILE --references FILE ... [--target_lang LANGUAGE] [--json]
        hf-clr evaluate AWD_LSTM --dataset_name TEXT [--cache_window N --cache_lambda X --cache_theta X] [--json]"""
+
+_STRUCTURED = {
+    **dict.fromkeys((".xlf", ".xliff", ".sdlxliff"), "an XLIFF"),
+    **dict.fromkeys((".po", ".pot"), "a gettext"),
+    **dict.fromkeys((".srt", ".vtt", ".ass", ".ssa"), "a subtitle"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "a JSON"),
+    ".tmx": "a TMX",
+}
 
 
 class ModelParser(Parser):
@@ -109,7 +119,10 @@ def translate(words: list[str]) -> None:
         )
     if settings.get("n_best", 1) > 1 and not flags.json:
         raise UsageError("--n_best needs --json, since plain output has one line for each line of input.")
-    lines, output = input_lines(source), Output(flags.output_file, [source], model)
+    if kind := _STRUCTURED.get(extension(Path(source))):
+        raise UsageError(f"{source} is {kind} file, and translate takes lines of text. Extract its text first.")
+    inputs = [source, *filter(None, [settings.get("glossary")])]
+    lines, output = input_lines(source), Output(flags.output_file, inputs, model)
 
     with notices_aside():
         windows = Windows(lines, may_pause(source), len)

@@ -42,7 +42,7 @@ class Setting:
         if isinstance(value, dict):
             if dict not in {get_origin(kind) or kind for kind in self.types}:
                 raise UsageError(f"{self.name} takes a plain value, not a mapping.")
-            return _guess_types(value)
+            return value if self.is_ours else _guess_types(value)
         if isinstance(value, list | tuple):
             if self.item_type is None:
                 raise UsageError(f"{self.name} takes one value, not {len(value)}: {str(list(value))[:200]}.")

@@ -13,7 +13,7 @@ import numpy as np
 from ..models.shapes import count_weights
 
 # Nominal speeds, in operations a second, so that the choice is the same on a busy machine. The GPU's is an estimate.
-_CORE_SPEED, _CORE_SCALING, _GPU_SPEED = 5e10, 0.8, 1e13
+_CORE_SPEED, _CORE_SCALING, _GPU_SPEED = 4e10, 0.8, 1e13
 # A corpus of fewer tokens than this does not fill the next shape.
 _SHAPES = {"tiny": 6e4, "small": 2e6, "iwslt": 2e7, "base": math.inf}
 _FEWEST_PASSES_FOR_A_SHAPE = 5

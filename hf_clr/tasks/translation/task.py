@@ -40,6 +40,7 @@ from .corpus.corpus import Corpus
 from .corpus.holding_out import write_sets
 from .corpus.inputs import find_inputs, inputs_fingerprint
 from .corpus.mix import PLAIN, DataSettings, Mix, log_supplies
+from .decoding.protected import MARKUP
 from .decoding.sentences import share_of_paragraphs
 from .decoding.transformers_engine import TransformersEngine
 from .decoding.translator import Translator
@@ -192,9 +193,9 @@ class TranslationTask:
             compute_metrics=first and first.compute_metrics,
             callbacks=callbacks,
         )
-        paragraphs = min(map(_share_of_paragraphs, data.directions.values()))
+        paragraphs, markup = map(min, zip(*map(_shares_of_sources, data.directions.values()), strict=True))
         for translator in translators.values():
-            translator.profile = translator.profile.trained_on(source_lengths, paragraphs)
+            translator.profile = translator.profile.trained_on(source_lengths, paragraphs, markup)
             # The trainer has moved the model to its device, and may have given it the user's generation config.
             translator.engine = TransformersEngine(model.network, model.tokenizer)
         return trainer
@@ -321,10 +322,12 @@ class _SameBase(TrainerCallback):
         require_base(checkpoint, self._name, self._fingerprint)
 
 
-def _share_of_paragraphs(corpus: Corpus) -> float:
+def _shares_of_sources(corpus: Corpus) -> tuple[float, float]:
+    """Those that are paragraphs, and those that have markup."""
     stride = corpus.rows["train"] // _SOURCES_SAMPLED + 1
     sample = [source for sources, _ in corpus.prepared("train") for source in sources[::stride]]
-    return share_of_paragraphs(sample, standard_language(corpus.settings.languages[0]))
+    markup = sum(bool(MARKUP.search(source)) for source in sample) / len(sample)
+    return share_of_paragraphs(sample, standard_language(corpus.settings.languages[0])), markup
 
 
 def train(recipe: str | Path | None = None, **settings: Unpack[TrainKeywords]) -> dict[str, Any]:

@@ -1,66 +1,135 @@
 """Translate lines of real text with something that translates plain sentences."""
 
 import logging
-from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 
+from .casing import Truecaser, is_in_capitals
+from .glossary import Glossary
 from .hypotheses import Hypothesis, combine
-from .sentences import Splitter, join_sentences, take_tag
-from .unseen import Alphabet, Shielded
+from .protected import KEY, Vault, keeps_markup
+from .sentences import LINE_BREAK, Splitter, spaced, take_tag
+from .stand_ins import Alphabet, Shielded
+from .tags import Range, Segment, TaggedLine
 
 logger = logging.getLogger(__name__)
 
 _CHARACTERS_NAMED = 20
 
+# From texts and their lines' numbers to each text's translations, best first.
+Translate = Callable[[list[str], list[int]], list[list[Hypothesis]]]
 
+
+@dataclass
+class _Sentence:
+    """`lead` is kept as it is, and `prefix` is the line's target tag."""
+
+    number: int
+    prefix: str
+    lead: str
+    text: str
+    shielded: Shielded
+    found: list[Hypothesis] = field(default_factory=list)
+
+    def written(self, translation: str) -> str:
+        if not self.shielded.forms:
+            return self.text
+        translation = translation.upper() if is_in_capitals(self.text) else translation
+        return self.shielded.before + translation + self.shielded.after
+
+
+@dataclass
+class _Line:
+    vault: Vault
+    tagged: TaggedLine
+    blocks: list[list[_Sentence]]
+    phrases: dict[str, _Sentence]
+
+    @property
+    def sentences(self) -> list[_Sentence]:
+        return [sentence for block in self.blocks for sentence in block]
+
+    def join(self, translations: list[str]) -> str:
+        remaining, pieces = iter(translations), list[str]()
+        for block in self.blocks:
+            texts = [each.written(next(remaining) if each.shielded.forms else "") for each in block]
+            pieces += spaced([each.lead for each in block], texts)
+        ranges = zip(_ranges(self.sentences), [*pairwise(accumulate(map(len, pieces)))][::2], strict=True)
+        segments = [Segment(source, target) for source, target in ranges if source[0] < source[1]]
+        return self.vault.restore(self.tagged.render("".join(pieces), segments, self._phrase).rstrip())
+
+    def _phrase(self, text: str) -> str:
+        found = self.phrases[text].found
+        return found[0].text if found else text
+
+
+def _ranges(sentences: Sequence[_Sentence]) -> list[Range]:
+    """Where each lies in the plain line."""
+    return [*pairwise(accumulate(len(part) for each in sentences for part in (each.lead, each.text)))][::2]
+
+
+@dataclass
 class LineTranslator:
-    def __init__(self, language: str, mode: str, is_long: Callable[[str], bool], knows: Callable[[str], bool]) -> None:
-        self.language, self._split, self._alphabet = language, Splitter(language, mode, is_long), Alphabet(knows)
+    """With `reads_markup`, the model first gets a line's tags and placeholders as they are."""
+
+    split: Splitter
+    alphabet: Alphabet
+    truecase: Truecaser
+    glossary: Glossary = field(default_factory=Glossary)
+    reads_markup: bool = False
 
     def __call__(
-        self,
-        lines: list[str],
-        first_line: int,
-        translate: Callable[[list[str], list[int]], list[list[Hypothesis]]],
-        are_samples: bool,
+        self, lines: list[str], first_line: int, translate: Translate, are_samples: bool
     ) -> list[list[Hypothesis]]:
-        """Each line's translations, best first. `translate` gets all their sentences at once, with their lines."""
-        layouts, texts, numbers = [], [], []
-        for number, line in enumerate(lines, first_line):
-            tag, rest = take_tag(line)
-            sentences = [(lead, self._alphabet.shield(text)) for lead, text in self._split(rest)]
-            own = [tag + form for _, sentence in sentences for form in sentence.forms]
-            layouts.append(sentences)
-            texts += own
-            numbers += [number] * len(own)
-        found = iter(translate(texts, numbers))
-        return [self._line(number, layout, found, are_samples) for number, layout in enumerate(layouts, first_line)]
+        """Each line's translations, best first."""
+        numbered, found = dict(enumerate(lines, first_line)), {}
+        if self.reads_markup:
+            unguarded = {number: line for number, line in numbered.items() if not KEY.search(line)}
+            for number, own in self._translate(unguarded, translate, are_samples, hides_markup=False):
+                if all(keeps_markup(numbered[number], text) for text, _ in own):
+                    found[number] = own
+        rest = {number: line for number, line in numbered.items() if number not in found}
+        found |= self._translate(rest, translate, are_samples, hides_markup=True)
+        return [found[number] for number in numbered]
 
-    def _line(
-        self, number: int, layout: list[tuple[str, Shielded]], found: Iterator[list[Hypothesis]], are_samples: bool
-    ) -> list[Hypothesis]:
-        parts = [_choose(sentence, found) for _, sentence in layout if sentence.text]
-        copied = " ".join(sentence.before for _, sentence in layout if not sentence.text)
-        if any(map(str.isalpha, copied)) and (unseen := self._alphabet.unseen(copied)):
+    def _translate(
+        self, lines: dict[int, str], translate: Translate, are_samples: bool, hides_markup: bool
+    ) -> Iterator[tuple[int, list[Hypothesis]]]:
+        parsed = {number: self._parse(number, line, hides_markup) for number, line in lines.items()}
+        _carry([each for line in parsed.values() for each in (*line.sentences, *line.phrases.values())], translate)
+        for number, line in parsed.items():
+            self._report_copied(number, line)
+            parts = [sentence.found for sentence in line.sentences if sentence.shielded.forms]
+            yield number, sorted(combine(parts, line.join, are_samples), key=lambda one: -one.score)
+
+    def _parse(self, number: int, text: str, hides_markup: bool) -> _Line:
+        (prefix, text), vault = take_tag(LINE_BREAK.sub(" ", text)), Vault()
+        text = self.glossary.apply(vault.hide_markup(text) if hides_markup else text, vault.hide_text)
+        tagged = TaggedLine(text, vault.spans)
+
+        def sentence(number: int, lead: str, text: str) -> _Sentence:
+            return _Sentence(number, prefix, lead, text, self.alphabet.shield(self.truecase(text), vault.stand_ins))
+
+        blocks = [[sentence(number, *each) for each in self.split(block)] for block in tagged.blocks]
+        ranges = [own for own in _ranges([each for block in blocks for each in block]) if own[0] < own[1]]
+        return _Line(vault, tagged, blocks, {phrase: sentence(0, "", phrase) for phrase in tagged.phrases(ranges)})
+
+    def _report_copied(self, number: int, line: _Line) -> None:
+        if unseen := self.alphabet.unseen(" ".join(each.text for each in line.sentences if not each.shielded.forms)):
             named = " ".join(one if one.isprintable() else ascii(one) for one in unseen[:_CHARACTERS_NAMED])
             logger.warning(
                 "Line %d: the model's vocabulary cannot hold %s, so that sentence is copied as it is.", number, named
             )
-        return sorted(combine(parts, partial(_join, layout), are_samples), key=lambda one: -one.score)
 
 
-def _choose(sentence: Shielded, found: Iterator[list[Hypothesis]]) -> list[Hypothesis]:
-    """The translations that have what the model cannot read in its place or, failing those, at their end."""
-    plain, *others = islice(found, len(sentence.forms))
-    for masked, hypotheses in zip(sentence.masked, others, strict=True):
-        carried = [Hypothesis(masked.unmask(text) or "", score) for text, score in hypotheses]
-        if all(text for text, _ in carried):
-            return carried
-    return [Hypothesis(sentence.with_spans(text), score) for text, score in plain]
-
-
-def _join(layout: list[tuple[str, Shielded]], translations: list[str]) -> str:
-    remaining = iter(translations)
-    texts = [one.before + (next(remaining) if one.text else "") + one.after for _, one in layout]
-    return join_sentences([lead for lead, _ in layout], texts)
+def _carry(sentences: list[_Sentence], translate: Translate) -> None:
+    """All first forms are translated together, then the second forms of the sentences that lost a stand-in."""
+    waiting, attempt = [each for each in sentences if each.shielded.forms], 0
+    while waiting:
+        texts = [each.prefix + each.shielded.forms[attempt].text for each in waiting]
+        for sentence, found in zip(waiting, translate(texts, [each.number for each in waiting]), strict=True):
+            carried = [sentence.shielded.forms[attempt].unmask(KEY.sub("", text)) for text, _ in found]
+            if None not in carried:
+                sentence.found = [Hypothesis(str(text), one.score) for text, one in zip(carried, found, strict=True)]
+        waiting, attempt = [each for each in waiting if not each.found], attempt + 1

@@ -59,6 +59,9 @@ class DecodingSettings(SearchSettings):
     split_sentences: str = setting(
         "auto", "always, never, or auto: unless the model was trained on paragraphs as long.", SPLIT_MODES
     )
+    glossary: str | dict | None = setting(
+        None, "A table of terms and their translations. A term with none is left as it is.", path="data"
+    )
 
     def __post_init__(self) -> None:
         check_settings(self)

@@ -18,13 +18,14 @@ _LEAD = regex.compile(
     )*""",
     regex.VERBOSE,
 )
-_LINE_BREAK = regex.compile(r"[\n-\r\x1c-\x1e\x85\u2028\u2029]+")
+LINE_BREAK = regex.compile(r"[\n-\r\x1c-\x1e\x85\u2028\u2029]+")
 _OPENER, _CLOSER = regex.compile(r"""[(\[„“«»‘‚「『（"](?=\w)"""), regex.compile(r"""[()\[\]„“”«»「」『』（）"]""")
 _SURE_END = r"(?<=(?:\p{L}{5}| )[.!?] )"  # After a word that is too long for most abbreviations, or in tokenised text.
 _DIGIT_START, _ANY_START = regex.compile(rf"{_SURE_END}\d"), regex.compile(rf"{_SURE_END}\w")
 _CLOSING_TAG = regex.compile(r"(?:</\w+>)+\s*")
 _ORDINALS_WITH_A_DOT = {"cs", "da", "de", "et", "fi", "hr", "hu", "is", "lv", "nb", "no", "pl", "sk", "sl", "sr", "tr"}
 _ORDINAL = regex.compile(r"(?r)(?<![\w.,:])\d{1,2}\.\s*")  # Matched backwards, from where a sentence would begin.
+_WINDOW = 4000
 _FULL_WIDTH_END = regex.compile(r"[。！？][”’」』）]*$")
 
 
@@ -42,8 +43,8 @@ class Splitter:
         self.language, self.mode, self.is_long = language, mode, is_long
 
     def __call__(self, line: str) -> list[Sentence]:
-        """A line's sentences. Only the last may have no text, and a blank line has none."""
-        line = _LINE_BREAK.sub(" ", line).rstrip()
+        """A line's sentences. Only the last may have no text. Together they are the line."""
+        line = LINE_BREAK.sub(" ", line)
         start = _LEAD.match(line).end()
         sentences, lead = [], line[:start]
         for piece in self._split(line[start:]):
@@ -70,7 +71,11 @@ class Splitter:
 
     def _cut(self, text: str, guide: str) -> list[str]:
         """`text`, cut where the sentences of `guide` begin. The two are equally long."""
-        starts = [found["start_index"] for found in sentencex.get_sentence_boundaries(self.language, guide)][1:]
+        starts, at = [], 0
+        while at < len(guide):  # A window at a time, since the library is quadratic in quotation marks.
+            found = sentencex.get_sentence_boundaries(self.language, guide[at : at + _WINDOW])[1:]
+            starts += [at + each["start_index"] for each in found]
+            at = max([at + _WINDOW // 2, *starts[-1:]]) if at + _WINDOW < len(guide) else len(guide)
         starts = [tag.end() if (tag := _CLOSING_TAG.match(text, start)) else start for start in starts]
         if self.language in _ORDINALS_WITH_A_DOT:  # The library would cut "im 19. Jahrhundert" in two.
             starts = [start for start in starts if not _ORDINAL.match(text, endpos=start)]
@@ -89,11 +94,11 @@ def take_tag(line: str) -> tuple[str, str]:
     return (tag[1], line[tag.end() :]) if tag else ("", line)
 
 
-def join_sentences(leads: list[str], texts: list[str]) -> str:
-    """With the source's own spacing, unless only one of the two languages puts a space between sentences."""
+def spaced(leads: list[str], texts: list[str]) -> list[str]:
+    """Each lead and its text, with the source's own spacing, unless only one language spaces its sentences."""
     parts = []
     for index, (lead, text) in enumerate(zip(leads, texts, strict=True)):
-        if index and lead in ("", " "):
-            lead = "" if _FULL_WIDTH_END.search(texts[index - 1]) else " "
+        if index and text and lead in ("", " "):
+            lead = "" if _FULL_WIDTH_END.search(texts[index - 1][-20:]) else " "
         parts += [lead, text]
-    return "".join(parts).rstrip()
+    return parts

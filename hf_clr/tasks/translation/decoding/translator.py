@@ -17,11 +17,15 @@ from ..models.encoding import Encoder
 from ..models.language_codes import apply_languages, source_prefix
 from ..models.model_files import load_profile
 from ..models.profile import TextProfile
+from .casing import Truecaser
 from .engine import Engine
+from .glossary import Glossary
 from .hypotheses import Hypothesis, beam_scores, combine, search
 from .line_layout import LineTranslator
 from .open_engine import open_engine
 from .options import DecodingSettings, TextOptions
+from .sentences import Splitter
+from .stand_ins import Alphabet
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +76,14 @@ class Translator:
         mode = self.settings.split_sentences
         if mode == "auto" and not self.profile.reads_paragraphs:  # Such a model translates one sentence, and stops.
             mode = "always"
-        self._lines = LineTranslator(language, mode, self._is_long, self._knows)
+        self._language, alphabet, terms = language, Alphabet(self._knows), self.settings.glossary
+        self._lines = LineTranslator(
+            Splitter(language, mode, self._is_long),
+            alphabet,
+            Truecaser(self._bare_ids, alphabet.reads),
+            Glossary.load(terms, profile.source_lang, profile.target_lang) if terms else Glossary(),
+            bool(self.profile.reads_markup),
+        )
 
     @classmethod
     def load(
@@ -85,8 +96,8 @@ class Translator:
             n_best: How many translations `alternatives` gives for each line. The beam is widened to match.
             **options: The flags of `hf-clr translate`. `num_beams`, `length_penalty`, `generation_max_length`,
                 `do_sample` and `temperature` override the model's own. `split_sentences` is "auto", "always" or
-                "never". `device` is as torch names it. `source_lang`, `target_lang`, `source_prefix` and the two
-                `_lang_code`s are for a model from elsewhere.
+                "never". `glossary` is a table's path or a dict, from terms to their translations. `device` is as torch
+                names it. `source_lang`, `target_lang`, `source_prefix` and the two `_lang_code`s are for other models.
 
         Returns:
             The translator.
@@ -101,7 +112,7 @@ class Translator:
         return cls(open_engine(model, tokenizer, settings), tokenizer, profile, settings)
 
     def __call__(self, sentences: Iterable[str], *, first_line: int = 1, progress: bool = True) -> list[str]:
-        """Translate lines of text. Each is split into its sentences, and blank ones stay blank.
+        """Translate lines of text. Tags, placeholders and addresses come through unchanged, and blank lines stay blank.
 
         Args:
             sentences: The lines.
@@ -202,12 +213,15 @@ class Translator:
         (ids,) = self.encoder.sources([self.prepare(text)])
         return len(ids) > (self.profile.long_source_tokens or _LONG_SENTENCE_TOKENS)
 
+    def _bare_ids(self, text: str) -> list[int]:
+        return self._bare_encoder.sources([self.prepare(text)])[0]
+
     def _knows(self, character: str) -> bool:
         """A vocabulary that was made for this language has a piece for each character seen, and bytes for the rest."""
-        (ids,) = self._bare_encoder.sources([self.prepare(character)])
+        ids = self._bare_ids(character)
         made_for = standard_language(getattr(self.tokenizer, "source_lang", None) or "")
         is_in_bytes = any(_BYTE_PIECE.fullmatch(piece) for piece in self.tokenizer.convert_ids_to_tokens(ids))
-        return self.tokenizer.unk_token_id not in ids and not (is_in_bytes and made_for == self._lines.language)
+        return self.tokenizer.unk_token_id not in ids and not (is_in_bytes and made_for == self._language)
 
 
 def checked_lines(lines: Iterable[str]) -> list[str]:

@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 _SIDES = ("source_lang", "target_lang")
 # Splitting a line loses at most some context, and not splitting it may lose a sentence. So the bar is high.
 _MANY_PARAGRAPHS = 0.3
+_MUCH_MARKUP = 0.05
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class TextProfile:
     long_source_tokens: int | None = None
     # Whether many of them had several sentences.
     reads_paragraphs: bool | None = None
+    # Whether many had tags or placeholders.
+    reads_markup: bool | None = None
     # T5's own prefixes, by SOURCE:TARGET. They apply where there is no `source_prefix`.
     task_prefixes: dict | None = None
     # A model's `language_pairs`, with spaces between. Its languages are then those of the direction in use.
@@ -145,9 +148,15 @@ class TextProfile:
                 " Are they swapped?" * (own[0] == wanted[1] or own[1] == wanted[0]),
             )
 
-    def trained_on(self, source_lengths: ArrayLike, share_of_paragraphs: float) -> "TextProfile":
+    def trained_on(self, source_lengths: ArrayLike, paragraphs: float, markup: float) -> "TextProfile":
+        """`paragraphs` and `markup` are the shares of the sources that have them."""
         longest = int(np.percentile(np.asarray(source_lengths), 99, method="higher"))
-        return replace(self, long_source_tokens=longest, reads_paragraphs=share_of_paragraphs >= _MANY_PARAGRAPHS)
+        return replace(
+            self,
+            long_source_tokens=longest,
+            reads_paragraphs=paragraphs >= _MANY_PARAGRAPHS,
+            reads_markup=markup >= _MUCH_MARKUP,
+        )
 
     def save(self, folder: Path) -> None:
         write_json(

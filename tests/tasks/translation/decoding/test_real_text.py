@@ -5,22 +5,14 @@ import shutil
 from itertools import pairwise
 
 import pytest
-from helpers import TINY, text_pairs, write_pairs
+from helpers import TINY, text_pairs, through, write_pairs
 from hypothesis import given
 from hypothesis import strategies as st
 
 import hf_clr
-from hf_clr.tasks.translation.decoding.hypotheses import Hypothesis
-from hf_clr.tasks.translation.decoding.line_layout import LineTranslator
 from hf_clr.tasks.translation.decoding.sentences import Splitter
 
 SOURCES = [source for source, _ in text_pairs(12)]
-
-
-def through(model, line, language="de", mode="always"):
-    """A line's translation by a function of one sentence, whose vocabulary is Latin-1 and Chinese punctuation."""
-    lines = LineTranslator(language, mode, lambda text: len(text) > 40, lambda c: ord(c) < 256 or c in "。！")
-    return lines([line], 7, lambda texts, _: [[Hypothesis(model(text))] for text in texts], False)[0][0].text
 
 
 def bracket(text):
@@ -45,7 +37,7 @@ def bracket(text):
         ("Eins.\u2028Zwei.\rDrei.", "<Eins.> <Zwei.> <Drei.>"),
         ('Er rief: "Komm heute. Es regnet."', '<Er rief: "Komm heute.> <Es regnet.">'),
         ('Er rief: "Komm sofort zu mir. Es regnet sehr."', '<Er rief: "Komm sofort zu mir.> <Es regnet sehr.">'),
-        ("ein mann steht am ufer . zwei hunde rennen .", "<ein mann steht am ufer .> <zwei hunde rennen .>"),
+        ("ein mann steht am ufer . zwei hunde rennen .", "<Ein mann steht am ufer .> <Zwei hunde rennen .>"),
         ("Es kommen gleich alle vom Bahnhof. 5 von uns.", "<Es kommen gleich alle vom Bahnhof.> <5 von uns.>"),
         ("😀 Gut so. 👍🏽", "😀 <Gut so.> 👍🏽"),
         ("Ein 🐕 läuft 🇩🇪.", "<Ein läuft.> 🐕🇩🇪"),
@@ -64,7 +56,8 @@ def test_auto_splits_only_long_lines_and_never_splits_none():
 
 
 def test_a_closing_tag_stays_with_its_sentence():
-    assert through(lambda text: f"[{text}]", "<b>Hi.</b> Two.", "en") == "[<b>Hi.</b>] [Two.]"
+    assert through(lambda text: f"[{text}]", "<b>Hi.</b> Two.", "en") == "<b>[Hi.]</b> [Two.]"
+    assert through(lambda text: text[::-1], "<b>Hi.</b> Two.", "en", reads_markup=True) == "<b>.iH</b> .owT"
 
 
 def test_spaces_between_sentences_follow_the_target():
@@ -81,13 +74,13 @@ def test_spaces_between_sentences_follow_the_target():
         (lambda text: "Tom or Tom." if "Tom" in text else text[:9], "Da kommt Ян.", "Da kommt Ян.", ""),
         (lambda text: "He lives in.", "Er wohnt in Łódź.", "He lives in Łódź.", ""),
         (lambda text: text.upper(), "Ein čevap.", "EIN CEVAP.", ""),
-        (lambda text: "Five!", "Я, ω und Ł, Ж oder ☃ ‰ mit 李!", "Five Я ω Ł Ж ‰ 李! ☃", ""),
+        (lambda text: "Five!", "Я, ω und Ł, Ж oder ☃ ‰ mit 李!", "Я ω Ł Ж Five ‰ 李! ☃", ""),
         (lambda text: "For 17." if text == "Für 17." else "?", "Für 5,50 €.", "For 5,50 €.", ""),
         (lambda text: "A man.", "Ein Mann mit 5€.", "A man 5€.", ""),
         (lambda text: "A man.", "Ein Mann. Привет!", "A man. Привет!", "copied"),
     ],
 )
-def test_what_the_model_cannot_read_takes_its_stand_ins_place_or_else_goes_last(model, line, expected, report, caplog):
+def test_what_the_model_cannot_read_takes_its_stand_ins_place_or_else_its_own(model, line, expected, report, caplog):
     assert through(model, line) == expected
     assert report in caplog.text and ("Line 7" in caplog.text) == bool(report)
 
@@ -95,7 +88,7 @@ def test_what_the_model_cannot_read_takes_its_stand_ins_place_or_else_goes_last(
 @given(st.lists(st.sampled_from([*' \t.!?"(-1😀。„李\n', "Hund", "z. B.", "3. ", "ab", "</b>"])).map("".join))
 def test_a_model_that_copies_loses_nothing(line):
     output = through(str, line)
-    plain = [sorted("".join(text.replace("„", '"').split())) for text in (line, output)]
+    plain = [sorted("".join(text.replace("„", '"').lower().split())) for text in (line, output)]
     assert plain[0] == plain[1] and len(output.splitlines()) <= 1
 
 

@@ -1,0 +1,164 @@
+"""Carry through a translation what the model is not to read: hidden spans, emoji, and names in another script."""
+
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+import regex
+
+from .protected import KEY, UNSPACED
+
+_CHARACTER = regex.compile(r"\X")  # As a reader sees one: a flag, or a letter with its accent.
+_PICTURE = regex.compile(r"[\p{Extended_Pictographic}\p{Regional_Indicator}\u20e3]")
+_NEVER_READ = regex.compile(rf"[\p{{Emoji_Presentation}}\ufe0f\u20e3]|{KEY.pattern}")
+# "5 €" is one word, and so is each character of a script without spaces.
+_WORD = regex.compile(
+    rf"\d[\d.,]{{0,20}} \p{{S}}|(?=[{UNSPACED}])\X|[^\s\p{{P}}](?:\p{{P}}{{0,9}}+[^\s\p{{P}}{UNSPACED}])*+"
+)
+_WORD_OR_MARK = regex.compile(rf"{_WORD.pattern}|\S")
+_LETTER = regex.compile(r"\p{L}")
+_PLAIN_FORMS = str.maketrans(
+    dict.fromkeys("„“”«»", '"') | dict.fromkeys("‚‘’‹›", "'") | dict.fromkeys("‐‑–—−", "-") | {"。": "."}
+) | dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+# Models tend to copy common names and small numbers. Into another script, only the numbers.
+_NAMES = ("Tom", "Max", "Anna", "Paul", "Eva", "Lisa", "Ben", "Laura")
+_NUMBERS = ("17", "23", "42", "35", "19", "28", "54", "61")
+_STOPS = ".!?。！？ "
+
+
+class Masked(NamedTuple):
+    """A sentence with a stand-in for each of its `originals`, which are by stand-in, in lower case."""
+
+    text: str
+    originals: dict[str, str]
+
+    def unmask(self, translation: str) -> str | None:
+        """Its translation with the originals put back, if that has each stand-in exactly once."""
+        pattern = _alone(*self.originals)
+        if sorted(found.lower() for found in pattern.findall(translation)) != sorted(self.originals):
+            return None
+        return pattern.sub(lambda found: self.originals[found[0].lower()], translation)
+
+
+class Bare(NamedTuple):
+    """A sentence without its `spans`. Each has the share of the sentence's words that came before it."""
+
+    text: str
+    spans: tuple[tuple[float, str], ...] = ()
+
+    def unmask(self, translation: str) -> str:
+        """Its translation with each span as far through it as it was through the sentence. This cannot fail."""
+        if not self.spans:
+            return translation
+        words = (body := translation.rstrip(_STOPS)).split()
+        places = [(index + 0.5, word) for index, word in enumerate(words)]
+        places += [(round(share * len(words)), span) for share, span in self.spans]
+        return " ".join(text for _, text in sorted(places, key=lambda each: each[0])) + translation[len(body) :]
+
+
+class Shielded(NamedTuple):
+    """A sentence without what the model is not to read. Its pictures go `before` and `after` the translation.
+
+    The model is given each of the `forms` in turn, until it keeps one's stand-ins. With none, there is nothing to read.
+    """
+
+    forms: tuple[Masked | Bare, ...] = ()
+    before: str = ""
+    after: str = ""
+
+
+class Alphabet:
+    """The characters that a model reads. `knows` is asked once about each."""
+
+    def __init__(self, knows: Callable[[str], bool]) -> None:
+        self._knows = cache(lambda character: not _NEVER_READ.match(character) and knows(character))
+
+    def reads(self, text: str) -> bool:
+        return all(map(self._knows, set(text) - {" "}))
+
+    def unseen(self, text: str) -> list[str]:
+        return [*dict.fromkeys(each for each in _CHARACTER.findall(text) if each[0].isalpha() and not self.reads(each))]
+
+    def shield(self, sentence: str, stand_ins: Mapping[str, str]) -> Shielded:
+        """A sentence with nothing for the model to translate is all `before`. `stand_ins` are by key."""
+        if not _LETTER.search(sentence):
+            return Shielded(before=sentence)
+        if self.reads(sentence):
+            return Shielded((Bare(sentence),))
+        before, text, after = self._without_pictures([*map(self._plain, _CHARACTER.findall(sentence))])
+        text = _WORD.sub(lambda word: self._without_accents(word[0]), text)
+        spans = self._unreadable_spans(text)
+        edges = [0, *chain.from_iterable(spans), len(text)]
+        rest = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+        if not self._has_known_letters("".join(rest)):
+            return Shielded(before=sentence)
+        originals = [text[start:end] for start, end in spans]
+        *earlier, words = accumulate(len(_WORD.findall(part)) for part in rest)
+        bare = Bare(_tidy(" ".join(rest)), (*zip((count / words for count in earlier), originals, strict=True),))
+        return Shielded((*self._masked(rest, originals, stand_ins), bare), before, after)
+
+    def _has_known_letters(self, text: str) -> bool:
+        return any(map(self._knows, _LETTER.findall(text)))
+
+    def _plain(self, character: str) -> str:
+        """Another way to write it that the model reads, as ü is of u with two dots, if there is one."""
+        forms = [character, unicodedata.normalize("NFC", character), character.translate(_PLAIN_FORMS)]
+        if not (_PICTURE.search(character) or unicodedata.category(character[0]) == "No"):  # 10² is not 102.
+            forms.append(" " if character.isspace() else unicodedata.normalize("NFKC", character))
+        return next(filter(self.reads, forms), character)
+
+    def _without_pictures(self, characters: list[str]) -> tuple[str, str, str]:
+        """Pictures say the same wherever they stand, so those inside a sentence go to its end."""
+        is_picture = [bool(_PICTURE.search(character)) and not self.reads(character) for character in characters]
+        kept = [index for index, character in enumerate(characters) if character.strip() and not is_picture[index]]
+        start, end = (kept[0], kept[-1] + 1) if kept else (0, 0)
+        text = "".join(" " if is_picture[index] else characters[index] for index in range(start, end))
+        moved = "".join(characters[index] for index in range(start, end) if is_picture[index])
+        return "".join(characters[:start]), _tidy(text), f" {moved}".rstrip() + "".join(characters[end:])
+
+    def _without_accents(self, word: str) -> str:
+        """A common word can be read without them, as naive is. A name must come through as it is spelt."""
+        if word[0].isupper() or self.reads(word):
+            return word
+        bare = "".join(
+            each if self.reads(each) else unicodedata.normalize("NFD", each)[0] for each in _CHARACTER.findall(word)
+        )
+        return bare if self.reads(bare) else word
+
+    def _unreadable_spans(self, text: str) -> list[tuple[int, int]]:
+        """Whole words, and marks on their own. Neighbours are joined."""
+        spans: list[tuple[int, int]] = []
+        for found in _WORD_OR_MARK.finditer(text):
+            if not self.reads(found[0]):
+                follows = spans and not text[spans[-1][1] : found.start()].strip()
+                spans.append((spans.pop()[0] if follows else found.start(), found.end()))
+        return spans
+
+    def _masked(self, rest: list[str], originals: list[str], stand_ins: Mapping[str, str]) -> Iterator[Masked]:
+        """`rest` is the text round the originals."""
+        if not 0 < len(originals) <= len(_NUMBERS):
+            return
+        text, tried = " ".join(rest), []
+        kinds = [(stand_ins, _NAMES), ({}, _NAMES), ({}, _NUMBERS)]
+        for own, kind in kinds if regex.search(rf"\p{{L}}|{KEY.pattern}", "".join(originals)) else kinds[-1:]:
+            chosen: dict[str, str] = {}
+            for original in originals:
+                offered = (each for each in (own.get(original), *kind) if each and self.reads(each))
+                free = (each for each in offered if not _alone(each).search(" ".join([text, *chosen])))
+                chosen[next(free, "")] = original
+            if "" not in chosen and chosen not in tried:
+                tried.append(chosen)
+                masked = "".join(chain.from_iterable(zip(rest, [*chosen, ""], strict=True)))
+                yield Masked(masked, {stand_in.lower(): original for stand_in, original in chosen.items()})
+
+
+def _tidy(text: str) -> str:
+    """Without the spaces that are left where something was taken out."""
+    return regex.sub(r"(?<! ) +(?=[.,])|(?<= ) +", "", text).strip()
+
+
+def _alone(*texts: str) -> regex.Pattern:
+    words = "|".join(map(regex.escape, sorted(texts, key=len, reverse=True)))
+    return regex.compile(rf"(?<![\p{{Cased}}\d]|\d[.,])(?:{words})(?![\p{{Cased}}\d]|[.,]\d)", regex.IGNORECASE)
