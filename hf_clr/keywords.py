@@ -1,4 +1,4 @@
-"""The keywords of the public functions, for editors. `make keywords` writes this file: do not edit it."""
+"""The keywords of the public functions, for editors. `make generated` writes this file: do not edit it."""
 
 from collections.abc import Sequence
 from os import PathLike

@@ -106,7 +106,7 @@ def clock(corpus, rivals=RIVALS):
     header = ["Contender", "Epochs", "Validation NLL", "Validation BLEU", "Seconds", f"Seconds to {score:.3f}"]
     print_table([*header, "Updates in its grid"], rows)
     curves = {f"{TITLES[name]} ({figures['epochs']:g} epochs)": figures["curve"] for name, figures in runs.items()}
-    draw(curves, score, RESULTS.parents[1] / "docs" / f"race_{corpus}.png")
+    draw(curves, score, RESULTS.parents[1] / "docs/pictures" / f"race_{corpus}.png")
 
 
 def scores(corpus):

@@ -16,22 +16,29 @@ from .process import (
 )
 
 # Each verb's module, and its purpose.
-VERBS = {
-    "demo": ("training", "train and score a model on a synthetic corpus, offline"),
-    "prepare": ("texts", "read, clean and split a corpus, and write it as JSON Lines"),
-    "range-test": ("training", "find the bounds of the learning rate"),
-    "train": ("training", "train, score and save a translation model"),
-    "train-lm": ("training", "train, score and save an AWD-LSTM language model"),
-    "translate": ("texts", "translate a file or standard input, line for line"),
-    "evaluate": ("texts", "score a model on a corpus, or translations against references"),
-    "score": ("texts", "give each pair's loss under a model, for filtering a corpus"),
-    "average": ("studies", "average the weights of a run's last checkpoints"),
-    "compare": ("texts", "test the gap between runs or files of translations, and show where they differ"),
-    "export": ("texts", "convert a model for CTranslate2"),
-    "sweep": ("studies", "run a W&B grid file on this machine, with no account"),
-    "report": ("studies", "compare a folder of runs, in a spreadsheet and a page"),
-    "landscape": ("studies", "draw the loss around the path that training took"),
+_GROUPS = {
+    "From a corpus to a served model": {
+        "train": ("training", "train, score and save a translation model"),
+        "translate": ("texts", "translate a file or standard input, line for line"),
+        "evaluate": ("texts", "score a model on a corpus, or translations against references"),
+        "export": ("texts", "convert a model for CTranslate2"),
+        "demo": ("training", "see a whole run on a synthetic corpus, offline"),
+    },
+    "Corpora and models": {
+        "prepare": ("texts", "read, clean and split a corpus, and write it as JSON Lines"),
+        "score": ("texts", "give each pair's loss under a model, for filtering a corpus"),
+        "compare": ("texts", "test the gap between runs or files of translations, and show where they differ"),
+        "average": ("studies", "average the weights of a run's last checkpoints"),
+    },
+    "The papers": {
+        "range-test": ("training", "find the bounds of the learning rate"),
+        "sweep": ("studies", "run a W&B grid file on this machine, with no account"),
+        "report": ("studies", "compare a folder of runs, in a spreadsheet and a page"),
+        "landscape": ("studies", "draw the loss around the path that training took"),
+        "train-lm": ("training", "train, score and save an AWD-LSTM language model"),
+    },
 }
+VERBS = {verb: entry for verbs in _GROUPS.values() for verb, entry in verbs.items()}
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
 
@@ -66,5 +73,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _usage() -> str:
-    verbs = "\n".join(f"  {verb:<12}{purpose}" for verb, (_, purpose) in VERBS.items())
-    return f"usage: hf-clr COMMAND ...\n\n{verbs}\n\n`hf-clr COMMAND --help` lists a command's flags."
+    lines = ["usage: hf-clr COMMAND ...", ""]
+    lines += ["  hf-clr train --dataset_name my-corpus --source_lang de --target_lang en --output_dir out/mine", ""]
+    for heading, verbs in _GROUPS.items():
+        lines += [f"{heading}:", *(f"  {verb:<12}{purpose}" for verb, (_, purpose) in verbs.items()), ""]
+    return "\n".join([*lines, "`hf-clr COMMAND --help` lists a command's flags."])

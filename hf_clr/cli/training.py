@@ -16,10 +16,25 @@ from .summary import print_run
 
 _USAGE = "[RECIPE.yaml] --output_dir OUT [--flag value ...]"
 _SAMPLES = 4
+_TRAIN_OPENING = """Train, score and save a translation model. Whatever you do not set is chosen for you.
+
+  hf-clr train --dataset_name my-corpus --source_lang de --target_lang en --output_dir out/mine
+
+The flags that most people need:
+  --dataset_name X        A folder, an archive, a file of pairs or a Hub id
+  --source_lang X         The corpus's code for the source language
+  --target_lang X         Its code for the target language
+  --output_dir X          Where the model goes. The same command resumes the run there.
+  --model_name_or_path X  A model to fine-tune, in place of one from scratch
+  --max_minutes X         Train for so long,
+  --num_train_epochs X    or for so many passes over the corpus,
+  --max_steps X           or for so many updates
+  --dry_run               Print the chosen settings and the expected time, and stop
+  --learning_rate X       Train with AdamW at this peak rate, and choose nothing else"""
 
 
 def train(words: list[str]) -> None:
-    recipe, flags = parse_flags(words, f"train {_USAGE}", TRANSLATION)
+    recipe, flags = parse_flags(words, f"train {_USAGE}", TRANSLATION, _TRAIN_OPENING)
     print_run(hf_clr.train(recipe, **flags))
 
 

@@ -1,6 +1,6 @@
 """Declare a setting once, as a dataclass's field.
 
-Its flag, its key in a recipe, its Python keyword (after `make keywords`), its line in the reference, the check of a
+Its flag, its key in a recipe, its Python keyword (after `make generated`), its line in the reference, the check of a
 resumed run and what a continuation inherits all follow from that.
 """
 

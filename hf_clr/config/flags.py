@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
 from ..errors import UsageError
@@ -13,6 +14,7 @@ from .values import declarations
 logger = logging.getLogger(__name__)
 
 _SWITCH = {"nargs": "?", "const": "true", "metavar": "BOOL"}
+_HELP_WIDTH = 110
 _STOCK_HEADING = "Training. Every argument of the stock Trainer works too"
 
 
@@ -35,6 +37,7 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, verb: str, description: str | None = None, usage: str | None = None) -> None:
         self._flags: dict[str, str | None] = {}  # Each setting's flag, and its nargs.
         super().__init__(f"hf-clr {verb}", usage and f"hf-clr {usage}", description, allow_abbrev=False)
+        self.formatter_class = partial(argparse.RawDescriptionHelpFormatter, width=_HELP_WIDTH)  # type: ignore[assignment]
         self.register("action", None, _Store)
 
     def add_settings(self, *classes: type, hidden: bool = False) -> None:
@@ -92,9 +95,11 @@ class Parser(argparse.ArgumentParser):
         self._flags |= dict.fromkeys(flags, shape.get("nargs"))
 
 
-def parse_flags(words: Sequence[str], usage: str, classes: Iterable[type]) -> tuple[str | None, dict[str, Any]]:
+def parse_flags(
+    words: Sequence[str], usage: str, classes: Iterable[type], opening: str | None = None
+) -> tuple[str | None, dict[str, Any]]:
     """Read `[FIRST] --flag value ...`, or print the help and exit. `usage` starts with the verb."""
-    parser = Parser(usage.split()[0], usage=usage)
+    parser = Parser(usage.split()[0], opening, usage)
     parser.add_settings(*(classes := [*classes]))
     takes_recipe = "task" in declarations(*classes)
     if takes_recipe:  # A sweep can vary only flags.

@@ -34,14 +34,14 @@ _LOCAL_PATHS = ("output_dir", "logging_dir", "run_name", "resume_from_checkpoint
 class CLRArgumentsMixin:
     """Add hf_clr's arguments to any subclass of `TrainingArguments`. Put it first among the bases of a dataclass.
 
-    Each field's help text is its documentation. The other base's fields and defaults stay as they are.
+    Its fields are in the reference of settings. The other base's fields and defaults stay as they are.
 
     Example:
         ```python
         @dataclass
         class Config(CLRArgumentsMixin, SFTConfig): ...
 
-        args = Config("out", lr_scheduler_type="triangular", auto_find_lr=True)
+        args = Config("out", auto_recipe=True)
         ```
     """
 

@@ -15,10 +15,11 @@ from ..models.shapes import count_weights
 # Nominal speeds, in operations a second, so that the choice is the same on a busy machine. The GPU's is an estimate.
 _CORE_SPEED, _CORE_SCALING, _GPU_SPEED = 4e10, 0.8, 1e13
 # A corpus of fewer tokens than this does not fill the next shape.
-_SHAPES = {"tiny": 6e4, "small": 2e6, "iwslt": 2e7, "base": math.inf}
+_SHAPES = {"tiny": 2e5, "small": 2e6, "iwslt": 2e7, "base": math.inf}
 _FEWEST_PASSES_FOR_A_SHAPE = 5
 _LARGE_CORPUS = 2e7
 _CHARACTERS_PER_PAIR_TOKEN = 8
+_BATCH_FILL = 0.8  # The rest is padding, and room for subword dropout.
 _MOST_TOKENS_PER_DEVICE = 4096
 _FINE_TUNING_PASSES = 3
 
@@ -75,7 +76,7 @@ class Situation:
         if minutes := self.given.get("max_minutes"):
             return 60 * minutes * self.device.speed / (6 * self.weights * self.tokens)
         if updates := self.given.get("max_steps"):  # A chosen batch has about as many tokens as the run has updates.
-            return updates * (self.given_batch or _batch(updates**2)) / self.tokens
+            return updates * _BATCH_FILL * (self.given_batch or _batch(updates**2)) / self.tokens
         return self.given.get("num_train_epochs")
 
     @property
@@ -89,7 +90,7 @@ class Situation:
 
     @property
     def updates(self) -> float:
-        return self.passes * self.tokens / self.batch
+        return self.passes * self.tokens / (_BATCH_FILL * self.batch)
 
 
 def two_digits(count: float) -> int:
@@ -154,7 +155,7 @@ def _optimization(situation: Situation) -> Choices:
     if not (optim == "muon" or optim.startswith("adamw")):  # The rest were not measured.
         return {}
     # At the usual peak, this makes the weights forget within about two passes.
-    decay = np.clip(100 * situation.batch / situation.tokens * min(situation.passes / 10, 1), 0.1, 1)
+    decay = np.clip(80 * situation.batch / situation.tokens * min(situation.passes / 10, 1), 0.1, 1)
     choices = {
         "optim": Choice("muon", "it learns sooner than AdamW from scratch"),
         "initialization": Choice("lexical", "the model starts as a rough dictionary of the corpus"),
@@ -174,14 +175,15 @@ def _is_rise_open(given: Mapping[str, Any]) -> bool:
 
 
 def _regularisers(situation: Situation) -> Choices:
-    passes, is_small = situation.passes, situation.tokens < _LARGE_CORPUS
-    dropout = 0.2 if is_small and passes > 15 else 0.1
+    """Consistency training halves the passes that a given time buys, and wins from about 25 on."""
+    passes = situation.passes if situation.tokens < _LARGE_CORPUS else min(situation.passes, 10)
+    reason = f"for about {situation.passes:,.{situation.passes < 10:d}f} passes"
+    dropout = 0.1 if passes <= 60 else 0.2
     if passes <= 2.5 and not situation.given.get("consistency_weight"):
         dropout = 0.0
-    reason = f"for about {passes:.2g} passes" if passes < 100 else "for over 100 passes"
     choices = {"dropout": Choice(dropout, reason)}
-    if is_small and passes > 10:
+    if passes > 10:
         choices["subword_dropout"] = Choice(0.1, reason)
-    if is_small and passes > 45 and situation.given.get("dropout") != 0:
+    if passes > 25 and situation.given.get("dropout") != 0:
         choices["consistency_weight"] = Choice(1.0, reason)
     return choices

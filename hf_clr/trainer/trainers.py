@@ -27,7 +27,7 @@ class CLRTrainer(CLRMixin):
 
     Example:
         ```python
-        args = CLRTrainingArguments("out", lr_scheduler_type="triangular", auto_find_lr=True)
+        args = CLRTrainingArguments("out", auto_recipe=True)
         CLRTrainer(model, args, train_dataset=train, eval_dataset=valid).train()
         ```
     """
@@ -70,7 +70,7 @@ class CLRSeq2SeqTrainer(CLRTrainer, Seq2SeqTrainer):
 
     Example:
         ```python
-        args = CLRSeq2SeqTrainingArguments("out", lr_scheduler_type="triangular", auto_find_lr=True, max_tokens=4096)
+        args = CLRSeq2SeqTrainingArguments("out", auto_recipe=True)
         CLRSeq2SeqTrainer(model, args, train_dataset=train, eval_dataset=valid, processing_class=tokenizer).train()
         ```
     """

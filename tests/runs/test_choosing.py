@@ -4,7 +4,7 @@ import json
 
 import pytest
 import yaml
-from helpers import ROOT, SHAPE
+from helpers import ROOT, SHAPE, text_pairs
 from transformers import AutoTokenizer, MarianConfig, MarianMTModel
 
 import hf_clr
@@ -84,3 +84,15 @@ def test_a_sweep_over_the_length_varies_nothing_else(bare, tmp_path):
     statuses = hf_clr.sweep(tmp_path / "grid.yaml", **bare, **BRIEF)
     short, long = (yaml.safe_load((tmp_path / "run" / name / "recipe.yaml").read_text()) for name in statuses)
     assert {name for name in {*short, *long} if short.get(name) != long.get(name)} == {"num_train_epochs", "output_dir"}
+
+
+def test_the_length_penalty_that_is_best_on_validation_data_is_saved(bare, monkeypatch):
+    def translate(self, sources, **_):
+        is_best = self.engine.generation.length_penalty == 1.5
+        return [references[source] if is_best else "so" for source in sources]
+
+    references = dict(text_pairs(264))
+    monkeypatch.setattr(hf_clr.Translator, "translate_test_set", translate)
+    files = {"dataset_name": None, "train_file": bare["dataset_name"] / "train", "validation_size": 100}
+    assert hf_clr.train(**bare | files, **BRIEF | {"num_beams": 2}, max_steps=1)["test_bleu"] > 99
+    assert json.loads((bare["output_dir"] / "generation_config.json").read_text())["length_penalty"] == 1.5

@@ -9,6 +9,7 @@ from typing import Any
 from ....errors import UsageError
 from ..formats.columns import Columns, MissingColumn
 from ..formats.readers import PairFile
+from ..languages import is_known_language
 from .protected import TOKEN
 
 _MOST_TOKENS = 50
@@ -39,7 +40,7 @@ class Glossary:
     def load(
         cls, given: str | os.PathLike[str] | Mapping[str, str], source: str | None, target: str | None
     ) -> "Glossary":
-        """A file's columns are named for the languages, `source` and `target`, or `term` and `translation`."""
+        """A file's columns are named for the languages or their roles. With no header, the terms come first."""
         if isinstance(given, Mapping):
             return cls((str(term), str(translation or "")) for term, translation in given.items())
         if not (path := Path(given).expanduser()).is_file():
@@ -47,10 +48,11 @@ class Glossary:
         languages = source or "source", target or "target"
         for names in ((None, None), ("source", "target"), ("term", "translation")):
             with suppress(MissingColumn):
-                return cls(PairFile(path).pairs(Columns(languages, names)), str(path))
-        raise UsageError(
-            f"{path} needs a header that names its columns: {' and '.join(languages)}, or term and translation."
-        )
+                return cls(PairFile(path).pairs(Columns(languages, names, pads_rows=True)), str(path))
+        entries = [*PairFile(path).pairs(Columns(languages, ("1", "2"), pads_rows=True))]
+        if entries and all(len(cell) == 2 and is_known_language(cell) for cell in entries[0]):
+            raise UsageError(f"{path} is for {' and '.join(entries[0])}, and not for {' and '.join(languages)}.")
+        return cls(entries, str(path))
 
     def apply(self, line: str, hide: Callable[[str], str]) -> str:
         """Put what `hide` makes of its translation in the place of each term. Of two that overlap, the longer wins."""

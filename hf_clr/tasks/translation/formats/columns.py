@@ -37,12 +37,14 @@ class Columns:
     """Which two columns to take: the named ones, or else those named after the languages.
 
     Where each row names its languages, rows of the other direction are turned round, or with `turns_rows` off left out.
+    With `pads_rows`, a row may leave out its last cells, as a glossary's term with no translation does.
     `notes` gathers what the readers passed over. It is stored with the corpus, and so is shown on a cached one too.
     """
 
     languages: Pair
     named: tuple[str | None, str | None] = (None, None)
     turns_rows: bool = True
+    pads_rows: bool = False
     notes: dict[str, None] = field(default_factory=dict)
 
     def note(self, path: Path, remark: str) -> None:

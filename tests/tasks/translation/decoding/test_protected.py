@@ -129,17 +129,25 @@ def test_terms_match_in_a_script_without_spaces():
     assert Glossary([("数据库", "DB"), ("数据", "data")]).apply("打开数据库和数据", "[{}]".format) == "打开[DB]和[data]"
 
 
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("a.tsv", "Term\tTranslation\nHund\tWolf\n"),
-        ("a.csv", "Terms\n\nEN;DE\nWolf;Hund\n"),
-        ("a.csv", "source,target\nHund,Wolf\nHund,Wolf"),
-    ],
-)
+TABLES = [
+    ("a.tsv", "Hund\tWolf\nKatze\n"),
+    ("a.csv", "Katze\nHund,Wolf\nMaus,mouse\n"),
+    ("a.tsv", "Term\tTranslation\nHund\tWolf\nKatze\t\n"),
+    ("a.csv", "Terms\n\nEN;DE\nWolf;Hund\n;Katze\n"),
+    ("a.csv", "source,target\nHund,Wolf\nKatze\nHund,Wolf"),
+]
+
+
+@pytest.mark.parametrize(("name", "content"), TABLES)
 def test_a_glossary_is_read_as_other_tables_are(tmp_path, name, content):
     (tmp_path / name).write_text(content)
-    assert Glossary.load(tmp_path / name, "de", "en").apply("Ein Hund", str) == "Ein Wolf"
+    assert Glossary.load(tmp_path / name, "de", "en").apply("Ein Hund, Katze", "[{}]".format) == "Ein [Wolf], [Katze]"
+
+
+def test_a_glossary_of_other_languages_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("fr,es\nchien,perro\n")
+    with pytest.raises(hf_clr.UsageError, match="is for fr and es"):
+        Glossary.load(tmp_path / "a.csv", "de", "en")
 
 
 @pytest.mark.slow

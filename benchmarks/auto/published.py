@@ -1,0 +1,70 @@
+"""Runs with no settings, against published results: `python -m benchmarks.auto.published [MINUTES [WORK ...]]`.
+
+Each has one core, and by default 60 minutes. With 0 minutes it has no budget either.
+"""
+
+import sys
+
+import torch
+
+import hf_clr
+from benchmarks.auto.corpora import CORPORA
+from benchmarks.records import WORK, Record, print_table, rounded
+from hf_clr.cli.process import flush_subnormals, tune_allocator
+from hf_clr.data.lines import read_lines
+from hf_clr.runs.folder import RunFolder
+from hf_clr.tasks.translation.scoring.faults import is_loop
+
+# Each work's corpus, its sample, its metric and the published score. Wixárika took no part in fitting the rule.
+WORKS = {
+    "multi30k": ("multi30k", None, "bleu", 41.0),
+    "chr-en": ("chr-en", None, "bleu", 15.8),
+    "en-chr": ("en-chr", None, "bleu", 12.7),
+    "ashaninka": ("ashaninka", None, "chrf", 19.5),
+    "wixarika": ("wixarika", None, "chrf", 20.0),
+    "iwslt-5000": ("iwslt", 5000, "bleu", 16.6),
+    "multi30k-2000": ("multi30k", 2000, "bleu", None),
+    "multi30k-500": ("multi30k", 500, "bleu", None),
+}
+CHOSEN = (
+    "architecture",
+    "vocab_size",
+    "max_tokens",
+    "dropout",
+    "subword_dropout",
+    "consistency_weight",
+    "weight_decay",
+)
+
+
+def measure(work, minutes):
+    name, pairs, *_ = WORKS[work]
+    folder = WORK / "published" / f"{work}-{minutes:g}"
+    given = CORPORA[name]() | {"train_sample_size": pairs, "max_minutes": minutes or None, "output_dir": folder}
+    expected = None if minutes else hf_clr.train(**given, dry_run=True)["expected_minutes"]
+    results = hf_clr.train(**given, disable_tqdm=True)
+    texts = [[*read_lines(folder / f"test_{kind}.txt")] for kind in ("translations", "references")]
+    loops = sum(is_loop(text, [reference], None) for text, reference in zip(*texts, strict=True)) / len(texts[0])
+    figures = {key: results[key] for key in ("updates", "epoch", "learning_rate", "eval_nll", "test_bleu", "test_chrf")}
+    figures |= {"loops": loops, "expected_minutes": expected, "minutes_taken": results["train_runtime"] / 60}
+    return {key: rounded(value) for key, value in figures.items()} | {
+        key: RunFolder(folder).settings()[key] for key in CHOSEN
+    }
+
+
+def main(minutes="60", *works):
+    rows = []
+    for work in works or WORKS:
+        row = Record("published").once(
+            lambda work=work: measure(work, float(minutes)), work=work, minutes=float(minutes)
+        )
+        *_, metric, published = WORKS[work]
+        rows.append([work, metric, row[f"test_{metric}"], published or "", f"{row['loops']:.1%}", row["minutes_taken"]])
+    print_table(["Work", "Metric", "Ours", "Published", "Loops", "Minutes"], rows)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    tune_allocator()
+    flush_subnormals()
+    main(*sys.argv[1:])
