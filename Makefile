@@ -8,7 +8,7 @@ OLDEST := .venv-oldest
 # The files keep the order that tests/conftest.py gives them.
 IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-fast test-oldest lint keywords docs bench check-gpu
+.PHONY: install demo test test-fast test-oldest lint generated docs bench check-gpu
 
 install: .venv/installed
 
@@ -42,8 +42,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# After a setting is declared or changed.
-keywords: install
+# After a setting or a public docstring has changed.
+generated: install
+	$(BIN)/python -m tools.reference
 	$(BIN)/python -m tools.keywords
 	$(BIN)/ruff format --quiet hf_clr/keywords.py
 

@@ -1,5 +1,5 @@
 # IWSLT14 for quality: Muon in one triangle to a searched peak, with both defences against overfitting, and fairseq's
-# dropout and beam. The defences pay from the time of about 25 plain passes: docs/recipes.md has the figures.
+# dropout and beam. The defences pay from the time of about 25 plain passes.
 extends: iwslt14-de-en.yaml
 optim: muon
 initialization: lexical

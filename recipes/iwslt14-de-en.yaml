@@ -1,4 +1,4 @@
-# The paper's IWSLT14 run (Wang et al. 2022): Adam in triangular cycles. docs/recipes.md has its variants.
+# The paper's IWSLT14 run (Wang et al. 2022): Adam in triangular cycles. The manual has its variants.
 extends: paper.yaml
 dataset_name: bbaaaa/iwslt14-de-en
 source_lang: de

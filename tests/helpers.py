@@ -168,7 +168,7 @@ def through(model, line, language="de", mode="always", glossary=(), reads_markup
     """A line's translation by a function of one sentence, whose vocabulary is Latin-1 and Chinese punctuation."""
     alphabet = Alphabet(lambda character: ord(character) < 256 or character in "。！")
     truecase = Truecaser(
-        lambda word: [0] * (word not in ("Hund", "Straße", "NASA") and 1 + word.isupper()), alphabet.reads
+        lambda word: [99] * (word not in ("Hund", "Straße", "NASA") and 1 + word.isupper()), alphabet.reads
     )
     split = Splitter(language, mode, lambda text: len(text) > 40)
     lines = LineTranslator(split, alphabet, truecase, Glossary(dict(glossary).items()), reads_markup)

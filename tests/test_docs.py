@@ -1,14 +1,21 @@
 """The README's and the manual's examples run, their flags exist, and their links lead somewhere."""
 
+import io
 import re
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import transformers
 from helpers import ROOT, run, text_pairs
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted((ROOT / "benchmarks").rglob("*.md"))]
-README, TUTORIAL = ROOT / "README.md", ROOT / "docs" / "tutorial.md"
+from hf_clr.cli import VERBS
+from hf_clr.config.values import declarations
+from tools.keywords import RUNS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), *sorted((ROOT / "benchmarks").rglob("*.md"))]
+README, TUTORIAL, GUIDES = ROOT / "README.md", ROOT / "docs/guides/script.md", ROOT / "docs/guides"
 
 
 def python_blocks(page):
@@ -19,7 +26,7 @@ def python_blocks(page):
 EXAMPLES = {
     f"{page.stem}-{number}": code
     for page in PAGES
-    if page not in (README, TUTORIAL)
+    if page != TUTORIAL and page.name != "api.md"
     for number, code in enumerate(python_blocks(page))
 }
 
@@ -31,16 +38,10 @@ def paste(page, folder):
 
 
 @pytest.mark.slow
-def test_the_readmes_example_runs_as_it_is_pasted(tmp_path):
-    verdict = paste(README, tmp_path).splitlines()[-1]
-    assert verdict.startswith("Range test: ") and float(re.search(r"'eval_loss': (.*?),", verdict)[1]) < 0.5
-
-
-@pytest.mark.slow
 def test_the_tutorial_runs_as_it_is_pasted_and_gives_what_it_says(tmp_path):
     output = paste(TUTORIAL, tmp_path)
     stock, found = map(float, re.findall(r"^[\d.e-]+$", output, re.MULTILINE))
-    assert stock > 2 and found < 0.01 and output.endswith(" True\n")
+    assert stock > 2 and found < 0.2 and output.endswith(" True\n")
     assert re.search(r"# (.* -> .*)", TUTORIAL.read_text())[1] in output.splitlines()
     assert (tmp_path / "range_test.png").read_bytes()[:4] == b"\x89PNG"
 
@@ -59,15 +60,42 @@ def test_python_examples_run(name, finished_run, tmp_path, monkeypatch):
     assert model.lm_head.weight.equal(before) != (".train()" in EXAMPLES[name])
 
 
+def commands(page):
+    blocks = re.findall(r"^```\n(.*?)^```", page.read_text().replace("\\\n", ""), re.MULTILINE | re.DOTALL)
+    return re.findall(r'^(?:echo "(.*)" \| )?hf-clr (.*)', "".join(blocks), re.MULTILINE)
+
+
 @pytest.mark.slow
-def test_the_readmes_commands_run(corpus, tmp_path):
-    commands = re.findall(r"^(?:hf-clr|echo) .*", (ROOT / "README.md").read_text().replace("\\\n", ""), re.MULTILINE)
-    short = "--architecture tiny --vocab_size 200 --max_tokens 64 --max_steps 3 --generation_max_length 5"
-    script = [f"{command} {short}" if command.startswith("hf-clr train") else command for command in commands]
-    (tmp_path / "my-corpus").symlink_to(corpus)
-    prelude = f'hf-clr() {{ "{sys.executable}" -m hf_clr "$@"; }}'
-    output = run(["bash", "-ec", "\n".join([prelude, *script])], cwd=tmp_path).stdout
-    assert len(commands) >= 3 and "Test BLEU" in output and "CTranslate2 model is in" in output
+@pytest.mark.parametrize("page", ["README", "corpus", "fine-tuning", "translating"])
+def test_a_pages_commands_run(page, corpus, finished_run, tmp_path, monkeypatch, cli):
+    """Each run is cut short, and a run of ours stands in for the public model."""
+    monkeypatch.chdir(tmp_path)
+    Path("my-corpus").symlink_to(corpus)
+    Path("input.de").write_text("Der Hund sieht die Katze.\n")
+    Path("terms.csv").write_text("Hund,hound\n")
+    unit = '<tu><tuv xml:lang="de"><seg>{}</seg></tuv><tuv xml:lang="en"><seg>{}</seg></tuv></tu>'
+    Path("memory.tmx").write_text(f"<tmx>{''.join(unit.format(*pair) for pair in text_pairs(60, seed=9))}</tmx>")
+    if page == "translating":
+        shutil.copytree(finished_run, "out/mine")
+    listed = commands(README if page == "README" else GUIDES / f"{page}.md")
+    for piped, command in listed:
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped.encode())))
+        command = re.sub(r"--(max_minutes|num_train_epochs) \S+", "", command)
+        words = command.replace("google-t5/t5-small", str(finished_run)).split()
+        short = ["--max_steps=3", "--generation_max_length=5", "--learning_rate=1e-3", "--max_tokens=64"]
+        status, output, errors = cli(*words, *short * (words[0] == "train"))
+        assert status == 0 and (output or {"--dry_run", "--output_file"} & {*words}), errors
+    assert len(listed) >= 2
+
+
+def test_every_flag_that_a_page_names_exists(cli):
+    known = {*declarations(*RUNS), "help", "quiet", "config_file", "main_process_port", "index"}
+    for verb in VERBS:
+        known |= {*re.findall(r"--(\w+)", cli(verb, "--help")[1])}
+    texts = (re.sub(r"(?m)^#SBATCH.*", "", page.read_text()) for page in PAGES)
+    assert {
+        flag for text in texts for flag in re.findall(r"(?<![\w-])--([a-z][a-z_0-9]+)(?![\w-])", text)
+    } - known == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

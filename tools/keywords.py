@@ -1,4 +1,4 @@
-"""Write hf_clr/keywords.py from the settings' declarations, since editors cannot follow those. Run `make keywords`."""
+"""Write hf_clr/keywords.py from the settings' declarations, since editors cannot follow those. Run `make generated`."""
 
 from enum import EnumType
 from pathlib import Path
@@ -15,7 +15,7 @@ from hf_clr.tasks.translation.decoding.options import DecodingSettings, TextOpti
 from hf_clr.tasks.translation.scoring import evaluate
 
 FILE = Path(__file__).parents[1] / "hf_clr" / "keywords.py"
-HEADER = '''"""The keywords of the public functions, for editors. `make keywords` writes this file: do not edit it."""
+HEADER = '''"""The keywords of the public functions, for editors. `make generated` writes this file: do not edit it."""
 
 from collections.abc import Sequence
 from os import PathLike

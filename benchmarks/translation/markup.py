@@ -45,11 +45,12 @@ def tags(load, source, target):
     pairs = [pair for pair in zip(read("tagged", source), read("tagged", target), strict=True) if TAG.search(pair[0])]
     (sources, references), translator = zip(*pairs, strict=True), load()
     found = translator(sources)
-    shared = [
-        any(name == own and words & others for own, others in elements(reference) or ())
-        for line, reference in zip(found, references, strict=True)
-        for name, words in elements(line) or ()
-    ]
+    shared, reachable = [], []  # No placing helps where the translation has none of the words that the reference marks.
+    for line, reference in zip(found, references, strict=True):
+        for name, words in elements(line) or ():
+            marked = {word for own, others in elements(reference) or () if own == name for word in others}
+            shared.append(bool(words & marked))
+            reachable.append(bool(marked & {*re.findall(r"\w+", plain([line])[0].lower())}))
     kept = [Counter(TAG.findall(one)) == Counter(TAG.findall(other)) for one, other in zip(sources, found, strict=True)]
     return {
         "lines": len(found),
@@ -58,6 +59,7 @@ def tags(load, source, target):
         "chrf_stripped": chrf(plain(found), plain(references)),
         "chrf_plain": chrf(translator(plain(sources)), plain(references)),
         "pairs_sharing_words": sum(shared) / len(shared),
+        "pairs_reachable": sum(reachable) / len(shared),
     }
 
 

@@ -127,9 +127,8 @@ def _run(trainer: Trainer, test: RangeTestCallback, validation_rows: int | None 
             rows = validation_rows or _affordable_rows(trainer, per_epoch, test.settings.interval(updates))
             source = trainer.train_dataset if test.settings.loss == "sample" else trainer.eval_dataset
             trainer.eval_dataset = _validation_slice(source, rows)
-        with tqdm(
-            desc="Range test", total=updates, disable=args.disable_tqdm or args.process_index > 0, leave=False
-        ) as bar:
+        label = "Timing" if isinstance(test, _Stopwatch) else "Range test"
+        with tqdm(desc=label, total=updates, disable=args.disable_tqdm or args.process_index > 0, leave=False) as bar:
             trainer.add_callback(_Follower(snapshot, bar))
             train()
 

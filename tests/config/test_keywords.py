@@ -24,7 +24,7 @@ STOCK |= {"dataloader_in_order", "dataloader_multiprocessing_context"}
 def test_a_functions_keywords_are_its_settings(name):
     *_, last = inspect.signature(getattr(hf_clr, name)).parameters.values()
     (written,) = get_args(last.annotation)
-    assert {*get_type_hints(written)} - STOCK == {*keywords()[TAKES[name]]} - STOCK, "Run `make keywords`."
+    assert {*get_type_hints(written)} - STOCK == {*keywords()[TAKES[name]]} - STOCK, "Run `make generated`."
     assert not written.__required_keys__
 
 

@@ -1,5 +1,6 @@
 """Give a sentence in capitals, or in lower case, the spelling that a model is used to."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -39,9 +40,11 @@ class Truecaser:
     def _spell(self, word: str, is_first: bool) -> str:
         plain = [word.lower(), *[word.lower().replace("ss", "ß")] * word.isupper()]
         forms = [form for each in plain for form in (each, each.capitalize())] + [word]
-        usual = min(
-            filter(self._reads, forms), key=lambda form: (len(ids := self._encode(form)), sum(ids)), default=word
-        )
+        usual = min(filter(self._reads, forms), key=self._rarity, default=word)
         opening = usual[0].upper() + usual[1:]
         is_as_usual = self._reads(opening) and len(self._encode(opening)) <= len(self._encode(usual))
         return opening if is_first and is_as_usual else usual
+
+    def _rarity(self, word: str) -> float:
+        """By Zipf's law, from each piece's rank. A tie goes to lower case."""
+        return sum(math.log(rank + 2) for rank in self._encode(word)) + (not word.islower())

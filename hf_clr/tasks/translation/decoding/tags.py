@@ -16,7 +16,7 @@ from .protected import KEY, TAG, TOKEN
 _BLOCK = regex.compile(r"(?i)p|br|hr|div|[uod]l|li|d[td]|t[rdh]|table|h[1-6]|title|section|blockquote|option")
 # Past these, a search would be slow, and tags keep their order and their share of the way through the sentence.
 _MOST_PAIRED_TAGS, _MOST_SEARCHED_TOKENS = 200, 200
-_WEIGHT_OF_PLACE, _WEIGHT_OF_LENGTH = 0.15, 0.1
+_WEIGHT_OF_PLACE, _WEIGHT_OF_LENGTH = 0.15, 0.25
 
 Range = tuple[int, int]
 

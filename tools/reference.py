@@ -1,0 +1,117 @@
+"""Write the two reference pages, from the settings' declarations and the docstrings. Run `make generated`."""
+
+import ast
+import inspect
+import re
+import textwrap
+from pathlib import Path
+from pkgutil import resolve_name
+
+import hf_clr
+from hf_clr.config.declaring import Range
+from hf_clr.config.values import declarations
+
+FOLDER = Path(__file__).parents[1] / "docs" / "reference"
+SETTINGS_OPENING = """# Settings
+
+A flag, a recipe's key and a Python keyword have one name. Every argument of the stock `Seq2SeqTrainingArguments` is a
+setting too. On the command line, the [automatic recipe](../concepts/auto-recipe.md) and a
+[run's own defaults](recipes.md) replace some of these defaults."""
+# Each section's dataclasses, and the commands that take them.
+SETTINGS = {
+    "Training": ("trainer.arguments:CLRArgumentsMixin", "our trainers, `train` and `train-lm`"),
+    "The run": ("runs.recipe:RunSettings", "`train` and `train-lm`"),
+    "A parallel corpus": ("tasks.translation.settings:CorpusSettings", "`train`, `prepare` and `evaluate`"),
+    "A mix": ("tasks.translation.settings:MixSettings", "`train` and `prepare`"),
+    "A translation model": ("tasks.translation.settings:ModelSettings", "`train`"),
+    "Scoring": ("tasks.translation.settings:ScoringSettings", "`train` and `evaluate`"),
+    "Decoding": (
+        "tasks.translation.decoding.options:DecodingSettings",
+        "`translate`, and the first four for `evaluate`",
+    ),
+    "The range test": ("range_test.ramp:RangeTestSettings", "`range-test`"),
+    "A language model's text": ("tasks.language_model.settings:TextSettings", "`train-lm` and `evaluate`"),
+    "AWD-LSTM": ("tasks.language_model.settings:LstmSettings", "`train-lm`"),
+    "Windows of text": ("tasks.language_model.settings:StreamArguments", "`train-lm`"),
+    "The cache pointer": ("tasks.language_model.settings:CacheSettings", "`train-lm` and `evaluate`"),
+    "Landscapes": ("analysis.landscape:LandscapeSettings", "`landscape`"),
+}
+API_OPENING = """# API
+
+Import each of these names from `hf_clr`. The keywords of `train` and the other commands' functions are their
+[settings](settings.md)."""
+API = {
+    "Trainers and their arguments": ("trainer",),
+    "The range test": ("range_test",),
+    "Schedules and optimizers": ("optim",),
+    "Translation": ("tasks.translation", "tasks.table"),
+    "The language model": ("tasks.language_model", "models"),
+    "Sweeps, reports and landscapes": ("analysis",),
+    "Errors": ("errors",),
+}
+FOOTER = "<!-- `make generated` writes this page: do not edit it. -->\n"
+
+
+def settings_page():
+    blocks, shared = [SETTINGS_OPENING], declarations(hf_clr.CLRArgumentsMixin)
+    for heading, (name, users) in SETTINGS.items():
+        kind = resolve_name(f"hf_clr.{name}")
+        own = [each for each in declarations(kind).values() if each.is_ours]
+        rows = (_row(each) for each in own if kind is hf_clr.CLRArgumentsMixin or each.name not in shared)
+        blocks += [
+            f"## {heading}",
+            f"For {users}.",
+            "\n".join(["| Setting | Default | Meaning |", "|---|---|---|", *rows]),
+        ]
+    return "\n\n".join([*blocks, FOOTER])
+
+
+def _row(setting):
+    default = "The stock one" if setting.name == "optim" else "" if setting.default is None else f"`{setting.default}`"
+    limits = f" It is {setting.rules.within}." if isinstance(setting.rules.within, Range) else ""
+    return f"| `{setting.name}` | {default} | {re.sub(r'(>>.*?<<)', lambda tag: f'`{tag[0]}`', setting.help)}{limits} |"
+
+
+def api_page():
+    blocks = [API_OPENING]
+    for heading, packages in API.items():
+        blocks.append(f"## {heading}")
+        for name in hf_clr.__all__:
+            if f"{getattr(hf_clr, name).__module__}.".startswith(tuple(f"hf_clr.{each}." for each in packages)):
+                blocks += _describe(ast.parse(inspect.getsource(getattr(hf_clr, name))).body[0], "### ")
+    return "\n\n".join([*blocks, FOOTER])
+
+
+def _describe(node, title):
+    """From the source, since a signature at run time differs between releases of the libraries."""
+    methods = [each for each in node.body if isinstance(each, ast.FunctionDef) and isinstance(node, ast.ClassDef)]
+    function = next((each for each in methods if each.name == "__init__"), node)
+    yield f"{title}`{node.name}`"
+    if isinstance(function, ast.FunctionDef) and (
+        arguments := re.sub(r"^(self|cls)(, )?", "", ast.unparse(function.args))
+    ):
+        yield "```text\n" + textwrap.fill(f"{node.name}({arguments})", 110, subsequent_indent="    ") + "\n```"
+    yield _markdown(ast.get_docstring(node))
+    for method in methods:
+        is_public = method.name == "__call__" or not (method.name.startswith("_") or node.name == "CLRArgumentsMixin")
+        if ast.get_docstring(method) and is_public:
+            yield from _describe(method, "#### ")
+
+
+def _markdown(docstring):
+    def section(found):
+        body = textwrap.dedent(found[2]).strip()
+        if found[1] in ("Args", "Attributes", "Raises"):
+            body = re.sub(r"(?m)^([*\w]+):", r"- `\1`:", re.sub(r"\n +", " ", body))
+        elif body.startswith(">>>"):
+            body = f"```pycon\n{body}\n```"
+        return f"**{found[1]}**\n\n{body}\n\n"
+
+    return re.sub(r"(?m)^(Args|Attributes|Returns|Raises|Example):\n((?:    .*\n?|\n)+)", section, docstring).strip()
+
+
+PAGES = {"settings.md": settings_page, "api.md": api_page}
+
+if __name__ == "__main__":
+    for page, write in PAGES.items():
+        (FOLDER / page).write_text(write())
