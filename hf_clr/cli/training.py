@@ -7,6 +7,7 @@ import hf_clr
 
 from ..config.flags import parse_flags
 from ..data.lines import read_lines
+from ..optim.table import OPTIMIZERS
 from ..range_test.ramp import RangeTestSettings
 from ..storage.manifest import SOURCES_FILE, TRANSLATIONS_FILE
 from ..tasks.language_model.task import SETTINGS as LANGUAGE_MODEL
@@ -48,8 +49,10 @@ def range_test(words: list[str]) -> None:
     recipe, flags = parse_flags(words, usage, (RangeTestSettings, *TRANSLATION))
     result = hf_clr.run_range_test(recipe, **flags)  # It prints its own verdict.
     if is_main_process():
-        if result.curve.optimizer == "muon":  # A given rate would otherwise train with AdamW.
-            print(f"These bounds are Muon's. To give them yourself: --optim muon --learning_rate {result.max_lr:g}")
+        if (optim := result.curve.optimizer) in OPTIMIZERS:  # A given rate would otherwise train with AdamW.
+            print(
+                f"These are {optim.title()}'s bounds. To give them: --optim {optim} --learning_rate {result.max_lr:g}"
+            )
         print(f"range_test.json and range_test.png are in {flags.get('output_dir', 'the output_dir')}")
 
 

@@ -42,14 +42,18 @@ class Recipe:
     Attributes:
         values: Every setting that was given, and every default that bears on the results.
         given: The names of those that were the user's choice.
-        is_open: Whether `auto_recipe` chooses the rest in a new run. A stored recipe or a continuation has them all.
+        unchosen: What `auto_recipe` lays its choices over, in a new run. None for a stored recipe or a continuation.
     """
 
     task: str
     declared: Mapping[str, Setting]
     values: Values
     given: frozenset[str]
-    is_open: bool = False
+    unchosen: Values | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.unchosen is not None
 
     @property
     def folder(self) -> RunFolder:
@@ -73,11 +77,11 @@ class Recipe:
         return build(kind, {**fallbacks, **self.values})
 
     def with_defaults(self, defaults: Values) -> "Recipe":
-        """These take the place of any that it has. What was given stays."""
+        """They take the place of its own, and of any that it took from its folder. What was given stays."""
         named = {name: self.values[name] for name in self.given}
         typed = {name: self.declared[name].typed(value) for name, value in defaults.items()}
         typed |= {f"{kind}_strategy": "steps" for kind in ("save", "eval") if f"{kind}_steps" in typed}
-        return replace(self, values=_layered(named, _layered(typed, self.values, self.declared), self.declared))
+        return replace(self, values=_layered(named, _layered(typed, self.unchosen or {}, self.declared), self.declared))
 
     def changes(self, *roles: Role) -> list[str]:
         """In words, how the settings of these roles differ from those of the run in its folder."""
@@ -97,6 +101,10 @@ def make_recipe(
     The defaults are the task's, or for a continuation its origin's values. A recipe that a run stored has them all.
     """
     declared, record = declarations(*classes), file.get(RECORD_KEY)
+    # To transformers, -1 stands for unset.
+    given, file = (
+        {**each, "max_steps": None} if str(each.get("max_steps")) == "-1" else each for each in (given, file)
+    )
     named = _named_values(classes, given, file)
     chosen = named.keys() if record is None else named.keys() & {*record.get("given", ()), *given}
     if origin := Origin.of(named):
@@ -104,9 +112,8 @@ def make_recipe(
     else:
         beneath = {**_common_defaults(named), **defaults(named)}
     values = _completed(_layered(named, beneath if record is None else {}, declared), declared)
-    fresh = Recipe(
-        task, declared, values, frozenset(chosen), bool(values["auto_recipe"] and record is None and not origin)
-    )
+    is_open = values["auto_recipe"] and record is None and not origin
+    fresh = Recipe(task, declared, values, frozenset(chosen), values if is_open else None)
     if fresh.overwrites or not fresh.folder.is_run:
         return fresh
     resumed = _with_stored_defaults(fresh, named)

@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from ..data.cache import fingerprint
 from ..storage.files import read_json, write_json
-from ..trainer.auto_rule import Choice, Choices
+from ..trainer.auto_rule import Choices, as_stored, from_stored
 from .recipe import Recipe
 
 # `hf-clr sweep` names itself to its trials in this variable, as `wandb agent` does in the other.
@@ -26,5 +26,5 @@ def shared_choices(sweep: str, recipe: Recipe, choose: Callable[[], Choices]) ->
     path = Path(folder, fingerprint(sweep, sorted(recipe.given - {"output_dir"}))).with_suffix(".json")
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            write_json(path, {name: choice._asdict() for name, choice in choose().items()})
-        return {name: Choice(**choice) for name, choice in read_json(path).items()}
+            write_json(path, as_stored(choose()))
+        return from_stored(read_json(path))

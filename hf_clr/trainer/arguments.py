@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import sys
 import warnings
 from dataclasses import dataclass, fields
 from enum import Enum
@@ -112,7 +113,7 @@ class CLRArgumentsMixin:
     )
     max_minutes: float | None = setting(
         None,
-        "The budget of train(), with any search, in place of a number of updates or epochs.",
+        "The time for training and any search, without reading or scoring, in place of updates or epochs.",
         POSITIVE,
         role=Role.BUDGET,
         replaces=("num_train_epochs", "max_steps", "step_size", "step_size_epochs"),
@@ -133,9 +134,12 @@ class CLRArgumentsMixin:
         def __getattr__(self, name: str) -> Any: ...
 
     def __new__(cls, *_: Any, **named: Any) -> Self:
-        """A keyword counts as given even at its default, unless all are named, as by `HfArgumentParser`."""
+        """A keyword counts as given even at its default. `HfArgumentParser` names them all, so there the flags do."""
         self = super().__new__(cls)
-        vars(self)["_named"] = set() if len(named) > len(fields(cls)) / 2 else {*named}
+        flags = {word[2:].partition("=")[0].replace("-", "_") for word in sys.argv if word.startswith("--")}
+        vars(self)["_named"] = flags & named.keys() if len(named) > len(fields(cls)) / 2 else {*named}
+        if named.get("max_steps") == -1:  # It stands for unset.
+            self._named.discard("max_steps")
         return self
 
     def __post_init__(self) -> None:

@@ -1,4 +1,7 @@
-"""`auto_recipe` in a script: measure a trainer's rows and model, and give it what the rule chooses."""
+"""`auto_recipe` in a script: measure a trainer's rows and model, and give it what the rule chooses.
+
+A run asks the same rule before it has a model (`Task.choose`), and gives its trainer the answers as plain arguments.
+"""
 
 import copy
 import sys
@@ -20,7 +23,7 @@ from ..range_test.search import seconds_per_update
 from ..runtime.sharding import is_sharded, is_sharded_otherwise
 from ..storage.manifest import AUTO_RECIPE_FILE
 from .arguments import OptimizerName
-from .auto_rule import Choice, Choices, Device, Situation, choose_training, describe
+from .auto_rule import Choices, Device, Situation, as_stored, choose_training, describe, from_stored
 from .host import Host
 from .loaders import TokenLoaders, avoid_data_parallel
 from .loss import generates_text, is_overridden
@@ -87,10 +90,10 @@ class AutoRecipe:
                 initialize(model, self._rows, self.choices["initialization"].value)
 
     def state_dict(self) -> dict[str, Any] | None:
-        return None if self._displaced is None else {name: each._asdict() for name, each in self.choices.items()}
+        return None if self._displaced is None else as_stored(self.choices)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.choices = {name: Choice(**choice) for name, choice in state.items()}
+        self.choices = from_stored(state)
 
 
 def announce(trainer: Host, text: str) -> None:

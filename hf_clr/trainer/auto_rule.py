@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..models.shapes import count_weights
+from ..optim.table import OPTIMIZERS, PROFILES
 
 # Nominal speeds, in operations a second, so that the choice is the same on a busy machine. The GPU's is an estimate.
 _CORE_SPEED, _CORE_SCALING, _GPU_SPEED = 4e10, 0.8, 1e13
@@ -129,6 +130,14 @@ def choose_training(situation: Situation) -> Choices:
     return choices | _optimization(situation) | _regularisers(situation)
 
 
+def as_stored(choices: Choices) -> dict[str, Any]:
+    return {name: choice._asdict() for name, choice in choices.items()}
+
+
+def from_stored(stored: Mapping[str, Any]) -> Choices:
+    return {name: Choice(**choice) for name, choice in stored.items()}
+
+
 def describe(choices: Choices) -> str:
     width = max(len(f"{name} {choice.value}") for name, choice in choices.items())
     lines = (f"  {f'{name} {value}':<{width}}  {reason}" for name, (value, reason) in choices.items())
@@ -152,7 +161,7 @@ def _split_batch(situation: Situation) -> Choices:
 
 def _optimization(situation: Situation) -> Choices:
     optim = situation.given.get("optim", "muon")
-    if not (optim == "muon" or optim.startswith("adamw")):  # The rest were not measured.
+    if not (optim in OPTIMIZERS or optim.startswith("adamw")):  # Ours share AdamW's scale. The rest do not.
         return {}
     # At the usual peak, this makes the weights forget within about two passes.
     decay = np.clip(80 * situation.batch / situation.tokens * min(situation.passes / 10, 1), 0.1, 1)
@@ -163,8 +172,8 @@ def _optimization(situation: Situation) -> Choices:
         "label_smoothing_factor": Choice(0.1, "the usual one in translation"),
         "adam_beta2": Choice(0.98, "the usual one in translation"),
     }
-    bears_quick_rise = optim == "muon" or situation.given.get("initialization", "lexical") == "lexical"
-    if bears_quick_rise and _is_rise_open(situation.given):
+    needs_slow_rise = PROFILES.get(optim, PROFILES["adam"]).needs_slow_rise
+    if not (needs_slow_rise and situation.given.get("initialization") == "stock") and _is_rise_open(situation.given):
         choices["rise_fraction"] = Choice(0.1, "this start needs little warm-up")
     return choices
 

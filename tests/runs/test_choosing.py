@@ -4,7 +4,7 @@ import json
 
 import pytest
 import yaml
-from helpers import ROOT, SHAPE, text_pairs
+from helpers import ROOT, SHAPE, text_pairs, write_corpus
 from transformers import AutoTokenizer, MarianConfig, MarianMTModel
 
 import hf_clr
@@ -96,3 +96,16 @@ def test_the_length_penalty_that_is_best_on_validation_data_is_saved(bare, monke
     files = {"dataset_name": None, "train_file": bare["dataset_name"] / "train", "validation_size": 100}
     assert hf_clr.train(**bare | files, **BRIEF | {"num_beams": 2}, max_steps=1)["test_bleu"] > 99
     assert json.loads((bare["output_dir"] / "generation_config.json").read_text())["length_penalty"] == 1.5
+
+
+def test_minus_one_is_no_budget_and_no_dropout_means_no_consistency_training(bare):
+    settings = planned(**bare, max_steps=-1, config_overrides=f"{SHAPE},dropout=0")
+    assert settings["max_steps"] > 0 and settings["consistency_weight"] == 0 and "dropout" not in settings
+
+
+def test_a_run_with_nothing_to_lose_chooses_afresh_for_a_corpus_that_has_grown(bare, tmp_path):
+    settings = bare | {"dataset_name": write_corpus(tmp_path / "own"), "config_overrides": SHAPE, "max_steps": 600}
+    hf_clr.run_range_test(**settings, num_updates=5)
+    assert RunFolder(bare["output_dir"]).settings()["consistency_weight"] == 1
+    write_corpus(tmp_path / "own", (("train", 8000), ("valid", 12), ("test", 12)))
+    assert planned(**settings)["consistency_weight"] == 0

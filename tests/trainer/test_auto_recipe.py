@@ -54,11 +54,12 @@ def test_what_the_user_gave_wins_even_at_its_default_and_their_arguments_stay(tm
     assert chosen.label_smoothing_factor == 0.1
 
 
-def test_a_parser_that_names_every_argument_leaves_the_defaults_open(tmp_path):
-    words = [f"--output_dir={tmp_path}", "--use_cpu", "--auto_recipe", "--weight_decay=0.07"]
-    (args,) = HfArgumentParser(CLRSeq2SeqTrainingArguments).parse_args_into_dataclasses(words)
+def test_a_parser_that_names_every_argument_leaves_all_but_its_flags_open(tmp_path, monkeypatch):
+    words = [f"--output_dir={tmp_path}", "--use_cpu", "--auto_recipe", "--weight_decay=0", "--max_steps", "-1"]
+    monkeypatch.setattr("sys.argv", ["script.py", *words])
+    (args,) = HfArgumentParser(CLRSeq2SeqTrainingArguments).parse_args_into_dataclasses()
     chosen = CLRTrainer(marian(0.1), args, train_dataset=rows(200)).args
-    assert (chosen.weight_decay, chosen.optim, chosen.auto_find_lr) == (0.07, "muon", True) and chosen.max_steps > 0
+    assert (chosen.weight_decay, chosen.optim, chosen.auto_find_lr) == (0, "muon", True) and chosen.max_steps > 0
     assert chosen.is_cyclical and chosen.max_tokens and chosen.label_smoothing_factor
 
 

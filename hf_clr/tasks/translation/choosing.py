@@ -33,6 +33,7 @@ def choose_from_scratch(
     if not (overrides or "architecture" in given):
         choices["architecture"] = choose_shape(pairs, characters, len(tokenizer), device, given)
     shape = choices["architecture"].value if "architecture" in choices else given.get("architecture", "small")
+    given = {**given, "dropout": overrides["dropout"]} if "dropout" in overrides else given
     weights = count_weights(shape, len(tokenizer), overrides)
     situation = Situation(pairs, pairs * _mean_length(sample, tokenizer), weights, device, _with_batching(given, args))
     choices |= choose_training(situation)

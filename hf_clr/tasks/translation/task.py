@@ -19,6 +19,7 @@ from ...models.loading import load_tokenizer
 from ...models.marian import DROPOUT, build_marian
 from ...models.shapes import read_overrides
 from ...models.weights import weights_fingerprint
+from ...optim.table import OPTIMIZERS
 from ...runs.card import Card, public_names, scores_in
 from ...runs.checks import build_arguments
 from ...runs.driver import Run
@@ -115,7 +116,7 @@ class TranslationTask:
     def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
         # A given rate most likely comes from a recipe for AdamW.
         is_searched = "learning_rate" not in given and given.get("auto_find_lr", True)
-        defaults: dict[str, Any] = {"max_tokens": 4096, "auto_recipe": is_searched or given.get("optim") == "muon"}
+        defaults: dict[str, Any] = {"max_tokens": 4096, "auto_recipe": is_searched or given.get("optim") in OPTIMIZERS}
         if given.get("language_pairs", [])[1:]:
             defaults["sampling_temperature"] = TEMPERATURE
         return defaults if "model_name_or_path" in given else defaults | _defaults_from_scratch(given)

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from ....errors import UsageError
-from ..formats.columns import Columns, MissingColumn
+from ..formats.columns import Columns, MissingColumn, Pair
 from ..formats.readers import PairFile
 from ..languages import is_known_language
 from .protected import TOKEN
@@ -28,8 +29,10 @@ class Glossary:
                 raise UsageError(f"{name}, entry {number}: a term may have {_MOST_TOKENS} words, not {len(tokens)}.")
             node, wanted = self._tree, " ".join(translation.split())
             for token in tokens:
-                node = node.setdefault(token.casefold(), {})
-            first, earlier = node.setdefault(_ENTRIES, {}).setdefault(" ".join(tokens), (number, wanted))
+                node = node.setdefault(_folded(token), {})
+            first, earlier = node.setdefault(_ENTRIES, {}).setdefault(
+                normalize("NFC", " ".join(tokens)), (number, wanted)
+            )
             if (earlier or term.strip()) != (wanted or term.strip()):
                 raise UsageError(
                     f"{name} gives {term.strip()!r} two translations: {earlier!r} in entry {first}, "
@@ -45,13 +48,9 @@ class Glossary:
             return cls((str(term), str(translation or "")) for term, translation in given.items())
         if not (path := Path(given).expanduser()).is_file():
             raise UsageError(f"Cannot read the glossary {path}: there is no such file.")
-        languages = source or "source", target or "target"
-        for names in ((None, None), ("source", "target"), ("term", "translation")):
-            with suppress(MissingColumn):
-                return cls(PairFile(path).pairs(Columns(languages, names, pads_rows=True)), str(path))
-        entries = [*PairFile(path).pairs(Columns(languages, ("1", "2"), pads_rows=True))]
-        if entries and all(len(cell) == 2 and is_known_language(cell) for cell in entries[0]):
-            raise UsageError(f"{path} is for {' and '.join(entries[0])}, and not for {' and '.join(languages)}.")
+        entries = _read_entries(path, (source or "source", target or "target"))
+        if not any(term.strip() for term, _ in entries):
+            raise UsageError(f"The glossary {path} holds no term.")
         return cls(entries, str(path))
 
     def apply(self, line: str, hide: Callable[[str], str]) -> str:
@@ -66,13 +65,27 @@ class Glossary:
 
     def _matches(self, line: str) -> Iterator[tuple[int, int, str]]:
         found = [*TOKEN.finditer(line)]
-        folded = [token[0].casefold() for token in found]
+        folded = [_folded(token[0]) for token in found]
         for first in range(len(found)):
             node, last = self._tree, first
             while last < len(found) and (node := node.get(folded[last], {})):
                 last += 1
                 if terms := node.get(_ENTRIES):
-                    written = " ".join(token[0] for token in found[first:last])
+                    written = normalize("NFC", " ".join(token[0] for token in found[first:last]))
                     fitting = (written, written.lower(), *(terms if written.isupper() else ()))
                     if entry := next(filter(None, map(terms.get, fitting)), None):
                         yield found[first].start(), found[last - 1].end(), entry[1]
+
+
+def _folded(token: str) -> str:
+    return normalize("NFC", token).casefold()
+
+
+def _read_entries(path: Path, languages: Pair) -> list[Pair]:
+    for names in ((None, None), ("source", "target"), ("term", "translation")):
+        with suppress(MissingColumn):
+            return [*PairFile(path).pairs(Columns(languages, names, pads_rows=True))]
+    entries = [*PairFile(path).pairs(Columns(languages, ("1", "2"), pads_rows=True))]
+    if entries and all(len(cell) == 2 and is_known_language(cell) for cell in entries[0]):
+        raise UsageError(f"{path} is for {' and '.join(entries[0])}, and not for {' and '.join(languages)}.")
+    return entries

@@ -30,12 +30,13 @@ class _Sentence:
     lead: str
     text: str
     shielded: Shielded
+    in_capitals: bool
     found: list[Hypothesis] = field(default_factory=list)
 
     def written(self, translation: str) -> str:
         if not self.shielded.forms:
             return self.text
-        translation = translation.upper() if is_in_capitals(self.text) else translation
+        translation = translation.upper() if self.in_capitals else translation
         return self.shielded.before + translation + self.shielded.after
 
 
@@ -105,11 +106,14 @@ class LineTranslator:
 
     def _parse(self, number: int, text: str, hides_markup: bool) -> _Line:
         (prefix, text), vault = take_tag(LINE_BREAK.sub(" ", text)), Vault()
-        text = self.glossary.apply(vault.hide_markup(text) if hides_markup else text, vault.hide_text)
-        tagged = TaggedLine(text, vault.spans)
+        written = vault.hide_markup(text) if hides_markup else text
+        tagged = TaggedLine(text := self.glossary.apply(written, vault.hide_text), vault.spans)
+        hides_case = text != written and not (written.isupper() or written.islower())
 
         def sentence(number: int, lead: str, text: str) -> _Sentence:
-            return _Sentence(number, prefix, lead, text, self.alphabet.shield(self.truecase(text), vault.stand_ins))
+            is_recased = not (hides_case and KEY.search(text))
+            shielded = self.alphabet.shield(self.truecase(text) if is_recased else text, vault.stand_ins)
+            return _Sentence(number, prefix, lead, text, shielded, is_recased and is_in_capitals(text))
 
         blocks = [[sentence(number, *each) for each in self.split(block)] for block in tagged.blocks]
         ranges = [own for own in _ranges([each for block in blocks for each in block]) if own[0] < own[1]]

@@ -1,5 +1,7 @@
 """Spans that must come through a translation unchanged. Each is hidden as one character that no model reads."""
 
+import html
+
 import regex
 
 from ....errors import UsageError
@@ -18,10 +20,11 @@ TAG = regex.compile(
 _IN_ADDRESS = rf"""[^\s<>"`()\[\]{UNSPACED}\u3000-\u303f\uff00-\uffef]"""
 _ADDRESS_END = rf"(?:[.,;:!?'’”»]*+(?:(?![.,;:!?'’”»]){_IN_ADDRESS}|\({_IN_ADDRESS}*+\)))"
 _KINDS = (
-    r"<code>[^<]*+</code>|(?<!`)`++[^`]++`++",
+    r"<(?P<verbatim>code|pre|script|style)\b[^<>]*+>(?:(?!</?(?P=verbatim)\b).)*+</(?P=verbatim)>",
+    r"(?<!`)`++[^`]++`++",
     TAG.pattern,
     r"\{\{[^{}]{0,100}\}\}|\$?\{[^{}\s]{0,100}\}",
-    r"(?<!\d)%(?:\d{1,2}\$|\(\w{1,50}\))?[-+0#]?\d{0,3}(?:\.\d{1,2})?l{0,2}[sdifuxXegc@]|%%",
+    r"(?<!\d)%(?:\d{1,2}\$|\(\w{1,50}\))?[-+0#]?\d{0,3}(?:\.\d{1,2})?l{0,2}[sdifuxXegc@](?![a-z]{3})|%%",
     r"(?a:(?<![\w.+-])[\w.+-]{1,64}+@[\w-]++(?:\.[\w-]++)++)",
     rf"(?i:(?<![a-z])(?:(?:https?|ftp)://|www\.)){_ADDRESS_END}++",
     rf"(?a:(?<![\w.-])[\w.-]{{1,100}}\.(?:com|org|net|io|gov|edu)\b)(?:(?=[/?]){_ADDRESS_END}++)?",
@@ -29,7 +32,6 @@ _KINDS = (
 )
 MARKUP = regex.compile("|".join(_KINDS))
 _ENTITY = regex.compile(r"&lt;[^&]{1,100}&gt;|&#?\w{1,30};")
-_PLAIN_ENTITIES = {"&amp;": "&", "&quot;": '"', "&apos;": "'"}
 _COUNT = regex.compile(r"%[^a-z]*l*[dif]$|\W(n|\w*(count|num|total)\w*)\W", regex.IGNORECASE)
 
 
@@ -53,7 +55,11 @@ class Vault:
             return line
         rest = _ENTITY.sub("", line)  # What the line itself leaves bare stays so.
         self._escapes = {ord(bare): entity for bare, entity in (("&", "&amp;"), ("<", "&lt;")) if bare not in rest}
-        return _ENTITY.sub(lambda found: _PLAIN_ENTITIES.get(found[0]) or self.hide(found[0]), line)
+        return _ENTITY.sub(lambda found: self._decoded(found[0]), line)
+
+    def _decoded(self, entity: str) -> str:
+        text = html.unescape(entity).replace("\xa0", " ")
+        return text if len(text) == 1 and text.isprintable() and text not in "<>" else self.hide(entity)
 
     def hide(self, span: str, stand_in: str = "") -> str:
         if span not in self._keys:

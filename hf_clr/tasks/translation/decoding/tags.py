@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 import regex
 
-from .protected import KEY, TAG, TOKEN
+from .protected import KEY, TAG, TOKEN, UNSPACED
 
 _BLOCK = regex.compile(r"(?i)p|br|hr|div|[uod]l|li|d[td]|t[rdh]|table|h[1-6]|title|section|blockquote|option")
+_IN_WORD = regex.compile(rf"[^\W{UNSPACED}]{{1,50}}")
+_WORD_START = regex.compile(f"(?r){_IN_WORD.pattern}")
 # Past these, a search would be slow, and tags keep their order and their share of the way through the sentence.
 _MOST_PAIRED_TAGS, _MOST_SEARCHED_TOKENS = 200, 200
 _WEIGHT_OF_PLACE, _WEIGHT_OF_LENGTH = 0.15, 0.25
@@ -61,7 +63,9 @@ class TaggedLine:
                 cuts.add(at - count)
             if at in closing:
                 element = open_elements.pop()
-                element.end, element.closing = at - count, line[at]
+                text = self.plain[element.start : at - count]
+                element.end, element.closing = element.start + len(text.rstrip()), line[at]
+                element.start = element.end - len(text.strip())
             else:
                 open_elements[-1].children.append(element := Element(line[at], at - count, at - count))
                 open_elements += [element] * (at in pairs)
@@ -69,7 +73,8 @@ class TaggedLine:
 
     def phrases(self, sentences: Sequence[Range]) -> list[str]:
         """What its pairs enclose inside a sentence. Their own translations tell where they are in the line's."""
-        return [self.plain[each.start : each.end] for each in self._root.walk() if _around(each, sentences) is not None]
+        inside = (each for each in self._root.walk() if _around(each, sentences) is not None)
+        return ["".join(_whole_words(self.plain, each)) for each in inside]
 
     def render(self, translation: str, segments: Sequence[Segment], translate: Callable[[str], str]) -> str:
         if not self._root.children:
@@ -109,7 +114,7 @@ class _Placer:
     def __init__(self, plain: str, text: str, segments: Sequence[Segment], translate: Callable[[str], str]) -> None:
         self._plain, self._text, self._segments, self._translate = plain, text, segments, translate
         self._sentences = [segment.source for segment in segments]
-        self._tokens = [token.span() for token in TOKEN.finditer(text)]
+        self._tokens = [token.span() for each in segments for token in TOKEN.finditer(text, *each.target)]
 
     def render(self, element: Element, within: Range) -> str:
         """Each child gets a range that no other has, so the result is well nested whatever the search finds."""
@@ -145,12 +150,14 @@ class _Placer:
         if offset == start:
             return first
         aim = first + (offset - start) * (last - first) // (end - start)
-        token = self._tokens[max(bisect_right(self._tokens, (aim, len(self._text))) - 1, 0)] if self._tokens else (0, 0)
-        return token[not (opens or self._plain[offset - 1].isspace())]
+        at, side = bisect_right(self._tokens, (aim, 0)), not (opens or self._plain[offset - 1].isspace())
+        edges = (token[side] for token in self._tokens[max(at - 1, 0) : at + 1])
+        return min(edges, key=lambda edge: abs(edge - aim), default=aim)
 
     def _find(self, element: Element, free: list[Range]) -> Range:
         """The free tokens that are most like the phrase or its own translation, and else those in its place."""
-        phrase = self._plain[element.start : element.end]
+        before, phrase, after = _whole_words(self._plain, element)
+        phrase = before + phrase + after
         (start, end), (first, last) = self._segments[_around(element, self._sentences) or 0]
         scale, wanted = (last - first) / (end - start), [_trigrams(phrase), _trigrams(self._translate(phrase))]
         middle, length = first + ((element.start + element.end) / 2 - start) * scale, len(phrase) * scale
@@ -169,7 +176,15 @@ class _Placer:
             windows = [(one[0], other[1]) for at, one in enumerate(tokens) for other in tokens[at : at + most]]
         windows = [own for own in windows if any(low <= own[0] < own[1] <= high for low, high in free)]
         nowhere = min((edge for own in free for edge in own), key=lambda edge: abs(edge - middle))
-        return max(windows, key=fit, default=(nowhere, nowhere))
+        low, high = max(windows, key=fit, default=(nowhere, nowhere))
+        return (low + len(before), high - len(after)) if self._text[low:high] == phrase else (low, high)
+
+
+def _whole_words(plain: str, element: Element) -> tuple[str, str, str]:
+    """What a pair encloses, between the rest of the words that it cuts, as in CO<sub>2</sub>."""
+    before = _WORD_START.match(plain, endpos=element.start) if _IN_WORD.match(plain, element.start) else None
+    after = _IN_WORD.match(plain, element.end) if _IN_WORD.match(plain, element.end - 1) else None
+    return before[0] if before else "", plain[element.start : element.end], after[0] if after else ""
 
 
 def _trigrams(text: str) -> set[str]:

@@ -108,7 +108,8 @@ def _find_layout(path: Path, head: list[str], columns: Columns, usual: str) -> _
         width = first.count("\t") + 1 if likeliest == "\t" else len(_cells(first, likeliest))
         if row_languages := language_columns(_cells(first, likeliest)):
             return _Layout(likeliest, width, (*columns.numbered, *row_languages), head.index(first) + 1)
-        return _Layout(likeliest, width, columns.numbered)
+        is_all_quoted = columns.pads_rows and all(line.startswith('"') for line in filled)
+        return _Layout(likeliest, width, columns.numbered, is_all_quoted=is_all_quoted)
     for number, line in enumerate(head, 1):
         for separator in separators:
             if language_columns(header := _cells(line, separator)):  # The rows below would pass for a header too.

@@ -49,6 +49,37 @@ def test_tags_go_round_the_words_that_they_marked(line, expected):
     assert through(backwards, line, "en") == expected
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Die CO<sub>2</sub>-Werte auf 20 m<sup>2</sup> Platz.",
+        "Klick <i class='icon'></i>hier <a><img></a> bitte.",
+        "Der <b>große</b><i>Hund</i> bellt.",
+        "<b>S</b>peichern <u>ohne</u> Ende",
+    ],
+)
+def test_under_a_model_that_copies_tags_stay_where_they_were(line):
+    assert re.sub(" *(<.*?>) *", r"\1", through(str, line)) == re.sub(" *(<.*?>) *", r"\1", line)
+
+
+@pytest.mark.parametrize(
+    ("line", "read"),
+    [
+        ("<p>It&#39;s a caf&eacute;&nbsp;bar.</p>", "It's a café bar."),
+        ("Ein 20 %iger Rabatt.", "Ein 20 %iger Rabatt."),
+        ('Run <code class="x">git <b>push</b></code> or <pre>ls -la</pre> now', "Run Tom or Max now"),
+    ],
+)
+def test_the_model_reads_all_of_the_text_and_none_of_the_code(line, read):
+    seen = []
+    through(lambda text: seen.append(text) or text, line, "en")
+    assert seen == [read]
+
+
+def test_a_term_does_not_make_the_rest_of_its_line_count_as_capitals():
+    assert through(lambda text: f"{text} too", "Das iPhone USB", glossary={"Das iPhone": ""}) == "Das iPhone USB too"
+
+
 def test_a_count_is_shown_as_a_number_and_a_lost_stand_in_is_placed_by_position():
     assert through({"17 new messages": "17 neue Nachrichten"}.get, "{count} new messages") == "{count} neue Nachrichten"
     assert through(lambda text: "Hallo zusammen.", "Hello {name}, all.") == "Hallo {name} zusammen."
@@ -125,12 +156,14 @@ def test_terms_match_whole_words_and_the_longest_first(line, expected):
     assert through(backwards, line, "en", glossary=terms | {"Save As": "", "R and D": "F&E"}) == expected
 
 
-def test_terms_match_in_a_script_without_spaces():
+def test_terms_match_in_a_script_without_spaces_and_however_an_accent_is_stored():
+    assert Glossary([("O\u0308l", "oil")]).apply("Öl", str) == "oil"
     assert Glossary([("数据库", "DB"), ("数据", "data")]).apply("打开数据库和数据", "[{}]".format) == "打开[DB]和[data]"
 
 
 TABLES = [
     ("a.tsv", "Hund\tWolf\nKatze\n"),
+    ("a.tsv", '"Hund"\t"Wolf"\n"Katze"\n'),
     ("a.csv", "Katze\nHund,Wolf\nMaus,mouse\n"),
     ("a.tsv", "Term\tTranslation\nHund\tWolf\nKatze\t\n"),
     ("a.csv", "Terms\n\nEN;DE\nWolf;Hund\n;Katze\n"),
@@ -144,9 +177,12 @@ def test_a_glossary_is_read_as_other_tables_are(tmp_path, name, content):
     assert Glossary.load(tmp_path / name, "de", "en").apply("Ein Hund, Katze", "[{}]".format) == "Ein [Wolf], [Katze]"
 
 
-def test_a_glossary_of_other_languages_is_refused(tmp_path):
+def test_a_glossary_of_other_languages_or_of_nothing_is_refused(tmp_path):
     (tmp_path / "a.csv").write_text("fr,es\nchien,perro\n")
     with pytest.raises(hf_clr.UsageError, match="is for fr and es"):
+        Glossary.load(tmp_path / "a.csv", "de", "en")
+    (tmp_path / "a.csv").write_text("de,en\n")
+    with pytest.raises(hf_clr.UsageError, match="holds no term"):
         Glossary.load(tmp_path / "a.csv", "de", "en")
 
 
