@@ -61,8 +61,7 @@ def test_python_examples_run(name, finished_run, tmp_path, monkeypatch):
 
 
 def commands(page):
-    blocks = re.findall(r"^```\n(.*?)^```", page.read_text().replace("\\\n", ""), re.MULTILINE | re.DOTALL)
-    return re.findall(r'^(?:echo "(.*)" \| )?hf-clr (.*)', "".join(blocks), re.MULTILINE)
+    return re.findall(r'^(?:echo "(.*)" \| )?hf-clr ([a-z-]+ .*--.*|translate .*)', page.read_text(), re.MULTILINE)
 
 
 @pytest.mark.slow

@@ -37,7 +37,7 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, verb: str, description: str | None = None, usage: str | None = None) -> None:
         self._flags: dict[str, str | None] = {}  # Each setting's flag, and its nargs.
         super().__init__(f"hf-clr {verb}", usage and f"hf-clr {usage}", description, allow_abbrev=False)
-        self.formatter_class = partial(argparse.RawDescriptionHelpFormatter, width=_HELP_WIDTH)  # type: ignore[assignment]
+        self.formatter_class = partial(argparse.RawDescriptionHelpFormatter, width=_HELP_WIDTH)
         self.register("action", None, _Store)
 
     def add_settings(self, *classes: type, hidden: bool = False) -> None:

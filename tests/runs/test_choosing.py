@@ -86,16 +86,19 @@ def test_a_sweep_over_the_length_varies_nothing_else(bare, tmp_path):
     assert {name for name in {*short, *long} if short.get(name) != long.get(name)} == {"num_train_epochs", "output_dir"}
 
 
-def test_the_length_penalty_that_is_best_on_validation_data_is_saved(bare, monkeypatch):
+@pytest.mark.parametrize("loops", [False, True])
+def test_the_decoding_that_is_best_on_validation_data_is_saved(bare, monkeypatch, loops):
     def translate(self, sources, **_):
+        tail = " ha ha ha ha" * (loops and not self.engine.generation.no_repeat_ngram_size)
         is_best = self.engine.generation.length_penalty == 1.5
-        return [references[source] if is_best else "so" for source in sources]
+        return [references[source] + tail if is_best else "so" for source in sources]
 
     references = dict(text_pairs(264))
     monkeypatch.setattr(hf_clr.Translator, "translate_test_set", translate)
     files = {"dataset_name": None, "train_file": bare["dataset_name"] / "train", "validation_size": 100}
     assert hf_clr.train(**bare | files, **BRIEF | {"num_beams": 2}, max_steps=1)["test_bleu"] > 99
-    assert json.loads((bare["output_dir"] / "generation_config.json").read_text())["length_penalty"] == 1.5
+    saved = json.loads((bare["output_dir"] / "generation_config.json").read_text())
+    assert (saved["length_penalty"], saved.get("no_repeat_ngram_size")) == (1.5, 4 if loops else None)
 
 
 def test_minus_one_is_no_budget_and_no_dropout_means_no_consistency_training(bare):

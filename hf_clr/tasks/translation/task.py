@@ -54,8 +54,9 @@ from .models.model_files import load_profile
 from .models.profile import TextProfile
 from .models.seq2seq import add_lora, load_model, require_base
 from .models.vocabulary import learn_vocabulary, log_vocabulary, reuse_vocabulary
-from .scoring.assessment import assess, tune_length_penalty
+from .scoring.assessment import assess
 from .scoring.metrics import Scorer
+from .scoring.tuning import tune_decoding
 from .settings import TEMPERATURE, CorpusSettings, MixSettings, ModelSettings, ScoringSettings
 from .validation_sets import in_direction, needs_translations, validation_sets
 
@@ -217,9 +218,8 @@ class TranslationTask:
     ) -> dict[str, Any]:
         if self.model_settings.lora_rank:
             trainer.model.merge_and_unload()
-        is_ours_to_tune = self.recipe.values["auto_recipe"] and not (self.base or self.args.generation_config)
-        if is_ours_to_tune and (penalty := tune_length_penalty(data, model.translators, self.scorers)):
-            logger.info("A length penalty of %g is the best on validation data.", penalty)
+        if self.recipe.values["auto_recipe"] and not (self.base or self.args.generation_config):
+            tune_decoding(data, model.translators, self.scorers)
         mix = "; ".join(f"{name}: {text}" for name, text in trainer.describe_mix().items())
         return {"mix": mix} if mix else {}
 

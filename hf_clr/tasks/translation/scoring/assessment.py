@@ -19,8 +19,6 @@ _PAIRS_TO_COMPARE, _PAIRS_TO_JUDGE = 1000, 200
 # On fewer, a bootstrap is too sure of itself, and the loss is the better guide.
 _FEWEST_TO_RESAMPLE = 30
 _BROKEN_SHARE = 0.3
-# The first is kept unless another gains this much in BLEU and chrF together, on so many pairs.
-_LENGTH_PENALTIES, _LEAST_GAIN, _FEWEST_TO_TUNE, _PAIRS_TO_TUNE = (1.0, 1.5, 2.0), 0.3, 100, 300
 
 
 def assess(
@@ -41,25 +39,6 @@ def assess(
         if fault := _broken_output(translations, references) or _deafness(translators[name], sources, references):
             faults.append(f"{fault} ({name})" if name else fault)
     return Assessment(np.mean(samples, axis=0) if samples else None, "; ".join(faults) or None)
-
-
-def tune_length_penalty(mix: Mix, translators: Mapping[str, Translator], scorers: Mapping[str, Scorer]) -> float | None:
-    """A model of a small corpus often stops too soon. The directions share one generation config, which gets it."""
-    corpora, generation = mix.having("validation"), next(iter(translators.values())).engine.generation
-    if generation.num_beams == 1 or sum(corpus.sizes["validation"] for corpus in corpora.values()) < _FEWEST_TO_TUNE:
-        return None
-    totals = dict.fromkeys(_LENGTH_PENALTIES, 0.0) | {_LENGTH_PENALTIES[0]: _LEAST_GAIN}
-    for name, corpus in corpora.items():
-        stride = -(-corpus.sizes["validation"] * len(corpora) // _PAIRS_TO_TUNE)
-        sources, references = (side[::stride] for side in corpus.raw("validation"))
-        scorer = scorers[name].fitted(references)
-        for penalty in _LENGTH_PENALTIES:
-            generation.length_penalty = penalty
-            translations = translators[name].translate_test_set(sources, progress=False, warns=False)
-            scores = (scorer.resampled(metric, [translations], [references])[0].score for metric in ("bleu", "chrf"))
-            totals[penalty] += sum(scores) / len(corpora)
-    generation.length_penalty = max(totals, key=totals.__getitem__)
-    return generation.length_penalty
 
 
 def _broken_output(translations: list[str], references: list[str]) -> str | None:

@@ -1,0 +1,57 @@
+"""Choose on validation data how a model decodes. One from a small corpus often stops too soon, or loops."""
+
+import logging
+from collections.abc import Mapping
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from ..corpus.mix import Mix
+from ..decoding.translator import Translator
+from .faults import is_loop
+from .metrics import Scorer
+
+logger = logging.getLogger(__name__)
+
+_MOST_PAIRS, _FEWEST_FOR_A_PENALTY, _FEWEST_FOR_LOOPS = 300, 100, 20
+_LENGTH_PENALTIES = (1.5, 2.0)
+# In BLEU and chrF together. A smaller gap may be luck.
+_TIE = 0.3
+# A ban on repeats also spoils a name that comes twice, so it is only for a model that loops.
+_MANY_LOOPS, _NO_REPEAT = 0.02, 4
+
+
+class _Trial(NamedTuple):
+    settings: dict[str, Any]
+    score: float
+    loops: float
+
+
+def tune_decoding(mix: Mix, translators: Mapping[str, Translator], scorers: Mapping[str, Scorer]) -> None:
+    """Change the generation config, which all directions share."""
+    corpora, generation = mix.having("validation"), next(iter(translators.values())).engine.generation
+    if (pairs := sum(corpus.sizes["validation"] for corpus in corpora.values())) < _FEWEST_FOR_LOOPS:
+        return
+    stock = {name: getattr(generation, name) for name in ("length_penalty", "no_repeat_ngram_size")}
+
+    def attempt(**settings: Any) -> _Trial:
+        vars(generation).update(stock | settings)
+        scores, loops = list[float](), list[bool]()
+        for name, corpus in corpora.items():
+            sources, references = (side[:: -(-pairs // _MOST_PAIRS)] for side in corpus.raw("validation"))
+            found = translators[name].translate_test_set(sources, progress=False, warns=False)
+            scorer = scorers[name].fitted(references)
+            scores.append(sum(scorer.resampled(metric, [found], [references])[0].score for metric in ("bleu", "chrf")))
+            loops += (is_loop(text, [reference], None) for text, reference in zip(found, references, strict=True))
+        return _Trial(settings, fmean(scores), fmean(loops))
+
+    best = attempt()
+    for penalty in _LENGTH_PENALTIES if generation.num_beams > 1 and pairs >= _FEWEST_FOR_A_PENALTY else ():
+        if (trial := attempt(length_penalty=penalty)).score <= best.score + _TIE:
+            break
+        best = trial
+    if best.loops > _MANY_LOOPS and not stock["no_repeat_ngram_size"]:
+        trial = attempt(**best.settings, no_repeat_ngram_size=_NO_REPEAT)
+        best = trial if trial.loops < best.loops and trial.score >= best.score - _TIE else best
+    vars(generation).update(stock | best.settings)
+    for name, value in best.settings.items():
+        logger.info("Chosen on validation data: %s %g.", name, value)
