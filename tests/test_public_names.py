@@ -70,7 +70,11 @@ def test_the_docstring_explains_each_argument_and_the_result(name):
 
 @pytest.mark.parametrize("name", hf_clr.__all__)
 def test_the_manual_mentions_it(name):
-    assert any(re.search(rf"`(hf_clr\.)?{name}[`(.]", page.read_text()) for page in (ROOT / "docs").glob("*.md"))
+    assert any(
+        re.search(rf"`(hf_clr\.)?{name}[`(.]", page.read_text())
+        for page in (ROOT / "docs").rglob("*.md")
+        if page.name != "api.md"
+    )
 
 
 @pytest.mark.parametrize("module", WITH_DOCTESTS)

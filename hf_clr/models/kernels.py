@@ -15,7 +15,7 @@ from .._upstream import cpu_capabilities, onednn_linear
 _DRAWS = 2**16
 _LOG2_E = math.log2(math.e)
 # cuDNN's attention, the default on newer cards, compiles for each shape that it meets, and token batches have hundreds.
-_ANY_SHAPE_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+ANY_SHAPE_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -38,7 +38,7 @@ def weight_gradient(output_gradient: Tensor, inputs: Tensor) -> Tensor:
 def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout_rate: float) -> Tensor:
     """Scaled dot-product attention. `mask` is True for the keys to attend to; with none, attention is causal."""
     if not _is_hand_tuned(query):
-        with sdpa_kernel(_ANY_SHAPE_ATTENTION):
+        with sdpa_kernel(ANY_SHAPE_ATTENTION):
             return functional.scaled_dot_product_attention(query, key, value, mask, dropout_rate, mask is None)
     # The CPU's fused kernel is built for long sequences, and on sentences takes twice as long (in bf16, twenty times).
     if mask is None:

@@ -136,7 +136,7 @@ class Run(Generic[Data, Model]):
         task = self.task
         origin = self._origin(checkpoint)
         weights = origin.folder.path if origin else checkpoint
-        has_tokenizer = weights and not pretrained and (weights / "tokenizer_config.json").is_file()
+        has_tokenizer = weights and (weights / "tokenizer_config.json").is_file()
         tokenizer = load_tokenizer(str(weights)) if has_tokenizer else None
         if origin:
             origin.check(task.name)

@@ -69,7 +69,7 @@ class Task(Protocol[Data, Model]):
         """What `auto_recipe` chooses, beyond the schedule and the rate."""
 
     def build_model(self, data: Data, pretrained: Pretrained | None, tokenizer: Any | None) -> Model:
-        """From scratch, a run that resumes brings its `tokenizer`, and a new one learns it."""
+        """A run that resumes brings its `tokenizer`. A new one learns it, or extends the pretrained model's."""
 
     def build_trainer(self, data: Data, model: Model, args: Any) -> RunTrainer: ...
 

@@ -10,9 +10,11 @@ from typing import Any
 
 from accelerate.utils.memory import should_reduce_batch_size
 from torch import Tensor, nn
+from torch.nn.attention import sdpa_kernel
 
 from .._upstream import TrainerHooks, replaced_arguments, unprepare, without_autocast
 from ..errors import TrainingError, UsageError
+from ..models.kernels import ANY_SHAPE_ATTENTION
 from ..models.marian import freeze_positions, zero_pad_embedding
 from ..models.weights import restored_precision
 from ..optim.full_precision import keep_small_steps
@@ -126,6 +128,8 @@ class CLRMixin(TrainerHooks):
         with ExitStack() as stack:
             if not is_sharded(self):
                 stack.enter_context(zero_pad_embedding(self.model))
+            if self.args.max_tokens is not None:
+                stack.enter_context(sdpa_kernel(ANY_SHAPE_ATTENTION))
             if repairs := self._repaired_arguments():
                 stack.enter_context(replaced_arguments(self, **repairs))
             if self.args.auto_recipe and self.args.auto_find_lr and not checkpoint:

@@ -1,6 +1,7 @@
 import pytest
+import torch
 from datasets import Dataset
-from helpers import logged, rows, trainer
+from helpers import At, logged, rows, trainer
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -67,3 +68,11 @@ def test_streamed_data_trains_by_updates_but_not_by_epochs(tmp_path):
     assert len(logged(run, "loss")) == 12 and min(logged(run, "loss")) > 0
     with pytest.raises(UsageError, match="needs a training set with a length"):
         trainer(tmp_path, step_size_epochs=1, **settings).train()
+
+
+@pytest.mark.parametrize("max_tokens", [None, 32])
+def test_token_batches_keep_any_model_off_cudnns_attention(tmp_path, max_tokens):
+    seen = []
+    watch = At(1, lambda _: seen.append(torch.backends.cuda.cudnn_sdp_enabled()))
+    trainer(tmp_path, extras={"callbacks": [watch]}, max_tokens=max_tokens, fast_path=False, max_steps=1).train()
+    assert seen == [max_tokens is None] and torch.backends.cuda.cudnn_sdp_enabled()

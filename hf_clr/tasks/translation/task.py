@@ -51,6 +51,7 @@ from .mix_trainer import MixTrainer, require_mixable
 from .models.encoding import encode_sections
 from .models.language_codes import require_tags
 from .models.model_files import load_profile
+from .models.new_characters import add_embeddings, with_characters
 from .models.profile import TextProfile
 from .models.seq2seq import add_lora, load_model, require_base
 from .models.vocabulary import learn_vocabulary, log_vocabulary, reuse_vocabulary
@@ -75,6 +76,8 @@ class TranslationModel:
     translators: dict[str, Translator]  # By direction.
     trained_on: TrainedOn
     is_fresh: bool  # No trained weights are to take the place of its own.
+    new_tokens: range  # Those that a pretrained model did not have.
+    base_fingerprint: str
 
     @property
     def translator(self) -> Translator:
@@ -154,7 +157,13 @@ class TranslationTask:
 
     def build_model(self, data: Mix, pretrained: Pretrained | None, tokenizer: Any | None) -> TranslationModel:
         is_fresh = pretrained is None and tokenizer is None
-        network, tokenizer = pretrained or self._from_scratch(data, tokenizer)
+        base, new_tokens = weights_fingerprint(pretrained.network) if pretrained else "", range(0)
+        if pretrained:
+            network, tokenizer = pretrained.network, self._extended_vocabulary(data, pretrained.tokenizer, tokenizer)
+            if new_tokens := range(len(pretrained.tokenizer), len(tokenizer)):
+                add_embeddings(network, new_tokens.start, new_tokens.stop)
+        else:
+            network, tokenizer = self._from_scratch(data, tokenizer)
         translators = self._translators(network, tokenizer)
         for translator in translators.values():
             translator.encoder.is_word_by_word = not (pretrained or self.model_settings.tokenizer_name)
@@ -166,7 +175,9 @@ class TranslationTask:
         generation.no_repeat_ngram_size = self.model_settings.no_repeat_ngram_size or generation.no_repeat_ngram_size
         if beams == 1:
             generation.length_penalty = None
-        return TranslationModel(network, tokenizer, translators, record_of(data, self._learned), is_fresh)
+        return TranslationModel(
+            network, tokenizer, translators, record_of(data, self._learned), is_fresh, new_tokens, base
+        )
 
     def build_trainer(self, data: Mix, model: TranslationModel, args: Any) -> MixTrainer:
         translators, rank = model.translators, self.model_settings.lora_rank
@@ -182,9 +193,9 @@ class TranslationTask:
         if model.is_fresh:
             initialize(model.network, rows, self.model_settings.initialization)
         source_lengths = measure_lengths(rows.select_columns("input_ids"))
-        callbacks = [_SameBase(self.base, model.network)] if self.base else []
+        callbacks = [_SameBase(self.base, model.base_fingerprint)] if self.base else []
         trainer = MixTrainer(
-            add_lora(model.network, rank) if rank else model.network,
+            add_lora(model.network, rank, model.new_tokens) if rank else model.network,
             args,
             supplies=supplies,
             further_sets=further,
@@ -277,6 +288,13 @@ class TranslationTask:
     def _reused_vocabulary(self) -> Any:
         return reuse_vocabulary(str(self.model_settings.tokenizer_name), *self._languages())
 
+    def _extended_vocabulary(self, data: Mix, own: Any, stored: Any | None) -> Any:
+        """Trained weights go on with the vocabulary that was `stored` beside them."""
+        if stored is not None or self.args.resume_from_checkpoint:
+            return stored if stored is not None and len(stored) > len(own) else own
+        sides = (side for corpus in data.corpora for batch in corpus.prepared("train") for side in batch)
+        return with_characters(own, map("".join, sides))
+
     def _vocabulary(self, data: Mix, size: int | None) -> Any:
         if size is None:
             return self._reused_vocabulary()
@@ -315,8 +333,8 @@ def _defaults_from_scratch(given: Mapping[str, Any]) -> dict[str, Any]:
 class _SameBase(TrainerCallback):
     """Each checkpoint notes the model that the run began from, and is resumed only on that one."""
 
-    def __init__(self, name: str, network: Any) -> None:
-        self._name, self._fingerprint = name, weights_fingerprint(network)
+    def __init__(self, name: str, fingerprint: str) -> None:
+        self._name, self._fingerprint = name, fingerprint
 
     def save_to(self, checkpoint: Path, args: Any) -> None:
         if args.should_save:

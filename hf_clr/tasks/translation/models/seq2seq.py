@@ -1,6 +1,7 @@
 """Load a sequence-to-sequence model from a folder or the Hub, with the settings that it decodes by."""
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from transformers import AutoConfig, AutoModelForSeq2SeqLM
 
 from ....config.declaring import BEAMS, COUNT, COUNT_OR_ZERO, POSITIVE, Range
 from ....errors import UsageError, require_extra
-from ....models.loading import damaged, explained, find_file, load_weights, read_settings
+from ....models.loading import damaged, explained, find_file, load_tokenizer, load_weights, read_settings
 from ....models.marian import MAX_POSITIONS
 from ....models.weights import weights_fingerprint
 from ....storage.manifest import ADAPTER_FILE, BASE_FILE, GENERATION_FILE, PROFILE_FILE
@@ -74,13 +75,14 @@ def max_positions(config: Any) -> int:
     return getattr(config, "max_position_embeddings", None) or MAX_POSITIONS
 
 
-def add_lora(model: Any, rank: int) -> Any:
+def add_lora(model: Any, rank: int, new_tokens: Sequence[int] = ()) -> Any:
+    """The embeddings of `new_tokens` are trained too."""
     require_extra("peft", "lora", "lora_rank")
     from peft import LoraConfig, get_peft_model
 
-    return get_peft_model(
-        model, LoraConfig(task_type="SEQ_2_SEQ_LM", r=rank, lora_alpha=2 * rank, target_modules="all-linear")
-    )
+    rows = {"trainable_token_indices": [*new_tokens]} if new_tokens else {}
+    adapters = LoraConfig(task_type="SEQ_2_SEQ_LM", r=rank, lora_alpha=2 * rank, target_modules="all-linear", **rows)
+    return get_peft_model(model, adapters)
 
 
 def require_base(checkpoint: Path, name: str, fingerprint: str) -> None:
@@ -102,6 +104,10 @@ def _load_merged(folder: Path, dropout: float | None) -> Any:
         raise damaged(folder / ADAPTER_FILE, "it names no base model")
     base = load_model(base_name, dropout)
     require_base(folder, base_name, weights_fingerprint(base))
+    if (folder / "tokenizer_config.json").is_file() and (
+        size := len(load_tokenizer(str(folder)))
+    ) > base.config.vocab_size:
+        base.resize_token_embeddings(size, mean_resizing=False)  # The adapters bring the new rows.
     with explained(str(folder), "adapters"), warnings.catch_warnings():
         warnings.filterwarnings("error", "Found missing adapter keys")
         return PeftModel.from_pretrained(base, folder).merge_and_unload().requires_grad_()

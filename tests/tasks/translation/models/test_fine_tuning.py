@@ -85,4 +85,4 @@ def test_a_multilingual_marian_reads_the_code_before_the_source(tmp_path, finish
 def test_characters_that_the_model_lacks_are_reported(tmp_path, finished_run, cli):
     write_pairs(tmp_path, "train", [(f"Hund {'a' * number}", "собака собака") for number in range(1, 9)])
     errors = cli("train", **tuning(None, tmp_path / "run", finished_run, train_file=tmp_path / "train"))[2]
-    assert "tokens are <unk>" in errors
+    assert "tokens are <unk>" in errors and "cannot be extended, so these characters are <unk>: а б к о с" in errors
