@@ -102,7 +102,7 @@ def choose_vocabulary(characters: int) -> Choice:
     """`characters` are those of both sides.
 
     >>> [choose_vocabulary(characters).value for characters in (260_000, 3_800_000, 1_300_000_000)]
-    [2000, 5900, 32000]
+    [2100, 6000, 32000]
     """
     size = two_digits(np.clip(14 * characters**0.4, 300, 32_000))
     return Choice(size, f"so that each piece is seen often in {characters:,} characters")

@@ -121,6 +121,7 @@ def test_bad_settings_are_refused_with_the_arguments(tmp_path, optim_args, cause
         trainer(tmp_path, optim="muon", optim_args=optim_args)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "optim", "rise"),
     [
@@ -134,13 +135,13 @@ def test_bad_settings_are_refused_with_the_arguments(tmp_path, optim_args, cause
         ({"model_name_or_path": str(ROOT / "tests/stored/format-1/base")}, "adamw_torch_fused", None),
     ],
 )
-def test_muon_is_the_default_only_from_scratch_with_no_rate_or_optimizer(tmp_path, given, optim, rise):
-    corpus = {"dataset_name": "corpus", "source_lang": "de", "target_lang": "en", "output_dir": tmp_path}
-    task = Run(TranslationTask, corpus | given).task
-    assert (task.args.optim, task.args.rise_fraction) == (optim, rise)
-    assert (task.args.weight_decay > 0) == (optim == "muon")
-    is_searched_adamw = task.args.auto_find_lr and optim.startswith("adamw") and not task.base
-    assert (task.model_settings.initialization == "lexical") == (optim == "muon" or is_searched_adamw)
+def test_muon_is_the_default_only_from_scratch_with_no_rate_or_optimizer(tmp_path, corpus, given, optim, rise):
+    data = {"dataset_name": corpus, "source_lang": "de", "target_lang": "en", "standard_split": None}
+    run = Run(TranslationTask, given | data | {"output_dir": tmp_path, "moses_tokenize": None})
+    run.choose(*run.load())
+    args = run.task.args
+    assert (args.optim, args.rise_fraction, args.weight_decay > 0) == (optim, rise, optim == "muon")
+    assert (run.task.model_settings.initialization == "lexical") == (optim == "muon")
 
 
 @pytest.mark.slow
