@@ -161,7 +161,7 @@ class Run(Generic[Data, Model]):
             self.choose(pretrained, data)
         with TemporaryDirectory() as self.task.args.output_dir:
             minutes = expected_minutes(self.build(pretrained, data)[1])
-        logger.info(describe_minutes(minutes))
+        logger.info(describe_minutes(minutes, self.task.args.auto_find_lr))
         return {"dry_run": True, "settings": self.recipe.stored, "expected_minutes": minutes}
 
     def _origin(self, checkpoint: Path | None) -> Origin | None:

@@ -43,7 +43,7 @@ def verdict(assessment: Assessment, is_validated: bool, found_rate: bool, chose_
     """A run has `failed` only if we chose both its rate and its length. A short trial has done as it was asked."""
     if assessment.fault is None:
         return {"useless": False, "verdict": "usable" if is_validated else "not judged, for lack of a validation set"}
-    remedies = ["a longer run (--num_train_epochs or --max_minutes)", "more data or a smaller --vocab_size"]
+    remedies = ["a longer run (--num_train_epochs or --max_minutes)", "more data"]
     remedies += [] if found_rate else ["no --learning_rate, so that one is found"]
     text = f"The model is useless: {assessment.fault}. Try {', or '.join(remedies)}."
     return {"useless": True, "verdict": text, "failed": chose_all}

@@ -120,9 +120,10 @@ def expected_minutes(trainer: Any) -> float:
     return (updates + _SEARCH_COST * search) * seconds_per_update(trainer) / 60
 
 
-def describe_minutes(minutes: float) -> str:
+def describe_minutes(minutes: float, searches: bool = True) -> str:
     amount = f"{minutes / 60:,.1f} hours" if minutes >= 90 else f"{minutes:.0f} minutes"
-    return f"Training will take {f'about {amount}' if minutes >= 1.5 else 'a minute or so'}."
+    search = ", with a search for the learning rate" * searches
+    return f"Training will take {f'about {amount}' if minutes >= 1.5 else 'under 2 minutes'}{search}."
 
 
 def _sample(trainer: Host) -> Dataset | None:

@@ -116,7 +116,8 @@ def choose_shape(pairs: int, characters: int, vocabulary: int, device: Device, g
         passes = Situation(pairs, tokens, count_weights(name, vocabulary), device, given).passes
         if "max_minutes" not in given or passes >= _FEWEST_PASSES_FOR_A_SHAPE:
             break
-    return Choice(name, f"the largest that {'the corpus fills' if name == shapes[filled] else 'the time allows'}")
+    limit = "the corpus fills" if name == shapes[filled] else "the time allows"
+    return Choice(name, f"{count_weights(name, vocabulary) / 1e6:.2g} million weights, the most that {limit}")
 
 
 def choose_training(situation: Situation) -> Choices:
@@ -153,7 +154,7 @@ def _split_batch(situation: Situation) -> Choices:
     each = situation.batch / situation.device.processes
     steps = situation.given.get("gradient_accumulation_steps") or math.ceil(each / _MOST_TOKENS_PER_DEVICE)
     size = int(np.clip(each / steps, 256, _MOST_TOKENS_PER_DEVICE))
-    choices = {"max_tokens": Choice(size, "a longer run bears a larger batch")}
+    choices = {"max_tokens": Choice(size, "the batch grows with the run's length")}
     if steps > 1:
         choices["gradient_accumulation_steps"] = Choice(steps, f"for updates of {situation.batch:,.0f} tokens")
     return choices

@@ -132,7 +132,8 @@ def _carry(sentences: list[_Sentence], translate: Translate) -> None:
     waiting, attempt = [each for each in sentences if each.shielded.forms], 0
     while waiting:
         texts = [each.prefix + each.shielded.forms[attempt].text for each in waiting]
-        for sentence, found in zip(waiting, translate(texts, [each.number for each in waiting]), strict=True):
+        numbers = [0 if attempt else each.number for each in waiting]  # A line is reported once.
+        for sentence, found in zip(waiting, translate(texts, numbers), strict=True):
             carried = [sentence.shielded.forms[attempt].unmask(KEY.sub("", text)) for text, _ in found]
             if None not in carried:
                 sentence.found = [Hypothesis(str(text), one.score) for text, one in zip(carried, found, strict=True)]

@@ -186,7 +186,7 @@ class Translator:
         found = search(self.engine, sources, count, progress)
         if cut := sorted({line for line, own in zip(lines, found, strict=True) if line and own[0].is_cut}):
             logger.warning(
-                "Cut off at the limit on length (%d tokens, or three times the source's and ten): line%s %s%s.",
+                "Cut off at the limit on length (%d tokens, or 3 times the source's plus 10): line%s %s%s.",
                 *(generation.max_length, "s" * (len(cut) > 1), ", ".join(map(str, cut[:_LINES_NAMED]))),
                 f" and {len(cut) - _LINES_NAMED:,} more" * (len(cut) > _LINES_NAMED),
             )
