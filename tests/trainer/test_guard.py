@@ -240,3 +240,19 @@ def test_a_given_peak_that_is_large_beside_the_weights_gives_way_to_a_found_one(
     direct = build(tmp_path, learning_rate=run.plan.max_lr)
     direct.train()
     torch.testing.assert_close(weights(run.model), weights(direct.model))
+
+
+@pytest.mark.slow
+def test_batches_of_misaligned_pairs_are_no_collapse_but_a_deaf_model_is(tmp_path, monkeypatch):
+    def deafen(model):
+        model.model.encoder.requires_grad_(False).layers[0].final_layer_norm.weight.data.zero_()
+
+    monkeypatch.undo()
+    monkeypatch.setattr("hf_clr.trainer.guard.diagnosis._has_spiked", lambda *_: False)
+    monkeypatch.setattr("hf_clr.trainer.guard.monitor.check_interval", lambda total: 1)
+    pairs = [{"input_ids": [word, word, 0], "labels": [word, word, 0]} for word in range(2, 22)] * 6
+    pairs += [{"input_ids": [word] * 19 + [0], "labels": [5, 0]} for word in range(2, 22)]
+    settings = RUN | {"max_steps": 120, "on_collapse": "stop"}
+    trainer(tmp_path, data=pairs, **settings).train()
+    with pytest.raises(DivergenceError, match=r"update 10[01] the model has collapsed"):
+        trainer(tmp_path, data=pairs, extras={"callbacks": [At(100, deafen)]}, **settings).train()

@@ -90,6 +90,12 @@ def is_healthy(checks: Sequence[Check]) -> bool:
     return uses_source and not (earlier and _has_spiked(earlier, last))
 
 
+def has_fallen(earlier: Sequence[Check], gain: float) -> bool:
+    """Whether this gain would count towards a collapse of a model that had learned to use its source."""
+    best = _best_gain(_gains(earlier))
+    return best >= _LEARNED_GAIN and gain < _KEPT_SHARE_OF_GAIN * best
+
+
 def lowered_peak(peak: float, trouble: Trouble) -> float:
     """Half of the rate that did the harm, which in a rise lies below the peak. To two digits, as a found peak is."""
     return float(f"{max(_SHARE_OF_HARMFUL_RATE * min(trouble.rate, peak), _LEAST_SHARE_OF_PEAK * peak):.2g}")

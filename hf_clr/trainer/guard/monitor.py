@@ -14,16 +14,25 @@ from torch import Tensor
 
 from ..._upstream import loss_since_log, owns_scheduler
 from ...errors import DivergenceError, UsageError
-from ...models.output_loss import IGNORED_LABEL
 from ...optim.table import PROFILES, kind_for
-from ...runtime.processes import largest_of_all, preserved_rng, sum_of_all
-from ...runtime.sharding import is_sharded, is_sharded_on_loading, is_sharded_otherwise, own_parts
+from ...runtime.processes import largest_of_all, sum_of_all
+from ...runtime.sharding import is_sharded_on_loading, is_sharded_otherwise, own_parts
 from ...storage.manifest import GUARD_FILE
 from ..host import Host, restore
-from ..loss import generates_text
 from ..plan import Plan, Rewind
-from .diagnosis import Check, Trouble, check_interval, diagnose, ends_too_early, is_healthy, longer_rise, lowered_peak
+from .diagnosis import (
+    Check,
+    Trouble,
+    check_interval,
+    diagnose,
+    ends_too_early,
+    has_fallen,
+    is_healthy,
+    longer_rise,
+    lowered_peak,
+)
 from .rewinding import HealthyStates, RewindRequest
+from .source_gain import source_gain, usual_batch
 
 logger = logging.getLogger(__name__)
 
@@ -32,10 +41,6 @@ MAX_REWINDS = 3
 _ACCELERATOR_READ_INTERVAL = 50
 # fp16's scaler skips an update that overflows. So many in a row are more than a hard batch.
 _MAX_OVERFLOWS = 20
-
-_ROWS = 16
-_SOURCE = ("input_ids", "attention_mask")
-_TARGET = ("labels", "decoder_input_ids", "decoder_attention_mask")
 
 
 class Guard:
@@ -120,6 +125,9 @@ class Guard:
     def _check(self, trainer: Host) -> None:
         (rates, losses), self._updates = zip(*self._updates, strict=True), []
         noise, gain = pstdev(losses) / math.sqrt(len(losses)), source_gain(trainer, self._batch)
+        # A batch is sorted by length, and may hold nothing but single words or misaligned paragraphs.
+        if gain is not None and has_fallen(self.checks, gain) and (usual := usual_batch(trainer)):
+            gain = max(gain, source_gain(trainer, usual) or gain)
         self.checks.append(Check(trainer.state.global_step, max(rates), fmean(losses), noise, gain))
         was_troubled, self.trouble = self.trouble, diagnose(self.checks, trainer.state.max_steps)
         if self.trouble is None and ends_too_early(self.checks, trainer.state.max_steps):
@@ -178,40 +186,3 @@ def _not_finite(trainer: Host, what: str, step: int, rate: float) -> tuple[Troub
     fault = f"{what} stopped being finite"
     message = f"{fault} at update {step}, at a rate of {rate:.3g}. Try {remedies}, or a lower max_grad_norm."
     return Trouble(f"has diverged: {fault.lower()}", step, rate), message
-
-
-def source_gain(trainer: Host, batch: Any) -> float | None:
-    """The rise in NLL per token when a few of the batch's rows get their neighbours' sources. Training is untouched.
-
-    None where the model or the batch is of another kind.
-    """
-    model = trainer.model
-    if not generates_text(model) or is_sharded_otherwise(trainer):
-        return None
-    batch = {name: ids for name, ids in batch.items() if not name.endswith("_slots")}
-    rise = tokens = 0.0
-    is_usual = {"input_ids", "labels"} <= batch.keys() <= {*_SOURCE, *_TARGET}
-    batch = _in_one_direction(batch, trainer.processing_class) if is_usual else batch
-    rows = min(len(batch["labels"]), _ROWS) if is_usual else 0
-    is_anyone_short = is_sharded(trainer) and largest_of_all(rows < 2)  # A forward pass then needs every process.
-    if rows > 1 and not is_anyone_short:
-        both = {name: torch.cat([ids[:rows], ids[:rows].roll(int(name in _SOURCE), 0)]) for name, ids in batch.items()}
-        modes = [(module, module.training) for module in model.modules()]
-        model.eval()
-        with preserved_rng(trainer.args.device), torch.no_grad():
-            nll = trainer.row_nll(both)
-        for module, training in modes:
-            module.training = training
-        rise, tokens = float(nll[rows:].sum() - nll[:rows].sum()), int((batch["labels"][:rows] != IGNORED_LABEL).sum())
-    rise, tokens = sum_of_all([rise, tokens])
-    return rise / tokens if tokens and math.isfinite(rise) else None
-
-
-def _in_one_direction(batch: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
-    """The rows with the commonest `>>de<<` tag. Else a model that read only its tag would seem to use its source."""
-    if not (tags := getattr(tokenizer, "supported_language_codes", None)):
-        return batch
-    starts = batch["input_ids"][:, 0]
-    commonest = starts.cpu().mode().values.item()
-    is_tagged = tokenizer.convert_ids_to_tokens(commonest) in tags
-    return {name: ids[starts == commonest] for name, ids in batch.items()} if is_tagged else batch
