@@ -16,7 +16,7 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Cycle:
-    """A rate that swings between a floor and a peak (Smith 2017; for translation, Wang et al. 2022).
+    """A rate that swings between a base and a peak (Smith 2017; for translation, Wang et al. 2022).
 
     After `t` finished updates, in cycle `c = floor(t / (2 * step_size))`, the rate is `lo + (hi - lo) * height`,
     where `hi = peak * shrink**c` and `lo = base` (or `base * shrink**c` with `shrink_base`). The height goes from 0
@@ -100,7 +100,7 @@ class Cycle:
 
 
 def resolve_base(base_lr: float | None, peak: float) -> float:
-    """The floor that goes with `peak`: the given one, checked, or else the default."""
+    """The base that goes with `peak`: the given one, checked, or else the default."""
     require_positive(learning_rate=peak)
     if base_lr is None:
         return peak * DEFAULT_BASE_SHARE

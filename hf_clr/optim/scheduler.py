@@ -34,10 +34,10 @@ def get_scheduler(
     Args:
         name: `triangular`, `sine` or `full_cosine`.
         optimizer: Each group's `lr` is its peak.
-        base_lr: The first group's floor, by default a hundredth of its peak. Other groups keep their ratio to it.
+        base_lr: The first group's base, by default a hundredth of its peak. Other groups keep their ratio to it.
         step_size: Half a cycle, in updates.
         shrink: What the peak is multiplied by after each cycle.
-        shrink_base: Shrink the floor too.
+        shrink_base: Shrink the base too.
         rise_fraction: The share of a cycle spent rising.
         num_warmup_steps: The linear warm-up of `full_cosine`.
         num_cycles: Whole cycles to fit to `num_training_steps`, in place of `step_size`. By default one.
@@ -127,13 +127,13 @@ class CyclicalLRCallback(TrainerCallback):
 
     Args:
         name: `triangular`, `sine` or `full_cosine`.
-        base_lr: The floor, by default a hundredth of the peak.
+        base_lr: The lowest rate, by default a hundredth of the peak.
         step_size: Half a cycle, in updates.
         step_size_epochs: Half a cycle, in epochs.
         num_cycles: Whole cycles to fit to the run.
         rise_fraction: The share of a cycle spent rising.
         shrink: What the peak is multiplied by after each cycle.
-        shrink_base: Shrink the floor too.
+        shrink_base: Shrink the base too.
 
     Example:
         ```python

@@ -30,7 +30,7 @@ class RangeTestResult:
     """The bounds for a cycle, and the curve that they were read from.
 
     Attributes:
-        base_lr: The floor.
+        base_lr: The lowest rate of a cycle.
         max_lr: The peak. With a stock schedule, it is the `learning_rate`.
         confident: If False, the bounds are cautious ones, and `advice` says why and which range to try.
         updates: All the updates that the search spent.

@@ -59,7 +59,9 @@ class CLRArgumentsMixin:
         NOT_NEGATIVE,
         replaces=("auto_find_lr", "base_lr"),
     )
-    base_lr: float | None = setting(None, "A cycle's floor. Unset, a hundredth of the peak.", NOT_NEGATIVE)
+    base_lr: float | None = setting(
+        None, "A cycle's base, its lowest rate. Unset, a hundredth of the peak.", NOT_NEGATIVE
+    )
     step_size: float | None = setting(
         None, "Half a cycle, in updates.", POSITIVE, replaces=("step_size_epochs", "num_cycles")
     )
@@ -78,7 +80,7 @@ class CLRArgumentsMixin:
     shrink: float | None = setting(
         None, "What the peak is multiplied by after each cycle. Unset, 1.", Range(above=0, at_most=1)
     )
-    shrink_base: bool | None = setting(None, "Shrink the floor with the peak.")
+    shrink_base: bool | None = setting(None, "Shrink the base with the peak.")
     warmup_epochs: float | None = setting(
         None, "The warm-up in epochs, for the schedules that have one.", NOT_NEGATIVE, in_search=False
     )

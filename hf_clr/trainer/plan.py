@@ -33,7 +33,7 @@ class Plan:
 
     Attributes:
         max_lr: The peak rate: given or found, and lowered by any rewind.
-        base_lr: The cycle's floor, or None under a stock schedule.
+        base_lr: The cycle's base, or None under a stock schedule.
         cycle: The cycle in updates, or None under a stock schedule.
         total_updates: The run's length. Under `max_minutes` it follows the clock.
         rewinds: Each time that the guard took the run back.

@@ -47,7 +47,7 @@ class Planner:
         found_base: float | None,
         first: tuple[Rewind, ...],
     ) -> None:
-        """`found_base` is a range test's floor, and `first` are the rewinds that a run has before its first update."""
+        """`found_base` is a range test's base, and `first` are the rewinds that a run has before its first update."""
         if self._rewinds and trainer.optimizer is not None:  # A kept optimizer would start from the lowered peak.
             set_peak(trainer.optimizer, self._rewinds[0].old_max_lr)
         self._deadline, self._found_base, self._stored, self._rewinds = deadline, found_base, None, first
@@ -111,7 +111,7 @@ class Planner:
         return adopt_scheduler(trainer, cyclical_scheduler(cycle, optimizer, base))
 
     def reapply(self, optimizer: Any, scheduler: Any) -> None:
-        """A checkpoint brought back its peak, but the floor and the shape are the plan's, so the peak is too."""
+        """A checkpoint brought back its peak, but the base and the shape are the plan's, so the peak is too."""
         if self.plan and (self.plan.cycle or self.plan.rewinds):
             set_peak(optimizer, self.plan.max_lr)
             if isinstance(scheduler, LambdaLR):
