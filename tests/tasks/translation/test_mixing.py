@@ -298,7 +298,7 @@ def test_the_worked_examples_run(tmp_path, corpus, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(corpus, "corpus")
     (tmp_path / "extra.en").write_text("".join(f"{target}\n" for _, target in text_pairs(30, seed=9)))
-    page = (ROOT / "docs" / "mixing.md").read_text().replace("\\\n", "")
+    page = (ROOT / "docs/guides/mixing.md").read_text().replace("\\\n", "")
     commands = re.findall(r"^(?:hf-clr|cp) .*", page[page.index("## Back-translation") :], re.MULTILINE)
     short = (
         "--architecture tiny --max_tokens 256 --max_steps 30 --learning_rate 3e-3 --num_beams 1 --max_predict_samples 2"
