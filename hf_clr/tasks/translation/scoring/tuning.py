@@ -31,7 +31,9 @@ def tune_decoding(mix: Mix, translators: Mapping[str, Translator], scorers: Mapp
     corpora, generation = mix.having("validation"), next(iter(translators.values())).engine.generation
     if (pairs := sum(corpus.sizes["validation"] for corpus in corpora.values())) < _FEWEST_FOR_LOOPS:
         return
-    stock = {name: getattr(generation, name) for name in ("length_penalty", "no_repeat_ngram_size")}
+    stock = {
+        name: getattr(generation, name) for name in ("length_penalty", "no_repeat_ngram_size", "renormalize_logits")
+    }
 
     def attempt(**settings: Any) -> _Trial:
         vars(generation).update(stock | settings)
@@ -50,8 +52,9 @@ def tune_decoding(mix: Mix, translators: Mapping[str, Translator], scorers: Mapp
             break
         best = trial
     if best.loops > _MANY_LOOPS and not stock["no_repeat_ngram_size"]:
-        trial = attempt(**best.settings, no_repeat_ngram_size=_NO_REPEAT)
+        # CTranslate2 shares a banned token's probability out among the rest, and so an export agrees only with this.
+        trial = attempt(**best.settings, no_repeat_ngram_size=_NO_REPEAT, renormalize_logits=True)
         best = trial if trial.loops < best.loops and trial.score >= best.score - _TIE else best
     vars(generation).update(stock | best.settings)
     for name, value in best.settings.items():
-        logger.info("Chosen on validation data: %s %g.", name, value)
+        logger.info("Chosen on validation data: %s %s.", name, value)
