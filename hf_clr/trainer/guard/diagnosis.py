@@ -92,8 +92,7 @@ def is_healthy(checks: Sequence[Check]) -> bool:
 
 def has_fallen(earlier: Sequence[Check], gain: float) -> bool:
     """Whether this gain would count towards a collapse of a model that had learned to use its source."""
-    best = _best_gain(_gains(earlier))
-    return best >= _LEARNED_GAIN and gain < _KEPT_SHARE_OF_GAIN * best
+    return _is_fall(_gains(earlier), gain)
 
 
 def lowered_peak(peak: float, trouble: Trouble) -> float:
@@ -138,8 +137,12 @@ def _best_gain(gains: Sequence[float]) -> float:
 
 def _has_lost_source(checks: Sequence[Check]) -> bool:
     gains = _gains(checks)
-    best = _best_gain(gains[:-_CONFIRMING_CHECKS])
-    return best >= _LEARNED_GAIN and max(gains[-_CONFIRMING_CHECKS:]) < _KEPT_SHARE_OF_GAIN * best
+    return _is_fall(gains[:-_CONFIRMING_CHECKS], max(gains[-_CONFIRMING_CHECKS:], default=0.0))
+
+
+def _is_fall(earlier: Sequence[float], gain: float) -> bool:
+    best = _best_gain(earlier)
+    return best >= _LEARNED_GAIN and gain < _KEPT_SHARE_OF_GAIN * best
 
 
 def _has_dwindled(checks: Sequence[Check]) -> bool:
