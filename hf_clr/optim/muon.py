@@ -12,6 +12,7 @@ from torch.optim.adamw import adamw
 from .._upstream import foreach
 from ..config.declaring import NOT_NEGATIVE, SHARE, Range
 from ..errors import UsageError
+from ..runtime.devices import has_native_bf16
 from .hidden_weights import CONVOLUTIONS, hidden_weights
 from .spec import OptimizerProfile, OptimizerSpec
 
@@ -19,7 +20,7 @@ RANGES = {"momentum": SHARE, "ns_steps": Range(at_least=1, at_most=20, whole=Tru
 # The root mean square of a usual AdamW update, over its rate.
 _ADAMW_SIZE = 0.2
 # Matrices of one shape share a product, up to this many values: what a CPU's cache holds, or little of a GPU's memory.
-_CPU_STACK_VALUES, _ACCELERATOR_STACK_VALUES = 2**18, 2**25
+_CPU_STACK_VALUES, _ACCELERATOR_STACK_VALUES = 2**20, 2**25
 
 # Jordan et al. 2024. They trade convergence for a steep start: singular values end between about 0.7 and 1.2.
 _A, _B, _C = 3.4445, -4.775, 2.0315
@@ -34,6 +35,7 @@ class Muon(torch.optim.Optimizer):
     Muon's step is the orthogonalised Nesterov momentum, scaled by `0.2 * sqrt(max(rows, columns))` to the size of an
     AdamW step (Liu et al. 2025), so that one rate and one weight decay serve both. `get_optimizer` makes the groups.
     A weight of more than two dimensions is a stack of matrices or, in a group with `flatten`, a convolution's kernel.
+    A GPU orthogonalises in bf16 if it has that natively, and with `bf16` so does a CPU.
     """
 
     def __init__(
@@ -45,6 +47,7 @@ class Muon(torch.optim.Optimizer):
         ns_steps: int = 5,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
+        bf16: bool = False,
     ) -> None:
         for name, value in {"lr": lr, "weight_decay": weight_decay, "eps": eps}.items():
             NOT_NEGATIVE.check(name, value)
@@ -52,7 +55,7 @@ class Muon(torch.optim.Optimizer):
             RANGES[name].check(name, value)
         for beta in betas:
             SHARE.check("Each of betas", beta)
-        settings = {"momentum": momentum, "ns_steps": int(ns_steps), "betas": betas, "eps": eps}
+        settings = {"momentum": momentum, "ns_steps": int(ns_steps), "betas": betas, "eps": eps, "bf16": bf16}
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "orthogonalize": True, **settings})
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
@@ -78,13 +81,15 @@ class Muon(torch.optim.Optimizer):
     def _muon_step(self, weights: list[Tensor], group: dict[str, Any]) -> None:
         first, rate, momentum = weights[0], group["lr"], group["momentum"]
         count = max((_CPU_STACK_VALUES if first.is_cpu else _ACCELERATOR_STACK_VALUES) // first.numel(), 1)
+        in_bf16 = (not first.is_cpu or group.get("bf16", False)) and has_native_bf16(first.device)
         for start in range(0, len(weights), count):
             stack = weights[start : start + count]
             gradients, means = _gradients(stack), self._states(stack, "momentum_buffer")
             foreach.lerp_(means, gradients, 1 - momentum)
             nesterov = torch.stack(foreach.lerp(gradients, means, momentum))
             matrices = nesterov.flatten(2) if group.get("flatten") else nesterov.flatten(0, -3)
-            steps = orthogonalize(matrices.to(torch.promote_types(first.dtype, torch.float32)), group["ns_steps"])
+            exact = matrices.to(torch.promote_types(first.dtype, torch.float32))
+            steps = orthogonalize(exact, group["ns_steps"], in_bf16)
             foreach.mul_(stack, 1 - rate * group["weight_decay"])
             size = _ADAMW_SIZE * math.sqrt(max(matrices.shape[1:]))
             foreach.add_(stack, steps.to(first.dtype).contiguous().view(nesterov.shape).unbind(), alpha=-rate * size)
@@ -113,7 +118,7 @@ def _gradients(weights: list[Tensor]) -> list[Tensor]:
     return [weight.grad for weight in weights if weight.grad is not None]
 
 
-def orthogonalize(matrices: Tensor, steps: int = 5) -> Tensor:
+def orthogonalize(matrices: Tensor, steps: int = 5, in_bf16: bool = False) -> Tensor:
     """Bring each matrix's singular values near one, and keep its singular vectors.
 
     Each step is `X = (a + bG + cG^2) X`, where `G = X X^T` on the shorter side.
@@ -121,11 +126,11 @@ def orthogonalize(matrices: Tensor, steps: int = 5) -> Tensor:
     Args:
         matrices: A stack of shape (count, rows, columns). It is overwritten.
         steps: Each one lifts a small singular value by a factor of 3.4.
+        in_bf16: The precision of the products, and of the result.
     """
     is_tall = matrices.shape[1] > matrices.shape[2]
     matrices /= torch.linalg.matrix_norm(matrices, keepdim=True).clamp_(min=_SMALLEST_NORM)
-    # bf16 is quick on a GPU that has it. Most CPUs emulate it.
-    if matrices.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False):
+    if in_bf16:
         matrices = matrices.bfloat16()
     wide = matrices.mT if is_tall else matrices
     if wide.shape[2] >= _WIDE * wide.shape[1] and wide.dtype != torch.bfloat16:

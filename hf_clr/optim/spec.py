@@ -30,7 +30,7 @@ class OptimizerSpec:
 
     Attributes:
         build: Takes the model, AdamW's groups of its weights, and as keywords `lr`, `weight_decay`, `betas`, `eps`
-            and any of its own settings.
+            and any of its own settings. Within a Trainer it also takes `bf16`, which allows products in that precision.
         settings: Those that `optim_args` may give, with their ranges.
         profile: How the range test reads it.
     """

@@ -1,0 +1,25 @@
+"""What a device can do."""
+
+import psutil
+import torch
+
+
+def has_native_bf16(device: torch.device) -> bool:
+    """Elsewhere bf16 is emulated, and slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # Older torch does not say. ARM's bf16 instructions are left alone, since we have not timed them.
+    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def has_tf32(device: torch.device) -> bool:
+    """NVIDIA's cards have it from Ampere on, as they have bf16."""
+    return device.type == "cuda" and torch.version.hip is None and has_native_bf16(device)
+
+
+def total_memory(device: torch.device) -> int:
+    """In bytes. What is free would make a choice depend on the moment."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    return psutil.virtual_memory().total
