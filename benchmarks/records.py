@@ -38,11 +38,9 @@ def has_native_bf16():
     """Elsewhere bf16 is emulated, and slower than float32."""
     import torch
 
-    from hf_clr._upstream import cpu_capabilities
+    from hf_clr.runtime import devices
 
-    if torch.cuda.is_available():
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(has for name, has in cpu_capabilities().items() if "bf16" in name)
+    return devices.has_native_bf16(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
 
 
 def git(*words):

@@ -8,7 +8,7 @@ import os
 import shutil
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -18,7 +18,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import GenerationMixin, Trainer
+from transformers import GenerationMixin, Trainer, TrainingArguments
 from transformers.generation.utils import ALL_CACHE_NAMES
 
 from .runtime.sharding import is_sharded
@@ -26,6 +26,10 @@ from .storage.manifest import UPLOAD_FOLDER, Use, has_use
 
 # What `generate` calls a model's cache. In older transformers it is `past_key_values`.
 CACHE_NAME = ALL_CACHE_NAMES[0]
+# The argument that older transformers calls `gradient_checkpointing`.
+CHECKPOINTING = next(
+    name for name in ("activation_checkpointing", "gradient_checkpointing") if hasattr(TrainingArguments, name)
+)
 # One operation on each tensor of a list, which a GPU does in one launch.
 foreach = SimpleNamespace(**{name: getattr(torch, f"_foreach_{name}") for name in ("add_", "lerp", "lerp_", "mul_")})
 
@@ -68,11 +72,6 @@ class RecurrentGenerationMixin(GenerationMixin):
             return updated | ({CACHE_NAME: outputs.cache} if outputs.cache else {})
 
 
-def cpu_capabilities() -> Mapping[str, Any]:
-    """Older torch does not say, and is then left to its default kernels."""
-    return torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-
-
 def loader_options(args: Any) -> dict[str, Any]:
     """Those of a DataLoader's settings that this transformers has."""
     names = ("num_workers", "persistent_workers", "multiprocessing_context", "prefetch_factor", "in_order")
@@ -105,18 +104,22 @@ def unprepare(trainer: Trainer) -> None:
     trainer.model_wrapped = trainer.model
 
 
+def has_autocast(model: nn.Module) -> bool:
+    """Whether accelerate has wrapped the model's `forward` in mixed precision."""
+    return "forward" in vars(model) and "_original_forward" in vars(model)
+
+
 @contextmanager
 def without_autocast(model: nn.Module) -> Iterator[None]:
-    """Take off the mixed precision that accelerate has wrapped the model's `forward` in."""
-    wrapped, plain = vars(model).get("forward"), vars(model).get("_original_forward")
-    if wrapped is None or plain is None:
+    if not has_autocast(model):
         yield
         return
-    model.forward = plain
+    wrapped, model.forward = model.forward, vars(model).pop("_original_forward")
+    plain = model.forward
     try:
         yield
     finally:
-        model.forward = wrapped
+        model.forward, model._original_forward = wrapped, plain
 
 
 def restart_accelerator(trainer: Trainer) -> None:

@@ -68,6 +68,7 @@ class _Group6(TypedDict, total=False):
     dropout: float | None
     subword_dropout: float | None
     lora_rank: int | None
+    related_lang: str | None
     no_repeat_ngram_size: int | None
     sortish_sampler: bool | None
     predict_with_generate: bool | None
@@ -209,6 +210,7 @@ class _Group7(TypedDict, total=False):
     weight_averaging: str | None
     averaging_patience: int | None
     max_minutes: float | None
+    max_epochs: float | None
     consistency_weight: float | None
     on_collapse: str | None
 

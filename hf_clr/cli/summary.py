@@ -16,11 +16,18 @@ _NOT_SCORES = (
 
 def print_scores(results: dict[str, Any]) -> None:
     for key, score in results.items():
-        if isinstance(score, str | bool) or key in _NOT_SCORES or re.search("^before_|unseen_|trained_on_share", key):
+        if (
+            isinstance(score, str | bool)
+            or key in _NOT_SCORES
+            or re.search("^before_|^gain_|unseen_|trained_on_share", key)
+        ):
             continue
         name = key.removeprefix("test_")
         digits = 0 if isinstance(score, int) else 3 if name.endswith("nll") or abs(score) < 1 else 2
         notes = [f"before training: {results[f'before_{key}']:.{digits}f}"] if f"before_{key}" in results else []
+        if f"gain_{key}" in results:
+            gain, low, high = (results[f"gain_{key}{end}"] for end in ("", "_low", "_high"))
+            notes.append(f"gain {gain:+.2f}, 95% interval {low:+.2f} to {high:+.2f}")
         notes += _overlap(results, key)
         notes += [results[f"{key}_{note}"] for note in ("kind", "signature") if f"{key}_{note}" in results]
         label = _label(name) if name == key else f"Test {_label(name)}"
@@ -70,7 +77,7 @@ def _print_run(results: dict[str, Any]) -> None:
         print(f"The model of update {saved:,} is the best on validation data. It is the one that is saved and scored.")
     print_scores(results)
     print(f"The model, its scores (all_results.json) and its curves (curves.png) are in {results['output_dir']}")
-    if warning := results.get("guard_warning"):
+    for warning in filter(None, map(results.get, ("gain_warning", "guard_warning"))):
         print(warning)
     if results.get("useless") and not results.get("failed"):
         print(results["verdict"])

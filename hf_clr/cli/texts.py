@@ -189,7 +189,8 @@ def export(words: list[str]) -> None:
         "MODEL --output_dir OUT [--flag value ...]",
     )
     parser.add_argument("--output_dir", required=True, metavar="OUT")
-    parser.add_argument("--quantization", default="float32", choices=("float32", "int8"), help="by default float32")
+    types = ("float32", "float16", "int8", "int8_float16")
+    parser.add_argument("--quantization", default="float32", choices=types, help="by default float32")
     model, flags, profile = parser.parse(words)
 
     with notices_aside():

@@ -7,6 +7,7 @@ from .declaring import BEAMS, COUNT, COUNT_OR_ZERO, NOT_NEGATIVE, SHARE, Range, 
 _SEED = Range(at_least=0, at_most=2**31 - 1, whole=True)
 _ROWS = Range(at_least=1, at_most=10**7, whole=True)
 _INTERVAL = Range(at_least=0, at_most=10**12)
+_DEADLINE = ("max_minutes", "max_epochs")
 _RULES = {
     "output_dir": Rules(role=Role.LOCAL, path="output"),
     "resume_from_checkpoint": Rules(role=Role.LOCAL, path="model"),
@@ -14,8 +15,8 @@ _RULES = {
     "hub_token": Rules(role=Role.CALL),
     **dict.fromkeys(("run_name", "report_to", "push_to_hub", "use_cpu"), Rules(role=Role.LOCAL)),
     **dict.fromkeys(("disable_tqdm", "project"), Rules(role=Role.FREE)),
-    "max_steps": Rules(Range(at_least=1, at_most=10**12, whole=True), Role.BUDGET, ("num_train_epochs", "max_minutes")),
-    "num_train_epochs": Rules(Range(above=0, at_most=10**6), Role.BUDGET, ("max_steps", "max_minutes")),
+    "max_steps": Rules(Range(at_least=1, at_most=10**12, whole=True), Role.BUDGET, ("num_train_epochs", *_DEADLINE)),
+    "num_train_epochs": Rules(Range(above=0, at_most=10**6), Role.BUDGET, ("max_steps", *_DEADLINE)),
     "per_device_train_batch_size": Rules(_ROWS, replaces=("max_tokens",)),
     **dict.fromkeys(("adam_beta1", "adam_beta2", "adam_epsilon", "label_smoothing_factor"), Rules(SHARE)),
     **dict.fromkeys(("seed", "data_seed"), Rules(_SEED)),

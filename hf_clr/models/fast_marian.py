@@ -1,7 +1,6 @@
 """Marian's loss, computed from the stock model's own weights with no work spent on padding."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,7 @@ from transformers.models.marian import modeling_marian
 from .._upstream import activation_checkpointer, has_hooks
 from . import kernels
 from .kernels import dropout, linear
-from .output_loss import IGNORED_LABEL, output_loss
+from .output_loss import IGNORED_LABEL, packed_loss
 from .packing import Packing, real_slots
 
 _INPUTS = {"input_ids", "attention_mask", "labels", "decoder_input_ids", "source_slots", "target_slots"}
@@ -43,26 +42,11 @@ def locate_tokens(batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {"source_slots": real_slots(source), "target_slots": real_slots(target)}
 
 
-@contextmanager
-def fast_forward(model: MarianMTModel, smoothing: float, consistency: float = 0.0) -> Iterator[None]:
-    """Make `model(**batch)` return the summed loss, then each sentence's loss and NLL.
+def forward(model: MarianMTModel, smoothing: float, consistency: float, /, **batch: Tensor) -> tuple[Tensor, ...]:
+    """The summed loss, then each sentence's loss and NLL.
 
-    Standing in for `forward` keeps the work inside whatever wraps the model, such as DDP. With `consistency`, the
-    batch's second half repeats its first, and the sum gains the divergence between the halves.
+    With `consistency`, the batch's second half repeats its first, and the sum gains the divergence between the halves.
     """
-    replaced = vars(model).get("forward")
-    model.forward = partial(_forward, model, smoothing, consistency)
-    try:
-        yield
-    finally:
-        del model.forward
-        if replaced is not None:
-            model.forward = replaced
-
-
-def _forward(
-    model: MarianMTModel, smoothing: float, consistency: float, /, **batch: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
     encoder, decoder = model.model.encoder, model.model.decoder
     slots = batch if "source_slots" in batch else locate_tokens(batch)
     source = Packing.of(batch["input_ids"].shape, slots["source_slots"])
@@ -79,16 +63,8 @@ def _forward(
     for layer in decoder.layers:
         hidden = _run(layer, partial(_decoder_layer, layer, source, source_mask, target), hidden, memory)
 
-    labels = target.pack(batch["labels"], IGNORED_LABEL)
     head = model.lm_head.weight, model.final_logits_bias[0]
-    if consistency:  # Each token goes beside its twin, so that a chunk of logits holds both.
-        rows = torch.arange(len(labels), device=labels.device)
-        order = torch.cat([rows[: target.real_rows].view(2, -1).T.flatten(), rows[target.real_rows :]])
-        total, *paired = output_loss(hidden.index_select(0, order), *head, labels[order], smoothing, consistency)
-        losses, nll = (values[order.argsort()] for values in paired)
-    else:
-        total, losses, nll = output_loss(hidden, *head, labels, smoothing)
-    return total, target.unpack(losses).sum(1), target.unpack(nll).sum(1)
+    return packed_loss(hidden, *head, batch["labels"], target, smoothing, consistency)
 
 
 def _run(layer: nn.Module, compute: Callable[..., Tensor], *inputs: Tensor) -> Tensor:

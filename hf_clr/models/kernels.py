@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from .._upstream import cpu_capabilities, onednn_linear
+from .._upstream import onednn_linear
+from ..runtime.devices import cpu_capabilities
 
 _DRAWS = 2**16
 _LOG2_E = math.log2(math.e)

@@ -23,6 +23,8 @@ _CODES_THAT_MBART_50_ADDS = 27
 def load_tokenizer(name: str) -> Any:
     from transformers import AutoTokenizer, MBart50Tokenizer
 
+    if not find_file(name, "tokenizer_config.json") and not find_file(name, "tokenizer.json"):
+        name = base_of(name) or name
     with explained(name, "tokenizer"):
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         if type(tokenizer).__name__ == "MBartTokenizer" and _is_unnamed_mbart_50(name, tokenizer):
@@ -78,6 +80,15 @@ def find_file(model: str | Path, name: str) -> Path | None:
 def read_settings(model: str | Path, name: str) -> dict[str, Any] | None:
     """One of a model's JSON files, or None if it has no such file."""
     return read_json(path) if (path := find_file(model, name)) else None
+
+
+def base_of(model: str | Path) -> str | None:
+    """The model that adapters were trained on. None for a whole model."""
+    if (adapters := read_settings(model, ADAPTER_FILE)) is None:
+        return None
+    if not isinstance(base := adapters.get("base_model_name_or_path"), str) or Path(base) == Path(model):
+        raise damaged(Path(model, ADAPTER_FILE), "it names no base model")
+    return base
 
 
 def damaged(path: Path, cause: str) -> UsageError:

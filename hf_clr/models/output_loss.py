@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .kernels import linear, softmax_, weight_gradient
+from .packing import Packing
 
 IGNORED_LABEL = -100
 
@@ -13,6 +14,21 @@ IGNORED_LABEL = -100
 _CPU_CHUNK_LOGITS = 2**21
 _ACCELERATOR_CHUNK_LOGITS = 2**26
 _MIN_CHUNK_TOKENS = 512
+
+
+def packed_loss(
+    hidden: Tensor, weight: Tensor, bias: Tensor, labels: Tensor, packing: Packing, smoothing: float, consistency: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`output_loss` for packed states and padded labels, with each sentence's loss and NLL in place of each token's."""
+    labels = packing.pack(labels, IGNORED_LABEL)
+    if consistency:  # Each token goes beside its twin, so that a chunk of logits holds both.
+        rows = torch.arange(len(labels), device=labels.device)
+        order = torch.cat([rows[: packing.real_rows].view(2, -1).T.flatten(), rows[packing.real_rows :]])
+        total, *paired = output_loss(hidden.index_select(0, order), weight, bias, labels[order], smoothing, consistency)
+        losses, nll = (values[order.argsort()] for values in paired)
+    else:
+        total, losses, nll = output_loss(hidden, weight, bias, labels, smoothing)
+    return total, packing.unpack(losses).sum(1), packing.unpack(nll).sum(1)
 
 
 @torch.compiler.disable  # Its count of chunks would call for a graph for each size of batch.
@@ -26,6 +42,7 @@ def output_loss(
     """
     device = hidden.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
+    hidden = hidden.to(weight.dtype)
     with torch.autocast(device, enabled=False):
         return _OutputLoss.apply(hidden, weight, bias, labels, smoothing, consistency, dtype, torch.is_grad_enabled())
 
@@ -74,19 +91,21 @@ class _OutputLoss(torch.autograd.Function):
                     bias_gradient.addmv_(scores.T, real[chunk, 0].to(exact))
                 scores = scores if buffer is None else logits.copy_(scores)
                 hidden_gradient[chunk] = linear(scores, cast_weight.T)
-                part = weight_gradient(scores, cast_hidden[chunk])
-                total_weight_gradient = (
-                    part.to(exact) if total_weight_gradient is None else total_weight_gradient.add_(part)
-                )
+                if weight.requires_grad:
+                    part = weight_gradient(scores, cast_hidden[chunk])
+                    total_weight_gradient = (
+                        part.to(exact) if total_weight_gradient is None else total_weight_gradient.add_(part)
+                    )
 
         # Smoothing adds `smoothing * (label's logit - mean logit)`, and the mean logit needs only the mean weight.
         mean_weight = weight.mean(0)
         mean_logits = (hidden @ mean_weight.to(hidden.dtype) + bias.mean())[:, None]
         losses = ((nll + smoothing * (label_logits - mean_logits)) * real).squeeze(1)
         nll = (nll * real).squeeze(1)
-        if hidden_gradient is not None and total_weight_gradient is not None:
+        if hidden_gradient is not None:
             hidden_gradient.sub_(mean_weight, alpha=smoothing).mul_(real)
-            total_weight_gradient.sub_(hidden.sum(0), alpha=smoothing / len(weight))
+            if total_weight_gradient is not None:
+                total_weight_gradient.sub_(hidden.sum(0), alpha=smoothing / len(weight))
             if bias_gradient is not None:
                 bias_gradient.sub_(real.sum() * (smoothing / len(weight)))
             ctx.save_for_backward(hidden_gradient, total_weight_gradient, bias_gradient)

@@ -1,11 +1,12 @@
 """Facts about any model's weights, and keeping them as they are."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from statistics import median
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ..runtime.sharding import local
 
@@ -19,6 +20,13 @@ def is_trained(model: nn.Module) -> bool:
     if not weights:
         return bool(getattr(model, "name_or_path", None))
     return any(((weight != 0) & (weight != 1)).any() for weight in weights)
+
+
+def usual_weight(weights: Iterable[Tensor]) -> float | None:
+    """The root mean square of the median matrix. Half of an adapter starts at zero, and is left out."""
+    matrices = (local(weight).detach() for weight in weights if weight.ndim > 1 and weight.is_floating_point())
+    sizes = [size for matrix in matrices if (size := float(matrix.float().square().mean().sqrt())) > 0]
+    return median(sizes) if sizes else None
 
 
 def weights_fingerprint(model: nn.Module) -> str:

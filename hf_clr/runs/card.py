@@ -14,16 +14,18 @@ from ..storage.manifest import CARD_SIGNATURE, CURVES_FILE
 
 @dataclass(frozen=True)
 class Card:
-    """`metadata` is for the Hub, and each section is a table of facts."""
+    """`metadata` is for the Hub, each section is a table of facts, and `usage` is Python."""
 
     title: str
     metadata: Mapping[str, Any]
     sections: Mapping[str, Mapping[str, Any]]
+    usage: str | None = None
 
     def text(self) -> str:
         header = yaml.safe_dump({"library_name": "transformers", "tags": ["hf_clr"], **self.metadata}).strip()
         lines = ["---", header, "---", "", f"# {_as_text(self.title)}", ""]
         lines.append(f"{CARD_SIGNATURE} {__version__}.")
+        lines += ["", "## Use", "", "```python", self.usage, "```"] if self.usage else []
         for heading, facts in self.sections.items():
             rows = [f"| {_as_text(name)} | {_as_text(value)} |" for name, value in facts.items() if value is not None]
             lines += ["", f"## {heading}", "", "| | |", "|---|---|", *rows]

@@ -13,6 +13,7 @@ from transformers.training_args import OptimizerNames
 from ..config.declaring import Range
 from ..config.values import pick
 from ..errors import UsageError, first_line, require_extra, unknown_name
+from ..runtime.devices import missing_precisions
 from .recipe import Recipe
 
 _TRIAL_RATE, _TRIAL_UPDATES = 1e-3, 10**6
@@ -26,6 +27,8 @@ def build_arguments(recipe: Recipe, kind: type, **fallbacks: Any) -> Any:
     values.setdefault("use_cpu", not torch.accelerator.is_available())
     # The run does its own choosing and uploading.
     values |= {"output_dir": str(recipe.folder.path), "auto_recipe": False, "push_to_hub": False, "hub_token": None}
+    device = torch.device("cpu") if values["use_cpu"] else torch.accelerator.current_accelerator(check_available=True)
+    values |= {name: False for name in missing_precisions(device or torch.device("cpu")) if name not in recipe.given}
     is_sharded = any(os.environ.get(f"ACCELERATE_USE_{name}") == "true" for name in ("FSDP", "DEEPSPEED"))
     if is_sharded or values.get("fsdp") or values.get("deepspeed"):
         raise UsageError("hf-clr scores and saves a whole model, so it does not run under FSDP or DeepSpeed. Use DDP.")

@@ -24,6 +24,7 @@ from ..range_test.search import find_learning_rate
 from ..runtime.processes import on_main_process
 from ..storage.files import write_json
 from ..storage.manifest import (
+    BEFORE_FILE,
     CURVES_FILE,
     FAILURE_FILE,
     FINETUNE_FOLDER,
@@ -46,9 +47,9 @@ from ..trainer.checkpoints import find_defect, newest_checkpoint
 from .curves import draw_curves
 from .hub import Upload
 from .origin import Origin
-from .protocol import Data, Model, Pretrained, Task
+from .protocol import Data, Model, Pretrained, Scored, Task
 from .recipe import make_recipe
-from .results import in_float32, validation_losses, verdict
+from .results import first_entry, gains, in_float32, scores_before, validation_losses, verdict
 from .run_trainer import RunTrainer
 from .selection import Assessment, Selection
 from .shared_choices import current_sweep, shared_choices
@@ -116,13 +117,17 @@ class Run(Generic[Data, Model]):
             raise UsageError("Choosing the best model or stopping early needs a validation set: set --validation_size.")
         return pretrained, data
 
-    def choose(self, pretrained: Pretrained | None, data: Data, sweep: str | None = None) -> Choices:
+    def choose(
+        self, pretrained: Pretrained | None, data: Data, sweep: str | None = None, searches: bool = False
+    ) -> Choices:
         """Let `auto_recipe` complete the recipe of a new run, now that the corpus is known."""
         if not self.recipe.is_open:
             return {}
         choose = partial(self.task.choose, data, pretrained)
         choices = on_main_process(partial(shared_choices, sweep, self.recipe, choose) if sweep else choose)
         choices = {name: choice for name, choice in choices.items() if name not in self.recipe.given}
+        if searches:
+            choices.pop("learning_rate", None)
         self.recipe = self.recipe.with_defaults({name: choice.value for name, choice in choices.items()})
         self.task = type(self.task)(self.recipe)
         if choices:
@@ -161,7 +166,7 @@ class Run(Generic[Data, Model]):
             self.choose(pretrained, data)
         with TemporaryDirectory() as self.task.args.output_dir:
             minutes = expected_minutes(self.build(pretrained, data)[1])
-        logger.info(describe_minutes(minutes, self.task.args.auto_find_lr))
+        logger.info(describe_minutes(minutes, self.task.args))
         return {"dry_run": True, "settings": self.recipe.stored, "expected_minutes": minutes}
 
     def _origin(self, checkpoint: Path | None) -> Origin | None:
@@ -225,9 +230,9 @@ class Run(Generic[Data, Model]):
         model, trainer = self.build(pretrained, data, checkpoint)
         if searches and not is_new:
             trainer.stored_range_test = on_main_process(self._stored_range_test)
-        if searches and self.recipe.is_open:
+        if self.recipe.is_open and not checkpoint and "learning_rate" not in self.recipe.given:
             with _refusing():
-                logger.info(describe_minutes(expected_minutes(trainer)))
+                logger.info(describe_minutes(expected_minutes(trainer), args))
 
         def begin(wandb_id: str | None) -> None:
             if is_new:
@@ -250,8 +255,8 @@ class Run(Generic[Data, Model]):
             try:
                 on_main_process(lambda: begin(wandb_id))
                 with _refusing(lambda: not keeper.has_updated):
-                    results = self._fit(data, model, trainer, checkpoint, bool(pretrained or self._origin(checkpoint)))
-                self._finish(data, model, trainer, results)
+                    fitted = self._fit(data, model, trainer, checkpoint, bool(pretrained or self._origin(checkpoint)))
+                self._finish(data, model, trainer, *fitted)
             except DivergenceError as error:
                 if trainer.is_world_process_zero():
                     self.writer.write_text(FAILURE_FILE, f"{error}\n")
@@ -263,19 +268,16 @@ class Run(Generic[Data, Model]):
 
     def _fit(
         self, data: Data, model: Model, trainer: RunTrainer, checkpoint: Path | None, has_start: bool
-    ) -> dict[str, Any]:
-        """Train, and leave the best weights in the model."""
+    ) -> tuple[dict[str, Any], Scored | None]:
+        """Train, and leave the best weights in the model. Returns the results, and the starting model's test."""
         task, values, is_validated = self.task, self.recipe.values, self.task.has_validation(data)
         trainer.add_callback(selection := Selection(trainer, values.get("load_best_model_at_end")))
-        before: dict[str, Any] = {}
+        results, start = dict[str, Any](), None
         if has_start:
-            before |= validation_losses(selection.note_start()) if is_validated else {}
+            losses = validation_losses(selection.note_start()) if is_validated else {}
             in_float32(trainer)
-            before |= {name: score for name, score in task.test(data, model).scores.items() if isinstance(score, float)}
-            before = {name: score for name, score in before.items() if "trained_on" not in name}
-        if before:
-            logger.info("Before training: %s.", ", ".join(f"{name} {score:.4g}" for name, score in before.items()))
-        results = {f"before_{name}": score for name, score in before.items()}
+            start = task.test(data, model)
+            results = scores_before(losses | start.scores)
         results |= task.train(data, model, trainer, checkpoint)
 
         def assess(is_compared: bool) -> Assessment:
@@ -287,14 +289,14 @@ class Run(Generic[Data, Model]):
             results |= validation_losses(best.scores) | {"saved_update": best.step}
             results["best_eval_nll"] = min(results["best_eval_nll"], results["eval_nll"])
         in_float32(trainer)
+        chose_rate = "learning_rate" not in self.recipe.given
         chose_all = task.args.auto_find_lr and not self.recipe.has_given_budget
-        return (
-            results
-            | task.finish(data, model, trainer, results)
-            | verdict(assessment, is_validated, task.args.auto_find_lr, chose_all)
-        )
+        results |= task.finish(data, model, trainer, results)
+        return results | verdict(assessment, is_validated, chose_rate, chose_all), start
 
-    def _finish(self, data: Data, model: Model, trainer: RunTrainer, results: dict[str, Any]) -> None:
+    def _finish(
+        self, data: Data, model: Model, trainer: RunTrainer, results: dict[str, Any], start: Scored | None
+    ) -> None:
         """The model goes first, so that a failure in testing cannot cost it. The results go last, and end the run."""
 
         def save_model() -> None:
@@ -302,11 +304,14 @@ class Run(Generic[Data, Model]):
                 model.network.save_pretrained(draft)
                 model.tokenizer.save_pretrained(draft)
                 trainer.state.save_to_json(draft / STATE_FILE)
-                draw_curves(trainer.state.log_history, trainer.plan, trainer.guard.trouble, draft / CURVES_FILE)
+                history = [*first_entry(results), *trainer.state.log_history]
+                draw_curves(history, trainer.plan, trainer.guard.trouble, draft / CURVES_FILE)
 
         def save_results() -> None:
             with self.writer.writing() as draft:
-                for name, lines in zip(_TEST_FILES, zip(*test.rows, strict=True), strict=False):
+                texts = dict(zip(_TEST_FILES, zip(*test.rows, strict=True), strict=False))
+                texts |= {BEFORE_FILE: tuple(row[1] for row in start.rows)} if start and start.rows else {}
+                for name, lines in texts.items():
                     text = "".join(f"{' '.join(line.splitlines())}\n" for line in lines)
                     (draft / name).write_text(text, encoding="utf-8")
                 card = self.task.card(data, model, trainer, results)
@@ -320,7 +325,7 @@ class Run(Generic[Data, Model]):
         on_main_process(save_model)
         on_main_process(self.writer.settle)
         test = self.task.test(data, model)
-        results = results | test.scores
+        results = results | test.scores | (gains(start, test) if start else {})
         on_main_process(save_results)
         track_results(trainer.args, results, test.rows)
 
@@ -391,7 +396,7 @@ def search_alone(run: Run, settings: RangeTestSettings) -> RangeTestResult:
     pretrained, data = run.load()
     with run.locked():
         on_main_process(check)
-        run.choose(pretrained, data)
+        run.choose(pretrained, data, searches=True)
         _, trainer = run.build(pretrained, data)
         with tracked(trainer.args, {**run.recipe.stored, **asdict(settings)}):
             result = find_learning_rate(trainer, **asdict(settings))

@@ -1,7 +1,7 @@
 """What the driver needs of a task. Each step takes what the steps before it returned, and changes none of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
@@ -19,10 +19,14 @@ class Pretrained(NamedTuple):
 
 @dataclass(frozen=True)
 class Scored:
-    """The test set's scores and, for translation, each source with its translation and its reference."""
+    """The test set's scores and, for translation, each source with its translation and its reference.
+
+    `samples` are some of the scores on resamples of the set, which are the same ones for any model.
+    """
 
     scores: dict[str, Any]
     rows: Sequence[tuple[str, str, str]] = ()
+    samples: Mapping[str, Any] = field(default_factory=dict)
 
 
 class HasFingerprint(Protocol):

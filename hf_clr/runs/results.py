@@ -5,13 +5,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..optim.scheduler import cycle_of
 from ..trainer.guard.diagnosis import first_trouble
 from .curves import further_losses
+from .protocol import Scored
 from .run_trainer import RunTrainer
 from .selection import Assessment
 
 logger = logging.getLogger(__name__)
+
+# On fewer sentences, a bootstrap is too sure of itself.
+_FEWEST_TO_TELL = 50
 
 
 def fit(trainer: RunTrainer, checkpoint: Path | None) -> dict[str, Any]:
@@ -34,7 +40,8 @@ def fit(trainer: RunTrainer, checkpoint: Path | None) -> dict[str, Any]:
     results["saved_update"] = state.best_global_step if is_best_loaded else state.global_step
     if trainer.eval_dataset is not None:
         evaluations = {entry["step"]: entry for entry in state.log_history if "eval_nll" in entry}
-        results |= validation_losses(evaluations.get(results["saved_update"]) or trainer.evaluate())
+        logged = evaluations.get(results["saved_update"]) or trainer.evaluate()
+        results |= validation_losses(logged if trainer.accelerator.mixed_precision == "no" else trainer.measure())
         results["best_eval_nll"] = min([results["eval_nll"], *(entry["eval_nll"] for entry in evaluations.values())])
     return results
 
@@ -53,6 +60,39 @@ def validation_losses(evaluation: Mapping[str, Any]) -> dict[str, float]:
     return {"eval_nll": evaluation["eval_nll"]} | {f"eval_{name}_nll": nll for name, nll in further_losses(evaluation)}
 
 
+def scores_before(scores: Mapping[str, Any]) -> dict[str, float]:
+    """The starting model's."""
+    kept = {name: score for name, score in scores.items() if isinstance(score, float) and "trained_on" not in name}
+    if kept:
+        logger.info("Before training: %s.", ", ".join(f"{name} {score:.4g}" for name, score in kept.items()))
+    return {f"before_{name}": score for name, score in kept.items()}
+
+
+def first_entry(results: Mapping[str, Any]) -> list[dict[str, float]]:
+    """The starting model's validation losses, as an entry of the log."""
+    losses = {name.removeprefix("before_"): results[name] for name in results if name.startswith("before_eval_")}
+    return [{"step": 0, **losses}] if losses else []
+
+
+def gains(start: Scored, end: Scored) -> dict[str, Any]:
+    """Each score's gain with its 95% interval, by a paired bootstrap, and whether the test set can tell."""
+    found: dict[str, Any] = {}
+    is_told = False
+    for name, samples in end.samples.items():
+        low, high = np.percentile(samples - start.samples[name], [2.5, 97.5]).tolist()
+        found |= {
+            f"gain_{name}": end.scores[name] - start.scores[name],
+            f"gain_{name}_low": low,
+            f"gain_{name}_high": high,
+        }
+        is_told |= low > 0 or high < 0
+    if found and end.rows != start.rows and (len(end.rows) < _FEWEST_TO_TELL or not is_told):
+        found["gain_warning"] = (
+            f"The test set's {len(end.rows):,} sentences are too few to tell whether training helped."
+        )
+    return found
+
+
 def describe_schedule(trainer: RunTrainer) -> dict[str, Any]:
     """The schedule and its bounds, for a model card."""
     args, plan, test, cycle = trainer.args, trainer.plan, trainer.range_test, cycle_of(trainer.lr_scheduler)
@@ -62,7 +102,7 @@ def describe_schedule(trainer: RunTrainer) -> dict[str, Any]:
         facts |= {"Base rate": plan.base_lr, "Half a cycle, in updates": round(cycle.step_size), "Shrink": cycle.shrink}
     if args.weight_averaging != "none":
         facts["Weight averaging"] = args.weight_averaging
-    facts["Bounds"] = f"found by a range test of {test.updates} updates" if test else "given"
+    facts["Bounds"] = f"found by a range test of {test.updates} updates" if test else "not searched"
     for number, rewind in enumerate(plan.rewinds, 1):
         remedy = f"Back to update {rewind.back_to}, with {rewind.remedy}."
         facts[f"Rewind {number}"] = f"At update {rewind.step} the model {rewind.cause}. {remedy}"

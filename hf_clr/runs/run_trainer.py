@@ -2,11 +2,13 @@
 
 import sys
 import time
+from contextlib import nullcontext
 from typing import Any
 
 from tqdm.auto import tqdm
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback, TrainerState
 
+from .._upstream import without_autocast
 from ..trainer.loaders import avoid_data_parallel
 from ..trainer.trainers import CLRTrainer
 from .curves import further_losses
@@ -42,6 +44,15 @@ class RunTrainer(CLRTrainer):
         batches, tokens = super().get_batch_samples(*args, **kwargs)
         self._tokens = self._tokens + (0 if tokens is None else tokens.sum())
         return batches, tokens
+
+    def measure(self) -> dict[str, float]:
+        """An evaluation that stays out of the log."""
+        return self.evaluation_loop(self.get_eval_dataloader(), "Evaluation", prediction_loss_only=True).metrics
+
+    def prediction_step(self, *args: Any, **kwargs: Any) -> Any:
+        # Outside training, a score is that of the model as it will be saved and run.
+        with nullcontext() if self.is_in_train else without_autocast(self.model):
+            return super().prediction_step(*args, **kwargs)
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         # Counted on from the log, which a checkpoint holds, so that the time covers all the parts of a resumed run.

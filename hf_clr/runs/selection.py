@@ -38,10 +38,8 @@ class Candidate:
 
     @classmethod
     def of(cls, trainer: RunTrainer, step: int) -> "Candidate":
-        """The trainer's model as it is now. Its evaluation stays out of the log."""
-        scores = trainer.evaluation_loop(
-            trainer.get_eval_dataloader(), "Evaluation", not trainer.compute_metrics
-        ).metrics
+        """The trainer's model as it is now."""
+        scores = trainer.measure()
         trained = ((name, weight) for name, weight in trainer.model.named_parameters() if weight.requires_grad)
         return cls(step, scores, {name: weight.detach().to("cpu", copy=True) for name, weight in trained})
 

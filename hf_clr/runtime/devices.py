@@ -1,21 +1,33 @@
 """What a device can do."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import psutil
 import torch
+
+
+def cpu_capabilities() -> Mapping[str, Any]:
+    """Older torch does not say, and is then left to its default kernels."""
+    return torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
 
 
 def has_native_bf16(device: torch.device) -> bool:
     """Elsewhere bf16 is emulated, and slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    # Older torch does not say. ARM's bf16 instructions are left alone, since we have not timed them.
-    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    capabilities = cpu_capabilities()  # ARM's bf16 instructions are left alone, since we have not timed them.
     return device.type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
 def has_tf32(device: torch.device) -> bool:
     """NVIDIA's cards have it from Ampere on, as they have bf16."""
     return device.type == "cuda" and torch.version.hip is None and has_native_bf16(device)
+
+
+def missing_precisions(device: torch.device) -> list[str]:
+    """A run that chose one of these elsewhere goes on here without it."""
+    return [name for name, has in (("bf16", has_native_bf16), ("tf32", has_tf32)) if not has(device)]
 
 
 def total_memory(device: torch.device) -> int:

@@ -25,8 +25,10 @@ WANDB_FILE = "wandb_run.json"
 SOURCES_FILE = "test_sources.txt"
 TRANSLATIONS_FILE = "test_translations.txt"
 REFERENCES_FILE = "test_references.txt"
+BEFORE_FILE = "before_test_translations.txt"
 KEPT_SETS_FILE = "held_out_pairs.json"
-RANGE_TEST_FILE, RANGE_TEST_PICTURE = RANGE_TEST_FILES = ("range_test.json", "range_test.png")
+RANGE_TEST_FILE = "range_test.json"
+RANGE_TEST_FILES = (RANGE_TEST_FILE, "range_test.png")
 # The card takes the second name where the first is the user's.
 CARD_FILES = ("README.md", "MODEL_CARD.md")
 
@@ -88,7 +90,7 @@ _GROUPS: dict[Use, tuple[str, ...]] = {
         ),
         *("target_vocab.json", "vocab.txt", "merges.txt", "special_tokens_map.json", "chat_template.jinja"),
         *("spiece.model", "sentencepiece.bpe.model", "tokenizer.model"),
-        *(EXPORT_FILE, "model.bin", "*_vocabulary.json"),
+        *(EXPORT_FILE, "model.bin", "*_vocabulary.json", "vocabulary.json"),
     ),
     Use.MODEL | Use.PUBLIC | Use.TRAVELS | Use.RESERVED: (PROFILE_FILE,),
     Use.TRAVELS | Use.RESERVED: (TRAINED_ON_FILE,),
@@ -96,7 +98,7 @@ _GROUPS: dict[Use, tuple[str, ...]] = {
     Use.PUBLIC: CARD_FILES,
     Use.RESERVED: (
         *(RECIPE_FILE, STATE_FILE, FAILURE_FILE, WANDB_FILE),
-        *(SOURCES_FILE, TRANSLATIONS_FILE, REFERENCES_FILE, KEPT_SETS_FILE),
+        *(SOURCES_FILE, TRANSLATIONS_FILE, REFERENCES_FILE, BEFORE_FILE, KEPT_SETS_FILE),
     ),
     # The range test, a checkpoint's training state, and the folder's own bookkeeping.
     Use.NONE: (

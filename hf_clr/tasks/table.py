@@ -34,7 +34,7 @@ _TASKS = {
         "scoring.evaluate:evaluate",
         "scoring.slice_loss:SliceLoss",
         "lineage:trained_on",
-        "models.seq2seq:load_model",
+        "models.pretrained:load_model",
     ),
     LANGUAGE_MODEL: TaskParts(
         "task:LanguageModelTask", "evaluate:evaluate", "evaluate:SliceLoss", "lineage:trained_on", "evaluate:load_lstm"

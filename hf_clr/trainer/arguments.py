@@ -121,6 +121,9 @@ class CLRArgumentsMixin:
         replaces=("num_train_epochs", "max_steps", "step_size", "step_size_epochs"),
         in_search=False,
     )
+    max_epochs: float | None = setting(
+        None, "Under max_minutes, end sooner if this many epochs are done.", POSITIVE, role=Role.BUDGET, in_search=False
+    )
     consistency_weight: float = setting(
         0.0, "Pass each batch twice, and add this times the divergence between the two predictions.", NOT_NEGATIVE
     )
@@ -212,7 +215,8 @@ class CLRArgumentsMixin:
         return {
             each.name: getattr(value, "value", value)
             for each, value in values
-            if isinstance(value, int | float | str | dict) and (each.name in self._named or value != each.default)
+            if isinstance(value, int | float | str | dict)
+            and (each.name in self._named or _is_changed(value, each.default))
         }
 
     def _choose_schedule(self) -> None:
@@ -287,6 +291,8 @@ class CLRArgumentsMixin:
 
     def _check_deadline(self) -> None:
         if self.max_minutes is None:
+            if self.max_epochs:
+                raise UsageError("max_epochs applies only under max_minutes. Give num_train_epochs.")
             return
         if self.max_steps > 0 or self.num_train_epochs != getattr(super(), "num_train_epochs", None):
             raise UsageError("max_minutes sets the run's length: leave out max_steps and num_train_epochs.")
@@ -309,6 +315,11 @@ class CLRArgumentsMixin:
         sizes = ("per_device_train_batch_size", "per_device_eval_batch_size")
         if unused := [name for name in sizes if getattr(self, name) != getattr(TrainingArguments, name)]:
             warnings.warn(f"max_tokens sizes the batches, in place of {' and '.join(unused)}.", stacklevel=5)
+
+
+def _is_changed(value: Any, default: Any) -> bool:
+    """The stock arguments turn some unset flags to false."""
+    return value != default and not (value is False and default is None)
 
 
 @dataclass

@@ -4,6 +4,7 @@ A run asks the same rule before it has a model (`Task.choose`), and gives its tr
 """
 
 import copy
+import math
 import sys
 from collections.abc import Sized
 from contextlib import suppress
@@ -13,20 +14,24 @@ import numpy as np
 import torch
 from datasets import Dataset
 
+from .._upstream import CHECKPOINTING, replaced_arguments
 from ..errors import UsageError
+from ..models.kinds import generates_text, is_decoder_only
 from ..models.lexical_start import initialize
 from ..models.output_loss import IGNORED_LABEL
 from ..models.stock_start import has_stock_dropout, is_stock_draw, scale_embeddings, set_dropout
 from ..optim.table import PROFILES, kind_for
 from ..range_test.ramp import RangeTestSettings
 from ..range_test.search import seconds_per_update
+from ..runtime.devices import missing_precisions
 from ..runtime.sharding import is_sharded, is_sharded_otherwise
 from ..storage.manifest import AUTO_RECIPE_FILE
 from .arguments import OptimizerName
-from .auto_rule import Choices, Device, Situation, as_stored, choose_training, describe, from_stored
+from .auto_rule import Choices, as_stored, choose_training, describe, from_stored
 from .host import Host
 from .loaders import TokenLoaders, avoid_data_parallel
-from .loss import generates_text, is_overridden
+from .loss import has_custom_loss
+from .situation import Device, Network, Situation
 from .subword_dropout import SubwordDropout
 
 _ROWS_SAMPLED = 50_000
@@ -45,9 +50,13 @@ class AutoRecipe:
         self._displaced: dict[str, Any] | None = None
         self._rows: Dataset | None = None
 
+    @property
+    def chose_rate(self) -> bool:
+        return "learning_rate" in self.choices
+
     def choose(self, trainer: Host) -> None:
         """Of any model but a translator, only the schedule and the rate are chosen, and the arguments did that."""
-        self._displaced, self._rows = {}, _sample(trainer) if generates_text(trainer.model) else None
+        self._displaced, self._rows = {}, _sample(trainer)
         if self._rows is None:
             return
         given, model = trainer.args.given_settings(), trainer.model
@@ -55,11 +64,11 @@ class AutoRecipe:
             given["optim"] = "own"
         if trainer.args.token_batch_clashes() or is_sharded_otherwise(trainer):
             given["per_device_train_batch_size"] = trainer.args.per_device_train_batch_size
-        pairs, weights = len(trainer.train_dataset), model.num_parameters()
+        if trainer.accelerator.mixed_precision != "no" or is_sharded(trainer) or model.dtype != torch.float32:
+            given["mixed_precision"] = "own"
+        pairs = len(trainer.train_dataset)
         tokens = pairs * mean_length(self._rows["input_ids"], self._rows["labels"])
-        choices = choose_training(
-            Situation(pairs, tokens, weights, device_of(trainer.args), given, is_stock_draw(model))
-        )
+        choices = choose_training(Situation(pairs, tokens, Network.of(model), Device.of(trainer.args), given))
         ruled_out = {*given, *_not_ours_to_set(trainer)}
         self.choices = {name: choice for name, choice in choices.items() if name not in ruled_out}
         if self.choices:
@@ -70,6 +79,12 @@ class AutoRecipe:
         values = {name: choice.value for name, choice in self.choices.items() if name not in _OF_THE_MODEL}
         if "optim" in values:
             values["optim"] = OptimizerName(values["optim"])
+        if "learning_rate" in values:
+            values |= {"auto_find_lr": False, "on_collapse": trainer.args.on_collapse or "rewind"}
+        for name in missing_precisions(trainer.args.device):
+            values.pop(name, None)
+        if values.get("tf32"):  # As the stock arguments do.
+            torch.set_float32_matmul_precision("high")
         trainer.args = copy.copy(trainer.args)
         vars(trainer.args).update(self._displaced or {})
         self._displaced = {name: getattr(trainer.args, name) for name in values}
@@ -102,10 +117,6 @@ def announce(trainer: Host, text: str) -> None:
         print(text, file=sys.stderr)
 
 
-def device_of(args: Any) -> Device:
-    return Device(args.device.type != "cpu", args.world_size, torch.get_num_threads())
-
-
 def mean_length(sources: Any, targets: Any) -> float:
     """Of each pair's longer side."""
     return float(np.mean([max(len(source), len(target)) for source, target in zip(sources, targets, strict=True)]))
@@ -113,25 +124,29 @@ def mean_length(sources: Any, targets: Any) -> float:
 
 def expected_minutes(trainer: Any) -> float:
     """Those of `train()`, with any search. It times a few updates, and leaves no trace."""
-    if trainer.args.max_minutes:
-        return trainer.args.max_minutes
-    updates = trainer.planned_updates()
+    if (limit := trainer.args.max_minutes) and not trainer.args.max_epochs:
+        return limit
+    with replaced_arguments(trainer, **{"num_train_epochs": trainer.args.max_epochs} if limit else {}):
+        updates = trainer.planned_updates()
     search = RangeTestSettings().length(updates, None, PROFILES[kind_for(trainer)]) * trainer.args.auto_find_lr
-    return (updates + _SEARCH_COST * search) * seconds_per_update(trainer) / 60
+    return min((updates + _SEARCH_COST * search) * seconds_per_update(trainer) / 60, limit or math.inf)
 
 
-def describe_minutes(minutes: float, searches: bool = True) -> str:
+def describe_minutes(minutes: float, args: Any) -> str:
     amount = f"{minutes / 60:,.1f} hours" if minutes >= 90 else f"{minutes:.0f} minutes"
-    search = ", with a search for the learning rate" * searches
+    search = ", with a search for the learning rate" * args.auto_find_lr
     return f"Training will take {f'about {amount}' if minutes >= 1.5 else 'under 2 minutes'}{search}."
 
 
 def _sample(trainer: Host) -> Dataset | None:
     """An even sample of the training pairs, with no padding. None if they are not tokenised pairs of a known number."""
-    rows = trainer.train_dataset
+    rows, model = trainer.train_dataset, trainer.model
     if not (isinstance(rows, Sized) and len(rows) and _columns(trainer) >= {"input_ids", "labels"}):
         return None
-    fillers = [IGNORED_LABEL, trainer.model.config.pad_token_id]
+    # A decoder-only model's rows are pairs if they begin with a prompt that does not count.
+    if not (generates_text(model) or (is_decoder_only(model) and rows[0]["labels"][0] == IGNORED_LABEL)):
+        return None
+    fillers = [IGNORED_LABEL, getattr(model.config, "pad_token_id", None)]
     sides: dict[str, list[np.ndarray]] = {"input_ids": [], "labels": []}
     for row in map(trainer.train_dataset.__getitem__, range(0, len(rows), len(rows) // _ROWS_SAMPLED + 1)):
         pair = [ids[~np.isin(ids, fillers)] for ids in (np.asarray(row[side]) for side in sides)]
@@ -148,12 +163,14 @@ def _columns(trainer: Host) -> set[str]:
 
 def _not_ours_to_set(trainer: Host) -> set[str]:
     names = set() if has_stock_dropout(trainer.model) else {"dropout", "consistency_weight"}
-    if trainer.compute_loss_func is not None or is_overridden(trainer, "compute_loss"):
+    if has_custom_loss(trainer):
         names |= {"label_smoothing_factor", "consistency_weight"}
+    if not trainer.model.supports_gradient_checkpointing:
+        names.add(CHECKPOINTING)
     if not trainer.args.is_cyclical:
         names.add("rise_fraction")
     # Splitting a piece would shift any further column, and would go on into padding.
-    first, pad = trainer.train_dataset[0], trainer.model.config.pad_token_id
+    first, pad = trainer.train_dataset[0], getattr(trainer.model.config, "pad_token_id", None)
     is_plain = _columns(trainer) <= {"input_ids", "attention_mask", "labels"} and pad not in first["input_ids"]
     if not (is_plain and _subword_dropout(trainer, 0.1)) or trainer.args.token_batch_clashes():
         names.add("subword_dropout")

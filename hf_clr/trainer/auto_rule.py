@@ -5,24 +5,29 @@ The trials behind the constants are in `benchmarks/auto/`.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..models.shapes import count_weights
+from .._upstream import CHECKPOINTING
 from ..optim.table import OPTIMIZERS, PROFILES
+from .situation import Device, Network, Situation
 
-# Nominal speeds, in operations a second, so that the choice is the same on a busy machine. The GPU's is an estimate.
-_CORE_SPEED, _CORE_SCALING, _GPU_SPEED = 4e10, 0.8, 1e13
 # A corpus of fewer tokens than this does not fill the next shape.
 _SHAPES = {"tiny": 2e5, "small": 2e6, "iwslt": 2e7, "base": math.inf}
 _FEWEST_PASSES_FOR_A_SHAPE = 5
 _LARGE_CORPUS = 2e7
 _CHARACTERS_PER_PAIR_TOKEN = 8
-_BATCH_FILL = 0.8  # The rest is padding, and room for subword dropout.
-_MOST_TOKENS_PER_DEVICE = 4096
-_FINE_TUNING_PASSES = 3
+# One batch's tokens. Below the second, checkpointing costs less than splitting. A CPU gains nothing past the third.
+_FEWEST_TOKENS, _EFFICIENT_TOKENS, _MOST_CPU_TOKENS = 256, 1024, 4096
+# A CPU compiles a bf16 kernel for each shape of batch, which a run of fewer operations does not repay.
+_FEWEST_OPERATIONS_FOR_BF16 = 1e12
+_LORA_RANK = 16
+# A pretrained model's rate is this times its usual weight, over its width. Adapters take more.
+_FINE_TUNING_RATE, _LORA_RATE_FACTOR = 1.0, 3
+# The search's 100 updates and its readings are then at most a fifth of the run, even on a device slower than its kind.
+_FEWEST_UPDATES_FOR_A_SEARCH = 1500
 
 
 class Choice(NamedTuple):
@@ -31,67 +36,6 @@ class Choice(NamedTuple):
 
 
 Choices = dict[str, Choice]
-
-
-@dataclass(frozen=True)
-class Device:
-    """`threads` are those of each process, on a CPU."""
-
-    is_accelerator: bool
-    processes: int = 1
-    threads: int = 1
-
-    @property
-    def speed(self) -> float:
-        return self.processes * (_GPU_SPEED if self.is_accelerator else _CORE_SPEED * self.threads**_CORE_SCALING)
-
-
-@dataclass(frozen=True)
-class Situation:
-    """All that the choice may know.
-
-    Attributes:
-        pairs: The training pairs.
-        tokens: Those of one pass, counting each pair's longer side.
-        weights: Those that each token is multiplied by.
-        given: The user's settings, by name.
-    """
-
-    pairs: int
-    tokens: float
-    weights: int
-    device: Device
-    given: Mapping[str, Any]
-    is_fresh: bool = True
-
-    @property
-    def given_batch(self) -> float | None:
-        """The tokens of one update."""
-        rows = self.given.get("per_device_train_batch_size")
-        each = self.given.get("max_tokens") or (rows and rows * self.tokens / self.pairs)
-        return each and each * self.device.processes * self.given.get("gradient_accumulation_steps", 1)
-
-    @property
-    def given_passes(self) -> float | None:
-        """What the user's budget buys."""
-        if minutes := self.given.get("max_minutes"):
-            return 60 * minutes * self.device.speed / (6 * self.weights * self.tokens)
-        if updates := self.given.get("max_steps"):  # A chosen batch has about as many tokens as the run has updates.
-            return updates * _BATCH_FILL * (self.given_batch or _batch(updates**2)) / self.tokens
-        return self.given.get("num_train_epochs")
-
-    @property
-    def passes(self) -> float:
-        repaid = float(np.clip(30 * (self.tokens / 1e5) ** -0.3, 20, 80)) if self.is_fresh else _FINE_TUNING_PASSES
-        return self.given_passes or repaid
-
-    @property
-    def batch(self) -> float:
-        return self.given_batch or _batch(self.passes * self.tokens)
-
-    @property
-    def updates(self) -> float:
-        return self.passes * self.tokens / (_BATCH_FILL * self.batch)
 
 
 def two_digits(count: float) -> int:
@@ -113,22 +57,38 @@ def choose_shape(pairs: int, characters: int, vocabulary: int, device: Device, g
     tokens, shapes = characters / _CHARACTERS_PER_PAIR_TOKEN, [*_SHAPES]
     filled = next(index for index, name in enumerate(shapes) if tokens < _SHAPES[name])
     for name in reversed(shapes[: filled + 1]):
-        passes = Situation(pairs, tokens, count_weights(name, vocabulary), device, given).passes
+        network = Network.of_shape(name, vocabulary)
+        passes = Situation(pairs, tokens, network, device, given).passes
         if "max_minutes" not in given or passes >= _FEWEST_PASSES_FOR_A_SHAPE:
             break
     limit = "the corpus fills" if name == shapes[filled] else "the time allows"
-    return Choice(name, f"{count_weights(name, vocabulary) / 1e6:.2g} million weights, the most that {limit}")
+    return Choice(name, f"{network.weights / 1e6:.2g} million weights, the most that {limit}")
+
+
+def choose_adapters(network: Network, device: Device) -> Choices:
+    """LoRA, where the whole model cannot be trained."""
+    if network.fits(device, _EFFICIENT_TOKENS, checkpoints=True):
+        return {}
+    return {"lora_rank": Choice(_LORA_RANK, f"training all weights does not fit in {device.memory / 1e9:.0f} GB")}
+
+
+def with_adapters(network: Network, rank: int) -> Network:
+    return replace(network, trained=2 * rank * network.weights // network.width)
+
+
+def least_memory(network: Network, device: Device) -> float:
+    """The bytes that training takes, with every saving."""
+    return with_adapters(network, _LORA_RANK).memory(device, _FEWEST_TOKENS, checkpoints=True)
 
 
 def choose_training(situation: Situation) -> Choices:
     """For a translator. The caller leaves out what the user gave, and what the model or the trainer cannot take."""
-    choices = {} if situation.given_batch else _split_batch(situation)
-    if not situation.is_fresh:
-        return choices
-    if situation.given_passes is None:
-        reason = f"about {situation.passes:.0f} passes, which a corpus of this size repays"
-        choices["max_steps"] = Choice(two_digits(situation.updates), reason)
-    return choices | _optimization(situation) | _regularisers(situation)
+    choices, network = _batching(situation) | _precision(situation), situation.network
+    if network.is_fresh:
+        return choices | _length(situation) | _optimization(situation) | _regularisers(situation)
+    if network.usual_weight:
+        return choices | _length(situation) | _fine_tuning(situation, network.usual_weight)
+    return choices
 
 
 def as_stored(choices: Choices) -> dict[str, Any]:
@@ -145,24 +105,66 @@ def describe(choices: Choices) -> str:
     return "\n".join(["Chosen for this corpus and budget:", *lines])
 
 
-def _batch(run_tokens: float) -> int:
-    """The root of the run's tokens, as a power of two."""
-    return 2 ** int(np.clip(round(math.log2(run_tokens) / 2), 8, 15))
-
-
-def _split_batch(situation: Situation) -> Choices:
-    each = situation.batch / situation.device.processes
-    steps = situation.given.get("gradient_accumulation_steps") or math.ceil(each / _MOST_TOKENS_PER_DEVICE)
-    size = int(np.clip(each / steps, 256, _MOST_TOKENS_PER_DEVICE))
-    choices = {"max_tokens": Choice(size, "the batch grows with the run's length")}
-    if steps > 1:
-        choices["gradient_accumulation_steps"] = Choice(steps, f"for updates of {situation.batch:,.0f} tokens")
+def _batching(situation: Situation) -> Choices:
+    """An update's tokens, in as few batches as the memory allows."""
+    network, device, given = situation.network, situation.device, situation.given
+    steps = given.get("gradient_accumulation_steps")
+    size = situation.batch / device.processes / (steps or 1)
+    least = size if situation.given_batch else min(size, _EFFICIENT_TOKENS)
+    asked = given.get(CHECKPOINTING, given.get("gradient_checkpointing"))
+    checkpoints = not network.fits(device, least, checkpoints=False) if asked is None else asked
+    choices = {CHECKPOINTING: Choice(True, "a batch does not fit otherwise")} if checkpoints and not asked else {}
+    if situation.given_batch:
+        return choices
+    most, parts = math.inf if device.is_accelerator else _MOST_CPU_TOKENS, 1
+    while size > _FEWEST_TOKENS and (size > most or not network.fits(device, size, checkpoints)):
+        size, parts = size / 2, parts * 2
+    choices["max_tokens"] = Choice(max(int(size), _FEWEST_TOKENS), "the batch grows with the run's length")
+    if parts > 1:
+        choices["gradient_accumulation_steps"] = Choice(parts, f"for updates of {situation.batch:,.0f} tokens")
     return choices
+
+
+def _precision(situation: Situation) -> Choices:
+    device, choices = situation.device, {}
+    is_repaid = device.is_accelerator or situation.operations >= _FEWEST_OPERATIONS_FOR_BF16
+    if device.has_bf16 and is_repaid and not situation.given.keys() & {"fp16", "mixed_precision"}:
+        choices["bf16"] = Choice(True, "this device has it natively")
+    if device.has_tf32:
+        choices["tf32"] = Choice(True, "for the products that stay in float32")
+    return choices
+
+
+def _length(situation: Situation) -> Choices:
+    reason = f"about {situation.repaid_passes:.0f} passes, which a corpus of this size repays"
+    if situation.given_passes is None:
+        return {"max_steps": Choice(two_digits(situation.updates), reason)}
+    if "max_minutes" in situation.given and not situation.network.is_fresh:
+        return {"max_epochs": Choice(situation.repaid_passes, "more would overfit a corpus of this size")}
+    return {}
+
+
+def _fine_tuning(situation: Situation, usual_weight: float) -> Choices:
+    given, network = situation.given, situation.network
+    choices = {"label_smoothing_factor": Choice(0.1, "the usual one in translation")}
+    if _is_rise_open(given):
+        choices["rise_fraction"] = Choice(0.1, "a trained model needs little warm-up")
+    is_open = _has_adamw_scale(given.get("optim", "adamw")) and not given.keys() & {"learning_rate", "auto_find_lr"}
+    if is_open and situation.updates < _FEWEST_UPDATES_FOR_A_SEARCH:
+        has_adapters = network.trained < network.weights / 2
+        rate = _FINE_TUNING_RATE * usual_weight / network.width * (_LORA_RATE_FACTOR if has_adapters else 1)
+        reason = f"from the size of the weights: about {situation.updates:,.0f} updates do not repay a search"
+        choices["learning_rate"] = Choice(float(f"{rate:.2g}"), reason)
+    return choices
+
+
+def _has_adamw_scale(optim: str) -> bool:
+    return optim in OPTIMIZERS or optim.startswith("adamw")
 
 
 def _optimization(situation: Situation) -> Choices:
     optim = situation.given.get("optim", "muon")
-    if not (optim in OPTIMIZERS or optim.startswith("adamw")):  # Ours share AdamW's scale. The rest do not.
+    if not _has_adamw_scale(optim):
         return {}
     # At the usual peak, this makes the weights forget within about two passes.
     decay = np.clip(80 * situation.batch / situation.tokens * min(situation.passes / 10, 1), 0.1, 1)

@@ -62,7 +62,7 @@ class Deadline(TrainerCallback):
         if state.global_step > self._first_step:
             self._longest_report = max(self._longest_report, time.monotonic() - self._step_ended)
 
-    def refit(self, trainer: Host) -> int | None:
+    def refit(self, trainer: Host, updates_per_epoch: int | None) -> int | None:
         """The run's length as it now looks, if it is time to estimate it again."""
         step, now = trainer.state.global_step, time.monotonic()
         if step <= self._first_step or step < self._next_step or step >= trainer.state.max_steps:
@@ -72,6 +72,8 @@ class Deadline(TrainerCallback):
         left = (self._seconds_left - self._longest_report) / max((now - then) / (step - then_step), 1e-6)
         left = int(min(max(_agreed(trainer, left), 1), OPEN_ENDED - step))
         self._next_step = step + max(min(int(_REFIT_SHARE * left), step - self._first_step), 1)
+        if trainer.args.max_epochs and updates_per_epoch:
+            return max(min(step + left, math.ceil(trainer.args.max_epochs * updates_per_epoch)), step)
         return step + left
 
     def state_dict(self) -> dict[str, Any]:

@@ -12,10 +12,12 @@ from torch import Tensor, nn
 from transformers import EvalPrediction
 from transformers.trainer_pt_utils import find_batch_size
 
+from ..models.chunked_forward import targets_of
+from ..models.kinds import generates_text, is_decoder_only
 from ..models.output_loss import IGNORED_LABEL
 from ..runtime.processes import preserved_rng
 from .host import Host
-from .loss import TokenLoss, generates_text, is_overridden
+from .loss import TokenLoss, is_overridden
 
 _LOSS, _NLL, _WEIGHT = range(3)
 
@@ -25,7 +27,7 @@ class _Rows:
 
     def __init__(self, accelerator: Accelerator, token_batches: list[list[int]] | None, stock_gather: Any) -> None:
         self.accelerator, self.token_batches, self.stock_gather = accelerator, token_batches, stock_gather
-        self.step = -1
+        self.step, self.has_tokens = -1, False
         self.sums: list[Tensor] = []
 
     def gather(self, tensors: Any) -> Any:
@@ -60,9 +62,11 @@ class ExactEvaluation:
     def run(self, trainer: Host, loop: Callable[[], Any], token_batches: list[list[int]] | None, prefix: str) -> Any:
         # A loader draws from the RNG, and training must not depend on how often it is evaluated.
         with preserved_rng(trainer.args.device):
-            if token_batches is None and not generates_text(trainer.model):
+            if token_batches is None and not (generates_text(trainer.model) or is_decoder_only(trainer.model)):
                 return loop()
             self._loss.choose_path(trainer)
+            if token_batches is None and is_decoder_only(trainer.model) and not self._loss.takes_decoder:
+                return loop()
             stock_gather = partial(trainer.accelerator.gather_for_metrics, use_gather_object=False)
             rows = self._rows = _Rows(trainer.accelerator, token_batches, stock_gather)
             compute_metrics, trainer.gather_function = trainer.compute_metrics, rows.gather
@@ -76,7 +80,7 @@ class ExactEvaluation:
         if rows.sums:
             sums = rows.all_sums().sum(axis=0)
             output.metrics[f"{prefix}_loss"] = float(sums[_LOSS] / sums[_WEIGHT])
-            if generates_text(trainer.model):
+            if rows.has_tokens:
                 output.metrics[f"{prefix}_nll"] = float(sums[_NLL] / sums[_WEIGHT])
         predictions = _decodable(trainer, rows.in_order(output.predictions))
         return output._replace(predictions=predictions, label_ids=rows.in_order(output.label_ids))
@@ -89,7 +93,8 @@ class ExactEvaluation:
         self._rows.step += 1
         inputs = trainer.prepare_batch(inputs)
         sums: Tensor | None
-        if generates_text(trainer.model) and inputs.get("labels") is not None:
+        if self._loss.counts(trainer.model, inputs):
+            self._rows.has_tokens = True
             sums, predictions, labels = self._token_step(trainer, model, inputs, stock_step, loss_only)
         else:
             ones = torch.ones(find_batch_size(inputs), device=trainer.args.device)
@@ -109,7 +114,7 @@ class ExactEvaluation:
         plain = {name: value for name, value in inputs.items() if not name.startswith("decoder_")}
         with torch.no_grad(), trainer.compute_loss_context_manager():
             losses = self._loss.sums(trainer, model, plain if has_prompt else inputs, False, need_rows=True)
-        tokens = (inputs["labels"] != IGNORED_LABEL).sum(1)
+        tokens = (targets_of(trainer.model, inputs["labels"]) != IGNORED_LABEL).sum(1)
         row_losses, predictions, labels = losses.row_losses, None, None
         is_custom = self._loss.is_custom or is_overridden(trainer, "prediction_step")
         if _generates(trainer) and not loss_only and not is_custom:

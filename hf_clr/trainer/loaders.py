@@ -92,7 +92,9 @@ def token_budget(trainer: Host) -> int:
 
 
 def _sampler_settings(trainer: Host) -> dict[str, Any]:
-    uses_tensor_cores = trainer.args.device.type == "cuda" and trainer.accelerator.mixed_precision != "no"
+    uses_tensor_cores = trainer.args.device.type == "cuda" and (
+        trainer.args.bf16 or trainer.accelerator.mixed_precision != "no"
+    )
     return {"num_replicas": trainer.args.world_size, "row_multiple": _TENSOR_CORE_ROWS if uses_tensor_cores else 1}
 
 
@@ -113,13 +115,15 @@ class PairCollator:
     """What `DataCollatorForSeq2Seq` does, without a Python loop per row for the usual columns."""
 
     tokenizer: Any
+    # Whatever the tokenizer says. A decoder-only model's pads on the left, for generating.
+    pads_right: bool = False
 
     def __call__(self, rows: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
         fillers = {"input_ids": self.tokenizer.pad_token_id, "attention_mask": 0, "labels": IGNORED_LABEL}
         is_usual = {"input_ids"} <= rows[0].keys() <= fillers.keys() and all(
             ids is not None for ids in rows[0].values()
         )
-        if self.tokenizer.padding_side != "right" or not is_usual:
+        if not is_usual or (self.tokenizer.padding_side != "right" and not self.pads_right):
             # For rows with no labels it gives `labels: None`, which Trainer takes for labels.
             return {name: ids for name, ids in DataCollatorForSeq2Seq(self.tokenizer)(rows).items() if ids is not None}
         batch = {}

@@ -1,7 +1,8 @@
 """A loss that is a true mean over target tokens, however they are spread over batches and processes."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -9,9 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import Trainer
 
+from .._upstream import has_autocast
 from ..errors import UsageError
-from ..models import fast_marian
+from ..models import chunked_forward, fast_marian
+from ..models.chunked_forward import targets_of
+from ..models.kinds import generates_text, is_decoder_only
 from ..models.output_loss import IGNORED_LABEL
+from ..runtime.processes import preserved_rng
 from ..runtime.sharding import is_sharded
 from .host import Host
 
@@ -23,26 +28,26 @@ class TokenLosses(NamedTuple):
     outputs: Any = None
 
 
-def generates_text(model: Any) -> bool:
-    config = getattr(model, "config", None)
-    return bool(getattr(config, "is_encoder_decoder", False)) and getattr(model, "can_generate", bool)()
-
-
 def is_overridden(trainer: Host, method: str) -> bool:
     """Whether the user or another library has its own version of a Trainer's method, before ours or after it."""
     homes = {kind.__module__ for kind in type(trainer).__mro__ if method in vars(kind)}
     return method in vars(trainer) or any(not home.startswith(("transformers.", f"{__package__}.")) for home in homes)
 
 
-class TokenLoss:
-    """The loss of sequence-to-sequence models. Other models and custom losses keep their own."""
+def has_custom_loss(trainer: Host) -> bool:
+    return trainer.compute_loss_func is not None or is_overridden(trainer, "compute_loss")
 
-    uses_fast_path = is_custom = False
+
+class TokenLoss:
+    """The loss of sequence-to-sequence and decoder-only models. Other models and custom losses keep their own."""
+
+    uses_fast_path = is_custom = takes_decoder = _may_chunk = False
+    _is_chunked: bool | None = None
     _parameter_count = 0
 
     def choose_path(self, trainer: Host) -> None:
         args, model = trainer.args, trainer.model
-        self.is_custom = trainer.compute_loss_func is not None or is_overridden(trainer, "compute_loss")
+        self.is_custom = has_custom_loss(trainer)
         if generates_text(model) and not self.is_custom:
             # Trainer then counts each update's tokens, and leaves the scale to us.
             trainer.model_accepts_loss_kwargs = True
@@ -51,7 +56,17 @@ class TokenLoss:
         is_spread = is_sharded(trainer) or trainer.is_model_parallel or args.n_gpu > 1
         is_allowed = args.fast_path and not (self.is_custom or is_spread)
         self.uses_fast_path = is_allowed and fast_marian.supports_model(model)
+        self._may_chunk, self._is_chunked = is_allowed and not args.torch_compile, None
+        has_own_loss = self.is_custom or is_spread or _has_router_loss(model)
+        has_prompt = getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False)
+        self.takes_decoder = not (has_own_loss or has_prompt) and trainer.model_accepts_loss_kwargs
         self._parameter_count = model.num_parameters(exclude_embeddings=True) if self.uses_fast_path else 0
+
+    def counts(self, model: Any, batch: Any) -> bool:
+        """Whether `sums` can take this batch."""
+        if is_decoder_only(model):
+            return self.takes_decoder and chunked_forward.supports_batch(batch)
+        return generates_text(model) and batch.get("labels") is not None
 
     def with_decoder_inputs(self, model: Any, batch: Any) -> Any:
         """A custom loss takes the labels away. BART would then feed its decoder the source, and Marian would fail."""
@@ -69,7 +84,7 @@ class TokenLoss:
     def applies(self, trainer: Host, inputs: dict[str, Any], next_loss: Callable[..., Any]) -> bool:
         """`next_loss` is the next base class's. Only the stock one is ours to replace."""
         is_stock = getattr(next_loss, "__func__", None) is Trainer.compute_loss and trainer.compute_loss_func is None
-        return is_stock and inputs.get("labels") is not None and generates_text(trainer.model)
+        return is_stock and self.counts(trainer.model, inputs)
 
     def mean(
         self, trainer: Host, model: nn.Module, inputs: dict[str, Any], return_outputs: bool, num_items_in_batch: Any
@@ -77,7 +92,7 @@ class TokenLoss:
         weight = trainer.args.consistency_weight if trainer.model.training and not return_outputs else 0
         losses = self.sums(trainer, model, _twice(inputs) if weight else inputs, return_outputs, False, weight)
         if num_items_in_batch is None:
-            tokens = (inputs["labels"] != IGNORED_LABEL).sum()
+            tokens = (targets_of(trainer.model, inputs["labels"]) != IGNORED_LABEL).sum()
         else:
             tokens = torch.as_tensor(num_items_in_batch).flatten()[0]
             if trainer.args.average_tokens_across_devices:
@@ -93,21 +108,20 @@ class TokenLoss:
         need_outputs: bool,
         need_rows: bool,
         consistency: float = 0,
-        is_exact: bool = False,
     ) -> TokenLosses:
         """A batch's summed loss and, if asked, each row's summed loss and NLL.
 
-        `consistency` is for a doubled batch. With `is_exact`, the fast path takes no mixed precision.
+        `consistency` is for a doubled batch.
         """
         smoothing = trainer.args.label_smoothing_factor
-        if self.uses_fast_path and not need_outputs and fast_marian.supports_batch(inputs):
-            precision = nullcontext() if is_exact else trainer.accelerator.autocast()
-            with fast_marian.fast_forward(trainer.model, smoothing, consistency), precision:
+        if not need_outputs and (forward := self._quick_forward(trainer, inputs, consistency)):
+            precision = trainer.accelerator.autocast() if has_autocast(trainer.model) else nullcontext()
+            with _in_place_of_forward(trainer.model, forward), precision:
                 return TokenLosses(*model(**inputs))
         # The labels stay in, so that the model makes its own decoder inputs and adds any terms of its own.
         outputs = model(**{name: value for name, value in inputs.items() if not name.endswith("_slots")})
         mean_loss, logits = (outputs["loss"], outputs["logits"]) if isinstance(outputs, dict) else outputs[:2]
-        labels = inputs["labels"].to(logits.device)
+        labels = targets_of(trainer.model, inputs["labels"]).to(logits.device)
         real = labels != IGNORED_LABEL
 
         row_nll = row_smoothing = logits.new_zeros(len(labels), dtype=torch.float32)
@@ -127,9 +141,40 @@ class TokenLoss:
             total = total + consistency * (divergence * real.chunk(2)[0]).sum()
         return TokenLosses(total + row_smoothing.sum(), row_nll + row_smoothing + own_terms, row_nll, outputs)
 
+    def _quick_forward(self, trainer: Host, batch: dict[str, Any], consistency: float) -> Callable[..., Any] | None:
+        model, smoothing = trainer.model, trainer.args.label_smoothing_factor
+        if self.uses_fast_path and fast_marian.supports_batch(batch):
+            return partial(fast_marian.forward, model, smoothing, consistency)
+        if not (self._may_chunk and chunked_forward.supports_batch(batch)):
+            return None
+        if self._is_chunked is None:
+            with preserved_rng(trainer.args.device):
+                self._is_chunked = chunked_forward.supports_model(model, batch)
+        if not self._is_chunked:
+            return None
+        return partial(chunked_forward.forward, model, model.forward, smoothing, consistency)
+
     def count_operations(self, inputs: dict[str, Any]) -> int:
         """Trainer's estimate. It counts the parameters anew for every batch, which a small model notices."""
         return 6 * inputs["input_ids"].numel() * self._parameter_count
+
+
+def _has_router_loss(model: Any) -> bool:
+    """Trainer scales it otherwise than we would."""
+    return getattr(getattr(model, "config", None), "output_router_logits", False)
+
+
+@contextmanager
+def _in_place_of_forward(model: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
+    """Standing in for `forward` keeps the work inside whatever wraps the model, such as DDP."""
+    replaced = vars(model).get("forward")
+    model.forward = forward
+    try:
+        yield
+    finally:
+        del model.forward
+        if replaced is not None:
+            model.forward = replaced
 
 
 def _twice(batch: dict[str, Any]) -> dict[str, Any]:

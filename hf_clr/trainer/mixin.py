@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from accelerate.utils.memory import should_reduce_batch_size
 from torch import Tensor, nn
 from torch.nn.attention import sdpa_kernel
@@ -15,6 +16,7 @@ from torch.nn.attention import sdpa_kernel
 from .._upstream import TrainerHooks, replaced_arguments, unprepare, without_autocast
 from ..errors import TrainingError, UsageError
 from ..models.kernels import ANY_SHAPE_ATTENTION
+from ..models.kinds import generates_text
 from ..models.marian import freeze_positions, zero_pad_embedding
 from ..models.weights import restored_precision
 from ..optim.full_precision import keep_small_steps
@@ -33,7 +35,7 @@ from .guard.monitor import Guard, choose_action
 from .guard.rewinding import with_rewinds
 from .host import Stateful, restore
 from .loaders import TokenLoaders, avoid_data_parallel, token_budget
-from .loss import TokenLoss, generates_text
+from .loss import TokenLoss
 from .peak import PeakSearch
 from .plan import Plan, Rewind
 from .planner import Planner, require_one_schedule
@@ -132,8 +134,8 @@ class CLRMixin(TrainerHooks):
                 stack.enter_context(sdpa_kernel(ANY_SHAPE_ATTENTION))
             if repairs := self._repaired_arguments():
                 stack.enter_context(replaced_arguments(self, **repairs))
-            if self.args.auto_recipe and self.args.auto_find_lr and not checkpoint:
-                announce(self, describe_minutes(expected_minutes(self)))
+            if self.args.auto_recipe and not checkpoint and (self.args.auto_find_lr or self._auto_recipe.chose_rate):
+                announce(self, describe_minutes(expected_minutes(self), self.args))
             self._deadline = stack.enter_context(keeping_deadline(self, checkpoint))
             self._peak_search, first_rewinds = PeakSearch(self._deadline), tuple[Rewind, ...]()
             if self.args.auto_find_lr:
@@ -272,11 +274,17 @@ class CLRMixin(TrainerHooks):
             return self._token_loss.mean(self, model, inputs, return_outputs, num_items_in_batch)
         return super().compute_loss(model, inputs, return_outputs=return_outputs, num_items_in_batch=num_items_in_batch)
 
+    def autocast_smart_context_manager(self, *args: Any, **kwargs: Any) -> Any:
+        # The accelerator was built before auto_recipe chose bf16, and its precision is that of the whole process.
+        if self.args.bf16 and "bf16" in self._auto_recipe.choices and self.model.training:
+            return torch.autocast(self.args.device.type, torch.bfloat16)
+        return super().autocast_smart_context_manager(*args, **kwargs)
+
     def row_nll(self, batch: dict[str, Tensor]) -> Tensor:
         """Each row's summed NLL, under a sequence-to-sequence model and with no mixed precision."""
         batch = self.prepare_batch(batch)
         with without_autocast(self.model):
-            return self._token_loss.sums(self, self.model, batch, False, need_rows=True, is_exact=True).row_nll
+            return self._token_loss.sums(self, self.model, batch, False, need_rows=True).row_nll
 
     def complete_batch(self, batch: Any) -> Any:
         return self._token_loss.with_decoder_inputs(self.model, batch)

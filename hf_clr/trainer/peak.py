@@ -3,13 +3,11 @@
 import logging
 import warnings
 from pathlib import Path
-from statistics import median
 from typing import Any
-
-from torch import nn
 
 from .._upstream import replaced_arguments
 from ..errors import UsageError
+from ..models.weights import usual_weight
 from ..optim.cycle import DEFAULT_BASE_SHARE
 from ..optim.scheduler import peak_of
 from ..optim.table import kind_for
@@ -69,7 +67,8 @@ class PeakSearch:
         peak = trainer.args.learning_rate if trainer.optimizer is None else peak_of(trainer.optimizer)
         if kind_for(trainer) == "sgd" or is_sharded(trainer):
             return ()
-        is_large = largest_of_all(peak > _SUSPECT_SHARE_OF_WEIGHT * _usual_weight(trainer.model))
+        usual = usual_weight(weight for weight in trainer.model.parameters() if weight.requires_grad)
+        is_large = largest_of_all(usual is not None and peak > _SUSPECT_SHARE_OF_WEIGHT * usual)
         if not is_large or trainer.planned_updates() < _SHORTEST_CHECKED_RUN:
             return ()
         logger.warning("A peak of %g is large beside the weights, so a range test checks it.", peak)
@@ -94,10 +93,3 @@ class PeakSearch:
         length = {"max_steps": self._deadline.affordable_updates(trainer)} if self._deadline else {}
         with replaced_arguments(trainer, **length):
             return find_learning_rate(trainer)
-
-
-def _usual_weight(model: nn.Module) -> float:
-    """The root mean square of the median matrix that is trained. Half of an adapter starts at zero, and is left out."""
-    matrices = [weight.detach() for weight in model.parameters() if weight.requires_grad and weight.ndim > 1]
-    sizes = [size for weight in matrices if (size := float(weight.float().square().mean().sqrt()))]
-    return median(sizes) if sizes else float("inf")

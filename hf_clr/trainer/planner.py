@@ -128,7 +128,7 @@ class Planner:
     def follow_deadline(self, trainer: Host) -> None:
         if self._deadline is None or self.plan is None:
             return
-        if total := self._deadline.refit(trainer):
+        if total := self._deadline.refit(trainer, self._updates_per_epoch):
             cycle = self.plan.cycle and self.plan.cycle.ending_at(total, trainer.state.global_step)
             self.plan = replace(self.plan, total_updates=total, cycle=cycle)
             if cycle:

@@ -6,9 +6,9 @@ from typing import Any
 from torch import nn
 from transformers import PreTrainedTokenizerBase, Seq2SeqTrainer
 
+from ..models.kinds import generates_text, is_decoder_only
 from .arguments import CLRSeq2SeqTrainingArguments, CLRTrainingArguments
 from .loaders import PairCollator
-from .loss import generates_text
 from .mixin import CLRMixin
 
 
@@ -18,7 +18,7 @@ class CLRTrainer(CLRMixin):
     Args:
         model: The model to train.
         args: The stock arguments and ours.
-        data_collator: Makes a batch of rows. For a sequence-to-sequence model the default pads the labels too.
+        data_collator: Makes a batch of rows. For a model that writes text, the default pads the labels too.
         train_dataset: The rows to train on.
         eval_dataset: The rows to evaluate on. The range test reads a slice of them.
         processing_class: The tokenizer.
@@ -47,12 +47,11 @@ class CLRTrainer(CLRMixin):
     ) -> None:
         args = self.arguments_class("tmp_trainer") if args is None else args
         super().__init__(model, args, data_collator, train_dataset, eval_dataset, processing_class, *rest, **named)
-        if (
-            data_collator is None
-            and generates_text(self.model)
-            and isinstance(processing_class, PreTrainedTokenizerBase)
-        ):
-            self.data_collator = PairCollator(processing_class)
+        if data_collator is None and isinstance(processing_class, PreTrainedTokenizerBase):
+            if generates_text(self.model):
+                self.data_collator = PairCollator(processing_class)
+            elif is_decoder_only(self.model) and processing_class.pad_token is not None:
+                self.data_collator = PairCollator(processing_class, pads_right=True)
 
 
 class CLRSeq2SeqTrainer(CLRTrainer, Seq2SeqTrainer):

@@ -13,8 +13,7 @@ from hf_clr.models.marian import build_marian
 def loss_and_gradients(model, batch, smoothing, fast):
     model.zero_grad()
     if fast:
-        with fast_marian.fast_forward(model, smoothing):
-            loss = model(**batch)[0]
+        loss = fast_marian.forward(model, smoothing, 0, **batch)[0]
     else:
         logits, labels = model(**batch).logits.flatten(0, 1).float(), batch["labels"].flatten()
         loss = torch.nn.functional.cross_entropy(logits, labels, label_smoothing=smoothing, reduction="sum")

@@ -40,8 +40,7 @@ def test_attention_does_not_use_the_kernel_that_compiles_for_each_shape(no_cpu, 
         return stock(*args)
 
     monkeypatch.setattr(functional, "scaled_dot_product_attention", attention)
-    with fast_marian.fast_forward(model := marian(), 0.0):
-        model(**collate(rows()))
+    fast_marian.forward(marian(), 0, 0, **collate(rows()))
     assert uses_cudnn == [False] * 3 and torch.backends.cuda.cudnn_sdp_enabled()
 
 

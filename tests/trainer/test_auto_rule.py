@@ -8,9 +8,10 @@ from hf_clr.config.values import declarations
 from hf_clr.models.marian import build_marian
 from hf_clr.models.shapes import ARCHITECTURES, count_weights
 from hf_clr.tasks.translation.task import SETTINGS
-from hf_clr.trainer.auto_rule import Device, Situation, choose_shape, choose_training, choose_vocabulary, describe
+from hf_clr.trainer.auto_rule import choose_shape, choose_training, choose_vocabulary, describe
+from hf_clr.trainer.situation import Device, Network, Situation
 
-CORE, CARDS = Device(False), Device(True, processes=8)
+CORE, CARDS = Device(False), Device(True, processes=8, memory=16e9, has_bf16=True, has_tf32=True)
 BUDGETS = st.one_of(
     st.just({}),
     st.builds(dict, max_minutes=st.floats(0.1, 1e4)),
@@ -23,8 +24,8 @@ def whole_recipe(pairs, length, device, given):
     characters = 8 * pairs * length
     choices = {"vocab_size": choose_vocabulary(characters)}
     choices["architecture"] = choose_shape(pairs, characters, choices["vocab_size"].value, device, given)
-    weights = count_weights(choices["architecture"].value, choices["vocab_size"].value)
-    choices |= choose_training(Situation(pairs, pairs * length, weights, device, given))
+    network = Network.of_shape(choices["architecture"].value, choices["vocab_size"].value)
+    choices |= choose_training(Situation(pairs, pairs * length, network, device, given))
     assert describe(choices).count("\n") == len(choices)
     return {name: choice.value for name, choice in choices.items()}
 

@@ -3,18 +3,21 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from ...models.shapes import count_weights, read_overrides
-from ...trainer.auto_recipe import device_of, mean_length
+from ...models.shapes import read_overrides
+from ...trainer.auto_recipe import mean_length
 from ...trainer.auto_rule import (
     Choice,
     Choices,
-    Situation,
+    choose_adapters,
     choose_shape,
     choose_training,
     choose_vocabulary,
     two_digits,
+    with_adapters,
 )
+from ...trainer.situation import Device, Network, Situation
 from .corpus.mix import Mix
+from .models.encoding import Encoder
 
 _PAIRS_SAMPLED = 5000
 _EVALUATIONS = 10
@@ -25,7 +28,7 @@ def choose_from_scratch(
     data: Mix, args: Any, given: Mapping[str, Any], vocabulary: Callable[[int | None], Any]
 ) -> Choices:
     """`vocabulary` gives the tokenizer of a size."""
-    pairs, sample, device = _count_pairs(data), [*_sample(data)], device_of(args)
+    pairs, sample, device = _count_pairs(data), [*_sample(data)], Device.of(args)
     characters = pairs * sum(len(source) + len(target) for source, target in sample) // len(sample)
     choices = {} if given.keys() & {"vocab_size", "tokenizer_name"} else {"vocab_size": choose_vocabulary(characters)}
     tokenizer = vocabulary(choices["vocab_size"].value if choices else given.get("vocab_size"))
@@ -34,8 +37,11 @@ def choose_from_scratch(
         choices["architecture"] = choose_shape(pairs, characters, len(tokenizer), device, given)
     shape = choices["architecture"].value if "architecture" in choices else given.get("architecture", "small")
     given = {**given, "dropout": overrides["dropout"]} if "dropout" in overrides else given
-    weights = count_weights(shape, len(tokenizer), overrides)
-    situation = Situation(pairs, pairs * _mean_length(sample, tokenizer), weights, device, _with_batching(given, args))
+    network, tokens = (
+        Network.of_shape(shape, len(tokenizer), overrides),
+        pairs * _mean_length(sample, Encoder(tokenizer)),
+    )
+    situation = Situation(pairs, tokens, network, device, _with_implied(given, args))
     choices |= choose_training(situation)
     if "dropout" in overrides:
         del choices["dropout"]
@@ -44,10 +50,13 @@ def choose_from_scratch(
     return choices | _reporting(situation)
 
 
-def choose_fine_tuning(data: Mix, args: Any, given: Mapping[str, Any], network: Any, tokenizer: Any) -> Choices:
-    pairs, weights = _count_pairs(data), network.num_parameters()
-    tokens = pairs * _mean_length([*_sample(data)], tokenizer)
-    return choose_training(Situation(pairs, tokens, weights, device_of(args), _with_batching(given, args), False))
+def choose_fine_tuning(data: Mix, args: Any, given: Mapping[str, Any], model: Any, encoder: Encoder) -> Choices:
+    pairs, network, device = _count_pairs(data), Network.of(model), Device.of(args)
+    choices = {} if "lora_rank" in given else choose_adapters(network, device)
+    if rank := choices["lora_rank"].value if choices else given.get("lora_rank"):
+        network = with_adapters(network, rank)
+    tokens = pairs * _mean_length([*_sample(data)], encoder)
+    return choices | choose_training(Situation(pairs, tokens, network, device, _with_implied(given, args)))
 
 
 def _count_pairs(data: Mix) -> int:
@@ -61,14 +70,17 @@ def _sample(data: Mix) -> Iterator[tuple[str, str]]:
             yield from zip(sources[::stride], targets[::stride], strict=True)
 
 
-def _mean_length(sample: list[tuple[str, str]], tokenizer: Any) -> float:
-    return mean_length(*(tokenizer([*side], verbose=False)["input_ids"] for side in zip(*sample, strict=True)))
+def _mean_length(sample: list[tuple[str, str]], encoder: Encoder) -> float:
+    sources, targets = map(list, zip(*sample, strict=True))
+    rows = [*map(encoder.row, encoder.sources(sources), encoder.targets(targets))]
+    return mean_length([row["input_ids"] for row in rows], [row["labels"] for row in rows])
 
 
-def _with_batching(given: Mapping[str, Any], args: Any) -> dict[str, Any]:
+def _with_implied(given: Mapping[str, Any], args: Any) -> dict[str, Any]:
     """With what follows from the user's other settings."""
     rows = {"per_device_train_batch_size": args.per_device_train_batch_size} if args.max_tokens is None else {}
-    return {**given, **rows, "lr_scheduler_type": args.lr_scheduler_type.value}
+    precision = {} if args.mixed_precision == "no" else {"mixed_precision": args.mixed_precision}
+    return {**given, **rows, **precision, "lr_scheduler_type": args.lr_scheduler_type.value}
 
 
 def _reporting(situation: Situation) -> Choices:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Unpack, get_args
 
 from ...config.values import resolve
 from ...errors import UsageError, first_line, require_extra, unknown_name
@@ -17,9 +17,11 @@ from .decoding.options import TextOptions
 from .lineage import trained_on
 from .models.language_codes import apply_languages
 from .models.model_files import is_export, load_profile
-from .models.seq2seq import load_model, max_positions, start_token
+from .models.pretrained import load_model, max_positions, start_token, vocab_size
+from .models.prompts import apply_prompt
 
-QUANTIZATIONS = ("float32", "int8")
+Quantization = Literal["float32", "float16", "int8", "int8_float16"]
+QUANTIZATIONS = get_args(Quantization)
 # The converter reads this from a config, where only those that were saved long ago still have it.
 _NORMALIZES_BEFORE = {"bart": False, "mbart": True, "pegasus": True}
 
@@ -28,7 +30,7 @@ def export(
     model: str | Path,
     output_dir: str | Path,
     *,
-    quantization: Literal["float32", "int8"] = "float32",
+    quantization: Quantization = "float32",
     **profile: Unpack[ProfileKeywords],
 ) -> Path:
     """Write a CTranslate2 model with its tokenizer and settings, as `hf-clr export` does. LoRA is merged first.
@@ -36,7 +38,7 @@ def export(
     Args:
         model: A run's folder, a checkpoint or a Hub id.
         output_dir: A new or empty folder, or an earlier export, of which only the files that hf-clr wrote are replaced.
-        quantization: The type of the stored weights.
+        quantization: The type of the stored weights. `float16` and `int8_float16` are for a GPU.
         **profile: Languages and preparation, as for `Translator.load`. They are stored with the export.
 
     Returns:
@@ -59,11 +61,14 @@ def export(
     if not earlier and any(folder.glob("[!_.]*")):
         raise UsageError(f"{folder} holds files that are not an export. Choose another --output_dir.")
     tokenizer, text, network = load_tokenizer(name), load_profile(name).in_use(options), load_model(name)
+    has_encoder = network.config.is_encoder_decoder
+    if not has_encoder:
+        text = apply_prompt(tokenizer, network.generation_config, text)
     if not text.directions:  # Those are chosen among when the export translates.
-        text = apply_languages(tokenizer, network.generation_config, text, network.config.vocab_size)
+        text = apply_languages(tokenizer, network.generation_config, text, vocab_size(network))
     _require_exportable(network)
     facts: dict[str, Any] = {"quantization": quantization, "max_positions": max_positions(network.config)}
-    facts |= {"cache_width": cache_width(network.config)}
+    facts |= {"cache_width": cache_width(network.config), "has_encoder": has_encoder}
     with files.writing() as draft:
         try:
             _converter(network, tokenizer, draft)(str(draft), quantization=quantization, force=True)
@@ -89,7 +94,8 @@ def _converter(network: Any, tokenizer: Any, scratch: Path) -> Callable[..., Any
     from ctranslate2.converters import TransformersConverter
 
     config = network.config
-    config.decoder_start_token_id = start_token(network.generation_config)
+    if config.is_encoder_decoder:
+        config.decoder_start_token_id = start_token(network.generation_config)
     config.tokenizer_class = type(tokenizer).__name__  # It tells the converter mBART-50 from mBART-25.
     if config.model_type in _NORMALIZES_BEFORE:
         config.normalize_before, config.normalize_embedding = (

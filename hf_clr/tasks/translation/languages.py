@@ -11,6 +11,8 @@ from ...errors import UsageError
 
 # Here a region stands for a script, so a bare code says nothing about whether it goes with a regional one.
 _SEVERAL_SCRIPTS = ("zh", "sr")
+# Each is some language's code too.
+_NAMES_OF_SIDES = ("src", "tgt", "trg", "ref", "und")
 
 
 def normalise(code: str) -> str:
@@ -48,6 +50,16 @@ def language_name(code: str) -> str:
 
 def is_known_language(code: str) -> bool:
     return standard_language(code) in Locale("en").languages
+
+
+def is_real_language(code: str) -> bool:
+    """Whether CLDR has it among its 7,000 or so, with any script that the code names.
+
+    >>> [is_real_language(code) for code in ("bzd", "bzd_Latn", "bzd_Latm", "xx", "german")]
+    [True, True, False, False, False]
+    """
+    is_listed = standard_language(code) in get_global("likely_subtags")
+    return is_listed and base_language(code) not in _NAMES_OF_SIDES and script_of(code) in Locale("en").scripts
 
 
 def script_of(code: str) -> str | None:

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..._upstream import without_autocast
 from ...errors import UsageError
 from ...runs.run_trainer import RunTrainer
+from ...runtime.processes import preserved_rng
 from ...trainer.loaders import TokenLoaders
 from ...trainer.subword_dropout import SubwordDropout
 from ...trainer.trainers import CLRSeq2SeqTrainer
@@ -12,17 +14,17 @@ from .corpus.mix import Supply
 
 
 class ValidationSet(NamedTuple):
-    """With no `compute_metrics`, only the loss is measured."""
+    """With no `translate_and_score`, only the loss is measured."""
 
     rows: Any
-    compute_metrics: Callable[[Any], dict[str, float]] | None = None
+    translate_and_score: Callable[[], dict[str, float]] | None = None
 
 
 class MixTrainer(RunTrainer, CLRSeq2SeqTrainer):
     """`supplies` are the sections that lie end to end in `train_dataset`.
 
-    The `further_sets` are part of each evaluation, and their scores follow those of `eval_dataset` in the same entry of
-    the log. So whatever follows one validation loss follows that of `eval_dataset`.
+    The `further_sets` are part of each evaluation, and their scores follow those of the `first_set` in the same entry
+    of the log. So whatever follows one validation loss follows that of the first.
     """
 
     def __init__(
@@ -31,12 +33,13 @@ class MixTrainer(RunTrainer, CLRSeq2SeqTrainer):
         args: Any,
         *,
         supplies: Sequence[Supply],
+        first_set: ValidationSet | None,
         further_sets: Mapping[str, ValidationSet],
         subword_dropout: SubwordDropout | None = None,
         **rest: Any,
     ) -> None:
-        super().__init__(model, args, **rest)
-        self.supplies, self.further_sets = supplies, further_sets
+        super().__init__(model, args, eval_dataset=first_set and first_set.rows, **rest)
+        self.supplies, self.first_set, self.further_sets = supplies, first_set, further_sets
         quotas = [supply.quota for supply in supplies]
         is_mixed = any(rows != drawn for rows, drawn in quotas)
         self.token_loaders = TokenLoaders(quotas if is_mixed else None, subword_dropout)
@@ -53,17 +56,17 @@ class MixTrainer(RunTrainer, CLRSeq2SeqTrainer):
         ignore_keys: list[str] | None = None,
         metric_key_prefix: str = "eval",
     ) -> Any:
-        output = super().evaluation_loop(dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix)
-        own_metrics = self.compute_metrics
-        try:
-            for name, (rows, compute_metrics) in {} if self._is_range_test else self.further_sets.items():
-                self.compute_metrics, loss_only = compute_metrics, prediction_loss_only or not compute_metrics
-                loader, prefix = self.get_test_dataloader(rows), f"{metric_key_prefix}_{name}"
-                output.metrics.update(
-                    super().evaluation_loop(loader, description, loss_only, ignore_keys, prefix).metrics
-                )
-        finally:
-            self.compute_metrics = own_metrics
+        output = super().evaluation_loop(dataloader, description, True, ignore_keys, metric_key_prefix)
+        for name, own in {} if self._is_range_test else {"": self.first_set, **self.further_sets}.items():
+            prefix = f"{metric_key_prefix}_{name}" if name else metric_key_prefix
+            if own and name:
+                loader = self.get_test_dataloader(own.rows)
+                output.metrics.update(super().evaluation_loop(loader, description, True, ignore_keys, prefix).metrics)
+            if own and own.translate_and_score:
+                with preserved_rng(self.args.device), without_autocast(self.model):
+                    output.metrics.update(
+                        {f"{prefix}_{key}": score for key, score in own.translate_and_score().items()}
+                    )
         return output
 
 

@@ -132,7 +132,7 @@ class Prompt:
 
 @dataclass
 class ModelSettings(Prompt):
-    """A Marian model from scratch, or any sequence-to-sequence model to fine-tune."""
+    """A Marian model from scratch, or any sequence-to-sequence or decoder-only model to fine-tune."""
 
     model_name_or_path: str | None = setting(
         None, "A model to fine-tune, local or on the Hub.", role=Role.FIXED, path="model"
@@ -171,9 +171,12 @@ class ModelSettings(Prompt):
     subword_dropout: float = setting(0.0, "The chance that a piece of a training pair is split in two.", SHARE)
     lora_rank: int | None = setting(
         None,
-        "Fine-tune LoRA adapters of this rank, and merge them at the end.",
+        "Fine-tune LoRA adapters of this rank, and merge them at the end. Unset, only if memory is short.",
         Range(at_least=1, at_most=4096, whole=True),
         role=Role.FIXED,
+    )
+    related_lang: str | None = setting(
+        None, "A language that the model has, from whose code a new one starts.", role=Role.FIXED
     )
     no_repeat_ngram_size: int | None = setting(
         None, "Translations never repeat so many tokens, which ends loops.", Range(at_least=1, at_most=1000, whole=True)
@@ -192,7 +195,10 @@ class ModelSettings(Prompt):
             ]
             reason = "model_name_or_path brings its own"
         else:
-            names, reason = ["lora_rank", "source_lang_code", "target_lang_code"], "there is no model_name_or_path"
+            names, reason = (
+                ["lora_rank", "related_lang", "source_lang_code", "target_lang_code"],
+                "there is no model_name_or_path",
+            )
         if unused := [name for name in names if getattr(self, name) != getattr(ModelSettings, name)]:
             raise UsageError(f"{' and '.join(unused)} cannot apply: {reason}.")
         if self.tokenizer_name and self.vocab_size:

@@ -8,17 +8,15 @@ from pathlib import Path
 from typing import Any, ClassVar, Unpack
 
 from datasets import concatenate_datasets
-from transformers import TrainerCallback
 
 from ...config.recipes import TRANSLATION, read_recipe
 from ...data.trained_on import TrainedOn
 from ...errors import UsageError, require_extra
 from ...keywords import TrainKeywords
 from ...models.lexical_start import initialize
-from ...models.loading import load_tokenizer
 from ...models.marian import DROPOUT, build_marian
+from ...models.output_loss import IGNORED_LABEL
 from ...models.shapes import read_overrides
-from ...models.weights import weights_fingerprint
 from ...optim.table import OPTIMIZERS
 from ...runs.card import Card, public_names, scores_in
 from ...runs.checks import build_arguments
@@ -30,10 +28,9 @@ from ...runs.results import describe_schedule, fit
 from ...runs.run_trainer import RunTrainer
 from ...runs.selection import Assessment
 from ...runtime.processes import on_main_process
-from ...storage.files import write_json
-from ...storage.manifest import BASE_FILE
 from ...trainer.arguments import CLRSeq2SeqTrainingArguments
 from ...trainer.auto_rule import Choices
+from ...trainer.situation import Device
 from ...trainer.subword_dropout import SubwordDropout
 from ...trainer.token_batches import measure_lengths
 from .choosing import choose_fine_tuning, choose_from_scratch
@@ -41,25 +38,26 @@ from .corpus.corpus import Corpus
 from .corpus.holding_out import write_sets
 from .corpus.inputs import find_inputs, inputs_fingerprint
 from .corpus.mix import PLAIN, DataSettings, Mix, log_supplies
+from .decoding.open_engine import engine_for
 from .decoding.protected import MARKUP
 from .decoding.sentences import share_of_paragraphs
-from .decoding.transformers_engine import TransformersEngine
 from .decoding.translator import Translator
+from .fine_tuning import Base
 from .languages import base_language, standard_language
 from .lineage import load_run_data, record_of, trained_on
 from .mix_trainer import MixTrainer, require_mixable
-from .models.encoding import encode_sections
+from .models.encoding import Encoder, encode_sections
 from .models.language_codes import require_tags
 from .models.model_files import load_profile
-from .models.new_characters import add_embeddings, with_characters
+from .models.pretrained import add_lora
 from .models.profile import TextProfile
-from .models.seq2seq import add_lora, load_model, require_base
+from .models.prompts import usage_without_us
 from .models.vocabulary import learn_vocabulary, log_vocabulary, reuse_vocabulary
 from .scoring.assessment import assess
 from .scoring.metrics import Scorer
 from .scoring.tuning import tune_decoding
 from .settings import TEMPERATURE, CorpusSettings, MixSettings, ModelSettings, ScoringSettings
-from .validation_sets import in_direction, needs_translations, validation_sets
+from .validation_sets import needs_translations, prefixed, validation_sets
 
 logger = logging.getLogger(__name__)
 
@@ -76,8 +74,6 @@ class TranslationModel:
     translators: dict[str, Translator]  # By direction.
     trained_on: TrainedOn
     is_fresh: bool  # No trained weights are to take the place of its own.
-    new_tokens: range  # Those that a pretrained model did not have.
-    base_fingerprint: str
 
     @property
     def translator(self) -> Translator:
@@ -93,19 +89,17 @@ class TranslationTask:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, self.origin = recipe, Origin.of(recipe.values)
         self.model_settings, self.scoring = recipe.settings(ModelSettings), recipe.settings(ScoringSettings)
-        self.base, mix = self.model_settings.model_name_or_path, recipe.settings(MixSettings)
+        name, mix = self.model_settings.model_name_or_path, recipe.settings(MixSettings)
         if self.model_settings.lora_rank:
             require_extra("peft", "lora", "lora_rank")
         # A model that is fine-tuned goes on with the preparation that it was trained with.
-        languages, inherited = (
-            mix.first_languages(recipe.values),
-            load_profile(self.base) if self.base else TextProfile(),
-        )
+        languages, inherited = mix.first_languages(recipe.values), load_profile(name) if name else TextProfile()
         self.profile = inherited.with_directions(mix.directions).updated(recipe.values)
         self.profiles = {
             each.name: replace(self.profile, source_lang=each.source, target_lang=each.target)
             for each in mix.directions
         } or {PLAIN: self.profile}
+        self.base = Base(self.model_settings, self.profile) if name else None
         self.data_settings = DataSettings(recipe.settings(CorpusSettings, **asdict(self.profile) | languages), mix)
         mix.check_weights(self.data_settings.corpus)
         implied = {} if self.base else {"ddp_find_unused_parameters": False}
@@ -134,10 +128,14 @@ class TranslationTask:
             require_tags(self._reused_vocabulary(), self.data_settings.mix.directions)
         if not self.base:
             return None
-        tokenizer, network = load_tokenizer(self.base), load_model(self.base, self.model_settings.dropout)
-        require_tags(tokenizer, self.data_settings.mix.directions)
-        self._translators(network, tokenizer)  # They refuse languages that the model lacks.
-        return Pretrained(network, tokenizer)
+        pretrained = self.base.load(Device.of(self.args))
+        if pretrained.network.config.is_encoder_decoder:
+            require_tags(pretrained.tokenizer, self.data_settings.mix.directions)
+        elif self.model_settings.subword_dropout:
+            raise UsageError("subword_dropout is for sequence-to-sequence models.")
+        if not self.base.lacks_languages(pretrained.tokenizer):
+            self._translators(*pretrained)  # They refuse a code or a prefix that does not suit the model.
+        return pretrained
 
     def load_data(self) -> Mix:
         mix = load_run_data(self.recipe, self.data_settings, self._learned)
@@ -152,32 +150,33 @@ class TranslationTask:
     def choose(self, data: Mix, pretrained: Pretrained | None) -> Choices:
         given = {name: self.recipe.values[name] for name in self.recipe.given}
         if pretrained:
-            return choose_fine_tuning(data, self.args, given, *pretrained)
+            network, tokenizer = pretrained
+            is_new = self.base and self.base.lacks_languages(tokenizer)
+            encoder = Encoder(tokenizer) if is_new else next(iter(self._translators(*pretrained).values())).encoder
+            return choose_fine_tuning(data, self.args, given, network, encoder)
         return choose_from_scratch(data, self.args, given, partial(self._vocabulary, data))
 
     def build_model(self, data: Mix, pretrained: Pretrained | None, tokenizer: Any | None) -> TranslationModel:
         is_fresh = pretrained is None and tokenizer is None
-        base, new_tokens = weights_fingerprint(pretrained.network) if pretrained else "", range(0)
-        if pretrained:
-            network, tokenizer = pretrained.network, self._extended_vocabulary(data, pretrained.tokenizer, tokenizer)
-            if new_tokens := range(len(pretrained.tokenizer), len(tokenizer)):
-                add_embeddings(network, new_tokens.start, new_tokens.stop)
+        if pretrained and self.base:
+            stored = pretrained.tokenizer if tokenizer is None and self.args.resume_from_checkpoint else tokenizer
+            network, tokenizer = pretrained.network, self.base.extend(pretrained, data, stored)
         else:
             network, tokenizer = self._from_scratch(data, tokenizer)
         translators = self._translators(network, tokenizer)
         for translator in translators.values():
             translator.encoder.is_word_by_word = not (pretrained or self.model_settings.tokenizer_name)
         generation = network.generation_config
-        beams = self.scoring.num_beams or self.args.generation_num_beams or generation.num_beams or _NUM_BEAMS
+        usual = _NUM_BEAMS if network.config.is_encoder_decoder else 1  # Each beam would read the prompt again.
+        beams = self.scoring.num_beams or self.args.generation_num_beams or generation.num_beams or usual
         generation.num_beams, generation.max_length = beams, self.args.generation_max_length or generation.max_length
         # Stopping at the first full set of finished beams, as fairseq does, keeps long loops from winning.
         generation.early_stopping = True if beams > 1 else None
-        generation.no_repeat_ngram_size = self.model_settings.no_repeat_ngram_size or generation.no_repeat_ngram_size
+        if size := self.model_settings.no_repeat_ngram_size:  # An export shares a banned token's probability out too.
+            generation.no_repeat_ngram_size, generation.renormalize_logits = size, True
         if beams == 1:
             generation.length_penalty = None
-        return TranslationModel(
-            network, tokenizer, translators, record_of(data, self._learned), is_fresh, new_tokens, base
-        )
+        return TranslationModel(network, tokenizer, translators, record_of(data, self._learned), is_fresh)
 
     def build_trainer(self, data: Mix, model: TranslationModel, args: Any) -> MixTrainer:
         translators, rank = model.translators, self.model_settings.lora_rank
@@ -192,25 +191,27 @@ class TranslationTask:
         first, further = validation_sets(data, translators, self.scorers if args.predict_with_generate else None)
         if model.is_fresh:
             initialize(model.network, rows, self.model_settings.initialization)
-        source_lengths = measure_lengths(rows.select_columns("input_ids"))
-        callbacks = [_SameBase(self.base, model.base_fingerprint)] if self.base else []
         trainer = MixTrainer(
-            add_lora(model.network, rank, model.new_tokens) if rank else model.network,
+            add_lora(model.network, rank, self.base.new_tokens) if rank and self.base else model.network,
             args,
             supplies=supplies,
+            first_set=first,
             further_sets=further,
             subword_dropout=SubwordDropout(model.tokenizer, rate, positions, args.seed) if rate else None,
             train_dataset=rows,
-            eval_dataset=first and first.rows,
             processing_class=model.tokenizer,
-            compute_metrics=first and first.compute_metrics,
-            callbacks=callbacks,
+            callbacks=[self.base] if self.base else [],
         )
         paragraphs, markup = map(min, zip(*map(_shares_of_sources, data.directions.values()), strict=True))
+        source_lengths = measure_lengths(rows.select_columns("input_ids"))
+        if not model.translator.engine.has_encoder:  # A row has the target too.
+            source_lengths = [
+                labels.count(IGNORED_LABEL) for labels in rows[:: len(rows) // _SOURCES_SAMPLED + 1]["labels"]
+            ]
         for translator in translators.values():
             translator.profile = translator.profile.trained_on(source_lengths, paragraphs, markup)
             # The trainer has moved the model to its device, and may have given it the user's generation config.
-            translator.engine = TransformersEngine(model.network, model.tokenizer)
+            translator.engine = engine_for(model.network, model.tokenizer)
         return trainer
 
     def save_context(self, data: Mix, model: TranslationModel, folder: Path) -> None:
@@ -235,14 +236,17 @@ class TranslationTask:
         return {"mix": mix} if mix else {}
 
     def test(self, data: Mix, model: TranslationModel) -> Scored:
-        scores, rows = dict[str, Any](), list[tuple[str, str, str]]()
+        scores, samples, rows = dict[str, Any](), dict[str, Any](), list[tuple[str, str, str]]()
         for name, corpus in data.having("test").items():
             sources, references = corpus.raw("test")
             translations = model.translators[name].translate_test_set(sources, progress=not self.args.disable_tqdm)
             own = on_main_process(partial(self.scorers[name], translations, references, sources, (), model.trained_on))
-            scores |= in_direction(name, own)
+            scores |= prefixed(name, own)
             rows += zip(sources, translations, references, strict=True)
-        return Scored({f"test_{name}": score for name, score in scores.items()}, rows)
+            for metric in ("bleu", "chrf") if self.base or self.origin else ():
+                (found,) = self.scorers[name].fitted(references).resampled(metric, [translations], [references])
+                samples |= prefixed(name, {metric: found.samples})
+        return Scored(prefixed("test", scores), rows, prefixed("test", samples))
 
     def card(self, data: Mix, model: TranslationModel, trainer: RunTrainer, results: dict[str, Any]) -> Card:
         corpus, profile, wanted = self.data_settings.corpus, model.translator.profile, self.model_settings
@@ -255,29 +259,34 @@ class TranslationTask:
             "Vocabulary from": public_names(wanted.tokenizer_name) or None,
         }
         shape = ", ".join(filter(None, [wanted.architecture, wanted.config_overrides]))
-        start = public_names(self.base) or f"scratch ({shape})"
+        start = public_names(wanted.model_name_or_path) or f"scratch ({shape})"
         training: dict[str, Any] = {"Started from": start, "Continued from": public_names(wanted.continue_from) or None}
         training |= {"LoRA rank (merged)": wanted.lora_rank} | describe_schedule(trainer)
         scores = scores_in(results) | {"Beams": model.network.generation_config.num_beams}
         pairs = [each.settings.languages for each in data.directions.values()]
         languages = [*dict.fromkeys(base_language(code) for pair in pairs for code in pair)]
         sections = {"Scores": scores, "Data": facts, "Mix": trainer.describe_mix(), "Training": training}
+        metadata: dict[str, Any] = {"pipeline_tag": "translation", "language": languages}
+        if self.base and not Path(self.base.name).exists():  # The Hub refuses a card that names anything but its own.
+            metadata["base_model"] = self.base.name
         return Card(
             "Translation " + ", ".join(f"from {source} to {target}" for source, target in pairs),
-            {"pipeline_tag": "translation", "language": languages},
+            metadata,
             {heading: section for heading, section in sections.items() if section},
+            usage_without_us(profile) if profile.prompt else None,
         )
 
     @cached_property
     def _learned(self) -> TrainedOn:
         """What the weights that the run starts from were trained on. A continuation may have outlived its origin."""
-        start = self.origin.folder.path if self.origin else self.base or self.args.resume_from_checkpoint
+        start = self.origin.folder.path if self.origin else self.model_settings.model_name_or_path
+        start = start or self.args.resume_from_checkpoint
         if self.origin and not self.origin.folder.path.exists():
             start = self.recipe.folder.path
         return (trained_on(start) if start else None) or TrainedOn()
 
     def _translators(self, network: Any, tokenizer: Any) -> dict[str, Translator]:
-        engine = TransformersEngine(network, tokenizer)
+        engine = engine_for(network, tokenizer)
         return {name: Translator(engine, tokenizer, profile) for name, profile in self.profiles.items()}
 
     def _languages(self) -> tuple[str, str]:
@@ -287,13 +296,6 @@ class TranslationTask:
 
     def _reused_vocabulary(self) -> Any:
         return reuse_vocabulary(str(self.model_settings.tokenizer_name), *self._languages())
-
-    def _extended_vocabulary(self, data: Mix, own: Any, stored: Any | None) -> Any:
-        """Trained weights go on with the vocabulary that was `stored` beside them."""
-        if stored is not None or self.args.resume_from_checkpoint:
-            return stored if stored is not None and len(stored) > len(own) else own
-        sides = (side for corpus in data.corpora for batch in corpus.prepared("train") for side in batch)
-        return with_characters(own, map("".join, sides))
 
     def _vocabulary(self, data: Mix, size: int | None) -> Any:
         if size is None:
@@ -328,20 +330,6 @@ def _defaults_from_scratch(given: Mapping[str, Any]) -> dict[str, Any]:
     if "dropout" not in read_overrides(given.get("config_overrides")):
         defaults["dropout"] = DROPOUT
     return defaults
-
-
-class _SameBase(TrainerCallback):
-    """Each checkpoint notes the model that the run began from, and is resumed only on that one."""
-
-    def __init__(self, name: str, fingerprint: str) -> None:
-        self._name, self._fingerprint = name, fingerprint
-
-    def save_to(self, checkpoint: Path, args: Any) -> None:
-        if args.should_save:
-            write_json(checkpoint / BASE_FILE, {"weights": self._fingerprint})
-
-    def load_from(self, checkpoint: Path, args: Any) -> None:
-        require_base(checkpoint, self._name, self._fingerprint)
 
 
 def _shares_of_sources(corpus: Corpus) -> tuple[float, float]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from itertools import islice
 from statistics import fmean
 from typing import Any
 
@@ -56,18 +55,18 @@ def numbers(scores: Mapping[str, Any]) -> dict[str, float]:
     return {name: score for name, score in scores.items() if not isinstance(score, str)}
 
 
-def in_direction(direction: str, scores: Mapping[str, Any]) -> dict[str, Any]:
-    return {f"{direction}_{name}" if direction else name: score for name, score in scores.items()}
+def prefixed(prefix: str, scores: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{prefix}_{name}" if prefix else name: score for name, score in scores.items()}
 
 
 def _scores(
-    mix: Mix, split: str, translators: Mapping[str, Translator], scorers: Mapping[str, Scorer], output: Any
+    mix: Mix, split: str, translators: Mapping[str, Translator], scorers: Mapping[str, Scorer]
 ) -> dict[str, float]:
     """The mean over the directions, and then each one's own."""
-    predictions, found = iter(output.predictions.tolist()), {}
+    found = {}
     for name, corpus in mix.having(split).items():
-        (sources, references), translator = corpus.raw(split), translators[name]
-        translations = [*map(translator.restore, translator.encoder.decode([*islice(predictions, len(sources))]))]
+        sources, references = corpus.raw(split)
+        translations = translators[name].translate_test_set(sources, progress=False, warns=False)
         found[name] = numbers(scorers[name](translations, references, sources))
     scores = {metric: fmean(own[metric] for own in found.values()) for metric in next(iter(found.values()))}
-    return scores | {key: score for name, own in found.items() for key, score in in_direction(name, own).items()}
+    return scores | {key: score for name, own in found.items() for key, score in prefixed(name, own).items()}

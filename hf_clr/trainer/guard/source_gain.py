@@ -7,11 +7,11 @@ from typing import Any
 import torch
 
 from ..._upstream import drop_unused_columns
+from ...models.kinds import generates_text
 from ...models.output_loss import IGNORED_LABEL
 from ...runtime.processes import largest_of_all, preserved_rng, sum_of_all
 from ...runtime.sharding import is_sharded, is_sharded_otherwise
 from ..host import Host
-from ..loss import generates_text
 
 _ROWS = 16
 _SOURCE = ("input_ids", "attention_mask")

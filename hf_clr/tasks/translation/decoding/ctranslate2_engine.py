@@ -13,7 +13,7 @@ from ....errors import UsageError, first_line, require_extra
 from ....models.loading import damaged, explained, read_settings
 from ....storage.manifest import GENERATION_FILE
 from ..models.model_files import export_facts
-from ..models.seq2seq import check_generation, start_token
+from ..models.pretrained import check_generation, start_token
 from .engine import Batcher, length_limit, longest_target
 
 logger = logging.getLogger(__name__)
@@ -23,34 +23,42 @@ _USUAL_CACHE_WIDTH = 2 * 6 * 512
 _STOCK_TOP_K = 50
 
 
+def open_export(folder: Path, tokenizer: Any, device: torch.device | None) -> "CTranslate2Engine":
+    kind = CTranslate2Engine if export_facts(folder).get("has_encoder", True) else CTranslate2Decoder
+    return kind(folder, tokenizer, device)
+
+
 class CTranslate2Engine:
+    has_encoder = True
+
     def __init__(self, folder: Path, tokenizer: Any, device: torch.device | None = None) -> None:
         require_extra("ctranslate2", "export", "An exported model")
         facts, self.tokenizer = export_facts(folder), tokenizer
         self.vocab_size = max([len(tokenizer) - 1, *getattr(tokenizer, "lang_token_to_id", {}).values()]) + 1
         with explained(str(folder)):
             self.generation = GenerationConfig.from_pretrained(folder)
-        check_generation(self.generation, folder / GENERATION_FILE, self.vocab_size)
+        check_generation(self.generation, folder / GENERATION_FILE, self.vocab_size, self.has_encoder)
         # mBART's decoder starts from the token that it is given, which for mBART-25 is the target's language.
         self._takes_start = (read_settings(folder, "config.json") or {}).get("decoder_start_token", "") is None
         self.max_positions = facts["max_positions"]
         self.translator = self._open(folder, device)
-        for path in folder.glob("*_vocabulary.json"):  # CTranslate2 would find out in the middle of a search.
+        for path in folder.glob("*vocabulary.json"):  # CTranslate2 would find out in the middle of a search.
             if len(json.loads(path.read_bytes())) < self.vocab_size // 2:
                 raise damaged(path, "it lacks most of the tokens")
         width = facts.get("cache_width", _USUAL_CACHE_WIDTH)
         self.batcher = Batcher(self.vocab_size, width, device or torch.device(self.translator.device))
 
     def _open(self, folder: Path, device: torch.device | None) -> Any:
-        """A GPU is tried with one token, since CTranslate2 looks for CUDA's libraries only when it first needs them."""
+        """A GPU is tried with one pair, since CTranslate2 looks for CUDA's libraries only when it first needs them."""
         import ctranslate2
 
         def on(kind: str, index: int = 0) -> Any:
             threads = torch.get_num_threads()
-            translator = ctranslate2.Translator(str(folder), device=kind, device_index=index, intra_threads=threads)
+            runner = ctranslate2.Translator if self.has_encoder else ctranslate2.Generator
+            translator = runner(str(folder), device=kind, device_index=index, intra_threads=threads)
             if translator.device != "cpu":
-                end = [self.tokenizer.eos_token]
-                translator.translate_batch([end], [end] if self._takes_start else None, max_decoding_length=2)
+                end = [self.tokenizer.eos_token] * 2
+                translator.score_batch(*[[end]] * (2 if self.has_encoder else 1))
             return translator
 
         failure = None
@@ -69,8 +77,8 @@ class CTranslate2Engine:
 
     def generate(self, sources: list[list[int]], max_length: int, count: int = 1) -> list[list[int]]:
         # A call takes one limit on length. Sources come sorted by length, so that few calls are needed.
-        groups = groupby(sources, lambda source: length_limit(source, max_length))
-        return [target for limit, group in groups for target in self._generate([*group], limit, count)]
+        groups = ([*group] for _, group in groupby(sources, len))
+        return [ids for group in groups for ids in self._generate(group, length_limit(group[0], max_length), count)]
 
     def _generate(self, sources: list[list[int]], limit: int, count: int) -> list[list[int]]:
         generation, names = self.generation, self.tokenizer.convert_ids_to_tokens
@@ -79,17 +87,23 @@ class CTranslate2Engine:
         results = self.translator.translate_batch(
             [names(ids) for ids in sources],
             [names(prefix)] * len(sources) if prefix else None,
-            beam_size=generation.num_beams or 1,
             num_hypotheses=count,
-            length_penalty=1 if generation.length_penalty is None else generation.length_penalty,
-            repetition_penalty=generation.repetition_penalty or 1,
-            no_repeat_ngram_size=generation.no_repeat_ngram_size or 0,
             max_input_length=0,
             max_decoding_length=max(longest_target(limit, generation), 1),
             min_decoding_length=0,
-            **self._sampling(),
+            **self._search(),
         )
         return [self.tokenizer.convert_tokens_to_ids(tokens) for result in results for tokens in result.hypotheses]
+
+    def _search(self) -> dict[str, Any]:
+        generation = self.generation
+        return {
+            "beam_size": generation.num_beams or 1,
+            "length_penalty": 1 if generation.length_penalty is None else generation.length_penalty,
+            "repetition_penalty": generation.repetition_penalty or 1,
+            "no_repeat_ngram_size": generation.no_repeat_ngram_size or 0,
+            **self._sampling(),
+        }
 
     def _sampling(self) -> dict[str, Any]:
         generation = self.generation
@@ -110,3 +124,27 @@ class CTranslate2Engine:
     @property
     def _start(self) -> list[int]:
         return [start_token(self.generation)] if self._takes_start else []
+
+
+class CTranslate2Decoder(CTranslate2Engine):
+    """For a decoder-only model, whose sources are whole prompts."""
+
+    has_encoder = False
+
+    def _generate(self, sources: list[list[int]], limit: int, count: int) -> list[list[int]]:
+        results = self.translator.generate_batch(
+            [*map(self.tokenizer.convert_ids_to_tokens, sources)],
+            num_hypotheses=count,
+            max_length=limit - 1,
+            end_token=self.generation.eos_token_id,
+            include_prompt_in_result=False,
+            **self._search(),
+        )
+        return [ids for result in results for ids in result.sequences_ids]
+
+    def log_probabilities(self, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
+        rows = [
+            [*source, *target, self.generation.eos_token_id[0]] for source, target in zip(sources, targets, strict=True)
+        ]
+        results = self.translator.score_batch([*map(self.tokenizer.convert_ids_to_tokens, rows)], max_input_length=0)
+        return [result.log_probs[len(source) - 1 :] for result, source in zip(results, sources, strict=True)]

@@ -26,8 +26,9 @@ _LENGTH_FACTOR, _LENGTH_MARGIN = 3, 10
 
 def cache_width(config: Any) -> int:
     """How many numbers the decoder keeps for each token: a key and a value in each layer."""
-    layers = getattr(config, "decoder_layers", None) or getattr(config, "num_decoder_layers", None) or 12
-    return 2 * layers * getattr(config, "d_model", 1024)
+    config = config if config.is_encoder_decoder else config.get_text_config()
+    counts = (getattr(config, name, None) for name in ("decoder_layers", "num_decoder_layers", "num_hidden_layers"))
+    return 2 * next(filter(None, counts), 12) * getattr(config, "hidden_size", 1024)
 
 
 class Batcher:
@@ -79,6 +80,7 @@ def _is_out_of_memory(error: Exception) -> bool:
 class Engine(Protocol):
     """Targets, on their way in and out, have no start token and no end token."""
 
+    has_encoder: bool
     generation: GenerationConfig
     max_positions: int
     vocab_size: int

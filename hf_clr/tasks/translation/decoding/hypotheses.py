@@ -51,7 +51,8 @@ def log_probabilities(engine: Engine, sources: list[list[int]], targets: list[li
         return engine.log_probabilities([sources[row] for row in rows], [targets[row] for row in rows])
 
     pairs = zip(sources, targets, strict=True)
-    costs = [engine.batcher.scoring_cost(max(len(source), len(target) + 1)) for source, target in pairs]
+    length: Callable[[list[int]], int] = max if engine.has_encoder else sum
+    costs = [engine.batcher.scoring_cost(length([len(source), len(target) + 1])) for source, target in pairs]
     found = {row: one for rows, batch in engine.batcher.run(work, costs) for row, one in zip(rows, batch, strict=True)}
     return [found[row] for row in range(len(sources))]
 

@@ -7,14 +7,18 @@ from typing import Any
 import torch
 
 from ....errors import UsageError, first_line
+from ....runtime.devices import has_native_bf16
 from ..models.model_files import is_export
-from ..models.seq2seq import load_model
-from .ctranslate2_engine import CTranslate2Engine
+from ..models.pretrained import load_model
+from .ctranslate2_engine import open_export
+from .decoder_engine import DecoderEngine
 from .engine import Engine
 from .options import DecodingSettings
 from .transformers_engine import TransformersEngine
 
 logger = logging.getLogger(__name__)
+
+_SAFE_IN_FLOAT16 = ("marian", "m2m_100")
 
 
 def open_engine(name: str, tokenizer: Any, settings: DecodingSettings) -> Engine:
@@ -24,16 +28,27 @@ def open_engine(name: str, tokenizer: Any, settings: DecodingSettings) -> Engine
         raise UsageError(f"Unknown device {settings.device!r}. Name one as cpu, cuda or cuda:1.") from None
     engine: Engine
     if is_export(name):
-        engine = CTranslate2Engine(Path(name), tokenizer, device)
+        engine = open_export(Path(name), tokenizer, device)
     else:
         device = _usable(device)
         model = load_model(name)
         try:
-            engine = TransformersEngine(model.to(device), tokenizer)
+            engine = engine_for(model.to(device, _precision(model, device)), tokenizer)
         except RuntimeError as error:
             raise UsageError(f"Cannot put the model on {device}: {first_line(error)[:200]}.") from error
     _apply(settings, engine)
     return engine
+
+
+def engine_for(model: Any, tokenizer: Any) -> Engine:
+    return TransformersEngine(model, tokenizer) if model.config.is_encoder_decoder else DecoderEngine(model)
+
+
+def _precision(model: Any, device: torch.device) -> torch.dtype:
+    """Half, on a GPU. float16 is the more exact, but only these models are known to stay within its range."""
+    if device.type == "cuda" and model.config.model_type in _SAFE_IN_FLOAT16:
+        return torch.float16
+    return torch.bfloat16 if device.type == "cuda" and has_native_bf16(device) else torch.float32
 
 
 def _usable(device: torch.device | None) -> torch.device:

@@ -1,4 +1,4 @@
-"""Run a transformers model."""
+"""Run a sequence-to-sequence model of transformers."""
 
 from itertools import takewhile
 from typing import Any
@@ -9,15 +9,17 @@ from transformers import DynamicCache, EncoderDecoderCache, LogitsProcessor, Sto
 
 from ...._upstream import CACHE_NAME
 from ....trainer.loaders import PairCollator
-from ..models.seq2seq import max_positions, start_token
+from ..models.pretrained import max_positions, start_token, vocab_size
 from .engine import Batcher, cache_width, length_limit
 
 
 class TransformersEngine:
+    has_encoder = True
+
     def __init__(self, model: Any, tokenizer: Any) -> None:
         self.model, self._collate, self._end = model, PairCollator(tokenizer), tokenizer.eos_token_id
         self.generation, self.max_positions = model.generation_config, max_positions(model.config)
-        self.vocab_size = model.config.vocab_size
+        self.vocab_size = vocab_size(model)
         self.batcher = Batcher(self.vocab_size, cache_width(model.config), model.device)
 
     @torch.inference_mode()
@@ -28,7 +30,7 @@ class TransformersEngine:
             **self._batch(sources),
             max_length=max(limits),
             logits_processor=[] if forced_end is None else [_EndAtLimit(limits, forced_end)],
-            stopping_criteria=[_StopAtLimit(limits, self.model.device)],
+            stopping_criteria=[StopAtLimit(limits, self.model.device)],
             num_return_sequences=count,
             return_dict_in_generate=False,
             **{CACHE_NAME: _SharedSourceCache(DynamicCache(), DynamicCache())},
@@ -57,7 +59,7 @@ class TransformersEngine:
         return {name: ids.to(self.model.device) for name, ids in batch.items()}
 
 
-class _StopAtLimit(StoppingCriteria):
+class StopAtLimit(StoppingCriteria):
     """`max_length`, for each source. A source's beams or samples are consecutive rows."""
 
     def __init__(self, limits: list[int], device: torch.device) -> None:

@@ -17,6 +17,7 @@ from ..models.encoding import Encoder
 from ..models.language_codes import apply_languages, source_prefix
 from ..models.model_files import load_profile
 from ..models.profile import TextProfile
+from ..models.prompts import PromptEncoder, apply_prompt
 from .casing import Truecaser
 from .engine import Engine
 from .glossary import Glossary
@@ -66,7 +67,16 @@ class Translator:
     ) -> None:
         self.engine, self.tokenizer, self.settings = engine, tokenizer, settings or DecodingSettings()
         self.profile = apply_languages(tokenizer, engine.generation, profile, engine.vocab_size)
-        self.encoder, self._bare_encoder = Encoder(tokenizer, source_prefix(self.profile)), Encoder(tokenizer)
+        self._bare_encoder = Encoder(tokenizer)
+        if engine.has_encoder:
+            self.encoder = Encoder(tokenizer, source_prefix(self.profile))
+        else:
+            self.profile = apply_prompt(tokenizer, engine.generation, self.profile)
+            end = engine.generation.eos_token_id[0]
+            self.encoder = PromptEncoder(tokenizer, str(self.profile.prompt), self.profile.prefix, end)
+        self._prompt_tokens = 0 if engine.has_encoder else len(self.encoder.sources([""])[0])
+        if self._prompt_tokens >= engine.max_positions:
+            raise UsageError(f"The prompt leaves no room for a source among the model's {engine.max_positions} tokens.")
         self.prepare = preparer(profile.source_lang or "en", profile.moses_tokenize, profile.lowercase)
         self.prepare_target = preparer(profile.target_lang or "en", profile.moses_tokenize, profile.lowercase)
         self.restore: Callable[[str], str] = (
@@ -147,7 +157,7 @@ class Translator:
 
     def encode_pairs(self, sources: Iterable[str], targets: Iterable[str]) -> tuple[list[list[int]], list[list[int]]]:
         """Each side's token ids, as the engine scores them."""
-        end, labels = self.tokenizer.eos_token_id, self.encoder.targets([*map(self.prepare_target, targets)])
+        end, labels = self.encoder.end, self.encoder.targets([*map(self.prepare_target, targets)])
         # The engine adds the end token. What mBART-25 has after it, the language, is its decoder's start.
         bare = [ids[: len(ids) - 1 - ids[::-1].index(end)] if end in ids else ids for ids in labels]
         return self.encoder.sources([*map(self.prepare, sources)]), bare
@@ -196,7 +206,7 @@ class Translator:
         if n_best:
             penalty = next(p for p in (self.settings.length_penalty, generation.length_penalty, 1) if p is not None)
             scores = beam_scores(self.engine, [ids for ids in sources for _ in range(count)], targets, penalty)
-        hypotheses = map(Hypothesis, (" ".join(text.splitlines()) for text in texts), scores)
+        hypotheses = map(Hypothesis, (" ".join(text.replace("\0", "").splitlines()) for text in texts), scores)
         return [[*islice(hypotheses, count)] for _ in sources]
 
     def _fit(self, text: str, ids: list[int]) -> list[list[int]]:
@@ -211,7 +221,7 @@ class Translator:
 
     def _is_long(self, text: str) -> bool:
         (ids,) = self.encoder.sources([self.prepare(text)])
-        return len(ids) > (self.profile.long_source_tokens or _LONG_SENTENCE_TOKENS)
+        return len(ids) > (self.profile.long_source_tokens or _LONG_SENTENCE_TOKENS + self._prompt_tokens)
 
     def _bare_ids(self, text: str) -> list[int]:
         return self._bare_encoder.sources([self.prepare(text)])[0]

@@ -36,7 +36,8 @@ class Encoder:
     is_word_by_word = False
 
     def __init__(self, tokenizer: Any, prefix: str = "") -> None:
-        self.tokenizer, self.prefix = tokenizer, prefix
+        self.tokenizer, self.prefix, self.end = tokenizer, prefix, tokenizer.eos_token_id
+        self.id_type = pa.uint16() if len(tokenizer) <= 2**16 else pa.int32()
         self._id_maps: dict[bool, np.ndarray] = {}
         self._tags = known_tags(tokenizer)
         tokens = filter(None, map(tokenizer.special_tokens_map.get, (f"{role}_token" for role in _CONTROL_ROLES)))
@@ -48,11 +49,19 @@ class Encoder:
     def targets(self, texts: list[str]) -> list[list[int]]:
         return self._encode(texts, is_target=True)
 
+    def row(self, source: list[int], target: list[int]) -> dict[str, list[int]]:
+        """A pair as the model is trained on it."""
+        return {"input_ids": source, "labels": target}
+
+    def columns(self, sources: pa.ListArray, targets: pa.ListArray) -> list[pa.ListArray]:
+        """`row`, for a large batch."""
+        return [sources, targets]
+
     def column(self, texts: list[str], is_target: bool) -> pa.ListArray:
         """The ids of a large batch, for Arrow."""
-        texts = texts if is_target else self._prefixed(texts)
         if not self.is_word_by_word:
-            return pa.array(self._encode(texts, is_target), _IDS)
+            return pa.array(self.targets(texts) if is_target else self.sources(texts), _IDS)
+        texts = texts if is_target else self._prefixed(texts)
         # Each distinct word is encoded once. A line that may hold a tag or the mark for a space stays whole.
         lines = pa.array(texts, pa.string())
         stays_whole = pc.match_substring_regex(lines, "[<\u2581]")
@@ -148,7 +157,7 @@ def encode_sections(corpus: Corpus, split: str, encoder: Encoder, max_length: in
     Training pairs longer than the model's positions are dropped. Validation pairs are cut, so that all count.
     """
     tokenizer = encoder.tokenizer
-    ids = pa.list_(pa.uint16() if len(tokenizer) <= 2**16 else pa.int32())
+    ids = pa.list_(encoder.id_type)
     counts: dict[str, Any] = {"read": 0, "too_long": 0, "tokens": 0, "unknown": 0}
     sizes = np.array(corpus.section_rows if split == "train" else [corpus.sizes[split]])
     ends = sizes.cumsum()
@@ -168,7 +177,7 @@ def encode_sections(corpus: Corpus, split: str, encoder: Encoder, max_length: in
                     counts["tokens"] += len(tokens)
                     counts["unknown"] += int((tokens == tokenizer.unk_token_id).sum())
                 bar.update(len(sources))
-                yield columns
+                yield encoder.columns(*columns)
 
     def build(folder: Path) -> None:
         write_table(folder / "ids.arrow", pa.schema({"input_ids": ids, "labels": ids}), batches())

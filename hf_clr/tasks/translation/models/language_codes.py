@@ -6,8 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from transformers import NllbTokenizer
+
 from ....errors import UsageError
-from ..languages import closest_codes, same_language
+from ..languages import base_language, closest_codes, is_real_language, same_language, script_of
 from ..settings import Direction
 from .profile import TextProfile
 
@@ -71,6 +73,23 @@ def apply_languages(tokenizer: Any, generation_config: Any, profile: TextProfile
     return replace(profile, source_lang_code=source, target_lang_code=target)
 
 
+def missing_codes(tokenizer: Any, profile: TextProfile) -> list[str]:
+    """Those of real languages that the model lacks. Only NLLB's tokenizer has no fixed list of them."""
+    known = known_codes(tokenizer)
+    if not isinstance(tokenizer, NllbTokenizer) or not known or profile.directions:
+        return []
+    source = _choose("source", profile.source_lang_code, profile.source_lang, known, may_be_new=True)
+    target = _choose("target", profile.target_lang_code, profile.target_lang, known, may_be_new=True)
+    return [code for code in dict.fromkeys((source, target)) if code not in known]
+
+
+def related_code(tokenizer: Any, language: str) -> str:
+    known = known_codes(tokenizer)
+    if len(matches := closest_codes(language, known)) != 1:
+        raise UsageError(f"related_lang must be one of the model's languages, such as {known[0]}, not {language!r}.")
+    return matches[0]
+
+
 def require_tags(tokenizer: Any, directions: Sequence[Direction]) -> None:
     """One batch holds several directions, so each source must say its target, unless there is only one."""
     known, targets = known_codes(tokenizer), dict.fromkeys(direction.target for direction in directions)
@@ -105,16 +124,22 @@ def _tag(language: str, known: list[str]) -> str | None:
     return matches[0] if len(matches) == 1 else None
 
 
-def _choose(side: str, given: str | None, language: str | None, known: list[str]) -> str:
+def _choose(side: str, given: str | None, language: str | None, known: list[str], may_be_new: bool = False) -> str:
     wanted = (given or language or "").strip("><")
     if not wanted:
         raise UsageError(f"This model is multilingual. Name the {side} language, with --{side}_lang.")
     if len(matches := closest_codes(wanted, known)) == 1:
         return matches[0]
-    if related := matches or [code for code in known if same_language(code.strip("><"), wanted)]:
+    is_new = may_be_new and not matches and is_real_language(wanted)
+    new = f"{base_language(wanted)}_{script_of(wanted)}" if is_new else None
+    related = matches or [code for code in known if same_language(code.strip("><"), wanted)]
+    if new and (new == wanted or not related):  # Another script of one of its languages is added if it is spelt out.
+        return new
+    if related:
         raise UsageError(
             f"This model has no one code for {wanted}. Give --{side}_lang_code, from: {', '.join(related[:8])}."
         )
     raise UsageError(
-        f"This model has no code for the {side} language, {wanted!r}. Its codes are like {', '.join(known[:3])}."
+        f"This model has no code for the {side} language, {wanted!r}. Its codes are like {', '.join(known[:3])}. "
+        f"--{side}_lang_code can name a related language's."
     )

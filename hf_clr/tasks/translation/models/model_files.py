@@ -7,7 +7,7 @@ from typing import Any
 
 from ....config.declaring import COUNT
 from ....errors import UsageError
-from ....models.loading import damaged, find_file, read_settings
+from ....models.loading import base_of, damaged, find_file, read_settings
 from ....runs import folder as runs
 from ....storage.manifest import ADAPTER_FILE, EXPORT_FILE, PROFILE_FILE, RECIPE_FILE, TRAINED_ON_FILE, uses
 from ....storage.ownership import outputs_in
@@ -32,8 +32,7 @@ def _has_model_name(path: Path) -> bool:
 
 
 def _folders(model: str) -> Iterator[Path]:
-    base = (read_settings(model, ADAPTER_FILE) or {}).get("base_model_name_or_path") if Path(model).is_dir() else None
-    for name in [model, base] if isinstance(base, str) else [model]:
+    for name in filter(None, [model, base_of(model)]):
         if config := find_file(name, "config.json") or find_file(name, ADAPTER_FILE):
             folder = config.parent.resolve()
             run = folder.parent if folder.name.startswith("checkpoint-") else folder

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ....errors import UsageError
-from ....models.loading import damaged, read_settings
+from ....models.loading import base_of, damaged, read_settings
 from ....storage.files import write_json
 from ....storage.manifest import PROFILE_FILE
 from ..languages import closest_codes, is_known_language, language_name, same_language, standard_language
@@ -42,8 +42,10 @@ class TextProfile:
     reads_paragraphs: bool | None = None
     # Whether many had tags or placeholders.
     reads_markup: bool | None = None
-    # T5's own prefixes, by SOURCE:TARGET. They apply where there is no `source_prefix`.
+    # T5's own prefixes or a decoder-only model's instructions, by SOURCE:TARGET. A `source_prefix` replaces them.
     task_prefixes: dict | None = None
+    # What a decoder-only model is given, with {message} for the prefix and the source.
+    prompt: str | None = None
     # A model's `language_pairs`, with spaces between. Its languages are then those of the direction in use.
     directions: str | None = None
 
@@ -55,9 +57,10 @@ class TextProfile:
             if (stored := read_settings(place, PROFILE_FILE)) is not None:
                 return cls._checked(stored, Path(place, PROFILE_FILE))
         # Marian's tokenizer names them. A longer code may be a whole family's, as "roa" and "ROMANCE" are.
-        named = read_settings(model, "tokenizer_config.json") or {}
+        base = base_of(model) or model
+        named = read_settings(model, "tokenizer_config.json") or read_settings(base, "tokenizer_config.json") or {}
         languages = {side: named[side] for side in _SIDES if len(standard_language(str(named.get(side)))) == 2}
-        return cls(**languages, task_prefixes=_task_prefixes(model))
+        return cls(**languages, task_prefixes=_task_prefixes(base))
 
     @classmethod
     def _checked(cls, stored: dict[str, Any], path: Path) -> "TextProfile":
@@ -103,11 +106,13 @@ class TextProfile:
     @property
     def prefix(self) -> str:
         """The text that goes before each source. For languages that T5's config lacks, it has the same form."""
-        if self.source_prefix is not None or not self.task_prefixes:
+        if self.source_prefix is not None or not (self.task_prefixes or self.prompt):
             return self.source_prefix or ""
         source, target = (standard_language(getattr(self, side) or "") for side in _SIDES)
         fitting = [
-            text for pair, text in self.task_prefixes.items() if pair.endswith(f":{target}") and pair.startswith(source)
+            text
+            for pair, text in (self.task_prefixes or {}).items()
+            if pair.endswith(f":{target}") and (pair.startswith(f"{source}:") or not source)
         ]
         if len(fitting) == 1:
             return fitting[0]
@@ -116,7 +121,15 @@ class TextProfile:
                 "This model is told its languages by a prefix. Give --source_lang and --target_lang or, if your "
                 "lines have their own, --source_prefix ''."
             )
-        return f"translate {language_name(source)} to {language_name(target)}: "
+        form = "Translate from {} to {}: " if self.prompt else "translate {} to {}: "
+        return form.format(language_name(source), language_name(target))
+
+    def with_instruction(self) -> "TextProfile":
+        """With its languages' prefix written out, so that a model keeps the one that it was trained with."""
+        if self.source_prefix is not None:
+            return self
+        pair = ":".join(standard_language(getattr(self, side)) for side in _SIDES)
+        return replace(self, task_prefixes={**(self.task_prefixes or {}), pair: self.prefix})
 
     def require_direction(self, needs_source: bool) -> None:
         if self.directions and (not self.target_lang or (needs_source and not self.source_lang)):

@@ -8,16 +8,16 @@ from torch.nn import functional
 
 from ....data.splits import LOCATIONS
 from ....models import fast_marian
+from ....models.chunked_forward import targets_of
 from ....models.loading import load_tokenizer
-from ....models.output_loss import IGNORED_LABEL
 from ....runs.folder import RunFolder
 from ....trainer.loaders import PairCollator
 from ....trainer.token_batches import TokenBatchSampler, measure_lengths
-from ..decoding.transformers_engine import TransformersEngine
+from ..decoding.open_engine import engine_for
 from ..decoding.translator import Translator
 from ..lineage import trained_on
+from ..models.pretrained import load_model
 from ..models.profile import TextProfile
-from ..models.seq2seq import load_model
 from ..settings import CorpusSettings
 from .evaluate import load_evaluation_set
 
@@ -42,17 +42,20 @@ class SliceLoss:
         )
 
         tokenizer, self.model = load_tokenizer(str(model)), load_model(str(model)).to(device).eval()
-        text = Translator(TransformersEngine(self.model, tokenizer), tokenizer, profile)
+        text = Translator(engine_for(self.model, tokenizer), tokenizer, profile)
         sides = (
             text.encoder.sources([*map(text.prepare, sources)]),
             text.encoder.targets([*map(text.prepare_target, targets)]),
         )
         limit = text.engine.max_positions
-        rows = [{"input_ids": source[:limit], "labels": target[:limit]} for source, target in zip(*sides, strict=True)]
-        self.rows, self._tokens = len(rows), sum(len(row["labels"]) for row in rows)
+        rows = [text.encoder.row(source[:limit], target[:limit]) for source, target in zip(*sides, strict=True)]
+        self.rows, self._tokens = len(rows), sum(len(target[:limit]) for target in sides[1])
         self._batches = [
-            {name: ids.to(device) for name, ids in PairCollator(tokenizer)([rows[row] for row in batch]).items()}
-            for batch in TokenBatchSampler(measure_lengths(rows), max(_BATCH_TOKENS, limit), shuffle=False)
+            {
+                name: ids.to(device)
+                for name, ids in PairCollator(tokenizer, pads_right=True)([rows[row] for row in batch]).items()
+            }
+            for batch in TokenBatchSampler(measure_lengths(rows), max(_BATCH_TOKENS, 2 * limit), shuffle=False)
         ]
         self._is_fast = fast_marian.supports_model(self.model)
 
@@ -62,7 +65,6 @@ class SliceLoss:
 
     def _summed_nll(self, batch: dict[str, torch.Tensor]) -> torch.Tensor:
         if self._is_fast:
-            with fast_marian.fast_forward(self.model, smoothing=0):
-                return self.model(**batch)[0]
+            return fast_marian.forward(self.model, 0, 0, **batch)[0]
         logits = self.model(**batch).logits.flatten(0, 1)
-        return functional.cross_entropy(logits, batch["labels"].flatten(), ignore_index=IGNORED_LABEL, reduction="sum")
+        return functional.cross_entropy(logits, targets_of(self.model, batch["labels"]).flatten(), reduction="sum")

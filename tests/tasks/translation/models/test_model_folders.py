@@ -10,8 +10,8 @@ from safetensors.torch import load_file, save_file
 
 import hf_clr
 from hf_clr.tasks.language_model.evaluate import load_lstm
+from hf_clr.tasks.translation.models.pretrained import add_lora, load_model
 from hf_clr.tasks.translation.models.profile import TextProfile
-from hf_clr.tasks.translation.models.seq2seq import add_lora, load_model
 
 SOURCES = ["Der Hund sieht die Katze."]
 

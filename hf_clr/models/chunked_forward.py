@@ -1,0 +1,78 @@
+"""The loss of any model whose output layer is a plain projection, without its table of logits."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .._upstream import has_hooks
+from .kinds import is_decoder_only
+from .output_loss import IGNORED_LABEL, packed_loss
+from .packing import Packing, real_slots
+
+_INPUTS = {"input_ids", "attention_mask", "labels", "decoder_input_ids", "decoder_attention_mask", "position_ids"}
+# Large enough for a cap on the logits to show.
+_PROBE_SCALE = 10
+
+
+class _ReachedOutputLayer(Exception):
+    """Ends a forward pass early, with the layer's input."""
+
+
+def supports_batch(batch: Mapping[str, Any]) -> bool:
+    return {"input_ids", "labels"} <= batch.keys() <= _INPUTS and all(ids is not None for ids in batch.values())
+
+
+def targets_of(model: Any, labels: Tensor) -> Tensor:
+    """The token that each position predicts."""
+    return functional.pad(labels[:, 1:], (0, 1), value=IGNORED_LABEL) if is_decoder_only(model) else labels
+
+
+@torch.no_grad()
+def supports_model(model: Any, batch: Mapping[str, Tensor]) -> bool:
+    """Put random logits in the output layer's place, and see that the model's loss is just their cross-entropy.
+
+    It is not where the model caps or scales its logits, adds a term of its own, or has a learned prompt.
+    """
+    layer = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
+    # PEFT's wrapper, for a few trained rows, has the whole table as its weight.
+    if not (type(layer) is nn.Linear or type(layer).__name__ == "TrainableTokensWrapper") or has_hooks(layer):
+        return False
+    row, probes = {name: ids[:1] for name, ids in batch.items()}, []
+
+    def probe(_: nn.Module, inputs: Any, logits: Tensor) -> Tensor:
+        probes.append(_PROBE_SCALE * torch.randn_like(logits).float())
+        return probes[-1].clone()
+
+    with layer.register_forward_hook(probe):
+        loss = model(**row)[0]
+    targets = targets_of(model, row["labels"])
+    if len(probes) != 1 or probes[0].shape[:2] != targets.shape:
+        return False
+    expected = functional.cross_entropy(probes[0][0] + _further_bias(model), targets[0])
+    return bool(torch.isclose(loss.float(), expected, rtol=2e-6, atol=0))
+
+
+def forward(model: Any, own: Any, smoothing: float, consistency: float, /, **batch: Tensor) -> tuple[Tensor, ...]:
+    """As `fast_marian.forward`. The model's `own` forward runs as far as the output layer."""
+
+    def stop(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        raise _ReachedOutputLayer(*inputs)
+
+    layer, targets = model.get_output_embeddings(), targets_of(model, batch["labels"])
+    try:
+        with layer.register_forward_pre_hook(stop):
+            own(**batch)
+    except _ReachedOutputLayer as reached:
+        (hidden,) = reached.args
+    weight, bias = layer.weight, getattr(layer, "bias", None)
+    bias = _further_bias(model) + (weight.new_zeros(len(weight)) if bias is None else bias)
+    packing = Packing.of(targets.shape, real_slots(targets != IGNORED_LABEL))
+    return packed_loss(packing.pack(hidden), weight, bias, targets, packing, smoothing, consistency)
+
+
+def _further_bias(model: Any) -> Tensor | int:
+    """BART and Marian keep theirs outside the layer."""
+    return model.final_logits_bias[0] if hasattr(model, "final_logits_bias") else 0

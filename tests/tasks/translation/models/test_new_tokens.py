@@ -1,0 +1,134 @@
+"""A pretrained model learns the characters and the languages that its vocabulary lacked."""
+
+import string
+
+import pytest
+import torch
+from helpers import write_pairs
+from peft import LoraConfig, get_peft_model
+from transformers import (
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    M2M100Config,
+    M2M100ForConditionalGeneration,
+    NllbTokenizer,
+    T5Config,
+    T5ForConditionalGeneration,
+    T5Tokenizer,
+)
+
+import hf_clr
+from hf_clr.tasks.translation.models.new_tokens import with_characters
+
+pytestmark = pytest.mark.slow
+LETTERS, TARGET = ["▁", *string.ascii_lowercase], "aᏣᎳb ᎩᏣ"
+
+
+def t5():
+    pieces = [(piece, -1.0) for piece in ("<pad>", "</s>", "<unk>", *LETTERS)]
+    tokenizer = T5Tokenizer(vocab=pieces, extra_ids=0)
+    shape = {"d_model": 32, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 0}
+    return tokenizer, T5ForConditionalGeneration(T5Config(vocab_size=len(tokenizer) + 1, **shape))
+
+
+def nllb():
+    vocab = {piece: index for index, piece in enumerate(["<s>", "<pad>", "</s>", "<unk>", *LETTERS])}
+    tokenizer, sizes = NllbTokenizer(vocab=vocab, merges=[]), {"layers": 1, "ffn_dim": 32, "attention_heads": 2}
+    shape = {f"{half}_{name}": size for half in ("encoder", "decoder") for name, size in sizes.items()}
+    config = M2M100Config(vocab_size=len(tokenizer), d_model=32, encoder_layerdrop=0, decoder_layerdrop=0, **shape)
+    return tokenizer, M2M100ForConditionalGeneration(config)
+
+
+@pytest.mark.parametrize(("build", "rank"), [(t5, None), (t5, 8), (nllb, None), (nllb, 8)])
+def test_they_hold_after_resuming_plain_loading_and_export(tmp_path, cli, build, rank):
+    torch.manual_seed(0)
+    for part in build():
+        part.save_pretrained(tmp_path / "base")
+    write_pairs(tmp_path, "train", [(f"{a}{b} x", TARGET) for a in "abcde" for b in "fghi"])
+    write_pairs(tmp_path, "valid", [("jk x", TARGET)])
+    settings = {"dataset_name": tmp_path, "source_lang": "de", "target_lang": "en", "test_size": 0, "dropout": 0}
+    settings |= {"num_beams": 1, "generation_max_length": 9}
+    settings |= {"max_steps": 60, "save_steps": 50, "eval_steps": 60, "learning_rate": 2e-2, "lora_rank": rank}
+    settings |= {"model_name_or_path": tmp_path / "base", "output_dir": (run := tmp_path / "run")}
+    status, _, errors = cli("train", **settings)
+    assert status == 0 and "Added 3 characters to the vocabulary: Ꭹ Ꮃ Ꮳ" in errors
+
+    first = (run / "model.safetensors").read_bytes()
+    (run / "all_results.json").unlink()
+    (run / "checkpoint-60").rename(tmp_path / "checkpoint-60")
+    assert cli("train", **settings)[0] == 0 and (run / "model.safetensors").read_bytes() == first
+
+    tokenizer, model = AutoTokenizer.from_pretrained(run), AutoModelForSeq2SeqLM.from_pretrained(run)
+    (ids,) = model.generate(**tokenizer("bg x", return_tensors="pt"))
+    written = tokenizer.decode(ids, skip_special_tokens=True).strip()
+    assert {*written} & {*"ᏣᎳᎩ"} and tokenizer.decode(tokenizer(TARGET).input_ids, skip_special_tokens=True) == TARGET
+    for folder in (run / "checkpoint-60", hf_clr.export(run, tmp_path / "served")):
+        assert hf_clr.translate(folder, ["bg x"], num_beams=1, generation_max_length=9)[0].strip() == written
+
+
+def small_run(folder, build, target="ab cd", **settings):
+    torch.manual_seed(0)
+    for part in build():
+        part.save_pretrained(folder / "base")
+    settings = {"source_lang": "es", "target_lang": "bzd", "dropout": 0, "num_beams": 1, **settings}
+    pairs = [(f"{a}{b} x", target) for a in "abcde" for b in "fghi"]
+    write_pairs(folder, "train", pairs, (settings["source_lang"], settings["target_lang"]))
+    usual = {"dataset_name": folder, "model_name_or_path": folder / "base", "output_dir": folder / "run"}
+    usual |= {"validation_size": 0, "test_size": 0, "max_steps": 100, "save_strategy": "no", "learning_rate": 1e-2}
+    return usual | settings
+
+
+@pytest.mark.parametrize(("rank", "target"), [(None, "aᏣ Ꮃb"), (8, "ᏣᎳ")])
+def test_a_new_language_holds_after_plain_loading_and_export(tmp_path, rank, target):
+    hf_clr.train(**small_run(tmp_path, nllb, target, lora_rank=rank, generation_max_length=9))
+    tokenizer = AutoTokenizer.from_pretrained(run := tmp_path / "run")
+    (ids,) = AutoModelForSeq2SeqLM.from_pretrained(run).generate(**tokenizer("bg x", return_tensors="pt"))
+    assert tokenizer.convert_ids_to_tokens(int(ids[1])) == "bzd_Latn" == tokenizer.tgt_lang
+    written = tokenizer.decode(ids, skip_special_tokens=True).strip()
+    assert written == target or (rank and {*written} == {*target})
+    assert hf_clr.translate(hf_clr.export(run, tmp_path / "served"), ["bg x"])[0].strip() == written
+
+
+@pytest.mark.parametrize("related", [None, "fr"])
+def test_a_new_code_starts_from_a_related_one_or_the_mean(tmp_path, related):
+    hf_clr.train(**small_run(tmp_path, nllb, related_lang=related, learning_rate=1e-12, max_steps=1))
+    table = AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "run").get_input_embeddings().weight
+    new, french = AutoTokenizer.from_pretrained(tmp_path / "run").convert_tokens_to_ids(["bzd_Latn", "fra_Latn"])
+    assert (table[new] - (table[french] if related else table.mean(0))).norm() < 0.2 * table[french].norm()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"target_lang_code": "bzd_Latm"}, "no code for the target language"),
+        ({"target_lang_code": "deu_Latm"}, "from: deu_Latn"),
+        ({"target_lang": "xx"}, "no code for the target language"),
+        ({"target_lang": "tgt"}, "no code for the target language"),
+        ({"related_lang": "hch"}, "one of the model's languages"),
+        ({"target_lang": "de", "related_lang": "fr"}, "related_lang cannot apply"),
+    ],
+)
+def test_a_typo_is_no_new_language(tmp_path, refusal, changes, message):
+    assert message in refusal("train", **small_run(tmp_path, nllb, **changes))
+
+
+def test_a_joiner_that_the_normaliser_wipes_out_survives(tmp_path):
+    own, text = AutoTokenizer.from_pretrained("google-t5/t5-small"), "می\u200cروم ﬁne"
+    assert "\u200c" not in own.backend_tokenizer.normalizer.normalize_str(text)
+    with_characters(own, [text] * 5).save_pretrained(tmp_path)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    assert tokenizer.decode(tokenizer(text).input_ids, skip_special_tokens=True) == "می\u200cروم fine"
+    assert tokenizer("Grüße,\u00a0Welt").input_ids == own("Grüße,\u00a0Welt").input_ids
+
+
+@pytest.mark.parametrize("added", [0, 3])
+def test_adapters_from_elsewhere_load_without_a_tokenizer(tmp_path, added):
+    for part in t5():
+        part.save_pretrained(tmp_path / "base")
+    model = AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "base")
+    model.resize_token_embeddings(model.config.vocab_size + added, mean_resizing=False)
+    model = get_peft_model(model, LoraConfig(task_type="SEQ_2_SEQ_LM", r=2, init_lora_weights=False)).eval()
+    model.save_pretrained(tmp_path / "adapters")
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "base")
+    expected = model(**tokenizer("ab", text_target="cd", return_tensors="pt")).loss.item()
+    assert hf_clr.score(tmp_path / "adapters", ["ab"], ["cd"]) == pytest.approx([expected], rel=1e-4)
