@@ -83,7 +83,7 @@ def test_weights_that_may_not_be_fresh_are_left_alone(tmp_path, touch):
     assert is_stock_draw(model)
     touch(model)
     before, run = weights(model), automatic(tmp_path, model)
-    assert torch.equal(weights(model), before) and run.args.optim != "muon" and run.args.max_steps == -1
+    assert torch.equal(weights(model), before) and run.args.optim != "muon" and run.args.weight_decay == 0
 
 
 @pytest.mark.slow
