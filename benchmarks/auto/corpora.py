@@ -19,6 +19,8 @@ def tokenised(name, source, target):
 
 
 CORPORA = {
+    "chat": lambda: {"dataset_name": corpus("chat"), "source_lang": "en", "target_lang": "de"},
+    "captions": lambda: {"dataset_name": corpus("multi30k"), "source_lang": "en", "target_lang": "de"},
     "multi30k": lambda: tokenised("multi30k-tokenised", "en", "de"),
     "iwslt": lambda: tokenised("iwslt14-partial", "de", "en"),
     "chr-en": lambda: {"dataset_name": corpus("chren"), "source_lang": "chr", "target_lang": "en"},
