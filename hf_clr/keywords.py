@@ -212,6 +212,7 @@ class _Group7(TypedDict, total=False):
     max_minutes: float | None
     max_epochs: float | None
     consistency_weight: float | None
+    two_way_share: float | None
     on_collapse: str | None
 
 

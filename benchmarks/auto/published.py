@@ -34,6 +34,7 @@ CHOSEN = (
     "subword_dropout",
     "consistency_weight",
     "weight_decay",
+    "two_way_share",
     "bf16",
 )
 

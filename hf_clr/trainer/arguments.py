@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from transformers import SchedulerType, Seq2SeqTrainingArguments, TrainingArguments
 from transformers.training_args import OptimizerNames
 
-from ..config.declaring import COUNT, COUNT_OR_ZERO, NOT_NEGATIVE, POSITIVE, Range, Role, check_settings, setting
+from ..config.declaring import COUNT, COUNT_OR_ZERO, NOT_NEGATIVE, POSITIVE, SHARE, Range, Role, check_settings, setting
 from ..errors import UsageError, unknown_name
 from ..optim.cycle import SHAPES, CycleSettings, resolve_base
 from ..optim.table import OPTIMIZERS
@@ -126,6 +126,12 @@ class CLRArgumentsMixin:
     )
     consistency_weight: float = setting(
         0.0, "Pass each batch twice, and add this times the divergence between the two predictions.", NOT_NEGATIVE
+    )
+    two_way_share: float = setting(
+        0.0,
+        "For this first share of the run, every other update translates from the target to the source.",
+        SHARE,
+        in_search=False,
     )
     on_collapse: str | None = setting(
         None,

@@ -198,4 +198,6 @@ def _regularisers(situation: Situation) -> Choices:
         choices["subword_dropout"] = Choice(0.1, reason)
     if passes > 25 and situation.given.get("dropout") != 0:
         choices["consistency_weight"] = Choice(1.0, reason)
+    if passes > (36 if "max_minutes" in situation.given else 20):
+        choices["two_way_share"] = Choice(0.5, reason)
     return choices

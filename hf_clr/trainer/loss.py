@@ -14,7 +14,7 @@ from .._upstream import has_autocast
 from ..errors import UsageError
 from ..models import chunked_forward, fast_marian
 from ..models.chunked_forward import targets_of
-from ..models.kinds import generates_text, is_decoder_only
+from ..models.kinds import generates_text, has_one_vocabulary, is_decoder_only
 from ..models.output_loss import IGNORED_LABEL
 from ..runtime.processes import preserved_rng
 from ..runtime.sharding import is_sharded
@@ -51,8 +51,11 @@ class TokenLoss:
         if generates_text(model) and not self.is_custom:
             # Trainer then counts each update's tokens, and leaves the scale to us.
             trainer.model_accepts_loss_kwargs = True
-        if args.consistency_weight and (self.is_custom or not generates_text(model)):
-            raise UsageError("consistency_weight is for sequence-to-sequence models, with no loss of your own.")
+        for name in ("consistency_weight", "two_way_share"):
+            if getattr(args, name) and (self.is_custom or not generates_text(model)):
+                raise UsageError(f"{name} is for sequence-to-sequence models, with no loss of your own.")
+        if args.two_way_share and not has_one_vocabulary(model):
+            raise UsageError("two_way_share needs one vocabulary for both sides.")
         is_spread = is_sharded(trainer) or trainer.is_model_parallel or args.n_gpu > 1
         is_allowed = args.fast_path and not (self.is_custom or is_spread)
         self.uses_fast_path = is_allowed and fast_marian.supports_model(model)
@@ -90,14 +93,19 @@ class TokenLoss:
         self, trainer: Host, model: nn.Module, inputs: dict[str, Any], return_outputs: bool, num_items_in_batch: Any
     ) -> Any:
         weight = trainer.args.consistency_weight if trainer.model.training and not return_outputs else 0
-        losses = self.sums(trainer, model, _twice(inputs) if weight else inputs, return_outputs, False, weight)
+        step, batch, scale = trainer.state.global_step, inputs, 0.5 if weight else 1
+        if trainer.model.training and step % 2 and step < trainer.args.two_way_share * trainer.state.max_steps:
+            batch = _reversed(inputs, trainer.model.config.pad_token_id)
+            # Trainer has counted the tokens of the other side.
+            scale = scale * (inputs["labels"] != IGNORED_LABEL).sum() / (batch["labels"] != IGNORED_LABEL).sum()
+        losses = self.sums(trainer, model, _twice(batch) if weight else batch, return_outputs, False, weight)
         if num_items_in_batch is None:
             tokens = (targets_of(trainer.model, inputs["labels"]) != IGNORED_LABEL).sum()
         else:
             tokens = torch.as_tensor(num_items_in_batch).flatten()[0]
             if trainer.args.average_tokens_across_devices:
                 tokens = tokens / trainer.accelerator.num_processes  # DDP averages the gradients that we want summed.
-        loss = (losses.total / 2 if weight else losses.total) / tokens.where(tokens > 0, 1)
+        loss = losses.total * scale / tokens.where(tokens > 0, 1)
         return (loss, losses.outputs) if return_outputs else loss
 
     def sums(
@@ -175,6 +183,19 @@ def _in_place_of_forward(model: nn.Module, forward: Callable[..., Any]) -> Itera
         del model.forward
         if replaced is not None:
             model.forward = replaced
+
+
+def _reversed(batch: dict[str, Any], pad: int) -> dict[str, Any]:
+    """From each target to its source, with no tag: the model tells the language from the text (Ding et al. 2021)."""
+    sources, is_real = batch["input_ids"], batch["labels"] != IGNORED_LABEL
+    is_padding = batch["attention_mask"] == 0 if "attention_mask" in batch else sources == pad
+    slots = (
+        {"source_slots": batch["target_slots"], "target_slots": batch["source_slots"]}
+        if "source_slots" in batch
+        else {}
+    )
+    sides = {"input_ids": batch["labels"].where(is_real, pad), "labels": sources.masked_fill(is_padding, IGNORED_LABEL)}
+    return {**sides, "attention_mask": is_real.long(), **slots}
 
 
 def _twice(batch: dict[str, Any]) -> dict[str, Any]:
