@@ -1,6 +1,8 @@
 """Matrix products, attention, softmax and dropout: torch's own on accelerators, and quicker equivalents on a CPU."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -72,6 +74,32 @@ def dropout(inputs: Tensor, rate: float, residual: Tensor | None = None) -> Tens
         return inputs * mask * scale if residual is None else torch.addcmul(residual, inputs, mask, value=scale)
     outputs = functional.dropout(inputs, rate)
     return outputs if residual is None else residual + outputs
+
+
+@contextmanager
+def quick_products() -> Iterator[None]:
+    """Send a stock model's float32 products to oneDNN, where that is quicker and as exact."""
+    with _allowing_bf16() if _onednn_is_quicker() and _stays_in_float32() else nullcontext():
+        yield
+
+
+@contextmanager
+def _allowing_bf16() -> Iterator[None]:
+    """torch has no other switch that makes it choose oneDNN."""
+    products = torch.backends.mkldnn.matmul
+    before, products.fp32_precision = products.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        products.fp32_precision = before
+
+
+@cache
+def _stays_in_float32() -> bool:
+    """oneDNN does, on a processor with no AMX."""
+    matrix = torch.full((256, 256), 1 + 2**-12)
+    with _allowing_bf16():
+        return torch.equal(matrix @ torch.eye(256), matrix)
 
 
 def _cpu_mask(shape: torch.Size, dropped: int) -> Tensor:

@@ -9,6 +9,7 @@ from tqdm.auto import tqdm
 from transformers import PrinterCallback, ProgressCallback, TrainerCallback, TrainerState
 
 from .._upstream import without_autocast
+from ..models.kernels import quick_products
 from ..trainer.loaders import avoid_data_parallel
 from ..trainer.trainers import CLRTrainer
 from .curves import further_losses
@@ -51,7 +52,7 @@ class RunTrainer(CLRTrainer):
 
     def prediction_step(self, *args: Any, **kwargs: Any) -> Any:
         # Outside training, a score is that of the model as it will be saved and run.
-        with nullcontext() if self.is_in_train else without_autocast(self.model):
+        with nullcontext() if self.is_in_train else without_autocast(self.model), quick_products():
             return super().prediction_step(*args, **kwargs)
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:

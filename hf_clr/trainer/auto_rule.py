@@ -146,7 +146,7 @@ def _length(situation: Situation) -> Choices:
 
 def _fine_tuning(situation: Situation, usual_weight: float) -> Choices:
     given, network = situation.given, situation.network
-    choices = {"label_smoothing_factor": Choice(0.1, "the usual one in translation")}
+    choices: Choices = {}  # With smoothing, the validation loss could not be compared with the starting model's.
     if _is_rise_open(given):
         choices["rise_fraction"] = Choice(0.1, "a trained model needs little warm-up")
     is_open = _has_adamw_scale(given.get("optim", "adamw")) and not given.keys() & {"learning_rate", "auto_find_lr"}

@@ -57,6 +57,7 @@ class Network:
         trained: Those that training changes.
         width: That of its hidden states.
         layers: Those of the encoder and the decoder together.
+        has_encoder: False for a decoder-only model.
         is_fresh: Whether it is a Marian or a BART that has only just been drawn.
         usual_weight: The size of a usual weight, if the model is pretrained.
     """
@@ -65,6 +66,7 @@ class Network:
     trained: int
     width: int
     layers: int
+    has_encoder: bool = True
     is_fresh: bool = False
     usual_weight: float | None = None
 
@@ -79,7 +81,7 @@ class Network:
         config = model.config.get_text_config() if not model.config.is_encoder_decoder else model.config
         layers = getattr(config, "num_hidden_layers", 12) * (2 if config.is_encoder_decoder else 1)
         counts = model.num_parameters(), model.num_parameters(only_trainable=True)
-        size = (*counts, getattr(config, "hidden_size", 1024), layers)
+        size = (*counts, getattr(config, "hidden_size", 1024), layers, config.is_encoder_decoder)
         if model.device.type == "meta":
             return cls(*size)
         return cls(*size, is_stock_draw(model), usual_weight(model.parameters()) if is_trained(model) else None)
@@ -103,6 +105,7 @@ class Situation:
         pairs: The training pairs.
         tokens: Those of one pass, counting each pair's longer side or, for a decoder-only model, both.
         given: The user's settings, by name.
+        has_new_language: Whether a pretrained model has no code for one of the corpus's.
     """
 
     pairs: int
@@ -110,6 +113,7 @@ class Situation:
     network: Network
     device: Device
     given: Mapping[str, Any]
+    has_new_language: bool = False
 
     @property
     def given_batch(self) -> float | None:
@@ -133,7 +137,8 @@ class Situation:
         """A small corpus repays more of them than a large one."""
         if self.network.is_fresh:
             return float(np.clip(30 * (self.tokens / 1e5) ** -0.3, 20, 80))
-        return float(np.clip(round(4 * (self.tokens / 1e5) ** -0.15), 1, 8))
+        passes = 4 * (self.tokens / 1e5) ** -0.15 * (1 if self.network.has_encoder else 0.5)
+        return float(np.clip(round(passes), 1, 6)) * (3 if self.has_new_language else 1)
 
     @property
     def passes(self) -> float:
@@ -145,7 +150,8 @@ class Situation:
 
     @property
     def batch(self) -> float:
-        return self.given_batch or _batch(self.passes * self.tokens)
+        # A pretrained model is large, so much of a small batch's time would go on the optimizer.
+        return self.given_batch or max(_batch(self.passes * self.tokens), 512 if self.network.usual_weight else 0)
 
     @property
     def updates(self) -> float:

@@ -52,13 +52,17 @@ def choose_from_scratch(
     return choices | _reporting(situation)
 
 
-def choose_fine_tuning(data: Mix, args: Any, given: Mapping[str, Any], model: Any, encoder: Encoder) -> Choices:
+def choose_fine_tuning(
+    data: Mix, args: Any, given: Mapping[str, Any], model: Any, encoder: Encoder, has_new_language: bool
+) -> Choices:
     pairs, network, device = _count_pairs(data), Network.of(model), Device.of(args)
     choices = {} if "lora_rank" in given else choose_adapters(network, device)
     if rank := choices["lora_rank"].value if choices else given.get("lora_rank"):
         network = with_adapters(network, rank)
     tokens = pairs * _mean_length([*_sample(data)], encoder)
-    return choices | choose_training(Situation(pairs, tokens, network, device, _with_implied(given, args)))
+    return choices | choose_training(
+        Situation(pairs, tokens, network, device, _with_implied(given, args), has_new_language)
+    )
 
 
 def _count_pairs(data: Mix) -> int:

@@ -151,9 +151,9 @@ class TranslationTask:
         given = {name: self.recipe.values[name] for name in self.recipe.given}
         if pretrained:
             network, tokenizer = pretrained
-            is_new = self.base and self.base.lacks_languages(tokenizer)
+            is_new = self.base is not None and self.base.lacks_languages(tokenizer)
             encoder = Encoder(tokenizer) if is_new else next(iter(self._translators(*pretrained).values())).encoder
-            return choose_fine_tuning(data, self.args, given, network, encoder)
+            return choose_fine_tuning(data, self.args, given, network, encoder, is_new)
         return choose_from_scratch(data, self.args, given, partial(self._vocabulary, data))
 
     def build_model(self, data: Mix, pretrained: Pretrained | None, tokenizer: Any | None) -> TranslationModel:

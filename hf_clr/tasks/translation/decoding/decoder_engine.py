@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ....models.kernels import quick_products
 from ..models.pretrained import max_positions, vocab_size
 from .engine import Batcher, cache_width, length_limit
 from .transformers_engine import StopAtLimit
@@ -23,6 +24,7 @@ class DecoderEngine:
         self.batcher = Batcher(self.vocab_size, cache_width(model.config), model.device)
 
     @torch.inference_mode()
+    @quick_products()
     def generate(self, sources: list[list[int]], max_length: int, count: int = 1) -> list[list[int]]:
         width, ends = max(map(len, sources)), self.generation.eos_token_id
         limits = [width + length_limit(source, max_length) - 1 for source in sources]
@@ -41,6 +43,7 @@ class DecoderEngine:
         ]
 
     @torch.inference_mode()
+    @quick_products()
     def log_probabilities(self, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
         end = self.generation.eos_token_id[0]
         rows = [[*source, *target, end] for source, target in zip(sources, targets, strict=True)]

@@ -8,6 +8,7 @@ from torch.nn import functional
 from transformers import DynamicCache, EncoderDecoderCache, LogitsProcessor, StoppingCriteria
 
 from ...._upstream import CACHE_NAME
+from ....models.kernels import quick_products
 from ....trainer.loaders import PairCollator
 from ..models.pretrained import max_positions, start_token, vocab_size
 from .engine import Batcher, cache_width, length_limit
@@ -23,6 +24,7 @@ class TransformersEngine:
         self.batcher = Batcher(self.vocab_size, cache_width(model.config), model.device)
 
     @torch.inference_mode()
+    @quick_products()
     def generate(self, sources: list[list[int]], max_length: int, count: int = 1) -> list[list[int]]:
         limits = [length_limit(source, max_length) for source in sources]
         forced_end = self.generation.forced_eos_token_id
@@ -43,6 +45,7 @@ class TransformersEngine:
         ]
 
     @torch.inference_mode()
+    @quick_products()
     def log_probabilities(self, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
         def padded(rows: list[list[int]]) -> torch.Tensor:
             width = max(map(len, rows))
