@@ -36,7 +36,7 @@ def supports_model(model: Any, batch: Mapping[str, Tensor]) -> bool:
 
     It is not where the model caps or scales its logits, adds a term of its own, or has a learned prompt.
     """
-    layer = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
+    layer: Any = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
     # PEFT's wrapper, for a few trained rows, has the whole table as its weight.
     if not (type(layer) is nn.Linear or type(layer).__name__ == "TrainableTokensWrapper") or has_hooks(layer):
         return False

@@ -86,7 +86,7 @@ def quick_products() -> Iterator[None]:
 @contextmanager
 def _allowing_bf16() -> Iterator[None]:
     """torch has no other switch that makes it choose oneDNN."""
-    products = torch.backends.mkldnn.matmul
+    products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     before, products.fp32_precision = products.fp32_precision, "bf16"
     try:
         yield

@@ -1,26 +1,22 @@
 """The life of a run, whatever its task: check, lock, train and finish."""
 
 import logging
-import os
 import re
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Generic
 
-from transformers import TrainerCallback, set_seed
+from transformers import set_seed
 
 from ..config.declaring import Role
 from ..config.recipes import require_task
 from ..errors import DivergenceError, UsageError, first_line
 from ..models.loading import load_tokenizer
-from ..range_test.ramp import RangeTestSettings
 from ..range_test.result import RangeTestResult
-from ..range_test.search import find_learning_rate
 from ..runtime.processes import on_main_process
 from ..storage.files import write_json
 from ..storage.manifest import (
@@ -29,7 +25,6 @@ from ..storage.manifest import (
     FAILURE_FILE,
     FINETUNE_FOLDER,
     RANGE_TEST_FILE,
-    RANGE_TEST_FILES,
     RECIPE_FILE,
     REFERENCES_FILE,
     RESULTS_FILE,
@@ -37,8 +32,6 @@ from ..storage.manifest import (
     STATE_FILE,
     TRANSLATIONS_FILE,
     WANDB_FILE,
-    Use,
-    names_with,
 )
 from ..storage.migrations import earlier_namings, is_migrated
 from ..trainer.auto_recipe import describe_minutes, expected_minutes
@@ -46,6 +39,7 @@ from ..trainer.auto_rule import Choices, describe
 from ..trainer.checkpoints import find_defect, newest_checkpoint
 from .curves import draw_curves
 from .hub import Upload
+from .keeper import FolderKeeper
 from .origin import Origin
 from .protocol import Data, Model, Pretrained, Scored, Task
 from .recipe import make_recipe
@@ -249,7 +243,7 @@ class Run(Generic[Data, Model]):
                 if wandb_id:
                     write_json(draft / WANDB_FILE, {"id": wandb_id})
 
-        trainer.add_callback(keeper := _FolderKeeper(self.writer, searches))
+        trainer.add_callback(keeper := FolderKeeper(self.writer, searches))
         known_id = on_main_process(lambda: None if is_new or "wandb" not in args.report_to else self.folder.wandb_id())
         with tracked(args, self.recipe.stored, known_id) as wandb_id:
             try:
@@ -339,66 +333,3 @@ def _refusing(is_starting: Callable[[], bool] = lambda: True) -> Iterator[None]:
         if isinstance(error, UsageError) or not is_starting():
             raise
         raise UsageError(f"Training cannot start: {first_line(error)}.") from error
-
-
-class _FolderKeeper(TrainerCallback):
-    """Keeps the run's folder in order while the trainer writes to it."""
-
-    def __init__(self, writer: RunWriter, searches: bool) -> None:
-        self._writer, self._searches, self.has_updated = writer, searches, False
-
-    def adopt_range_test(self) -> None:
-        """The trainer writes it in place."""
-        if self._searches:
-            self._writer.files.adopt(RANGE_TEST_FILES)
-            self._searches = False
-
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if state.is_world_process_zero:
-            self.adopt_range_test()
-
-    def on_optimizer_step(self, *_: Any, **__: Any) -> None:
-        self.has_updated = True
-
-    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if state.is_world_process_zero:
-            self._writer.settle()
-
-    def save_to(self, checkpoint: Path, args: Any) -> None:
-        """A checkpoint that is copied or linked elsewhere is then whole."""
-        for path in (self._writer.path / name for name in names_with(Use.TRAVELS)):
-            if args.should_save and path.is_file():
-                shutil.copyfile(path, checkpoint / path.name)
-
-    def load_from(self, checkpoint: Path, args: Any) -> None:
-        """The run's folder has the same files."""
-
-
-def search_alone(run: Run, settings: RangeTestSettings) -> RangeTestResult:
-    """A range test with no training. The recipe is stored beside it, so that `train` need not search again."""
-    folder, writer = run.folder, run.writer
-
-    def check() -> None:
-        if run.recipe.values.get("dry_run"):
-            raise UsageError("dry_run is for train and train-lm.")
-        if folder.is_occupied and (folder.path / RANGE_TEST_FILE).exists():
-            raise UsageError(f"{folder.path} holds a run with its own range test. Choose another --output_dir.")
-        writer.files.check(RANGE_TEST_FILES)
-
-    def save() -> None:
-        if not folder.is_occupied and (folder.was_begun or not os.path.lexists(folder.path / RECIPE_FILE)):
-            writer.begin(run.recipe, data.fingerprint, keeps_range_test=False)
-        with writer.writing() as draft:
-            result.save(draft)
-        writer.settle(succeeded=True)
-
-    on_main_process(check)
-    pretrained, data = run.load()
-    with run.locked():
-        on_main_process(check)
-        run.choose(pretrained, data, searches=True)
-        _, trainer = run.build(pretrained, data)
-        with tracked(trainer.args, {**run.recipe.stored, **asdict(settings)}):
-            result = find_learning_rate(trainer, **asdict(settings))
-        on_main_process(save)
-    return result

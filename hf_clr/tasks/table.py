@@ -107,7 +107,8 @@ def run_range_test(recipe: str | Path | None = None, **settings: Unpack[RangeTes
         ```
     """
     from ..range_test.ramp import RangeTestSettings
-    from ..runs.driver import Run, search_alone
+    from ..runs.driver import Run
+    from ..runs.searching import search_alone
 
     file = read_recipe(recipe)
     values = {**file, **settings}

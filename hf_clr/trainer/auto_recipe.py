@@ -144,9 +144,11 @@ def _sample(trainer: Host) -> Dataset | None:
     if not (isinstance(rows, Sized) and len(rows) and _columns(trainer) >= {"input_ids", "labels"}):
         return None
     # A decoder-only model's rows are pairs if they begin with a prompt that does not count.
-    if not (generates_text(model) or (is_decoder_only(model) and rows[0]["labels"][0] == IGNORED_LABEL)):
+    if not (
+        generates_text(model) or (is_decoder_only(model) and trainer.train_dataset[0]["labels"][0] == IGNORED_LABEL)
+    ):
         return None
-    fillers = [IGNORED_LABEL, getattr(model.config, "pad_token_id", None)]
+    fillers: list[Any] = [IGNORED_LABEL, getattr(model.config, "pad_token_id", None)]
     sides: dict[str, list[np.ndarray]] = {"input_ids": [], "labels": []}
     for row in map(trainer.train_dataset.__getitem__, range(0, len(rows), len(rows) // _ROWS_SAMPLED + 1)):
         pair = [ids[~np.isin(ids, fillers)] for ids in (np.asarray(row[side]) for side in sides)]

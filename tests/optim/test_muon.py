@@ -156,3 +156,11 @@ def test_scaled_weights_suit_the_width_and_the_bias_predicts_the_frequencies(tie
     assert spreads == pytest.approx([0.5 / 16, 0.25 / 32, 0.5 / 16, 0.5 / 16], rel=0.05)
     assert model.final_logits_bias[0].softmax(0).tolist() == pytest.approx((counts + 1) / (counts + 1).sum(), rel=1e-4)
     assert not model.model.decoder.embed_tokens.weight[49].any()
+
+
+def test_a_step_in_bf16_points_as_the_exact_one_does():
+    matrices = torch.randn(2, 16, 64, generator=torch.Generator().manual_seed(0))
+    exact, quick = orthogonalize(matrices.clone()), orthogonalize(matrices.clone(), in_bf16=True)
+    assert (
+        quick.dtype == torch.bfloat16 and torch.cosine_similarity(exact.flatten(), quick.flatten().float(), 0) > 0.995
+    )

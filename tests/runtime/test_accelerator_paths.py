@@ -7,10 +7,13 @@ import torch
 from helpers import collate, marian, rows, trainer, weights
 from torch.nn import functional
 
+import hf_clr
 from hf_clr import CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments
-from hf_clr.models import fast_marian
+from hf_clr.models import fast_marian, kernels
 from hf_clr.models.awd_lstm import WeightDropLstm
 from hf_clr.runtime import processes
+from hf_clr.tasks.translation.decoding import open_engine
+from hf_clr.tasks.translation.decoding.open_engine import decoding_precision
 
 
 @pytest.fixture
@@ -80,3 +83,40 @@ def test_the_compiler_takes_all_the_layers_as_one_graph_whatever_the_batch(tmp_p
     assert compiled.uses_fast_path and compiled.state.global_step > 20
     assert {*whole} == {5} and len(whole) <= 6  # Each size turns dynamic once, and the guard's check has no gradient.
     torch.testing.assert_close(weights(compiled.model), weights(plain.model), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "has_bf16", "expected"),
+    [("marian", False, torch.float16), ("t5", True, torch.bfloat16), ("t5", False, torch.float32)],
+)
+def test_a_gpu_decodes_in_a_half_precision_that_the_model_bears(monkeypatch, kind, has_bf16, expected):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: has_bf16)
+    assert decoding_precision(kind, torch.device("cuda")) == expected
+    assert decoding_precision(kind, torch.device("cpu")) == torch.float32
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16])
+def test_decoding_works_in_half_precision(finished_run, monkeypatch, half):
+    pairs = ["Der Hund sieht die Katze."], ["The dog sees the cat."]
+    exact = hf_clr.score(finished_run, *pairs)
+    monkeypatch.setattr(open_engine, "decoding_precision", lambda *_: half)
+    translator = hf_clr.Translator.load(finished_run, n_best=2, generation_max_length=5)
+    assert translator.engine.model.dtype == half and len(translator.alternatives(pairs[0])[0]["translations"]) == 2
+    assert hf_clr.score(finished_run, *pairs) == pytest.approx(exact, rel=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("quantization", ["float16", "int8_float16"])
+def test_an_export_for_a_gpu_also_runs_on_a_cpu(finished_run, tmp_path, quantization):
+    pairs = ["Der Hund sieht die Katze."], ["The dog sees the cat."]
+    served = hf_clr.export(finished_run, tmp_path / "served", quantization=quantization)
+    assert (served / "model.bin").stat().st_size < 0.7 * (finished_run / "model.safetensors").stat().st_size
+    assert hf_clr.score(served, *pairs) == pytest.approx(hf_clr.score(finished_run, *pairs), rel=0.05)
+
+
+def test_quick_products_are_exact_and_leave_no_setting_behind():
+    before, matrix = torch.backends.mkldnn.matmul.fp32_precision, torch.randn(200, 200)
+    with kernels.quick_products():
+        torch.testing.assert_close(matrix @ matrix, (matrix.double() @ matrix.double()).float(), atol=1e-4, rtol=0)
+    assert torch.backends.mkldnn.matmul.fp32_precision == before

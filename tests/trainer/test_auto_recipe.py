@@ -14,6 +14,8 @@ from transformers import (
 
 from hf_clr import CLRSeq2SeqTrainingArguments, CLRTrainer, CLRTrainingArguments
 from hf_clr.models.stock_start import is_stock_draw
+from hf_clr.runtime import devices
+from hf_clr.trainer import auto_rule
 
 
 @pytest.fixture(autouse=True)
@@ -131,3 +133,27 @@ def test_every_other_update_of_the_first_share_is_on_swapped_pairs(tmp_path, fas
     forth, back = (run.evaluate(each)["eval_nll"] for each in (data, swapped))
     assert logged(run, "loss") == pytest.approx([forth, back, forth, back, forth, forth], abs=1e-4)
     assert abs(forth - back) > 1e-3
+
+
+def trained_marian():
+    model = marian(0.1)
+    torch.nn.init.normal_(model.model.encoder.layers[0].final_layer_norm.weight, 1, 0.1)
+    return model
+
+
+def test_a_short_fine_tune_takes_no_search_and_ends_before_its_deadline(tmp_path):
+    (run := trainer(tmp_path, trained_marian(), auto_recipe=True, max_minutes=600)).train()
+    assert run.range_test is None and run.state.epoch == run.args.max_epochs == 6
+    assert run.plan.max_lr == pytest.approx(0.1 / 16, rel=0.2)
+    assert run.lr_scheduler.get_last_lr()[0] == pytest.approx(run.plan.base_lr)
+
+
+def test_a_chosen_bf16_is_used_for_training_alone_and_leaves_other_trainers_as_they_are(tmp_path, monkeypatch):
+    monkeypatch.setattr(devices, "cpu_capabilities", lambda: {"avx512_bf16": True})
+    monkeypatch.setattr(auto_rule, "_FEWEST_OPERATIONS_FOR_BF16", 0)
+    model, seen = trained_marian(), set()
+    layer = model.model.encoder.layers[0].fc1
+    layer.register_forward_hook(lambda layer, _, output: seen.add((layer.training, output.dtype)))
+    (run := trainer(tmp_path, model, auto_recipe=True, max_steps=2)).train()
+    run.evaluate()
+    assert seen == {(True, torch.bfloat16), (False, torch.float32)} and run.accelerator.mixed_precision == "no"

@@ -4,11 +4,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hf_clr._upstream import CHECKPOINTING
 from hf_clr.config.values import declarations
 from hf_clr.models.marian import build_marian
 from hf_clr.models.shapes import ARCHITECTURES, count_weights
+from hf_clr.range_test.ramp import RangeTestSettings
 from hf_clr.tasks.translation.task import SETTINGS
-from hf_clr.trainer.auto_rule import choose_shape, choose_training, choose_vocabulary, describe
+from hf_clr.trainer.auto_rule import (
+    choose_adapters,
+    choose_shape,
+    choose_training,
+    choose_vocabulary,
+    describe,
+    with_adapters,
+)
 from hf_clr.trainer.situation import Device, Network, Situation
 
 CORE, CARDS = Device(False), Device(True, processes=8, memory=16e9, has_bf16=True, has_tf32=True)
@@ -70,3 +79,52 @@ def test_sgd_gets_nothing_that_was_measured_for_another_optimizer():
 def test_the_weights_are_counted_as_the_model_has_them():
     matrices = [each for each in build_marian("tiny", 300).parameters() if each.ndim > 1 and each.requires_grad]
     assert count_weights("tiny", 300) == sum(matrix.numel() for matrix in matrices)
+
+
+NLLB = Network(615 * 10**6, 615 * 10**6, 1024, 24, usual_weight=0.15)
+
+
+def fine_tuning(network, pairs, device, given=None, **facts):
+    choices = choose_adapters(network, device)
+    network = with_adapters(network, choices["lora_rank"].value) if choices else network
+    situation = Situation(pairs, 30 * pairs, network, device, given or {}, **facts)
+    return situation, {name: choice.value for name, choice in (choices | choose_training(situation)).items()}
+
+
+@given(st.integers(10, 10**7), st.floats(6e9, 2e11), st.booleans(), BUDGETS)
+def test_a_fine_tuning_recipe_fits_and_a_search_is_at_most_a_fifth_of_it(pairs, memory, is_accelerator, budget):
+    device = Device(is_accelerator, memory=memory)
+    situation, recipe = fine_tuning(NLLB, pairs, device, budget)
+    assert all(declarations(*SETTINGS)[name].typed(value) == value for name, value in recipe.items())
+    assert situation.network.fits(device, recipe["max_tokens"], recipe.get(CHECKPOINTING, False))
+    assert recipe["max_tokens"] * recipe.get("gradient_accumulation_steps", 1) == situation.batch
+    assert (
+        "learning_rate" in recipe or 1.3 * RangeTestSettings().length(situation.updates, None) <= situation.updates / 5
+    )
+
+
+def test_memory_is_saved_only_as_it_runs_short():
+    roomy, tight, tiny = (fine_tuning(NLLB, 10**6, Device(True, memory=size))[1] for size in (80e9, 15e9, 6e9))
+    assert not {"lora_rank", CHECKPOINTING, "gradient_accumulation_steps"} & roomy.keys()
+    assert tight[CHECKPOINTING] and "lora_rank" not in tight and tiny["lora_rank"] == 16
+
+
+def test_a_deadline_does_not_make_a_pretrained_model_overfit_and_a_new_language_gets_longer():
+    known, new = (
+        fine_tuning(NLLB, 200, CARDS, {"max_minutes": 600}, has_new_language=each)[1] for each in (False, True)
+    )
+    assert known["max_epochs"] <= 6 < new["max_epochs"]
+
+
+@pytest.mark.parametrize("given", [{"learning_rate": 1e-4}, {"auto_find_lr": True}, {"optim": "sgd"}])
+def test_no_rate_is_chosen_over_the_users_wish_or_for_sgd(given):
+    assert "learning_rate" not in fine_tuning(NLLB, 200, CORE, given)[1]
+
+
+def test_bf16_is_chosen_where_it_is_native_and_no_other_precision_is_given():
+    def precisions(device, pairs=10**4, **given):
+        return whole_recipe(pairs, 20, device, given).keys() & {"bf16", "tf32"}
+
+    assert precisions(CARDS) == {"bf16", "tf32"} and precisions(CARDS, fp16=True) == {"tf32"}
+    assert precisions(cpu := Device(False, has_bf16=True)) == {"bf16"}
+    assert not (precisions(CORE) or precisions(Device(True)) or precisions(cpu, 10, max_steps=10))

@@ -18,13 +18,13 @@ from ...models.marian import DROPOUT, build_marian
 from ...models.output_loss import IGNORED_LABEL
 from ...models.shapes import read_overrides
 from ...optim.table import OPTIMIZERS
-from ...runs.card import Card, public_names, scores_in
+from ...runs.card import Card
 from ...runs.checks import build_arguments
 from ...runs.driver import Run
 from ...runs.origin import Origin
 from ...runs.protocol import Pretrained, Scored
 from ...runs.recipe import Recipe, RunSettings
-from ...runs.results import describe_schedule, fit
+from ...runs.results import fit
 from ...runs.run_trainer import RunTrainer
 from ...runs.selection import Assessment
 from ...runtime.processes import on_main_process
@@ -33,6 +33,7 @@ from ...trainer.auto_rule import Choices
 from ...trainer.situation import Device
 from ...trainer.subword_dropout import SubwordDropout
 from ...trainer.token_batches import measure_lengths
+from .card import make_card
 from .choosing import choose_fine_tuning, choose_from_scratch
 from .corpus.corpus import Corpus
 from .corpus.holding_out import write_sets
@@ -43,7 +44,7 @@ from .decoding.protected import MARKUP
 from .decoding.sentences import share_of_paragraphs
 from .decoding.translator import Translator
 from .fine_tuning import Base
-from .languages import base_language, standard_language
+from .languages import standard_language
 from .lineage import load_run_data, record_of, trained_on
 from .mix_trainer import MixTrainer, require_mixable
 from .models.encoding import Encoder, encode_sections
@@ -51,7 +52,6 @@ from .models.language_codes import require_tags
 from .models.model_files import load_profile
 from .models.pretrained import add_lora
 from .models.profile import TextProfile
-from .models.prompts import usage_without_us
 from .models.vocabulary import learn_vocabulary, log_vocabulary, reuse_vocabulary
 from .scoring.assessment import assess
 from .scoring.metrics import Scorer
@@ -203,7 +203,7 @@ class TranslationTask:
             callbacks=[self.base] if self.base else [],
         )
         paragraphs, markup = map(min, zip(*map(_shares_of_sources, data.directions.values()), strict=True))
-        source_lengths = measure_lengths(rows.select_columns("input_ids"))
+        source_lengths: Any = measure_lengths(rows.select_columns("input_ids"))
         if not model.translator.engine.has_encoder:  # A row has the target too.
             source_lengths = [
                 labels.count(IGNORED_LABEL) for labels in rows[:: len(rows) // _SOURCES_SAMPLED + 1]["labels"]
@@ -249,32 +249,7 @@ class TranslationTask:
         return Scored(prefixed("test", scores), rows, prefixed("test", samples))
 
     def card(self, data: Mix, model: TranslationModel, trainer: RunTrainer, results: dict[str, Any]) -> Card:
-        corpus, profile, wanted = self.data_settings.corpus, model.translator.profile, self.model_settings
-        facts = {
-            "Corpus": public_names(corpus.dataset_name, *(corpus.train_file or ())),
-            "Splits": data.summary(),
-            "Moses tokens": "yes" if profile.moses_tokenize else None,
-            "Lower-cased": "yes" if profile.lowercase else None,
-            "Source prefix": profile.prefix or None,
-            "Vocabulary from": public_names(wanted.tokenizer_name) or None,
-        }
-        shape = ", ".join(filter(None, [wanted.architecture, wanted.config_overrides]))
-        start = public_names(wanted.model_name_or_path) or f"scratch ({shape})"
-        training: dict[str, Any] = {"Started from": start, "Continued from": public_names(wanted.continue_from) or None}
-        training |= {"LoRA rank (merged)": wanted.lora_rank} | describe_schedule(trainer)
-        scores = scores_in(results) | {"Beams": model.network.generation_config.num_beams}
-        pairs = [each.settings.languages for each in data.directions.values()]
-        languages = [*dict.fromkeys(base_language(code) for pair in pairs for code in pair)]
-        sections = {"Scores": scores, "Data": facts, "Mix": trainer.describe_mix(), "Training": training}
-        metadata: dict[str, Any] = {"pipeline_tag": "translation", "language": languages}
-        if self.base and not Path(self.base.name).exists():  # The Hub refuses a card that names anything but its own.
-            metadata["base_model"] = self.base.name
-        return Card(
-            "Translation " + ", ".join(f"from {source} to {target}" for source, target in pairs),
-            metadata,
-            {heading: section for heading, section in sections.items() if section},
-            usage_without_us(profile) if profile.prompt else None,
-        )
+        return make_card(self.data_settings.corpus, self.model_settings, data, model.translator, trainer, results)
 
     @cached_property
     def _learned(self) -> TrainedOn:

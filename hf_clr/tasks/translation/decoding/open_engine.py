@@ -33,7 +33,7 @@ def open_engine(name: str, tokenizer: Any, settings: DecodingSettings) -> Engine
         device = _usable(device)
         model = load_model(name)
         try:
-            engine = engine_for(model.to(device, _precision(model, device)), tokenizer)
+            engine = engine_for(model.to(device, decoding_precision(model.config.model_type, device)), tokenizer)
         except RuntimeError as error:
             raise UsageError(f"Cannot put the model on {device}: {first_line(error)[:200]}.") from error
     _apply(settings, engine)
@@ -44,9 +44,9 @@ def engine_for(model: Any, tokenizer: Any) -> Engine:
     return TransformersEngine(model, tokenizer) if model.config.is_encoder_decoder else DecoderEngine(model)
 
 
-def _precision(model: Any, device: torch.device) -> torch.dtype:
+def decoding_precision(model_type: str, device: torch.device) -> torch.dtype:
     """Half, on a GPU. float16 is the more exact, but only these models are known to stay within its range."""
-    if device.type == "cuda" and model.config.model_type in _SAFE_IN_FLOAT16:
+    if device.type == "cuda" and model_type in _SAFE_IN_FLOAT16:
         return torch.float16
     return torch.bfloat16 if device.type == "cuda" and has_native_bf16(device) else torch.float32
 

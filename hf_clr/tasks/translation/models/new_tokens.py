@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from sentencepiece import SentencePieceNormalizer
-from sentencepiece.sentencepiece_model_pb2 import NormalizerSpec
+from sentencepiece.sentencepiece_model_pb2 import NormalizerSpec  # type: ignore[attr-defined]
 
 from ....models.loading import load_tokenizer
 from ....storage.files import write_json

@@ -17,7 +17,7 @@ _LENGTH_PENALTIES = (1.5, 2.0)
 # In BLEU and chrF together. A smaller gap may be luck.
 _TIE = 0.3
 # A ban on repeats also spoils a name that comes twice, so it is only for a model that loops.
-_MANY_LOOPS, _NO_REPEAT = 0.02, 4
+_MANY_LOOPS, _NO_REPEAT = 0.015, (4, 3)
 
 
 class _Trial(NamedTuple):
@@ -51,9 +51,11 @@ def tune_decoding(mix: Mix, translators: Mapping[str, Translator], scorers: Mapp
         if (trial := attempt(length_penalty=penalty)).score <= best.score + _TIE:
             break
         best = trial
-    if best.loops > _MANY_LOOPS and not stock["no_repeat_ngram_size"]:
+    for size in () if stock["no_repeat_ngram_size"] else _NO_REPEAT:
+        if best.loops <= _MANY_LOOPS:
+            break
         # CTranslate2 shares a banned token's probability out among the rest, and so an export agrees only with this.
-        trial = attempt(**best.settings, no_repeat_ngram_size=_NO_REPEAT, renormalize_logits=True)
+        trial = attempt(**best.settings | {"no_repeat_ngram_size": size, "renormalize_logits": True})
         best = trial if trial.loops < best.loops and trial.score >= best.score - _TIE else best
     vars(generation).update(stock | best.settings)
     for name, value in best.settings.items():
