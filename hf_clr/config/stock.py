@@ -26,6 +26,7 @@ _RULES = {
     **dict.fromkeys(("eval_accumulation_steps", "torch_empty_cache_steps"), Rules(COUNT)),
     "generation_max_length": Rules(Range(at_least=2, at_most=100_000, whole=True)),
     "generation_num_beams": Rules(BEAMS, replaces=("num_beams",)),
+    "fp16": Rules(replaces=("bf16",)),
     "max_grad_norm": Rules(Range(at_least=0, at_most=math.inf)),
     "dataloader_num_workers": Rules(Range(at_least=0, at_most=1024, whole=True), Role.FREE),
     "dataloader_prefetch_factor": Rules(Range(at_least=1, at_most=10_000, whole=True), Role.FREE),

@@ -60,6 +60,7 @@ class Origin:
         # A search on trained weights would find a rate for fine-tuning, and this is the rest of one training.
         stored |= {"auto_find_lr": False, "learning_rate": self.folder.results()["learning_rate"]}
         stored["data_seed"] = (stored.get("data_seed", stored.get("seed", 0)) + 1) % 2**31
+        stored.pop("two_way_share", None)  # It is for a run's beginning.
         was_brief = stored.get("dropout") == 0 and "continue_from" not in stored
         if was_brief and "dropout" not in self.folder.record()["given"]:
             stored["dropout"] = DROPOUT

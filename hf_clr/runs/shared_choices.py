@@ -20,10 +20,12 @@ def current_sweep() -> str | None:
 
 
 def shared_choices(sweep: str, recipe: Recipe, choose: Callable[[], Choices]) -> Choices:
-    """The first trial to ask chooses, for all that were given the same names."""
+    """The first trial to ask chooses, for all that were given the same names, and start from the same model."""
     folder = recipe.folder.path.parent / "_choices"
     folder.mkdir(parents=True, exist_ok=True)
-    path = Path(folder, fingerprint(sweep, sorted(recipe.given - {"output_dir"}))).with_suffix(".json")
+    path = Path(
+        folder, fingerprint(sweep, sorted(recipe.given - {"output_dir"}), recipe.values.get("model_name_or_path"))
+    ).with_suffix(".json")
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
             write_json(path, as_stored(choose()))

@@ -229,6 +229,7 @@ class CLRArgumentsMixin:
         """What `auto_recipe` chooses for any model. A warm-up or NT-ASGD asks for a stock schedule."""
         given = self.given_settings()
         self.auto_find_lr = given.get("auto_find_lr", self.learning_rate is None)
+        self.may_skip_search = "auto_find_lr" not in given
         if "lr_scheduler_type" not in given and not (self.warmup_steps or self.warmup_epochs):
             self.lr_scheduler_type = "constant_with_warmup" if self.weight_averaging == "nt_asgd" else "triangular"
 

@@ -60,6 +60,8 @@ class AutoRecipe:
         if self._rows is None:
             return
         given, model = trainer.args.given_settings(), trainer.model
+        if getattr(trainer.args, "may_skip_search", False):
+            given.pop("auto_find_lr", None)
         if trainer.optimizer is not None or trainer.optimizer_cls_and_kwargs or is_sharded(trainer):
             given["optim"] = "own"
         if trainer.args.token_batch_clashes() or is_sharded_otherwise(trainer):
@@ -145,7 +147,12 @@ def _sample(trainer: Host) -> Dataset | None:
         return None
     # A decoder-only model's rows are pairs if they begin with a prompt that does not count.
     if not (
-        generates_text(model) or (is_decoder_only(model) and trainer.train_dataset[0]["labels"][0] == IGNORED_LABEL)
+        generates_text(model)
+        or (
+            is_decoder_only(model)
+            and not has_custom_loss(trainer)
+            and trainer.train_dataset[0]["labels"][0] == IGNORED_LABEL
+        )
     ):
         return None
     fillers: list[Any] = [IGNORED_LABEL, getattr(model.config, "pad_token_id", None)]

@@ -24,6 +24,7 @@ _FEWEST_TOKENS, _EFFICIENT_TOKENS, _MOST_CPU_TOKENS = 256, 1024, 4096
 # A CPU compiles a bf16 kernel for each shape of batch, which a run of fewer operations does not repay.
 _FEWEST_OPERATIONS_FOR_BF16 = 1e12
 _LORA_RANK = 16
+_RATE_SETTINGS = {"learning_rate", "base_lr", "auto_find_lr"}
 # A pretrained model's rate is this times its usual weight, over its width. Adapters take more.
 _FINE_TUNING_RATE, _LORA_RATE_FACTOR = 1.0, 3
 # The search's 100 updates and its readings are then at most a fifth of the run, even on a device slower than its kind.
@@ -149,7 +150,7 @@ def _fine_tuning(situation: Situation, usual_weight: float) -> Choices:
     choices: Choices = {}  # With smoothing, the validation loss could not be compared with the starting model's.
     if _is_rise_open(given):
         choices["rise_fraction"] = Choice(0.1, "a trained model needs little warm-up")
-    is_open = _has_adamw_scale(given.get("optim", "adamw")) and not given.keys() & {"learning_rate", "auto_find_lr"}
+    is_open = _has_adamw_scale(given.get("optim", "adamw")) and not given.keys() & _RATE_SETTINGS
     if is_open and situation.updates < _FEWEST_UPDATES_FOR_A_SEARCH:
         has_adapters = network.trained < network.weights / 2
         rate = _FINE_TUNING_RATE * usual_weight / network.width * (_LORA_RATE_FACTOR if has_adapters else 1)

@@ -60,9 +60,8 @@ class TokenLoss:
         is_allowed = args.fast_path and not (self.is_custom or is_spread)
         self.uses_fast_path = is_allowed and fast_marian.supports_model(model)
         self._may_chunk, self._is_chunked = is_allowed and not args.torch_compile, None
-        has_own_loss = self.is_custom or is_spread or _has_router_loss(model)
         has_prompt = getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False)
-        self.takes_decoder = not (has_own_loss or has_prompt) and trainer.model_accepts_loss_kwargs
+        self.takes_decoder = not (self.is_custom or is_spread or has_prompt or args.use_liger_kernel)
         self._parameter_count = model.num_parameters(exclude_embeddings=True) if self.uses_fast_path else 0
 
     def counts(self, model: Any, batch: Any) -> bool:
@@ -87,7 +86,10 @@ class TokenLoss:
     def applies(self, trainer: Host, inputs: dict[str, Any], next_loss: Callable[..., Any]) -> bool:
         """`next_loss` is the next base class's. Only the stock one is ours to replace."""
         is_stock = getattr(next_loss, "__func__", None) is Trainer.compute_loss and trainer.compute_loss_func is None
-        return is_stock and self.counts(trainer.model, inputs)
+        if not (is_stock and self.counts(trainer.model, inputs)):
+            return False
+        # A decoder-only model's stock loss is already a mean over tokens, so ours is only for the chunks.
+        return generates_text(trainer.model) or self._quick_forward(trainer, inputs, 0) is not None
 
     def mean(
         self, trainer: Host, model: nn.Module, inputs: dict[str, Any], return_outputs: bool, num_items_in_batch: Any
@@ -165,11 +167,6 @@ class TokenLoss:
     def count_operations(self, inputs: dict[str, Any]) -> int:
         """Trainer's estimate. It counts the parameters anew for every batch, which a small model notices."""
         return 6 * inputs["input_ids"].numel() * self._parameter_count
-
-
-def _has_router_loss(model: Any) -> bool:
-    """Trainer scales it otherwise than we would."""
-    return getattr(getattr(model, "config", None), "output_router_logits", False)
 
 
 @contextmanager

@@ -75,8 +75,9 @@ def export(
         except (ValueError, NotImplementedError, AttributeError, KeyError) as error:
             raise UsageError(f"CTranslate2 cannot convert {name}: {first_line(error)[:200]}.") from error
         converted = read_json(draft / "config.json")
-        if converted["bos_token"] is None:  # mBART-50 has none. CTranslate2 does not use it, but will not open without.
-            write_json(draft / "config.json", converted | {"bos_token": converted["eos_token"]})
+        # A tokenizer may lack these. CTranslate2 does not use them, but will not open without.
+        fillers = {name: converted["eos_token"] for name in ("bos_token", "unk_token") if converted[name] is None}
+        write_json(draft / "config.json", converted | fillers)
         tokenizer.save_pretrained(draft)
         network.generation_config.save_pretrained(draft)
         text.save(draft)

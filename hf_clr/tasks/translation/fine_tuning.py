@@ -20,6 +20,9 @@ from .models.pretrained import load_model, outline, require_base
 from .models.profile import TextProfile
 from .settings import ModelSettings
 
+# A weight, its gradient and one number of any optimizer's.
+_LEAST_BYTES = 12
+
 
 class Base(TrainerCallback):
     """As a callback, it notes the model in each checkpoint, which is then resumed only on that one.
@@ -34,7 +37,7 @@ class Base(TrainerCallback):
     def __init__(self, settings: ModelSettings, profile: TextProfile) -> None:
         self.name, self._settings, self._profile = str(settings.model_name_or_path), settings, profile
 
-    def load(self, device: Device) -> Pretrained:
+    def load(self, device: Device, may_choose_lora: bool) -> Pretrained:
         """What is refused is refused before the weights are fetched."""
         network = Network.of(outline(self.name))
         if (needed := least_memory(network, device)) > device.memory:
@@ -42,6 +45,10 @@ class Base(TrainerCallback):
                 f"{self.name} has {network.weights / 1e9:.2g} billion weights, and needs about {needed / 1e9:,.0f} GB "
                 f"even with LoRA. This device has {device.memory / 1e9:.0f} GB, which takes a model of up to about "
                 f"{network.weights * device.memory / needed / 1e9:.2g} billion."
+            )
+        if not (may_choose_lora or self._settings.lora_rank) and _LEAST_BYTES * network.weights > device.memory:
+            raise UsageError(
+                f"Training all of {self.name} does not fit in {device.memory / 1e9:.0f} GB. Give --lora_rank 16."
             )
         tokenizer = load_tokenizer(self.name)
         self._related(tokenizer)
@@ -77,6 +84,6 @@ class Base(TrainerCallback):
 
     def _related(self, tokenizer: Any) -> str | None:
         language = self._settings.related_lang
-        if not self.lacks_languages(tokenizer) and language:
+        if not self.lacks_languages(tokenizer) and language and not self._settings.continue_from:
             raise UsageError("related_lang cannot apply: the model needs no new code for these languages.")
         return related_code(tokenizer, language) if language else None

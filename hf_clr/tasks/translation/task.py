@@ -64,6 +64,8 @@ logger = logging.getLogger(__name__)
 SETTINGS = (CorpusSettings, MixSettings, ModelSettings, ScoringSettings, RunSettings, CLRSeq2SeqTrainingArguments)
 
 _NUM_BEAMS = 4
+# A decoder-only model's ban on repeats would count the prompt, and so forbid copying a name.
+_NEED_AN_ENCODER = ("subword_dropout", "no_repeat_ngram_size")
 _SOURCES_SAMPLED = 1000
 
 
@@ -128,11 +130,11 @@ class TranslationTask:
             require_tags(self._reused_vocabulary(), self.data_settings.mix.directions)
         if not self.base:
             return None
-        pretrained = self.base.load(Device.of(self.args))
+        pretrained = self.base.load(Device.of(self.args), may_choose_lora=self.recipe.is_open)
         if pretrained.network.config.is_encoder_decoder:
             require_tags(pretrained.tokenizer, self.data_settings.mix.directions)
-        elif self.model_settings.subword_dropout:
-            raise UsageError("subword_dropout is for sequence-to-sequence models.")
+        elif names := [name for name in _NEED_AN_ENCODER if self.recipe.values.get(name)]:
+            raise UsageError(f"{names[0]} is for sequence-to-sequence models.")
         if not self.base.lacks_languages(pretrained.tokenizer):
             self._translators(*pretrained)  # They refuse a code or a prefix that does not suit the model.
         return pretrained

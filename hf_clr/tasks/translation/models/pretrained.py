@@ -29,7 +29,7 @@ _GENERATION_RANGES = {
 _DROPOUTS = ("dropout_rate", "dropout", "resid_pdrop", "attention_dropout")
 # A chat model's own settings sample, and keep it from repeating the names and numbers of its prompt.
 _NOT_FOR_CHATTING = {"do_sample": False} | dict.fromkeys(
-    ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
+    ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "num_beams", "no_repeat_ngram_size")
 )
 _GENERATION_TOKENS = ("decoder_start_token_id", "eos_token_id", "forced_bos_token_id", "forced_eos_token_id")
 

@@ -89,7 +89,9 @@ class PromptEncoder(Encoder):
 
     def decode(self, rows: list[list[int]]) -> list[str]:
         bare = [[token for token in row if token not in self._special] for row in rows]
-        return [text.strip() for text in self.tokenizer.batch_decode(bare, clean_up_tokenization_spaces=False)]
+        texts = (text.strip() for text in self.tokenizer.batch_decode(bare, clean_up_tokenization_spaces=False))
+        # A line's end may be inside a longer token.
+        return [text if self.tokenizer.chat_template else text.partition("\n")[0].rstrip() for text in texts]
 
     def _ids(self, texts: list[str], as_text: bool) -> list[list[int]]:
         options = {"add_special_tokens": False, "split_special_tokens": as_text, "verbose": False}

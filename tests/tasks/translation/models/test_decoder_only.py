@@ -7,7 +7,14 @@ import pytest
 import torch
 from helpers import text_pairs
 from tokenizers import ByteLevelBPETokenizer
-from transformers import BertConfig, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+from transformers import (
+    BertConfig,
+    LlamaConfig,
+    LlamaForCausalLM,
+    MixtralConfig,
+    MixtralForCausalLM,
+    PreTrainedTokenizerFast,
+)
 
 import hf_clr
 from hf_clr.errors import UsageError
@@ -125,3 +132,18 @@ def test_an_encoder_and_a_model_that_cannot_fit_are_refused_from_the_config_alon
     assert "neither a sequence-to-sequence nor a decoder-only" in refusal("train", **settings, **LANGUAGES)
     LlamaConfig(hidden_size=32_768, intermediate_size=131_072, num_hidden_layers=100).save_pretrained(tmp_path / "base")
     assert re.search("even with LoRA.*takes a model of up to about", refusal("train", **settings, **LANGUAGES))
+
+
+def test_a_model_with_a_loss_of_its_own_is_trained_and_scored(tmp_path, corpus):
+    base = save_base(tmp_path / "base")
+    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 8}
+    config = MixtralConfig(vocab_size=600, eos_token_id=0, num_local_experts=2, output_router_logits=True, **shape)
+    MixtralForCausalLM(config).save_pretrained(base)
+    settings = {"max_steps": 3, "learning_rate": 1e-2, "max_tokens": 256, "generation_max_length": 4, **LANGUAGES}
+    results = hf_clr.train(model_name_or_path=base, dataset_name=corpus, output_dir=tmp_path / "run", **settings)
+    assert results["eval_nll"] < results["before_eval_nll"]
+
+
+def test_with_no_template_a_translation_is_one_line(tmp_path):
+    encoder = hf_clr.Translator.load(save_base(tmp_path, None), **LANGUAGES).encoder
+    assert encoder.decode(encoder.targets(["\nThe dog.\n\nTranslate"])) == ["The dog."]

@@ -132,3 +132,8 @@ def test_adapters_from_elsewhere_load_without_a_tokenizer(tmp_path, added):
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "base")
     expected = model(**tokenizer("ab", text_target="cd", return_tensors="pt")).loss.item()
     assert hf_clr.score(tmp_path / "adapters", ["ab"], ["cd"]) == pytest.approx([expected], rel=1e-4)
+
+
+def test_a_run_with_a_related_language_can_be_continued(tmp_path):
+    hf_clr.train(**small_run(tmp_path, nllb, related_lang="fr", max_steps=2))
+    assert hf_clr.train(continue_from=tmp_path / "run", output_dir=tmp_path / "on", max_steps=1)["updates"] == 1
