@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 # Translations overrule the loss if they are better in this share of the resamples. A smaller lead may be luck.
 _CLEAR_LEAD = 0.9
+_FAR_AHEAD = 0.8
 
 
 class Assessment(NamedTuple):
@@ -94,6 +95,8 @@ class Selection(TrainerCallback):
         candidates.sort(key=lambda each: (self._sign * each.scores[self._metric], -each.step))
         best = assessment = None
         for candidate in candidates if self._metric.endswith(("nll", "loss")) else candidates[:1]:
+            if candidate.step == 0 and best and assessment and not assessment.fault and self._is_far_ahead(best):
+                continue
             candidate.put_in(trainer.model)
             own = assess(True)
             if assessment is None or _is_clearly_better(own, assessment):
@@ -101,6 +104,10 @@ class Selection(TrainerCallback):
         assert best and assessment
         best.put_in(trainer.model)
         return best, assessment
+
+    def _is_far_ahead(self, best: Candidate) -> bool:
+        """Of the starting model, whose translations then need not be made."""
+        return self._start is not None and best.scores[self._metric] < _FAR_AHEAD * self._start.scores[self._metric]
 
     def _ranked_steps(self) -> list[int]:
         scores = {

@@ -195,7 +195,7 @@ def _regularisers(situation: Situation) -> Choices:
     if passes <= 2.5 and not situation.given.get("consistency_weight"):
         dropout = 0.0
     choices = {"dropout": Choice(dropout, reason)}
-    if passes > 10:
+    if passes > 6:
         choices["subword_dropout"] = Choice(0.1, reason)
     if passes > 25 and situation.given.get("dropout") != 0:
         choices["consistency_weight"] = Choice(1.0, reason)
