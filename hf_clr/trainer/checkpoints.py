@@ -115,7 +115,7 @@ class Checkpoints:
         self._last = earlier[-1] if earlier else None
 
     def choose(self, args: Any, wanted: Any) -> Path | None:
-        """The checkpoint that `resume_from_checkpoint` stands for, if training can go on from it exactly."""
+        """The checkpoint that `resume_from_checkpoint` stands for, if it is whole."""
         self._last = None
         if not wanted:
             return None
@@ -124,6 +124,10 @@ class Checkpoints:
             raise UsageError(f"There is no complete checkpoint in {args.output_dir} to resume from.")
         if defect := find_defect(checkpoint) if checkpoint.is_dir() else "there is no such folder":
             raise UsageError(f"Cannot resume from {checkpoint}: {defect}.")
+        return checkpoint
+
+    @staticmethod
+    def require_same_batches(args: Any, checkpoint: Path) -> None:
         if (checkpoint / BATCHING_FILE).is_file():
             saved = read_json(checkpoint / BATCHING_FILE)
         else:  # A stock Trainer's checkpoint has an RNG file for each process.
@@ -134,7 +138,6 @@ class Checkpoints:
                     f"Cannot resume from {checkpoint}: {name} was {saved[name]} and is now {value}, which changes the "
                     "updates in an epoch, and so the place in the data and in the schedule. Change it back."
                 )
-        return checkpoint
 
     def write(self, trainer: Host, parts: Sequence[Stateful], aside: Path | None = None) -> None:
         """One that is written `aside`, in that folder, does not count among the run's checkpoints."""

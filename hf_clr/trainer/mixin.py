@@ -119,6 +119,8 @@ class CLRMixin(TrainerHooks):
         checkpoint = self._checkpoints.choose(self.args, resume_from_checkpoint)
         if self.args.auto_recipe and restore(self._auto_recipe, checkpoint):
             self._auto_recipe.apply(self, self.token_loaders)
+        if checkpoint:
+            self._checkpoints.require_same_batches(self.args, checkpoint)
         with _explained_out_of_memory(self.args):
             return super().train(checkpoint and str(checkpoint), *args, **kwargs)
 

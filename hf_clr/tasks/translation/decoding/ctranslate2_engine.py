@@ -49,7 +49,7 @@ class CTranslate2Engine:
         self.batcher = Batcher(self.vocab_size, width, device or torch.device(self.translator.device))
 
     def _open(self, folder: Path, device: torch.device | None) -> Any:
-        """A GPU is tried with one pair, since CTranslate2 looks for CUDA's libraries only when it first needs them."""
+        """A GPU is tried with one token, since CTranslate2 looks for CUDA's libraries only when it first needs them."""
         import ctranslate2
 
         def on(kind: str, index: int = 0) -> Any:
@@ -57,8 +57,7 @@ class CTranslate2Engine:
             runner = ctranslate2.Translator if self.has_encoder else ctranslate2.Generator
             translator = runner(str(folder), device=kind, device_index=index, intra_threads=threads)
             if translator.device != "cpu":
-                end = [self.tokenizer.eos_token] * 2
-                translator.score_batch(*[[end]] * (2 if self.has_encoder else 1))
+                self._try(translator, [self.tokenizer.eos_token])
             return translator
 
         failure = None
@@ -74,6 +73,9 @@ class CTranslate2Engine:
         if failure:
             logger.warning("CTranslate2 cannot use the GPU (%s), so the export runs on the CPU.", failure)
         return translator
+
+    def _try(self, translator: Any, end: list[str]) -> None:
+        translator.translate_batch([end], [end] if self._takes_start else None, max_decoding_length=2)
 
     def generate(self, sources: list[list[int]], max_length: int, count: int = 1) -> list[list[int]]:
         # A call takes one limit on length. Sources come sorted by length, so that few calls are needed.
@@ -130,6 +132,9 @@ class CTranslate2Decoder(CTranslate2Engine):
     """For a decoder-only model, whose sources are whole prompts."""
 
     has_encoder = False
+
+    def _try(self, translator: Any, end: list[str]) -> None:
+        translator.generate_batch([end], max_length=2)
 
     def _generate(self, sources: list[list[int]], limit: int, count: int) -> list[list[int]]:
         results = self.translator.generate_batch(

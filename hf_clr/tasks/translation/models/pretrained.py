@@ -39,6 +39,8 @@ def load_model(name: str, dropout: float | None = None) -> Any:
     if base := base_of(name):
         return _load_merged(name, base, dropout)
     config, kind = _config_and_class(name)
+    if not config.is_encoder_decoder and getattr(config, "output_router_logits", False):
+        config.output_router_logits = False  # A mixture of experts cannot generate with its balancing loss on.
     if dropout is not None:
         if not (names := [each for each in _DROPOUTS if hasattr(config, each)]):
             raise UsageError(f"dropout cannot apply: {name} has none.")

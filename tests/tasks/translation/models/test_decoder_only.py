@@ -134,7 +134,7 @@ def test_an_encoder_and_a_model_that_cannot_fit_are_refused_from_the_config_alon
     assert re.search("even with LoRA.*takes a model of up to about", refusal("train", **settings, **LANGUAGES))
 
 
-def test_a_model_with_a_loss_of_its_own_is_trained_and_scored(tmp_path, corpus):
+def test_a_mixture_of_experts_is_trained_and_scored(tmp_path, corpus):
     base = save_base(tmp_path / "base")
     shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 8}
     config = MixtralConfig(vocab_size=600, eos_token_id=0, num_local_experts=2, output_router_logits=True, **shape)

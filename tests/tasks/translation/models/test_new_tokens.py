@@ -1,5 +1,6 @@
 """A pretrained model learns the characters and the languages that its vocabulary lacked."""
 
+import math
 import string
 
 import pytest
@@ -85,8 +86,11 @@ def test_a_new_language_holds_after_plain_loading_and_export(tmp_path, rank, tar
     (ids,) = AutoModelForSeq2SeqLM.from_pretrained(run).generate(**tokenizer("bg x", return_tensors="pt"))
     assert tokenizer.convert_ids_to_tokens(int(ids[1])) == "bzd_Latn" == tokenizer.tgt_lang
     written = tokenizer.decode(ids, skip_special_tokens=True).strip()
-    assert written == target or (rank and {*written} == {*target})
-    assert hf_clr.translate(hf_clr.export(run, tmp_path / "served"), ["bg x"])[0].strip() == written
+    assert written == target or rank  # Adapters on random weights can only make the target likely.
+    served = hf_clr.export(run, tmp_path / "served")
+    assert hf_clr.translate(served, ["bg x"])[0].strip() == written
+    (loss,), (served_loss,) = (hf_clr.score(each, ["bg x"], [target]) for each in (run, served))
+    assert loss == pytest.approx(served_loss, abs=1e-3) and loss < 0.7 * math.log(len(tokenizer))
 
 
 @pytest.mark.parametrize("related", [None, "fr"])
