@@ -2,7 +2,8 @@
 
 import sys
 import time
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -50,10 +51,11 @@ class RunTrainer(CLRTrainer):
         """An evaluation that stays out of the log."""
         return self.evaluation_loop(self.get_eval_dataloader(), "Evaluation", prediction_loss_only=True).metrics
 
-    def prediction_step(self, *args: Any, **kwargs: Any) -> Any:
+    @contextmanager
+    def _evaluation_precision(self) -> Iterator[None]:
         # Outside training, a score is that of the model as it will be saved and run.
         with nullcontext() if self.is_in_train else without_autocast(self.model), quick_products():
-            return super().prediction_step(*args, **kwargs)
+            yield
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         # Counted on from the log, which a checkpoint holds, so that the time covers all the parts of a resumed run.

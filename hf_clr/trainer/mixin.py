@@ -3,7 +3,7 @@
 import logging
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -325,7 +325,12 @@ class CLRMixin(TrainerHooks):
             ignore_keys=ignore_keys,
             **generation,
         )
-        return self._exact_evaluation.step(self, model, inputs, step, prediction_loss_only)
+        with self._evaluation_precision():
+            return self._exact_evaluation.step(self, model, inputs, step, prediction_loss_only)
+
+    def _evaluation_precision(self) -> AbstractContextManager[None]:
+        """For our own subclasses, since one that overrides `prediction_step` gets the stock step too."""
+        return nullcontext()
 
 
 @contextmanager

@@ -2,10 +2,11 @@
 
 import json
 
+import numpy as np
 import pytest
 import yaml
-from helpers import ROOT, SHAPE, text_pairs, write_corpus
-from transformers import AutoTokenizer, MarianConfig, MarianMTModel
+from helpers import ROOT, SHAPE, quick_settings, text_pairs, write_corpus
+from transformers import AutoTokenizer, MarianConfig, MarianMTModel, Seq2SeqTrainer
 
 import hf_clr
 from hf_clr.runs.folder import RunFolder
@@ -112,3 +113,14 @@ def test_a_run_with_nothing_to_lose_chooses_afresh_for_a_corpus_that_has_grown(b
     assert RunFolder(bare["output_dir"]).settings()["consistency_weight"] == 1
     write_corpus(tmp_path / "own", (("train", 8000), ("valid", 12), ("test", 12)))
     assert planned(**settings)["consistency_weight"] == 0
+
+
+@pytest.mark.slow
+def test_a_run_in_bf16_never_makes_the_table_of_logits_and_reports_the_saved_models_loss(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(Seq2SeqTrainer, "prediction_step", lambda *_, **__: pytest.fail("The stock step ran."))
+    results = hf_clr.train(**quick_settings(corpus, tmp_path, bf16=True, generation_max_length=4))
+    sources, targets = ((corpus / f"valid.{side}").read_text().splitlines() for side in ("de", "en"))
+    lengths = [len(ids) for ids in hf_clr.Translator.load(tmp_path).encoder.targets(targets)]
+    assert results["eval_nll"] == pytest.approx(
+        np.average(hf_clr.score(tmp_path, sources, targets), weights=lengths), rel=1e-5
+    )
