@@ -57,7 +57,9 @@ def memory(contender):
     """Ours is told that the device has 16 GB, and chooses the rest."""
     halves = {"layers": 12, "ffn_dim": 4096, "attention_heads": 16, "layerdrop": 0.0}
     shape = {f"{half}_{name}": size for half in ("encoder", "decoder") for name, size in halves.items()}
-    model = transformers.M2M100ForConditionalGeneration(transformers.M2M100Config(256_206, d_model=1024, **shape))
+    model = transformers.M2M100ForConditionalGeneration(
+        transformers.M2M100Config(vocab_size=256_206, d_model=1024, **shape)
+    )
     ids = [random.Random(row).choices(range(4, 256_000), k=32) for row in range(256)]
     rows = [{"input_ids": each, "labels": each} for each in ids]
     settings = COMMON | {"max_steps": 2, "per_device_train_batch_size": 128, "bf16": has_native_bf16()}

@@ -27,6 +27,8 @@ _LORA_RANK = 16
 _RATE_SETTINGS = {"learning_rate", "base_lr", "auto_find_lr"}
 # A pretrained model's rate is this times its usual weight, over its width. Adapters take more.
 _FINE_TUNING_RATE, _LORA_RATE_FACTOR = 1.0, 3
+# At that rate a smaller corpus is memorised.
+_TOKENS_FOR_THE_WHOLE_RATE = 2e5
 # The search's 100 updates and its readings are then at most a fifth of the run, even on a device slower than its kind.
 _FEWEST_UPDATES_FOR_A_SEARCH = 1500
 
@@ -154,7 +156,9 @@ def _fine_tuning(situation: Situation, usual_weight: float) -> Choices:
     if is_open and situation.updates < _FEWEST_UPDATES_FOR_A_SEARCH:
         has_adapters = network.trained < network.weights / 2
         rate = _FINE_TUNING_RATE * usual_weight / network.width * (_LORA_RATE_FACTOR if has_adapters else 1)
-        reason = f"from the size of the weights: about {situation.updates:,.0f} updates do not repay a search"
+        if not situation.has_new_language:
+            rate *= np.clip((situation.tokens / _TOKENS_FOR_THE_WHOLE_RATE) ** (1 / 3), 0.25, 1)
+        reason = f"from the sizes of the weights and the corpus: about {situation.updates:,.0f} updates do not repay a search"
         choices["learning_rate"] = Choice(float(f"{rate:.2g}"), reason)
     return choices
 

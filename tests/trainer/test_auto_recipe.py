@@ -144,7 +144,7 @@ def trained_marian():
 def test_a_short_fine_tune_takes_no_search_and_ends_before_its_deadline(tmp_path):
     (run := trainer(tmp_path, trained_marian(), auto_recipe=True, max_minutes=600)).train()
     assert run.range_test is None and run.state.epoch == run.args.max_epochs == 6
-    assert run.plan.max_lr == pytest.approx(0.1 / 16, rel=0.2)
+    assert run.plan.max_lr == pytest.approx(0.25 * 0.1 / 16, rel=0.2)
     assert run.lr_scheduler.get_last_lr()[0] == pytest.approx(run.plan.base_lr)
 
 
