@@ -158,7 +158,7 @@ def _fine_tuning(situation: Situation, usual_weight: float) -> Choices:
         rate = _FINE_TUNING_RATE * usual_weight / network.width * (_LORA_RATE_FACTOR if has_adapters else 1)
         if not situation.has_new_language:
             rate *= np.clip((situation.tokens / _TOKENS_FOR_THE_WHOLE_RATE) ** (1 / 3), 0.25, 1)
-        reason = f"from the sizes of the weights and the corpus: about {situation.updates:,.0f} updates do not repay a search"
+        reason = f"for these weights and this corpus: about {situation.updates:,.0f} updates do not repay a search"
         choices["learning_rate"] = Choice(float(f"{rate:.2g}"), reason)
     return choices
 
