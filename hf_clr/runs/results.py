@@ -11,7 +11,7 @@ from ..optim.scheduler import cycle_of
 from ..trainer.guard.diagnosis import first_trouble
 from .curves import further_losses
 from .protocol import Scored
-from .run_trainer import RunTrainer
+from .run_trainer import RunTrainer, measure
 from .selection import Assessment
 
 logger = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ def fit(trainer: RunTrainer, checkpoint: Path | None) -> dict[str, Any]:
     if trainer.eval_dataset is not None:
         evaluations = {entry["step"]: entry for entry in state.log_history if "eval_nll" in entry}
         logged = evaluations.get(results["saved_update"]) or trainer.evaluate()
-        results |= validation_losses(logged if trainer.accelerator.mixed_precision == "no" else trainer.measure())
+        results |= validation_losses(logged if trainer.accelerator.mixed_precision == "no" else measure(trainer))
         results["best_eval_nll"] = min([results["eval_nll"], *(entry["eval_nll"] for entry in evaluations.values())])
     return results
 

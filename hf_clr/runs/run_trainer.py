@@ -47,10 +47,6 @@ class RunTrainer(CLRTrainer):
         self._tokens = self._tokens + (0 if tokens is None else tokens.sum())
         return batches, tokens
 
-    def measure(self) -> dict[str, float]:
-        """An evaluation that stays out of the log."""
-        return self.evaluation_loop(self.get_eval_dataloader(), "Evaluation", prediction_loss_only=True).metrics
-
     @contextmanager
     def _evaluation_precision(self) -> Iterator[None]:
         # Outside training, a score is that of the model as it will be saved and run.
@@ -71,6 +67,11 @@ class RunTrainer(CLRTrainer):
         if "train_runtime" in logs:
             logs["train_runtime"] = logs["seconds"]
         super().log(logs, start_time)
+
+
+def measure(trainer: CLRTrainer) -> dict[str, float]:
+    """An evaluation that stays out of the log."""
+    return trainer.evaluation_loop(trainer.get_eval_dataloader(), "Evaluation", not trainer.compute_metrics).metrics
 
 
 class _Display(TrainerCallback):

@@ -13,7 +13,7 @@ from transformers import TrainerCallback
 from .._upstream import load_weights
 from ..storage.files import discard, staged
 from ..storage.manifest import BEST_FOLDER, list_checkpoints
-from .run_trainer import RunTrainer
+from .run_trainer import RunTrainer, measure
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Candidate:
     @classmethod
     def of(cls, trainer: RunTrainer, step: int) -> "Candidate":
         """The trainer's model as it is now."""
-        scores = trainer.measure()
+        scores = measure(trainer)
         trained = ((name, weight) for name, weight in trainer.model.named_parameters() if weight.requires_grad)
         return cls(step, scores, {name: weight.detach().to("cpu", copy=True) for name, weight in trained})
 

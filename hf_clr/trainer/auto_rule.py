@@ -193,7 +193,7 @@ def _is_rise_open(given: Mapping[str, Any]) -> bool:
 
 def _regularisers(situation: Situation) -> Choices:
     """Consistency training halves the passes that a given time buys, and wins from about 25 on."""
-    passes = situation.passes if situation.tokens < _LARGE_CORPUS else min(situation.passes, 10)
+    passes = situation.passes if situation.tokens < _LARGE_CORPUS else min(situation.passes, 6)
     reason = f"for about {situation.passes:,.{situation.passes < 10:d}f} passes"
     dropout = 0.1 if passes <= 60 else 0.2
     if passes <= 2.5 and not situation.given.get("consistency_weight"):

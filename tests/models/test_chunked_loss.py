@@ -63,7 +63,7 @@ def test_the_loss_and_the_gradients_are_the_stock_ones(tmp_path, name, adapters)
     run.evaluate(rows_for(model))
     calls, layer = [], model.get_output_embeddings()
     layer.forward = lambda hidden, own=layer.forward: calls.append(len(hidden)) or own(hidden)
-    loss = run.compute_loss(model.train(), batch)
+    loss = run.compute_loss(model.train(), dict(batch))
     assert (len(batch["labels"]) in calls) == (name in CHANGE_THEIR_LOGITS)
 
     logits, labels = model(**batch).logits, batch["labels"]

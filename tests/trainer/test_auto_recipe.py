@@ -126,7 +126,7 @@ def test_a_run_resumes_exactly_even_from_the_checkpoints_own_model(tmp_path, is_
 
 @pytest.mark.parametrize("fast_path", [False, True])
 def test_every_other_update_of_the_first_share_is_on_swapped_pairs(tmp_path, fast_path):
-    data = rows(3, seed=2)
+    data = [{"input_ids": [2, 3, 4, 0], "labels": [5, 0]}, {"input_ids": [6, 0], "labels": [7, 8, 9, 0]}]
     swapped = [{"input_ids": row["labels"], "labels": row["input_ids"]} for row in data]
     settings = {"max_steps": 6, "learning_rate": 0.0, "logging_steps": 1, "max_tokens": 512, "fast_path": fast_path}
     (run := trainer(tmp_path, data=data, two_way_share=0.7, **settings)).train()

@@ -73,6 +73,8 @@ def _config_and_class(name: str) -> tuple[Any, Any]:
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     if config.is_encoder_decoder:
         return config, AutoModelForSeq2SeqLM
+    if config.model_type == "awd_lstm":
+        raise UsageError(f"{name} is a language model of words (awd_lstm), and cannot translate.")
     # An encoder such as BERT has a causal class too, but was never trained as one.
     is_causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING and getattr(config, "is_decoder", None) is not False
     if not (is_causal or any(each.endswith("ForCausalLM") for each in config.architectures or ())):
