@@ -1,6 +1,7 @@
 """`auto_recipe` on the command line: the rule's choices, with the vocabulary and the shape that a script has fixed."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ...models.shapes import read_overrides
@@ -55,7 +56,8 @@ def choose_from_scratch(
 def choose_fine_tuning(
     data: Mix, args: Any, given: Mapping[str, Any], model: Any, encoder: Encoder, has_new_language: bool
 ) -> Choices:
-    pairs, network, device = _count_pairs(data), Network.of(model), Device.of(args)
+    network = replace(Network.of(model), is_fresh=False)  # A named model keeps its weights, whatever they look like.
+    pairs, device = _count_pairs(data), Device.of(args)
     choices = {} if "lora_rank" in given else choose_adapters(network, device)
     if rank := choices["lora_rank"].value if choices else given.get("lora_rank"):
         network = with_adapters(network, rank)
