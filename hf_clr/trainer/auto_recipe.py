@@ -145,15 +145,7 @@ def _sample(trainer: Host) -> Dataset | None:
     rows, model = trainer.train_dataset, trainer.model
     if not (isinstance(rows, Sized) and len(rows) and _columns(trainer) >= {"input_ids", "labels"}):
         return None
-    # A decoder-only model's rows are pairs if they begin with a prompt that does not count.
-    if not (
-        generates_text(model)
-        or (
-            is_decoder_only(model)
-            and not has_custom_loss(trainer)
-            and trainer.train_dataset[0]["labels"][0] == IGNORED_LABEL
-        )
-    ):
+    if not _is_translator(trainer):
         return None
     fillers: list[Any] = [IGNORED_LABEL, getattr(model.config, "pad_token_id", None)]
     sides: dict[str, list[np.ndarray]] = {"input_ids": [], "labels": []}
@@ -162,6 +154,13 @@ def _sample(trainer: Host) -> Dataset | None:
         for side, ids in zip(sides, pair if all(map(len, pair)) else (), strict=False):
             sides[side].append(ids)
     return Dataset.from_dict(sides) if sides["labels"] else None
+
+
+def _is_translator(trainer: Host) -> bool:
+    """A decoder-only model's rows are pairs if they begin with a prompt that does not count."""
+    if not is_decoder_only(trainer.model):
+        return generates_text(trainer.model)
+    return not has_custom_loss(trainer) and trainer.train_dataset[0]["labels"][0] == IGNORED_LABEL
 
 
 def _columns(trainer: Host) -> set[str]:

@@ -38,10 +38,8 @@ def choose_from_scratch(
         choices["architecture"] = choose_shape(pairs, characters, len(tokenizer), device, given)
     shape = choices["architecture"].value if "architecture" in choices else given.get("architecture", "small")
     given = {**given, "dropout": overrides["dropout"]} if "dropout" in overrides else given
-    network, tokens = (
-        Network.of_shape(shape, len(tokenizer), overrides),
-        pairs * _mean_length(sample, Encoder(tokenizer)),
-    )
+    network = Network.of_shape(shape, len(tokenizer), overrides)
+    tokens = pairs * _mean_length(sample, Encoder(tokenizer))
     situation = Situation(pairs, tokens, network, device, _with_implied(given, args))
     choices |= choose_training(situation)
     if "dropout" in overrides:
