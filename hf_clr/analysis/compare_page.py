@@ -33,7 +33,7 @@ def _scores(texts: Texts, analysis: Analysis) -> Section:
     header, *rows = score_table(analysis.scores)
     signatures, count = analysis.signatures, len(texts.references)
     note = (
-        f"{len(texts.references[0]):,} sentences, with {count} reference{'s' * (count > 1)} each. ± is the 95% "
+        f"{len(texts.references[0]):,} sentences, with {count} reference{'s' if count > 1 else ''} each. ± is the 95% "
         f"interval, and p is against {rows[0][0]}, by sacreBLEU's paired bootstrap with {RESAMPLES:,} resamples. "
         "Below 0.05, a gap is unlikely to come from the choice of sentences. It may still come from a run's seed."
     )

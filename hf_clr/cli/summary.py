@@ -49,7 +49,7 @@ def _label(name: str) -> str:
     which, _, metric = name.removeprefix("eval_").rpartition("_")
     if name in _NAMES or metric not in _NAMES:
         return _NAMES.get(name, name.replace("_", " "))
-    return f"{'Validation ' * name.startswith('eval_')}{_NAMES[metric]}, {which}"
+    return f"{'Validation ' if name.startswith('eval_') else ''}{_NAMES[metric]}, {which}"
 
 
 def print_run(results: dict[str, Any]) -> None:

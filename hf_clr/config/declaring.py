@@ -43,7 +43,7 @@ class Range:
     def __str__(self) -> str:
         ends = {"at least": self.at_least, "above": self.above, "at most": self.at_most, "below": self.below}
         limits = " and ".join(f"{word} {end:,}" for word, end in ends.items() if end not in (None, math.inf))
-        return f"a {'whole ' * self.whole}number {limits}".strip()
+        return f"a {'whole number' if self.whole else 'number'} {limits}".strip()
 
     def check(self, name: str, value: Any) -> None:
         """Refuse a value outside the range. None stands for "not given"."""

@@ -110,7 +110,7 @@ def without_copies(files: Iterable[Path], preferred: Collection[Path] = ()) -> l
 
 def warn_unused(names: Iterable[object], reason: str) -> None:
     if listed := [*map(str, names)]:
-        more = f" and {len(listed) - 12:,} more" * (len(listed) > 12)
+        more = f" and {len(listed) - 12:,} more" if len(listed) > 12 else ""
         logger.warning("Not used, since %s: %s%s.", reason, ", ".join(listed[:12]), more)
 
 

@@ -89,7 +89,7 @@ class AwdLstmConfig(PreTrainedConfig):
 
     def _require_below(self, name: str, limit: float) -> None:
         if not 0 <= (value := getattr(self, name)) < limit:
-            raise UsageError(f"{name} must be 0 or more{' and below 1' * (limit == 1)}, not {value}.")
+            raise UsageError(f"{name} must be 0 or more{' and below 1' if limit == 1 else ''}, not {value}.")
 
 
 def locked_dropout(inputs: Tensor, rate: float) -> Tensor:

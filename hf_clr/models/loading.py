@@ -101,7 +101,7 @@ def require_model(name: str) -> None:
     if not name or (_looks_local(name) and not path.is_dir()):
         raise UsageError(f"There is no model folder {name or 'with an empty name'}.")
     if path.is_dir() and not any((path / file).is_file() for file in ("config.json", ADAPTER_FILE)):
-        hint = " Its run is unfinished: name one of its checkpoints." * any(path.glob("checkpoint-*"))
+        hint = " Its run is unfinished: name one of its checkpoints." if any(path.glob("checkpoint-*")) else ""
         raise UsageError(f"{name} holds no model.{hint}")
 
 

@@ -21,10 +21,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-
 @dataclass(frozen=True, repr=False)
 class RangeTestResult:
     """The bounds for a cycle, and the curve that they were read from.

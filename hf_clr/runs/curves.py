@@ -21,10 +21,9 @@ def draw_curves(history: list[dict[str, Any]], plan: Any, trouble: Any, path: Pa
     from matplotlib.figure import Figure
 
     bleu = series(history, "eval_bleu")
-    figure = Figure(figsize=(7, 5.5 + 1.5 * bool(bleu[0])), layout="constrained")
-    rates, losses, *scores = figure.subplots(
-        2 + bool(bleu[0]), sharex=True, height_ratios=(1, 2, 1)[: 2 + bool(bleu[0])]
-    )
+    heights = (1, 2, 1) if bleu[0] else (1, 2)
+    figure = Figure(figsize=(7, 7 if bleu[0] else 5.5), layout="constrained")
+    rates, losses, *scores = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     # The log is too coarse for short cycles. It serves for a stock schedule, and for a later stage.
     planned = plan.rates(min(history[-1]["step"], plan.total_updates))
     logged = [point for point in zip(*series(history, "learning_rate"), strict=True) if point[0] > len(planned)]

@@ -49,7 +49,8 @@ class RunWriter:
 
     def check(self, inputs: Iterable[Path], searches: bool) -> None:
         """Refuse if a run here would replace a file of the user's, or one of its own inputs."""
-        self.files.check([*manifest.names_with(Use.RESERVED), self.card_name(), *RANGE_TEST_FILES * searches], inputs)
+        names = [*manifest.names_with(Use.RESERVED), self.card_name()]
+        self.files.check([*names, *RANGE_TEST_FILES] if searches else names, inputs)
         if foreign := [path for path in self._checkpoints() if not self._is_own_checkpoint(path)]:
             raise UsageError(
                 f"{foreign[0]} is no checkpoint of an hf-clr run, and would be replaced. Move it, or choose another "

@@ -130,13 +130,13 @@ def expected_minutes(trainer: Any) -> float:
         return limit
     with replaced_arguments(trainer, **{"num_train_epochs": trainer.args.max_epochs} if limit else {}):
         updates = trainer.planned_updates()
-    search = RangeTestSettings().length(updates, None, PROFILES[kind_for(trainer)]) * trainer.args.auto_find_lr
+    search = RangeTestSettings().length(updates, None, PROFILES[kind_for(trainer)]) if trainer.args.auto_find_lr else 0
     return min((updates + _SEARCH_COST * search) * seconds_per_update(trainer) / 60, limit or math.inf)
 
 
 def describe_minutes(minutes: float, args: Any) -> str:
     amount = f"{minutes / 60:,.1f} hours" if minutes >= 90 else f"{minutes:.0f} minutes"
-    search = ", with a search for the learning rate" * args.auto_find_lr
+    search = ", with a search for the learning rate" if args.auto_find_lr else ""
     return f"Training will take {f'about {amount}' if minutes >= 1.5 else 'under 2 minutes'}{search}."
 
 

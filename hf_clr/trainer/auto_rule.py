@@ -17,7 +17,6 @@ from .situation import Device, Network, Situation
 # A corpus of fewer tokens than this does not fill the next shape.
 _SHAPES = {"tiny": 2e5, "small": 2e6, "iwslt": 2e7, "base": math.inf}
 _FEWEST_PASSES_FOR_A_SHAPE = 5
-_LARGE_CORPUS = 2e7
 _CHARACTERS_PER_PAIR_TOKEN = 8
 # One batch's tokens. Below the second, checkpointing costs less than splitting. A CPU gains nothing past the third.
 _FEWEST_TOKENS, _EFFICIENT_TOKENS, _MOST_CPU_TOKENS = 256, 1024, 4096
@@ -193,7 +192,7 @@ def _is_rise_open(given: Mapping[str, Any]) -> bool:
 
 def _regularisers(situation: Situation) -> Choices:
     """Consistency training halves the passes that a given time buys, and wins from about 25 on."""
-    passes = situation.passes if situation.tokens < _LARGE_CORPUS else min(situation.passes, 6)
+    passes = min(situation.passes, 6) if situation.is_large else situation.passes
     reason = f"for about {situation.passes:,.{situation.passes < 10:d}f} passes"
     dropout = 0.1 if passes <= 60 else 0.2
     if passes <= 2.5 and not situation.given.get("consistency_weight"):

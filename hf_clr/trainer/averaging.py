@@ -179,7 +179,7 @@ class WeightAveragingCallback(TrainerCallback):
     def on_save(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         if args.should_save and not self._is_saved:
             # A hyperparameter search saves each trial in a folder of its own, and tells no callback which.
-            pattern = "*/" * state.is_hyper_param_search + f"checkpoint-{state.global_step}"
+            pattern = ("*/" if state.is_hyper_param_search else "") + f"checkpoint-{state.global_step}"
             self.save_to(max(Path(args.output_dir).glob(pattern), key=lambda path: path.stat().st_mtime), args)
         self._is_saved = False
 

@@ -16,6 +16,7 @@ from ..runtime.devices import has_native_bf16, has_tf32, total_memory
 # Nominal speeds, in operations a second, so that the choice is the same on a busy machine. The GPU's is an estimate.
 _CORE_SPEED, _CORE_SCALING, _GPU_SPEED, _BF16_GAIN = 4e10, 0.8, 1e13, 2
 _BATCH_FILL = 0.8  # The rest is padding, and room for subword dropout.
+_LARGE_CORPUS_TOKENS = 2e7
 _USABLE_MEMORY = 0.85
 # In bytes. A weight has its copy in bf16. A trained one adds a gradient and two moments, and on the host the copies
 # that the search and the choice of the best model keep.
@@ -114,6 +115,10 @@ class Situation:
     device: Device
     given: Mapping[str, Any]
     has_new_language: bool = False
+
+    @property
+    def is_large(self) -> bool:
+        return self.tokens >= _LARGE_CORPUS_TOKENS
 
     @property
     def given_batch(self) -> float | None:

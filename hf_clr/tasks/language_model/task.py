@@ -62,7 +62,7 @@ class LanguageModel:
 
     def summary(self) -> str:
         counts = (
-            f"{stream.tokens:,} {split}" + f" ({stream.unknown_words:,} unknown)" * bool(stream.unknown_words)
+            f"{stream.tokens:,} {split}" + (f" ({stream.unknown_words:,} unknown)" if stream.unknown_words else "")
             for split, stream in self.streams.items()
         )
         return f"Tokens: {', '.join(counts)}, with a vocabulary of {len(self.tokenizer):,} words"

@@ -64,7 +64,7 @@ def find_sources(settings: TextSettings, splits: tuple[str, ...] = SPLITS) -> di
             files = [path for path in corpus_files(folder, config) if path.resolve() not in taken]
             found[split] = _choose_files(files, folder, split, takes_unnamed=split == splits[0])
         elif isinstance(root, Path):
-            found[split] = [root] * (split == splits[0])
+            found[split] = [root] if split == splits[0] else []
         else:
             found[split] = [root[loaded[split]]] if split in loaded else []
     if not found[splits[0]]:

@@ -22,6 +22,7 @@ from .models.encoding import Encoder
 
 _PAIRS_SAMPLED = 5000
 _EVALUATIONS = 10
+_STAND_IN_SHARE = 0.04
 _REPORTING = ("eval_strategy", "save_strategy", "eval_steps", "save_steps", "early_stopping_patience")
 
 
@@ -42,6 +43,8 @@ def choose_from_scratch(
     tokens = pairs * _mean_length(sample, Encoder(tokenizer))
     situation = Situation(pairs, tokens, network, device, _with_implied(given, args))
     choices |= choose_training(situation)
+    if not situation.is_large:  # A large corpus has enough names and numbers of its own.
+        choices["stand_in_share"] = Choice(_STAND_IN_SHARE, "so that placeholders and terms land in their place")
     if "dropout" in overrides:
         del choices["dropout"]
     if "tokenizer_name" in given or args.token_batch_clashes():  # Its pieces may be of a kind that cannot be split.

@@ -169,6 +169,9 @@ class ModelSettings(Prompt):
     )
     dropout: float | None = setting(None, "Unset, auto_recipe's choice, 0.1, or a pretrained model's own.", SHARE)
     subword_dropout: float = setting(0.0, "The chance that a piece of a training pair is split in two.", SHARE)
+    stand_in_share: float = setting(
+        0.0, "The share of training pairs that teach the model to carry placeholders and glossary terms.", SHARE
+    )
     lora_rank: int | None = setting(
         None,
         "Fine-tune LoRA adapters of this rank, and merge them at the end. Unset, only if memory is short.",
@@ -317,7 +320,7 @@ class MixSettings:
         """A data set's own training set counts as one file."""
         real, synthetic = len(corpus.train_file or ()) or bool(corpus.dataset_name), len(self.synthetic_file or ())
         if self.train_weights and len(self.train_weights) not in (real, real + synthetic):
-            further = f", and may take one more for each synthetic_file ({synthetic})" * bool(synthetic)
+            further = f", and may take one more for each synthetic_file ({synthetic})" if synthetic else ""
             raise UsageError(
                 f"train_weights needs one weight for each train_file ({real:d}){further}. "
                 f"It has {len(self.train_weights)}."

@@ -96,6 +96,8 @@ class TranslationTask:
             require_extra("peft", "lora", "lora_rank")
         # A model that is fine-tuned goes on with the preparation that it was trained with.
         languages, inherited = mix.first_languages(recipe.values), load_profile(name) if name else TextProfile()
+        if self.model_settings.stand_in_share:
+            inherited = replace(inherited, carries_numbers=True)
         self.profile = inherited.with_directions(mix.directions).updated(recipe.values)
         self.profiles = {
             each.name: replace(self.profile, source_lang=each.source, target_lang=each.target)
@@ -183,8 +185,9 @@ class TranslationTask:
     def build_trainer(self, data: Mix, model: TranslationModel, args: Any) -> MixTrainer:
         translators, rank = model.translators, self.model_settings.lora_rank
         rate, positions = self.model_settings.subword_dropout, model.translator.engine.max_positions
+        stand_ins = self.model_settings.stand_in_share
         encoded = [
-            encode_sections(corpus, "train", translators[name].encoder, positions)
+            encode_sections(corpus, "train", translators[name].encoder, positions, stand_ins)
             for name, corpus in data.directions.items()
         ]
         rows = concatenate_datasets([own for own, _ in encoded])

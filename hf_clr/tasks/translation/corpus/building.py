@@ -111,7 +111,8 @@ class Builder:
             ] = None
         # The draw is the same with these as without.
         given |= {extra_split(name): self._all_pairs(name, parts) for name, parts in self.inputs.extras.items()}
-        self.sets, self.drawn = given | held_out, ["validation"] * self.takes_every_23rd + [*held_out]
+        self.sets = given | held_out
+        self.drawn = ["validation", *held_out] if self.takes_every_23rd else [*held_out]
         self.held_out_keys = self._sentences(held_out, side)
         sides = (0, 1) if self.inputs.has_directions else (0,)
         self.held_out_forms = {each: {*map(bare_form, self._sentences(held_out, each))} for each in sides if held_out}
@@ -224,7 +225,7 @@ class Builder:
         section, dropped, kept = self.inputs.sections[number], self.dropped[number], self.kept[number]
         is_cut = not section.is_synthetic and (self.settings.max_train_samples or self.settings.train_sample_size)
         clean = self.read[number] - dropped.total() if is_cut and self.settings.train_sample_size else kept
-        cleaning.require_most_kept(dropped, clean, self.settings, f" of {section.name}" * (len(self.kept) > 1))
+        cleaning.require_most_kept(dropped, clean, self.settings, f" of {section.name}" if self.kept[1:] else "")
         if not kept:
             cause = "the limit on training pairs leaves it none" if is_cut and self.real[1:] else "all are held out"
             if dropped[cleaning.OVERLAP]:

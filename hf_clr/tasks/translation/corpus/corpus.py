@@ -75,7 +75,10 @@ class Corpus:
         )
 
     def summary(self) -> str:
-        sizes = [f"{rows:,} {split}" + " (held out)" * (split in self.held_out) for split, rows in self.sizes.items()]
+        sizes = [
+            f"{rows:,} {split}" + (" (held out)" if split in self.held_out else "")
+            for split, rows in self.sizes.items()
+        ]
         lost = (
             f"dropped {sum(self.dropped.values()):,} ({cleaning.describe(self.dropped)})"
             if self.dropped
@@ -104,7 +107,7 @@ def load_corpora(inputs: list[Inputs]) -> list[Corpus]:
     for each in (each for each in inputs if not each.sections):
         found, which = " and ".join(each.splits) or "no split", "{}-{} ".format(*each.settings.languages)
         raise UsageError(
-            f"The corpus has no {which * each.has_directions}training set (found: {found}). Name one with --train_file."
+            f"The corpus has no {which}training set (found: {found}). Name one with --train_file."
         )
     content, build = inputs_fingerprint(inputs), partial(build_corpora, inputs)
     folder = cached_folder("corpora", [content, [*map(_reading, inputs)]], build)

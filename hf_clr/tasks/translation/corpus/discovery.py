@@ -166,7 +166,8 @@ def _folder_parts(
         is_needed = split in wanted and not by_split[split]
         if not candidates or (is_needed and split == "train"):
             raise UsageError(f"Found no pairs to read in {folder}: {path.name} is {kind}.")
-        warn_unused([path] * is_needed, f"it is {kind.partition('. ')[0]}")
+        if is_needed:
+            warn_unused([path], f"it is {kind.partition('. ')[0]}")
     if not candidates:
         listed = ", ".join(path.name for path in files[:12]) or "nothing"
         source, target = settings.languages

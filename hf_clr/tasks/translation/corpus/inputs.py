@@ -94,7 +94,7 @@ def with_drawn_sets(inputs: list[Inputs], kept: Mapping[str, Sets]) -> list[Inpu
     """Only those of the kept sets that were drawn at random. The others are read as they were the first time."""
 
     def drawn(each: Inputs) -> Sets:
-        fixed = {*each.splits, *["validation"] * bool(each.settings.standard_split)}
+        fixed = {*each.splits, "validation"} if each.settings.standard_split else {*each.splits}
         return {
             split: pairs
             for split, pairs in kept.get(pair_name(each.settings.languages), {}).items()
@@ -146,7 +146,7 @@ def _parts_for_each(name: _Name, readings: list[CorpusSettings], roots: list[Any
     for own, reading, parts in zip(kept, readings, found, strict=True):
         for part in (part for part in parts if not (isinstance(part, PairFile) and part.path in sides)):
             try:
-                own += [part] * bool(_first_pairs(part, reading))
+                own += [part] if _first_pairs(part, reading) else []
             except UsageError as error:
                 errors.append(error)
     if not any(kept):

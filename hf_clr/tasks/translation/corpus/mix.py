@@ -56,7 +56,7 @@ class Mix:
         return {name: sets for corpus in self.corpora for name, sets in read_sets(corpus.folder).items()}
 
     def summary(self) -> str:
-        names = ["{}-{}. ".format(*corpus.settings.languages) * bool(self.corpora[1:]) for corpus in self.corpora]
+        names = ["{}-{}. ".format(*corpus.settings.languages) if self.corpora[1:] else "" for corpus in self.corpora]
         return " ".join(name + corpus.summary() for name, corpus in zip(names, self.corpora, strict=True))
 
     def supplies(self, sizes: Sequence[int] | None = None) -> list[Supply]:
@@ -67,9 +67,9 @@ class Mix:
         names = _short_names({section.place: section.name for _, section in sections})
         shares, supplies = share_out(sizes, places, weights, self.settings.temperature), []
         for (direction, section), rows, share in zip(sections, sizes, shares, strict=True):
-            notes = ", ".join(filter(None, ["synthetic" * section.is_synthetic, direction]))
+            notes = ", ".join(filter(None, ["synthetic" if section.is_synthetic else "", direction]))
             quota = Quota(rows, max(round(share * sum(sizes)), 1))
-            supplies.append(Supply(names[section.place] + f" ({notes})" * bool(notes), quota, share))
+            supplies.append(Supply(names[section.place] + (f" ({notes})" if notes else ""), quota, share))
         return supplies
 
 

@@ -38,7 +38,7 @@ class Truecaser:
         return _WORD.sub(respell, sentence)
 
     def _spell(self, word: str, is_first: bool) -> str:
-        plain = [word.lower(), *[word.lower().replace("ss", "ß")] * word.isupper()]
+        plain = [word.lower(), word.lower().replace("ss", "ß")] if word.isupper() else [word.lower()]
         forms = [form for each in plain for form in (each, each.capitalize())] + [word]
         usual = min(filter(self._reads, forms), key=self._rarity, default=word)
         opening = usual[0].upper() + usual[1:]

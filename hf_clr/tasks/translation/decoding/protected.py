@@ -50,7 +50,7 @@ class Vault:
 
     def hide_markup(self, line: str) -> str:
         """Tags, placeholders, code and addresses. In a line with tags, the model reads `&amp;` as `&`."""
-        line = MARKUP.sub(lambda found: self.hide(found[0], "17" * bool(_COUNT.search(found[0][:99]))), line)
+        line = MARKUP.sub(lambda found: self.hide(found[0], "17" if _COUNT.search(found[0][:99]) else ""), line)
         if not any(map(TAG.match, self.spans.values())):
             return line
         rest = _ENTITY.sub("", line)  # What the line itself leaves bare stays so.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import regex
 
+from ..models.stand_in_pairs import NUMBERS
 from .protected import KEY, UNSPACED
 
 _CHARACTER = regex.compile(r"\X")  # As a reader sees one: a flag, or a letter with its accent.
@@ -24,7 +25,6 @@ _PLAIN_FORMS = str.maketrans(
 ) | dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 # Models tend to copy common names and small numbers. Into another script, only the numbers.
 _NAMES = ("Tom", "Max", "Anna", "Paul", "Eva", "Lisa", "Ben", "Laura")
-_NUMBERS = ("17", "23", "42", "35", "19", "28", "54", "61")
 _STOPS = ".!?。！？ "
 
 
@@ -72,7 +72,8 @@ class Shielded(NamedTuple):
 class Alphabet:
     """The characters that a model reads. `knows` is asked once about each."""
 
-    def __init__(self, knows: Callable[[str], bool]) -> None:
+    def __init__(self, knows: Callable[[str], bool], carries_numbers: bool = False) -> None:
+        self._carries_numbers = carries_numbers
         self._knows = cache(lambda character: not _NEVER_READ.match(character) and knows(character))
 
     def reads(self, text: str) -> bool:
@@ -138,11 +139,12 @@ class Alphabet:
 
     def _masked(self, rest: list[str], originals: list[str], stand_ins: Mapping[str, str]) -> Iterator[Masked]:
         """`rest` is the text round the originals."""
-        if not 0 < len(originals) <= len(_NUMBERS):
+        if not 0 < len(originals) <= len(NUMBERS):
             return
         text, tried = " ".join(rest), []
-        kinds = [(stand_ins, _NAMES), ({}, _NAMES), ({}, _NUMBERS)]
-        for own, kind in kinds if regex.search(rf"\p{{L}}|{KEY.pattern}", "".join(originals)) else kinds[-1:]:
+        kinds = [(stand_ins, _NAMES), ({}, _NAMES), ({}, NUMBERS)]
+        are_words = regex.search(rf"\p{{L}}|{KEY.pattern}", "".join(originals))
+        for own, kind in kinds if are_words and not self._carries_numbers else kinds[-1:]:
             chosen: dict[str, str] = {}
             for original in originals:
                 offered = (each for each in (own.get(original), *kind) if each and self.reads(each))

@@ -68,7 +68,8 @@ class TaggedLine:
                 element.start = element.end - len(text.strip())
             else:
                 open_elements[-1].children.append(element := Element(line[at], at - count, at - count))
-                open_elements += [element] * (at in pairs)
+                if at in pairs:
+                    open_elements.append(element)
         self.blocks = [self.plain[start:end] for start, end in pairwise(sorted(cuts))]
 
     def phrases(self, sentences: Sequence[Range]) -> list[str]:
@@ -168,16 +169,19 @@ class _Placer:
             distance, excess = abs(sum(own) / 2 - middle) / (last - first), abs(own[1] - own[0] - length)
             return likeness - _WEIGHT_OF_PLACE * distance - _WEIGHT_OF_LENGTH * min(excess / length, 1)
 
+        def inner(own: Range) -> Range:
+            """Of a word that was copied, the pair takes the same part as before."""
+            return (own[0] + len(before), own[1] - len(after)) if self._text[slice(*own)] == phrase else own
+
         tokens = self._tokens[bisect_right(self._tokens, (first, 0)) : bisect_right(self._tokens, (last, 0))]
         if len(tokens) > _MOST_SEARCHED_TOKENS:
             windows = [(self._project(element.start, opens=True), self._project(element.end))]
         else:
             most = 2 * len(TOKEN.findall(phrase)) + 2
             windows = [(one[0], other[1]) for at, one in enumerate(tokens) for other in tokens[at : at + most]]
-        windows = [own for own in windows if any(low <= own[0] < own[1] <= high for low, high in free)]
+        windows = [own for own in windows if any(low <= inner(own)[0] < inner(own)[1] <= high for low, high in free)]
         nowhere = min((edge for own in free for edge in own), key=lambda edge: abs(edge - middle))
-        low, high = max(windows, key=fit, default=(nowhere, nowhere))
-        return (low + len(before), high - len(after)) if self._text[low:high] == phrase else (low, high)
+        return inner(max(windows, key=fit)) if windows else (nowhere, nowhere)
 
 
 def _whole_words(plain: str, element: Element) -> tuple[str, str, str]:

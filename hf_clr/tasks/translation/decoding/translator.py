@@ -86,7 +86,8 @@ class Translator:
         mode = self.settings.split_sentences
         if mode == "auto" and not self.profile.reads_paragraphs:  # Such a model translates one sentence, and stops.
             mode = "always"
-        self._language, alphabet, terms = language, Alphabet(self._knows), self.settings.glossary
+        self._language, terms = language, self.settings.glossary
+        alphabet = Alphabet(self._knows, bool(profile.carries_numbers))
         self._lines = LineTranslator(
             Splitter(language, mode, self._is_long),
             alphabet,
@@ -197,8 +198,8 @@ class Translator:
         if cut := sorted({line for line, own in zip(lines, found, strict=True) if line and own[0].is_cut}):
             logger.warning(
                 "Cut off at the limit on length (%d tokens, or 3 times the source's plus 10): line%s %s%s.",
-                *(generation.max_length, "s" * (len(cut) > 1), ", ".join(map(str, cut[:_LINES_NAMED]))),
-                f" and {len(cut) - _LINES_NAMED:,} more" * (len(cut) > _LINES_NAMED),
+                *(generation.max_length, "s" if len(cut) > 1 else "", ", ".join(map(str, cut[:_LINES_NAMED]))),
+                f" and {len(cut) - _LINES_NAMED:,} more" if len(cut) > _LINES_NAMED else "",
             )
         targets = [target for own in found for target in own]
         texts = self.encoder.decode([target.ids for target in targets]) if targets else []

@@ -59,7 +59,8 @@ def _wanted_cells(path: Path, columns: Columns, usual_separator: str) -> Iterato
     for number, cells in rows:
         if not "".join(cells).strip():
             continue
-        cells += [""] * (max(width, max(positions) + 1) - len(cells)) * columns.pads_rows
+        if columns.pads_rows:
+            cells += [""] * (max(width, max(positions) + 1) - len(cells))
         labels = [*map(_label, cells)]
         if is_first and not names and max(positions) < len(cells):
             names = _as_header([labels[position] for position in positions], columns)

@@ -18,6 +18,7 @@ from ....errors import UsageError
 from ....storage.files import read_json, write_json
 from ..corpus.corpus import Corpus
 from .language_codes import known_tags, split_tag
+from .stand_in_pairs import with_stand_ins
 
 logger = logging.getLogger(__name__)
 
@@ -151,7 +152,9 @@ def encode_split(corpus: Corpus, split: str, encoder: Encoder, max_length: int) 
     return encode_sections(corpus, split, encoder, max_length)[0]
 
 
-def encode_sections(corpus: Corpus, split: str, encoder: Encoder, max_length: int) -> tuple[Dataset, list[int]]:
+def encode_sections(
+    corpus: Corpus, split: str, encoder: Encoder, max_length: int, stand_in_share: float = 0.0
+) -> tuple[Dataset, list[int]]:
     """The rows, and how many each section has. A split other than the training set is one section.
 
     Training pairs longer than the model's positions are dropped. Validation pairs are cut, so that all count.
@@ -165,6 +168,8 @@ def encode_sections(corpus: Corpus, split: str, encoder: Encoder, max_length: in
     def batches() -> Iterator[list[Any]]:
         with tqdm(desc="Tokenising", total=corpus.sizes[split], unit=" pairs", delay=2, leave=False) as bar:
             for sources, targets in corpus.prepared(split):
+                if stand_in_share:
+                    sources, targets = with_stand_ins(sources, targets, stand_in_share)
                 sides = encoder.column(sources, is_target=False), encoder.column(targets, is_target=True)
                 fits = np.maximum(*(side.value_lengths().to_numpy() for side in sides)) <= max_length
                 counts["too_long"] += int((~fits).sum())
@@ -184,11 +189,11 @@ def encode_sections(corpus: Corpus, split: str, encoder: Encoder, max_length: in
         write_json(folder / "counts.json", counts | {"sections": sizes.tolist()})
 
     folder = cached_folder(
-        "tokens", [corpus.table(split), corpus.is_reversed, encoder.fingerprint(), max_length], build
+        "tokens", [corpus.table(split), corpus.is_reversed, encoder.fingerprint(), max_length, stand_in_share], build
     )
     counts = read_json(folder / "counts.json")
     if 0 in counts["sections"]:
-        which = f" of {corpus.sections[counts['sections'].index(0)].name}" * (len(sizes) > 1)
+        which = f" of {corpus.sections[counts['sections'].index(0)].name}" if len(sizes) > 1 else ""
         raise UsageError(
             f"Every training pair{which} is longer than the model's {max_length} tokens. Split them into sentences."
         )

@@ -54,9 +54,9 @@ def load_model(name: str, dropout: float | None = None) -> Any:
         vars(generation).update(_NOT_FOR_CHATTING)
     path = Path(name, GENERATION_FILE if stored is not None else "config.json")
     check_generation(generation, path, vocab_size(model), config.is_encoder_decoder)
-    unchosen = [None, *[_STOCK_MAX_LENGTH] * (stored is None)]
-    unchosen += [_FAIRSEQ_MAX_LENGTH] * (config.model_type in _FROM_FAIRSEQ and not is_ours)
-    if generation.max_length in unchosen:
+    unchosen = [None, _STOCK_MAX_LENGTH] if stored is None else [None]
+    is_from_fairseq = config.model_type in _FROM_FAIRSEQ and not is_ours
+    if generation.max_length in unchosen or (is_from_fairseq and generation.max_length == _FAIRSEQ_MAX_LENGTH):
         generation.max_length = max_positions(config)
     return model
 

@@ -42,6 +42,8 @@ class TextProfile:
     reads_paragraphs: bool | None = None
     # Whether many had tags or placeholders.
     reads_markup: bool | None = None
+    # Whether it was taught to carry numbers as stand-ins.
+    carries_numbers: bool | None = None
     # T5's own prefixes or a decoder-only model's instructions, by SOURCE:TARGET. A `source_prefix` replaces them.
     task_prefixes: dict | None = None
     # What a decoder-only model is given, with {message} for the prefix and the source.
@@ -158,7 +160,7 @@ class TextProfile:
             logger.warning(
                 "The model's languages are %s, but you asked for %s.%s",
                 *(" to ".join(getattr(one, side) or "any" for side in _SIDES) for one in (self, asked)),
-                " Are they swapped?" * (own[0] == wanted[1] or own[1] == wanted[0]),
+                " Are they swapped?" if own[0] == wanted[1] or own[1] == wanted[0] else "",
             )
 
     def trained_on(self, source_lengths: ArrayLike, paragraphs: float, markup: float) -> "TextProfile":

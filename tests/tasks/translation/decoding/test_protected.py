@@ -56,6 +56,7 @@ def test_tags_go_round_the_words_that_they_marked(line, expected):
         "Klick <i class='icon'></i>hier <a><img></a> bitte.",
         "Der <b>große</b><i>Hund</i> bellt.",
         "<b>S</b>peichern <u>ohne</u> Ende",
+        "Das Feld <i>OBJEKT</i>_<i>NAME</i> bleibt leer.",
     ],
 )
 def test_under_a_model_that_copies_tags_stay_where_they_were(line):
