@@ -105,10 +105,9 @@ def load_corpus(settings: CorpusSettings) -> Corpus:
 def load_corpora(inputs: list[Inputs]) -> list[Corpus]:
     """One for each pair of languages."""
     for each in (each for each in inputs if not each.sections):
-        found, which = " and ".join(each.splits) or "no split", "{}-{} ".format(*each.settings.languages)
-        raise UsageError(
-            f"The corpus has no {which}training set (found: {found}). Name one with --train_file."
-        )
+        found = " and ".join(each.splits) or "no split"
+        which = "{}-{} ".format(*each.settings.languages) if each.has_directions else ""
+        raise UsageError(f"The corpus has no {which}training set (found: {found}). Name one with --train_file.")
     content, build = inputs_fingerprint(inputs), partial(build_corpora, inputs)
     folder = cached_folder("corpora", [content, [*map(_reading, inputs)]], build)
     corpora = []
