@@ -32,10 +32,9 @@ class Base(TrainerCallback):
         new_tokens: Those that it did not have.
     """
 
-    fingerprint, new_tokens = "", range(0)
-
     def __init__(self, settings: ModelSettings, profile: TextProfile) -> None:
         self.name, self._settings, self._profile = str(settings.model_name_or_path), settings, profile
+        self.fingerprint, self.new_tokens = "", list[int]()
 
     def load(self, device: Device, may_choose_lora: bool) -> Pretrained:
         """What is refused is refused before the weights are fetched."""
@@ -68,11 +67,12 @@ class Base(TrainerCallback):
             sides = (side for corpus in data.corpora for batch in corpus.prepared("train") for side in batch)
             tokenizer = with_characters(with_codes(own, codes), map("".join, sides))
         else:
-            tokenizer = stored if len(stored) > len(own) or stored.is_fast else own
-        if new_tokens := range(len(own), len(tokenizer)):
+            tokenizer = stored
+        earlier = own.get_vocab()
+        self.new_tokens = sorted(index for token, index in tokenizer.get_vocab().items() if token not in earlier)
+        if self.new_tokens:
             related, ids = self._related(own), tokenizer.convert_tokens_to_ids
-            add_embeddings(network, len(own), len(tokenizer), {ids(code): ids(related) for code in codes if related})
-        self.new_tokens = new_tokens
+            add_embeddings(network, tokenizer, self.new_tokens, {ids(code): ids(related) for code in codes if related})
         return tokenizer
 
     def save_to(self, checkpoint: Path, args: Any) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from transformers import NllbTokenizer
+from transformers import MarianTokenizer, NllbTokenizer
 
 from ....errors import UsageError
 from ..languages import base_language, closest_codes, is_real_language, same_language, script_of
@@ -74,13 +74,21 @@ def apply_languages(tokenizer: Any, generation_config: Any, profile: TextProfile
 
 
 def missing_codes(tokenizer: Any, profile: TextProfile) -> list[str]:
-    """Those of real languages that the model lacks. Only NLLB's tokenizer has no fixed list of them."""
+    """Those of real languages that the model lacks. The tokenizers of mBART and M2M100 have fixed lists of them."""
     known = known_codes(tokenizer)
-    if not isinstance(tokenizer, NllbTokenizer) or not known or profile.directions:
+    takes_tags = is_plain_marian(tokenizer) and not tokenizer.init_kwargs.get(TAGS_IN_SOURCES)
+    if not (takes_tags or isinstance(tokenizer, NllbTokenizer)) or not known or profile.directions:
         return []
-    source = _choose("source", profile.source_lang_code, profile.source_lang, known, may_be_new=True)
-    target = _choose("target", profile.target_lang_code, profile.target_lang, known, may_be_new=True)
-    return [code for code in dict.fromkeys((source, target)) if code not in known]
+    sides = ("target",) if takes_tags else ("source", "target")
+    named = ((side, getattr(profile, f"{side}_lang_code"), getattr(profile, f"{side}_lang")) for side in sides)
+    codes = dict.fromkeys(_choose(*each, known, may_be_new=True) for each in named)
+    return [code for code in codes if code not in known]
+
+
+def is_plain_marian(tokenizer: Any) -> bool:
+    """Whether it has one vocabulary that ends with `<pad>`, as opus-mt's and ours have."""
+    is_joint = isinstance(tokenizer, MarianTokenizer) and not tokenizer.separate_vocabs
+    return is_joint and tokenizer.pad_token_id == len(tokenizer) - 1
 
 
 def related_code(tokenizer: Any, language: str) -> str:
@@ -131,7 +139,13 @@ def _choose(side: str, given: str | None, language: str | None, known: list[str]
     if len(matches := closest_codes(wanted, known)) == 1:
         return matches[0]
     is_new = may_be_new and not matches and is_real_language(wanted)
-    new = f"{base_language(wanted)}_{script_of(wanted)}" if is_new else None
+    new = None
+    if is_new:
+        new = (
+            f">>{base_language(wanted)}<<"
+            if is_prefix_code(known[0])
+            else f"{base_language(wanted)}_{script_of(wanted)}"
+        )
     related = matches or [code for code in known if same_language(code.strip("><"), wanted)]
     if new and (new == wanted or not related):  # Another script of one of its languages is added if it is spelt out.
         return new

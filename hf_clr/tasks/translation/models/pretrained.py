@@ -11,7 +11,7 @@ from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCa
 from ....config.declaring import BEAMS, COUNT, COUNT_OR_ZERO, POSITIVE, Range
 from ....errors import UsageError, require_extra
 from ....models.loading import base_of, damaged, explained, find_file, load_tokenizer, load_weights, read_settings
-from ....models.marian import MAX_POSITIONS
+from ....models.marian import MAX_POSITIONS, grow_before_pad
 from ....models.weights import weights_fingerprint
 from ....storage.manifest import BASE_FILE, GENERATION_FILE, PROFILE_FILE
 
@@ -88,6 +88,23 @@ def vocab_size(model: Any) -> int:
     return len(model.get_output_embeddings().weight)
 
 
+def make_room(model: Any, tokenizer: Any) -> None:
+    """Give the model a row for each of the tokenizer's tokens."""
+    if model.config.model_type == "marian" and tokenizer.pad_token_id >= vocab_size(model):
+        grow_before_pad(model, len(tokenizer))
+    elif len(tokenizer) > vocab_size(model):
+        model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+
+
+def token_tables(model: Any) -> dict[str, Any]:
+    """By name, the modules that have a row for each token. Of those that share their weight, only the first."""
+    decoder = model.get_decoder() if model.config.is_encoder_decoder else model
+    names, tables = {module: name for name, module in model.named_modules()}, {}
+    for module in (model.get_input_embeddings(), decoder.get_input_embeddings(), model.get_output_embeddings()):
+        tables.setdefault(module.weight, module)
+    return {names[module]: module for module in tables.values()}
+
+
 def check_generation(generation: Any, path: Path, vocab_size: int, has_encoder: bool) -> None:
     """Refuse stored settings that cannot decode, and give the limit on length one name."""
     token = Range(at_least=0, below=vocab_size, whole=True)
@@ -118,7 +135,7 @@ def add_lora(model: Any, rank: int, new_tokens: Sequence[int] = ()) -> Any:
     require_extra("peft", "lora", "lora_rank")
     from peft import LoraConfig, get_peft_model
 
-    rows = {"trainable_token_indices": [*new_tokens]} if new_tokens else {}
+    rows = {"trainable_token_indices": {name: [*new_tokens] for name in token_tables(model)}} if new_tokens else {}
     task = "SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM"
     adapters = LoraConfig(task_type=task, r=rank, lora_alpha=2 * rank, target_modules="all-linear", **rows)
     return get_peft_model(model, adapters)
@@ -141,8 +158,8 @@ def _load_merged(name: str, base_name: str, dropout: float | None) -> Any:
     base = load_model(base_name, dropout)
     require_base(Path(name), base_name, weights_fingerprint(base))
     # Adapters bring the rows of any added tokens: as whole tables, which may have been cut or padded, or one by one.
-    size = _stored_rows(name, base) or max(len(load_tokenizer(name)), vocab_size(base))
-    if size != vocab_size(base):
+    make_room(base, load_tokenizer(name))
+    if (size := _stored_rows(name, base)) not in (None, vocab_size(base)):
         base.resize_token_embeddings(size, mean_resizing=False)
     with explained(name, "adapters"), warnings.catch_warnings():
         warnings.filterwarnings("error", "Found missing adapter keys")

@@ -1,17 +1,23 @@
 """A pretrained model learns the characters and the languages that its vocabulary lacked."""
 
+import json
 import math
 import string
+import tempfile
+from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
 from helpers import write_pairs
 from peft import LoraConfig, get_peft_model
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from transformers import (
     AutoModelForSeq2SeqLM,
     AutoTokenizer,
     M2M100Config,
     M2M100ForConditionalGeneration,
+    MarianTokenizer,
     NllbTokenizer,
     T5Config,
     T5ForConditionalGeneration,
@@ -19,6 +25,7 @@ from transformers import (
 )
 
 import hf_clr
+from hf_clr.models.marian import build_marian
 from hf_clr.tasks.translation.models.new_tokens import with_characters
 
 pytestmark = pytest.mark.slow
@@ -40,7 +47,22 @@ def nllb():
     return tokenizer, M2M100ForConditionalGeneration(config)
 
 
-@pytest.mark.parametrize(("build", "rank"), [(t5, None), (t5, 8), (nllb, None), (nllb, 8)])
+def marian(tie_embeddings=True):
+    """As opus-mt's: a unigram model that normalises, beside a vocabulary with the targets' tags."""
+    folder, lines = Path(tempfile.mkdtemp()), iter(" ".join(string.ascii_lowercase[at:]) for at in range(26))
+    options = {"vocab_size": 40, "hard_vocab_limit": False, "character_coverage": 1, "minloglevel": 2}
+    SentencePieceTrainer.train(sentence_iterator=lines, model_prefix=folder / "pieces", **options)
+    pieces = SentencePieceProcessor(spm := str(folder / "pieces.model"))
+    tokens = ["</s>", "<unk>", *map(pieces.id_to_piece, range(3, len(pieces))), ">>eng<<", ">>fra<<", "<pad>"]
+    (folder / "vocab.json").write_text(json.dumps({token: index for index, token in enumerate(tokens)}))
+    shape = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1}
+    model = build_marian("tiny", len(tokens), tie_embeddings=tie_embeddings, overrides=shape)
+    model.generation_config.bad_words_ids = [[len(tokens) - 1]]
+    return MarianTokenizer(spm, spm, str(folder / "vocab.json")), model
+
+
+@pytest.mark.parametrize("rank", [None, 8])
+@pytest.mark.parametrize("build", [t5, nllb, marian])
 def test_they_hold_after_resuming_plain_loading_and_export(tmp_path, cli, build, rank):
     torch.manual_seed(0)
     for part in build():
@@ -91,6 +113,39 @@ def test_a_new_language_holds_after_plain_loading_and_export(tmp_path, rank, tar
     assert hf_clr.translate(served, ["bg x"])[0].strip() == written
     (loss,), (served_loss,) = (hf_clr.score(each, ["bg x"], [target]) for each in (run, served))
     assert loss == pytest.approx(served_loss, abs=1e-3) and loss < 0.7 * math.log(len(tokenizer))
+
+
+def untied_t5():
+    """As Flan-T5, whose output layer is its own."""
+    tokenizer, model = t5()
+    model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))
+    return tokenizer, model
+
+
+@pytest.mark.parametrize("build", [t5, untied_t5, nllb, marian, partial(marian, False)])
+def test_under_lora_the_new_rows_of_every_table_train_and_no_others(tmp_path, build):
+    def tables(rate):
+        settings = small_run(tmp_path, build, TARGET, target_lang="en", lora_rank=2, max_steps=4, learning_rate=rate)
+        hf_clr.train(**settings, overwrite_output_dir=True)
+        model = AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "run")
+        return [model.get_decoder().embed_tokens.weight, model.lm_head.weight]
+
+    start, end = tables(1e-12), tables(1e-2)
+    new = AutoTokenizer.from_pretrained(tmp_path / "run").convert_tokens_to_ids([*"ᎩᎳᏣ"])
+    for before, after in zip(start, end, strict=True):
+        assert ((after - before).abs().amax(1) > 1e-4).nonzero().flatten().tolist() == new
+
+
+def test_marian_learns_a_new_tag_and_a_joiner_and_still_ends_with_its_pad(tmp_path):
+    target = "aᏣ\u200cᎳ b"
+    hf_clr.train(**small_run(tmp_path, marian, target, related_lang="fr", generation_max_length=12))
+    tokenizer = AutoTokenizer.from_pretrained(run := tmp_path / "run")
+    model, pad = AutoModelForSeq2SeqLM.from_pretrained(run), len(tokenizer) - 1
+    assert ">>bzd<<" in tokenizer.supported_language_codes and tokenizer.pad_token_id == pad
+    assert model.generation_config.bad_words_ids == [[pad]] and not model.get_input_embeddings().weight[pad].any()
+    (ids,) = model.generate(**tokenizer(">>bzd<< bg x", return_tensors="pt"))
+    assert tokenizer.decode(ids, skip_special_tokens=True) == target
+    assert hf_clr.translate(hf_clr.export(run, tmp_path / "served"), ["bg x"]) == [target]
 
 
 @pytest.mark.parametrize("related", [None, "fr"])
