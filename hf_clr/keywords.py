@@ -67,6 +67,7 @@ class _Group6(TypedDict, total=False):
     initialization: str | None
     dropout: float | None
     subword_dropout: float | None
+    stand_in_share: float | None
     lora_rank: int | None
     related_lang: str | None
     no_repeat_ngram_size: int | None
