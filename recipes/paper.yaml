@@ -1,4 +1,5 @@
 # What all of the paper's runs share (Wang et al. 2022). It names no corpus: the recipes that extend it do.
+# Unlike the paper, we choose the best model on validation data, and learn the BPE with SentencePiece.
 auto_recipe: false
 architecture: iwslt
 optim: adamw_torch_fused

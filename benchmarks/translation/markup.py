@@ -9,6 +9,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -69,24 +70,35 @@ def case(load, source, target):
     return {f"chrf_{name}": chrf(translator(map(form, sources)), references) for name, form in forms.items()}
 
 
+def least_seconds(*works):
+    """Each one's best of three rounds, which take turns."""
+
+    def seconds(work):
+        began = time.process_time()
+        work()
+        return time.process_time() - began
+
+    return [*map(min, zip(*([*map(seconds, works)] for _ in range(3)), strict=True))]
+
+
 def glossary(load, source, target):
-    """Fifty of the terms are words of the text, each in up to three lines."""
+    """Fifty of the terms are words of the text, each in up to three lines. Their translations are made up."""
     sources = read("multi30k", source)[:CAPTIONS]
     counts = Counter(word for line in sources for word in re.findall(r"\b[^\W\d]{6,}\b", line))
     terms = {word: f"Term{word[::-1].lower()}" for word in [word for word in counts if counts[word] <= 3][:50]}
     filler = {f"word{number} x{number % 7}": f"y{number}" for number in range(TERMS - len(terms))}
-    figures = {}
-    for name, translator in {"none": load(), "glossary": load(glossary=terms | filler)}.items():
-        translator(sources[:20])
-        began, found = time.process_time(), translator(sources)
-        figures[f"seconds_{name}"] = time.process_time() - began
-    wanted = [
-        (terms[word], text)
-        for line, text in zip(sources, found, strict=True)
-        for word in terms
-        if word in re.findall(r"\w+", line)
-    ]
-    return figures | {"terms": len(wanted), "terms_found": sum(term in text for term, text in wanted)}
+    usual, with_terms = load(), load(glossary=terms | filler)
+    works = {"bare": usual.translate_test_set, "none": usual, "glossary": with_terms}
+    seconds = least_seconds(*(partial(work, sources) for work in works.values()))
+    lines = zip(sources, with_terms(sources), strict=True)
+    wanted = [(terms[word], text) for line, text in lines for word in terms if word in re.findall(r"\w+", line)]
+    as_before = sum(map(str.__eq__, usual(sources), usual.translate_test_set(sources)))
+    figures = {f"seconds_{name}": value for name, value in zip(works, seconds, strict=True)}
+    return figures | {
+        "as_bare": as_before,
+        "terms": len(wanted),
+        "terms_found": sum(term in text for term, text in wanted),
+    }
 
 
 def hostile(load, source, target):

@@ -17,7 +17,8 @@ from .run_trainer import RunTrainer, measure
 
 logger = logging.getLogger(__name__)
 
-# Translations overrule the loss if they are better in this share of the resamples. A smaller lead may be luck.
+# A loss can rise while translations still improve, so they overrule it if they are better in this share of the
+# resamples. A smaller lead may be luck.
 _CLEAR_LEAD = 0.9
 _FAR_AHEAD = 0.8
 

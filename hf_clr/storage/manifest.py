@@ -20,7 +20,7 @@ RECIPE_FILE = "recipe.yaml"
 RESULTS_FILE = "all_results.json"
 STATE_FILE = "trainer_state.json"
 CURVES_FILE = "curves.png"
-FAILURE_FILE = "diverged.txt"
+FAILURE_FILE = "diverged.txt"  # Why the run diverged.
 WANDB_FILE = "wandb_run.json"
 SOURCES_FILE = "test_sources.txt"
 TRANSLATIONS_FILE = "test_translations.txt"
@@ -32,14 +32,14 @@ RANGE_TEST_FILES = (RANGE_TEST_FILE, "range_test.png")
 # The card takes the second name where the first is the user's.
 CARD_FILES = ("README.md", "MODEL_CARD.md")
 
-PLAN_FILE = "plan.json"
-BATCHING_FILE = "batching.json"
-GUARD_FILE = "guard.json"
+PLAN_FILE = "plan.json"  # The rates, the cycle, the length and any rewinds.
+BATCHING_FILE = "batching.json"  # What must not change on resuming.
+GUARD_FILE = "guard.json"  # The health checks so far.
 DEADLINE_FILE = "deadline.json"
 AUTO_RECIPE_FILE = "auto_recipe.json"
-BASE_FILE = "base_model.json"
+BASE_FILE = "base_model.json"  # The fingerprint of the model that is fine-tuned.
 RAW_WEIGHTS_FILE = "raw_weights.safetensors"
-OUTSIDE_WEIGHTS_FILE = "outside_weights.safetensors"
+OUTSIDE_WEIGHTS_FILE = "outside_weights.safetensors"  # Trained weights that are not the model's.
 
 LOCK_FILE = "_lock"
 FINETUNE_FOLDER = "finetune-checkpoints"

@@ -45,7 +45,7 @@ def two_digits(count: float) -> int:
 
 
 def choose_vocabulary(characters: int) -> Choice:
-    """`characters` are those of both sides.
+    """`characters` are those of both sides. Too few pieces lose, as too many do.
 
     >>> [choose_vocabulary(characters).value for characters in (260_000, 3_800_000, 1_300_000_000)]
     [2100, 6000, 32000]

@@ -51,22 +51,26 @@ class LstmSettings:
         None, "An AWD-LSTM to train on, with its own sizes and vocabulary.", path="model"
     )
     vocab_size: int | None = setting(None, "Keep at most this many of the commonest words. Unset, 50,000.", _WORDS)
-    embedding_size: int | None = setting(None, "The width of the embedding and, when tied, of the last layer.", _WIDTH)
-    hidden_size: int | None = setting(None, "The width of the other layers.", _WIDTH)
+    embedding_size: int | None = setting(
+        None, "The width of the embedding and, when tied, of the last layer. At first, 400.", _WIDTH
+    )
+    hidden_size: int | None = setting(None, "The width of the other layers. At first, 1,150.", _WIDTH)
     num_hidden_layers: int | None = setting(
-        None, "The number of LSTM layers.", Range(at_least=1, at_most=100, whole=True)
+        None, "The number of LSTM layers. At first, 3.", Range(at_least=1, at_most=100, whole=True)
     )
     tie_word_embeddings: bool | None = setting(None, "The softmax shares the embedding's matrix.")
-    embedding_dropout: float | None = setting(None, "Drops whole words.", SHARE)
-    input_dropout: float | None = setting(None, "On the embedded words.", SHARE)
-    hidden_dropout: float | None = setting(None, "Between layers.", SHARE)
-    output_dropout: float | None = setting(None, "After the last layer.", SHARE)
+    embedding_dropout: float | None = setting(None, "Drops whole words. At first, 0.1.", SHARE)
+    input_dropout: float | None = setting(None, "On the embedded words. At first, 0.4.", SHARE)
+    hidden_dropout: float | None = setting(None, "Between layers. At first, 0.3.", SHARE)
+    output_dropout: float | None = setting(None, "After the last layer. At first, 0.4.", SHARE)
     variational_dropout: bool | None = setting(None, "Those three keep one mask for a whole window.")
-    weight_dropout: float | None = setting(None, "On the hidden-to-hidden matrices.", SHARE)
+    weight_dropout: float | None = setting(None, "On the hidden-to-hidden matrices. At first, 0.5.", SHARE)
     activation_penalty: float | None = setting(
-        None, "On the size of the last layer's output (the paper's alpha).", NOT_NEGATIVE
+        None, "On the size of the last layer's output (the paper's alpha). At first, 2.", NOT_NEGATIVE
     )
-    temporal_penalty: float | None = setting(None, "On its change from word to word (the paper's beta).", NOT_NEGATIVE)
+    temporal_penalty: float | None = setting(
+        None, "On its change from word to word (the paper's beta). At first, 1.", NOT_NEGATIVE
+    )
 
     def __post_init__(self) -> None:
         check_settings(self)

@@ -78,7 +78,10 @@ class CorpusSettings:
         None, "Train on only the first so many clean pairs.", _PAIRS, replaces=("train_sample_size",)
     )
     train_sample_size: int | None = setting(
-        None, "Train on only a random sample of so many clean pairs.", _PAIRS, replaces=("max_train_samples",)
+        None,
+        "Train on so many clean pairs at random, as corpora are often sorted.",
+        _PAIRS,
+        replaces=("max_train_samples",),
     )
     max_eval_samples: int | None = setting(None, "Validate on only the first so many pairs.", _PAIRS)
     max_predict_samples: int | None = setting(None, "Test on only the first so many pairs.", _PAIRS)
@@ -163,7 +166,7 @@ class ModelSettings(Prompt):
     )
     initialization: str = setting(
         "stock",
-        "From scratch: stock, scaled or lexical, which auto_recipe chooses.",
+        "From scratch: stock; scaled, to suit each layer's width; or lexical, which adds a rough dictionary.",
         ("stock", "scaled", "lexical"),
         role=Role.FIXED,
     )

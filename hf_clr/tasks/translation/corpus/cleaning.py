@@ -26,6 +26,7 @@ _LIKELY_CAUSES = {
 _UNSPACED = re.compile("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]{1,5}|[\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]{1,2}")
 _MAY_BE_UNSPACED = re.compile("[\u0e00-\u17ff\u3040-\ufaff]")
 
+# Lengths are compared in stretches of pairs. A shift among fewer than the smallest cannot be seen.
 _WINDOW, _SMALLEST_WINDOW, _LARGEST_SHIFT = 100, 25, 10
 _SAME_SHARE, _SHIFTED_SHARE, _UNRELATED_SHARE = 0.3, 0.02, 0.2
 # A translation's length follows its source's, with a correlation of about 0.9. That of other pairs is near 0.

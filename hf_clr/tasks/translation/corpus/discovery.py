@@ -24,6 +24,7 @@ from ..languages import base_language, standard_language
 from ..settings import CorpusSettings
 from .sides import SIDE_ENDING, align_files, lacks_other_side
 
+# For de-en, 6,750 pairs.
 _IWSLT14_TEST = ("ted.dev2010", "tedx.dev2012", "ted.tst2010", "ted.tst2011", "ted.tst2012")
 _NOTES = re.compile("readme|licen[cs]e", re.IGNORECASE)
 

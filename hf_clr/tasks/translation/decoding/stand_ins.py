@@ -143,8 +143,10 @@ class Alphabet:
             return
         text, tried = " ".join(rest), []
         kinds = [(stand_ins, _NAMES), ({}, _NAMES), ({}, NUMBERS)]
-        are_words = regex.search(rf"\p{{L}}|{KEY.pattern}", "".join(originals))
-        for own, kind in kinds if are_words and not self._carries_numbers else kinds[-1:]:
+        is_taught = self._carries_numbers and self.reads("".join(NUMBERS))  # What loses numbers loses names too.
+        if is_taught or not regex.search(rf"\p{{L}}|{KEY.pattern}", "".join(originals)):
+            kinds = [({}, NUMBERS)]
+        for own, kind in kinds:
             chosen: dict[str, str] = {}
             for original in originals:
                 offered = (each for each in (own.get(original), *kind) if each and self.reads(each))

@@ -139,15 +139,9 @@ def _choose(side: str, given: str | None, language: str | None, known: list[str]
     if len(matches := closest_codes(wanted, known)) == 1:
         return matches[0]
     is_new = may_be_new and not matches and is_real_language(wanted)
-    new = None
-    if is_new:
-        new = (
-            f">>{base_language(wanted)}<<"
-            if is_prefix_code(known[0])
-            else f"{base_language(wanted)}_{script_of(wanted)}"
-        )
+    new = _new_code(wanted, is_prefix_code(known[0])) if is_new else None
     related = matches or [code for code in known if same_language(code.strip("><"), wanted)]
-    if new and (new == wanted or not related):  # Another script of one of its languages is added if it is spelt out.
+    if new and (new.strip("><") == wanted or not related):  # Another script of a language is added if it is spelt out.
         return new
     if related:
         raise UsageError(
@@ -157,3 +151,11 @@ def _choose(side: str, given: str | None, language: str | None, known: list[str]
         f"This model has no code for the {side} language, {wanted!r}. Its codes are like {', '.join(known[:3])}. "
         f"--{side}_lang_code can name a related language's."
     )
+
+
+def _new_code(wanted: str, is_tag: bool) -> str:
+    """As NLLB writes it or, as a tag, opus-mt, which leaves out a language's usual script."""
+    language, script = base_language(wanted), script_of(wanted)
+    if not is_tag:
+        return f"{language}_{script}"
+    return f">>{language}<<" if script == script_of(language) else f">>{language}_{script}<<"

@@ -18,7 +18,7 @@ from transformers import MarianTokenizer
 from ....data.cache import cached_folder
 from ....models.loading import load_tokenizer
 from ....storage.files import write_json
-from ..languages import language_name
+from ..languages import base_language, language_name
 from .language_codes import TAGS_IN_SOURCES, is_plain_marian
 from .pretrained import make_room, token_tables
 
@@ -35,7 +35,9 @@ _MARIAN_SETTINGS = ("source_lang", "target_lang", "model_max_length", "clean_up_
 
 def with_codes(tokenizer: Any, codes: list[str]) -> Any:
     for code in codes:
-        logger.info("The model has no code for %s, so %s is added.", language_name(code.strip("><")), code)
+        logger.info(
+            "The model has no code for %s, so %s is added.", language_name(base_language(code.strip("><"))), code
+        )
     if not codes:
         return tokenizer
     if isinstance(tokenizer, MarianTokenizer):

@@ -90,7 +90,7 @@ def vocab_size(model: Any) -> int:
 
 def make_room(model: Any, tokenizer: Any) -> None:
     """Give the model a row for each of the tokenizer's tokens."""
-    if model.config.model_type == "marian" and tokenizer.pad_token_id >= vocab_size(model):
+    if model.config.model_type == "marian" and model.config.pad_token_id < tokenizer.pad_token_id == len(tokenizer) - 1:
         grow_before_pad(model, len(tokenizer))
     elif len(tokenizer) > vocab_size(model):
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)

@@ -7,7 +7,7 @@ import regex
 
 # Most scripts write them alike, and a model that learns to copy them has learned nothing false, as it might of names.
 NUMBERS = ("17", "23", "42", "35", "19", "28", "54", "61")
-_WORD = regex.compile(r"(?<!\S)\p{L}[\p{L}\p{M}]{2,}+(?![^\s.,;:!?])")
+_WORD = regex.compile(r"(?<!\S|^> > )\p{L}[\p{L}\p{M}]{2,}+(?![^\s.,;:!?])")  # Not a target tag, as Moses splits it.
 # Two words translate each other if they share this much of their pairs, by Dice's coefficient.
 _LEAST_DICE, _FEWEST_SHARED = 0.4, 3
 # A commoner word is grammar, for which no term or placeholder stands.
@@ -36,11 +36,12 @@ class _Side:
 def with_stand_ins(sources: list[str], targets: list[str], share: float) -> tuple[list[str], list[str]]:
     """The same pairs, with up to this share of them altered. The draw depends on nothing but their number."""
     source, target, generator = _Side(sources), _Side(targets), Random(0)
-    wanted = int(share * len(sources))
+    wanted, text = int(share * len(sources)), "".join([*sources, *targets])
+    known = [number for number in NUMBERS if all(digit in text for digit in number)]  # Else the vocabulary lacks it.
     for row in generator.sample(range(len(sources)), len(sources)):
         if not wanted:
             break
-        free = [number for number in NUMBERS if number not in sources[row] and number not in targets[row]]
+        free = [number for number in known if number not in sources[row] and number not in targets[row]]
         if not (free and (matches := _translated_words(source, target, row))):
             continue
         count = min(generator.randint(1, _MOST_IN_A_PAIR), len(matches), len(free))

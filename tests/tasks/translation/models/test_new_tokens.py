@@ -1,15 +1,18 @@
 """A pretrained model learns the characters and the languages that its vocabulary lacked."""
 
+import io
 import json
 import math
+import re
 import string
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import write_pairs
+from helpers import ROOT, write_pairs
 from peft import LoraConfig, get_peft_model
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 from transformers import (
@@ -146,6 +149,25 @@ def test_marian_learns_a_new_tag_and_a_joiner_and_still_ends_with_its_pad(tmp_pa
     (ids,) = model.generate(**tokenizer(">>bzd<< bg x", return_tensors="pt"))
     assert tokenizer.decode(ids, skip_special_tokens=True) == target
     assert hf_clr.translate(hf_clr.export(run, tmp_path / "served"), ["bg x"]) == [target]
+
+
+@pytest.mark.parametrize(("language", "tag"), [("bzd", "bzd"), ("zh-TW", "zh_Hant"), ("eng_Cyrl", "eng_Cyrl")])
+def test_a_new_tag_names_an_unusual_script(tmp_path, language, tag):
+    hf_clr.train(**small_run(tmp_path, marian, target_lang_code=language, max_steps=1))
+    assert hf_clr.Translator.load(tmp_path / "run").profile.target_lang_code == f">>{tag}<<"
+
+
+def test_the_guides_commands_run(tmp_path, monkeypatch, cli):
+    """A tiny NLLB stands in for the public one."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "bribri").mkdir()
+    base = small_run(tmp_path / "bribri", nllb, TARGET)["model_name_or_path"].rename(tmp_path / "base")
+    page = (ROOT / "docs/guides/new-language.md").read_text().replace("facebook/nllb-200-distilled-600M", str(base))
+    train, translate = re.findall(r"hf-clr (.*)", page)
+    status, _, errors = cli(*train.split(), max_steps=2, generation_max_length=5)
+    assert status == 0 and all(line in errors for line in re.search(r"(?s)```text\n(.*?)\n```", page)[1].splitlines())
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"el perro corre")))
+    assert cli(*translate.split())[1].count("\n") == 1
 
 
 @pytest.mark.parametrize("related", [None, "fr"])
