@@ -4,6 +4,7 @@ Each has one core, and by default 60 minutes. With 0 minutes it has no budget ei
 """
 
 import sys
+import time
 
 import torch
 
@@ -24,6 +25,7 @@ WORKS = {
     "wixarika": ("wixarika", None, "chrf", 20.0),
     "iwslt-5000": ("iwslt", 5000, "bleu", 16.6),
     "multi30k-2000": ("multi30k", 2000, "bleu", None),
+    "iwslt-10000": ("iwslt", 10_000, "bleu", None),
     "multi30k-500": ("multi30k", 500, "bleu", None),
 }
 CHOSEN = (
@@ -35,6 +37,7 @@ CHOSEN = (
     "consistency_weight",
     "weight_decay",
     "two_way_share",
+    "stand_in_share",
     "bf16",
 )
 
@@ -44,11 +47,13 @@ def measure(work, minutes):
     folder = WORK / "published" / f"{work}-{minutes:g}"
     given = CORPORA[name]() | {"train_sample_size": pairs, "max_minutes": minutes or None, "output_dir": folder}
     expected = None if minutes else hf_clr.train(**given, dry_run=True)["expected_minutes"]
-    results = hf_clr.train(**given, disable_tqdm=True)
+    began, results = (time.process_time(), time.monotonic()), hf_clr.train(**given, disable_tqdm=True)
+    share = (time.process_time() - began[0]) / (time.monotonic() - began[1])
     texts = [[*read_lines(folder / f"test_{kind}.txt")] for kind in ("translations", "references")]
     loops = sum(is_loop(text, [reference], None) for text, reference in zip(*texts, strict=True)) / len(texts[0])
     figures = {key: results[key] for key in ("updates", "epoch", "learning_rate", "eval_nll", "test_bleu", "test_chrf")}
     figures |= {"loops": loops, "expected_minutes": expected, "minutes_taken": results["train_runtime"] / 60}
+    figures["share_of_core"] = share
     return {key: rounded(value) for key, value in figures.items()} | {
         key: RunFolder(folder).settings()[key] for key in CHOSEN
     }

@@ -121,7 +121,8 @@ def inputs_fingerprint(inputs: Sequence[Inputs]) -> str:
         of([*each.extras.items(), *((f"={one.place}", one.parts) for one in each.sections if one.is_synthetic)])
         for each in inputs
     ]
-    return fingerprint(*(of(each.splits.items()) for each in inputs)) + (_FURTHER + fingerprint(further)) * any(further)
+    splits = fingerprint(*(of(each.splits.items()) for each in inputs))
+    return splits + _FURTHER + fingerprint(further) if any(further) else splits
 
 
 def splits_fingerprint(whole: str) -> str:
