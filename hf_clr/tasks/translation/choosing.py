@@ -51,7 +51,7 @@ def choose_from_scratch(
         choices.pop("subword_dropout", None)
     if given.keys() & {"tokenizer_name", "language_pairs", "source_prefix"}:  # A side may then be no plain sentence.
         choices.pop("two_way_share", None)
-    return choices | _reporting(situation)
+    return choices | _reporting(situation, is_doubled="consistency_weight" in choices)
 
 
 def choose_fine_tuning(
@@ -92,10 +92,14 @@ def _with_implied(given: Mapping[str, Any], args: Any) -> dict[str, Any]:
     return {**given, **rows, **precision, "lr_scheduler_type": args.lr_scheduler_type.value}
 
 
-def _reporting(situation: Situation) -> Choices:
-    """An evaluation after each of many short passes would take much of the time, and its checkpoint much disk."""
+def _reporting(situation: Situation, is_doubled: bool) -> Choices:
+    """An evaluation after each of many short passes would take much of the time, and its checkpoint much disk.
+
+    A deadline holds half as many updates of batches that are doubled for consistency training.
+    """
     if situation.passes <= _EVALUATIONS or situation.given.keys() & {*_REPORTING, "weight_averaging"}:
         return {}
-    interval = two_digits(situation.updates / _EVALUATIONS)
+    updates = situation.updates / 2 if is_doubled and "max_minutes" in situation.given else situation.updates
+    interval = two_digits(updates / _EVALUATIONS)
     reason = f"about {_EVALUATIONS} times in the run"
     return {f"{kind}_steps": Choice(interval, reason) for kind in ("eval", "save")}
