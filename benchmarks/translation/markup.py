@@ -82,13 +82,13 @@ def least_seconds(*works):
 
 
 def glossary(load, source, target):
-    """Fifty of the terms are words of the text, each in up to three lines. Their translations are made up."""
-    sources = read("multi30k", source)[:CAPTIONS]
+    """250 of the terms are words of the text, each in up to three lines. Their translations are made up."""
+    sources = read("multi30k", source)
     counts = Counter(word for line in sources for word in re.findall(r"\b[^\W\d]{6,}\b", line))
-    terms = {word: f"Term{word[::-1].lower()}" for word in [word for word in counts if counts[word] <= 3][:50]}
+    terms = {word: f"Term{word[::-1].lower()}" for word in [word for word in counts if counts[word] <= 3][:250]}
     filler = {f"word{number} x{number % 7}": f"y{number}" for number in range(TERMS - len(terms))}
     usual, with_terms = load(), load(glossary=terms | filler)
-    works = {"bare": usual.translate_test_set, "none": usual, "glossary": with_terms}
+    works = {"bare": usual.translate_test_set, "none": usual, "unmet": load(glossary=filler), "glossary": with_terms}
     seconds = least_seconds(*(partial(work, sources) for work in works.values()))
     lines = zip(sources, with_terms(sources), strict=True)
     wanted = [(terms[word], text) for line, text in lines for word in terms if word in re.findall(r"\w+", line)]

@@ -136,8 +136,10 @@ def test_a_further_set_changes_neither_the_search_nor_the_training(mixed, tmp_pa
 
 @pytest.mark.slow
 def test_a_further_set_shows_forgetting_and_may_choose_the_best_model(tmp_path, corpus, shouted, finished_run):
+    # With no new character, whose row would take a little of the starting model's probability.
+    write_pairs(tmp_path, "backwards", [(source, target[::-1]) for source, target in text_pairs(60, seed=9)])
     settings = {"model_name_or_path": finished_run, "architecture": None, "vocab_size": None, **SHORT}
-    settings |= {"train_file": shouted / "loud", "extra_validation": f"old={corpus}/valid", "max_steps": 8}
+    settings |= {"train_file": tmp_path / "backwards", "extra_validation": f"old={corpus}/valid", "max_steps": 8}
     settings |= {"eval_steps": 2, "load_best_model_at_end": True, "metric_for_best_model": "old_nll"}
     results = hf_clr.train(**quick_settings(shouted, tmp_path, **settings))
     losses = [entry["eval_old_nll"] for entry in RunFolder(tmp_path).history() if "eval_old_nll" in entry]

@@ -82,7 +82,7 @@ def test_a_multilingual_marian_reads_the_code_before_the_source(tmp_path, finish
     assert hf_clr.Translator.load(tmp_path / "model", target_lang_code="fra").encoder.sources(["Hund"])[0][0] == 5
 
 
-def test_characters_that_the_model_lacks_are_reported(tmp_path, finished_run, cli):
+def test_characters_that_the_model_lacks_are_added_and_listed(tmp_path, finished_run, cli):
     write_pairs(tmp_path, "train", [(f"Hund {'a' * number}", "собака собака") for number in range(1, 9)])
     errors = cli("train", **tuning(None, tmp_path / "run", finished_run, train_file=tmp_path / "train"))[2]
-    assert "tokens are <unk>" in errors and "cannot be extended, so these characters are <unk>: а б к о с" in errors
+    assert "tokens are <unk>" not in errors and "Added 5 characters to the vocabulary: а б к о с" in errors

@@ -157,6 +157,13 @@ def test_a_new_tag_names_an_unusual_script(tmp_path, language, tag):
     assert hf_clr.Translator.load(tmp_path / "run").profile.target_lang_code == f">>{tag}<<"
 
 
+def test_a_vocabulary_that_cannot_be_extended_is_kept_and_its_gaps_are_named(caplog):
+    tokenizer = marian()[0]
+    tokenizer.add_tokens(["after-the-pad"])
+    assert with_characters(tokenizer, [TARGET] * 5) is tokenizer
+    assert "cannot be extended, so these characters are <unk>: Ꭹ Ꮃ Ꮳ" in caplog.text
+
+
 def test_the_guides_commands_run(tmp_path, monkeypatch, cli):
     """A tiny NLLB stands in for the public one."""
     monkeypatch.chdir(tmp_path)

@@ -56,7 +56,7 @@ def test_a_model_that_carries_numbers_is_shown_only_them_if_it_reads_them(knows,
 def test_a_trained_model_puts_a_placeholder_where_its_word_belongs(tmp_path):
     write_pairs(tmp_path, "train", [*zip(*corpus(1500), strict=True)])
     shape = {"config_overrides": "d_model=64,encoder_layers=1,decoder_layers=2", "vocab_size": 400, "optim": "muon"}
-    length = {"max_steps": 250, "max_tokens": 256, "learning_rate": 1e-2, "validation_size": 0, "test_size": 0}
+    length = {"max_steps": 400, "max_tokens": 512, "learning_rate": 1e-2, "validation_size": 0, "test_size": 0}
     run = hf_clr.train(**quick_settings(tmp_path, tmp_path / "run", **shape, **length))["output_dir"]
     assert RunFolder(tmp_path / "run").settings()["stand_in_share"] > 0
     first, last = hf_clr.translate(run, ["{name} bal dem fir", "bal dem fir {name}"])
