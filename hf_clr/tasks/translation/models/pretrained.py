@@ -99,7 +99,7 @@ def make_room(model: Any, tokenizer: Any) -> None:
 def token_tables(model: Any) -> dict[str, Any]:
     """By name, the modules that have a row for each token. Of those that share their weight, only the first."""
     decoder = model.get_decoder() if model.config.is_encoder_decoder else model
-    names, tables = {module: name for name, module in model.named_modules()}, {}
+    names, tables = {module: name for name, module in model.named_modules()}, dict[Any, Any]()
     for module in (model.get_input_embeddings(), decoder.get_input_embeddings(), model.get_output_embeddings()):
         tables.setdefault(module.weight, module)
     return {names[module]: module for module in tables.values()}
