@@ -32,7 +32,10 @@ def trained_on(model: str | Path, elsewhere: Mapping[str, Any] | None = None) ->
     stored = pick(run.settings(), TextSettings)
     moved = {name: value for name, value in (elsewhere or {}).items() if name in LOCATIONS}
     is_at_hand = Path(stored.get("dataset_name", ".")).expanduser().exists()  # Nothing is fetched from the Hub unasked.
-    for values in [stored] * is_at_hand + [stored | moved] * bool(moved):
+    places = [stored] if is_at_hand else []
+    if moved:
+        places.append(stored | moved)
+    for values in places:
         with suppress(UsageError):
             if (text := load_text(settings := TextSettings(**values))).fingerprint == run.record()["corpus"]:
                 return record_of(text, settings, TrainedOn())

@@ -43,7 +43,7 @@ def choose_from_scratch(
     tokens = pairs * _mean_length(sample, Encoder(tokenizer))
     situation = Situation(pairs, tokens, network, device, _with_implied(given, args))
     choices |= choose_training(situation)
-    if not situation.is_large:  # A large corpus has enough names and numbers of its own.
+    if not situation.is_large:  # A large corpus keeps the known good recipe.
         choices["stand_in_share"] = Choice(_STAND_IN_SHARE, "so that placeholders and terms land in their place")
     if "dropout" in overrides:
         del choices["dropout"]

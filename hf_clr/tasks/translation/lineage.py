@@ -112,7 +112,10 @@ def _own_corpus(model: Path, elsewhere: Mapping[str, Any]) -> Mix | None:
     moved = {name: elsewhere.get(name) for name in LOCATIONS if name in elsewhere or name == "dataset_name"}
     # Nothing is fetched from the Hub unasked.
     is_at_hand = Path(stored.get("dataset_name", ".")).expanduser().exists()
-    for values in [stored] * is_at_hand + [{**stored, **moved}] * bool(elsewhere):
+    places = [stored] if is_at_hand else []
+    if elsewhere:
+        places.append({**stored, **moved})
+    for values in places:
         with suppress(UsageError):
             mixing = MixSettings(**pick(values, MixSettings))
             values = asdict(TextProfile.load(model)) | values | mixing.first_languages({})

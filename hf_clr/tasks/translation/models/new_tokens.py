@@ -114,8 +114,9 @@ def _extended_marian(tokenizer: Any, characters: list[str], tags: list[str]) -> 
     def build(folder: Path) -> None:
         for name, model in zip(names, map(ModelProto.FromString, sides), strict=False):
             scores, spec = {piece.piece: piece.score for piece in model.pieces}, model.normalizer_spec
+            lowest = min(scores.values())
             for character in (each for each in characters if each not in scores):
-                model.pieces.add(piece=character, score=min(scores.values()))
+                model.pieces.add(piece=character, score=lowest)
             if spec.precompiled_charsmap and {*characters} & {*_JOINERS}:
                 spec.precompiled_charsmap = _without_rules(spec.precompiled_charsmap, characters)
             (folder / name).write_bytes(model.SerializeToString())

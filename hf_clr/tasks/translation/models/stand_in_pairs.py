@@ -35,9 +35,11 @@ class _Side:
 
 def with_stand_ins(sources: list[str], targets: list[str], share: float) -> tuple[list[str], list[str]]:
     """The same pairs, with up to this share of them altered. The draw depends on nothing but their number."""
-    source, target, generator = _Side(sources), _Side(targets), Random(0)
     wanted, text = int(share * len(sources)), "".join([*sources, *targets])
     known = [number for number in NUMBERS if all(digit in text for digit in number)]  # Else the vocabulary lacks it.
+    if not (wanted and known):
+        return sources, targets
+    source, target, generator = _Side(sources), _Side(targets), Random(0)
     for row in generator.sample(range(len(sources)), len(sources)):
         if not wanted:
             break
