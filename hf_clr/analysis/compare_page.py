@@ -5,7 +5,8 @@ from collections import Counter
 from itertools import pairwise
 from typing import Any
 
-from ..tasks.translation.scoring.faults import FAULTS, WORD, words
+from ..tasks.translation.decoding.loops import WORD, words
+from ..tasks.translation.scoring.faults import FAULTS
 from ..tasks.translation.scoring.metrics import RESAMPLES
 from .compare_scores import METRICS, Analysis, Texts
 from .page import Examples, Section, Sentence, Table, render_page

@@ -10,9 +10,10 @@ from typing import Any
 
 from ..errors import UsageError
 from ..storage.manifest import REFERENCES_FILE, SOURCES_FILE, TRANSLATIONS_FILE
+from ..tasks.translation.decoding.loops import words
 from ..tasks.translation.formats.readers import read_texts
 from ..tasks.translation.models.profile import TextProfile
-from ..tasks.translation.scoring.faults import FAULTS, words
+from ..tasks.translation.scoring.faults import FAULTS
 from ..tasks.translation.scoring.metrics import RESAMPLES, SEED, Scorer, resample
 
 METRICS = {"bleu": "BLEU", "chrf": "chrF"}

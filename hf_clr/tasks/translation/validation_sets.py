@@ -66,7 +66,7 @@ def _scores(
     found = {}
     for name, corpus in mix.having(split).items():
         sources, references = corpus.raw(split)
-        translations = translators[name].translate_test_set(sources, progress=False, warns=False)
+        translations = translators[name].try_out(sources)
         found[name] = numbers(scorers[name](translations, references, sources))
     scores = {metric: fmean(own[metric] for own in found.values()) for metric in next(iter(found.values()))}
     return scores | {key: score for name, own in found.items() for key, score in prefixed(name, own).items()}

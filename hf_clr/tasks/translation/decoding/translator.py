@@ -23,6 +23,7 @@ from .engine import Engine
 from .glossary import Glossary
 from .hypotheses import Hypothesis, beam_scores, combine, search
 from .line_layout import LineTranslator
+from .loops import without_loops
 from .open_engine import open_engine
 from .options import DecodingSettings, TextOptions
 from .sentences import Splitter
@@ -151,10 +152,13 @@ class Translator:
             for line, hypotheses in zip(lines, found, strict=True)
         ]
 
-    def translate_test_set(self, sources: Sequence[str], *, progress: bool = True, warns: bool = True) -> list[str]:
+    def translate_test_set(self, sources: Sequence[str], *, progress: bool = True) -> list[str]:
         """Translate each source as it is, with nothing split off or carried through, so that scores are comparable."""
-        lines = range(1, len(sources) + 1) if warns else [0] * len(sources)
-        return [best.text for (best,) in self._translate(sources, lines, None, progress)]
+        return [best.text for (best,) in self._translate(sources, range(1, len(sources) + 1), None, progress)]
+
+    def try_out(self, sources: Sequence[str]) -> list[str]:
+        """As `translate_test_set`, for judging a model: in silence, and with its loops left in."""
+        return [best.text for (best,) in self._translate_once(sources, [0] * len(sources), None, False)]
 
     def encode_pairs(self, sources: Iterable[str], targets: Iterable[str]) -> tuple[list[list[int]], list[list[int]]]:
         """Each side's token ids, as the engine scores them."""
@@ -173,6 +177,16 @@ class Translator:
         self, texts: Sequence[str], lines: Sequence[int], n_best: int | None, progress: bool, minds_length: bool = False
     ) -> list[list[Hypothesis]]:
         """Each text's translations: one, or `n_best` with their scores. `lines` number them in warnings, unless 0."""
+        found, generation = self._translate_once(texts, lines, n_best, progress, minds_length), self.engine.generation
+        if not self.profile.retries_loops or generation.do_sample:
+            return found
+        return without_loops(
+            texts, found, lambda again: self._translate_once(again, [0] * len(again), n_best, False), generation
+        )
+
+    def _translate_once(
+        self, texts: Sequence[str], lines: Sequence[int], n_best: int | None, progress: bool, minds_length: bool = False
+    ) -> list[list[Hypothesis]]:
         prepared = [*map(self.prepare, texts)]
         pieces, usual = [], self.profile.long_source_tokens
         for line, text, ids in zip(lines, prepared, self.encoder.sources(prepared), strict=True):

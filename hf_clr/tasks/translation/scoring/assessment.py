@@ -30,7 +30,7 @@ def assess(
         count = max((_PAIRS_TO_COMPARE if is_compared else _PAIRS_TO_JUDGE) // len(corpora), 1)
         stride = -(-corpus.sizes[split] // count)
         sources, references = (side[::stride] for side in corpus.raw(split))
-        translations = translators[name].translate_test_set(sources, progress=False, warns=False)
+        translations = translators[name].try_out(sources)
         if is_compared and len(sources) >= _FEWEST_TO_RESAMPLE:
             scorer = scorers[name].fitted(references)
             samples += [

@@ -7,32 +7,14 @@ from typing import NamedTuple
 
 import regex
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-WORD = regex.compile(rf"(?=\w){_UNSPACED}\p{{M}}*|[\w--{_UNSPACED}]+", regex.V1)
-_STUTTER = regex.compile(r"(\p{L}{1,10}?)\1{4}")
-_LONGEST_LOOP = 30
+from ..decoding.loops import repeats, words
+
 _NUMBER = regex.compile(r"(\d{1,3}(?:[.,'’٬\p{Zs}]\d{3}(?!\d))+|\d+)(?:[.,٫](\d+))?")
 _OFTEN_SPELT_OUT = {str(number) for number in range(13)}
 
 
-def words(text: str) -> list[str]:
-    """In a script without spaces, each character is one."""
-    return WORD.findall(text.casefold())
-
-
 def is_loop(translation: str, references: Sequence[str], source: str | None) -> bool:
-    return _repeats(translation) and not any(map(_repeats, references))
-
-
-def _repeats(text: str) -> bool:
-    tokens = words(text)
-    for period in range(1, min(len(tokens) // 2, _LONGEST_LOOP) + 1):
-        run, needed = 0, period * (2 if period < 3 else 1)
-        for token, later in zip(tokens, tokens[period:], strict=False):
-            run = run + 1 if token == later else 0
-            if run >= needed:
-                return True
-    return bool(_STUTTER.search(text))
+    return repeats(translation) and not any(map(repeats, references))
 
 
 def is_omission(translation: str, references: Sequence[str], source: str | None) -> bool:

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from ..corpus.mix import Mix
+from ..decoding.loops import ban_on_repeats
 from ..decoding.translator import Translator
 from .faults import is_loop
 from .metrics import Scorer
@@ -31,16 +32,14 @@ def tune_decoding(mix: Mix, translators: Mapping[str, Translator], scorers: Mapp
     corpora, generation = mix.having("validation"), next(iter(translators.values())).engine.generation
     if (pairs := sum(corpus.sizes["validation"] for corpus in corpora.values())) < _FEWEST_FOR_LOOPS:
         return
-    stock = {
-        name: getattr(generation, name) for name in ("length_penalty", "no_repeat_ngram_size", "renormalize_logits")
-    }
+    stock = {name: getattr(generation, name) for name in ("length_penalty", *ban_on_repeats(0))}
 
     def attempt(**settings: Any) -> _Trial:
         vars(generation).update(stock | settings)
         scores, loops = list[float](), list[bool]()
         for name, corpus in corpora.items():
             sources, references = (side[:: -(-pairs // _MOST_PAIRS)] for side in corpus.raw("validation"))
-            found = translators[name].translate_test_set(sources, progress=False, warns=False)
+            found = translators[name].try_out(sources)
             scorer = scorers[name].fitted(references)
             scores.append(sum(scorer.resampled(metric, [found], [references])[0].score for metric in ("bleu", "chrf")))
             loops += (is_loop(text, [reference], None) for text, reference in zip(found, references, strict=True))
@@ -54,8 +53,7 @@ def tune_decoding(mix: Mix, translators: Mapping[str, Translator], scorers: Mapp
     for size in () if stock["no_repeat_ngram_size"] else _NO_REPEAT:
         if best.loops <= _MANY_LOOPS:
             break
-        # CTranslate2 shares a banned token's probability out among the rest, and so an export agrees only with this.
-        trial = attempt(**best.settings | {"no_repeat_ngram_size": size, "renormalize_logits": True})
+        trial = attempt(**best.settings | ban_on_repeats(size))
         best = trial if trial.loops < best.loops and trial.score >= best.score - _TIE else best
     vars(generation).update(stock | best.settings)
     for name, value in best.settings.items():
