@@ -31,9 +31,7 @@ CHECKPOINTING = next(
     name for name in ("activation_checkpointing", "gradient_checkpointing") if hasattr(TrainingArguments, name)
 )
 # One operation on each tensor of a list, which a GPU does in one launch.
-foreach = SimpleNamespace(
-    **{name: getattr(torch, f"_foreach_{name}") for name in ("add", "add_", "lerp", "lerp_", "mul", "mul_")}
-)
+foreach = SimpleNamespace(**{name: getattr(torch, f"_foreach_{name}") for name in ("add_", "lerp", "lerp_", "mul_")})
 
 
 def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -90,10 +88,6 @@ def has_hooks(module: nn.Module) -> bool:
     tables = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks)
     hooks = [hook for table in tables for hook in table.values()]
     return any(getattr(hook, "__name__", "") != "make_inputs_require_grads" for hook in hooks)
-
-
-def has_gradient_hooks(weight: Tensor) -> bool:
-    return bool(weight._backward_hooks)
 
 
 def activation_checkpointer(layer: Any) -> Callable[..., Tensor] | None:

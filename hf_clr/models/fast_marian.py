@@ -12,7 +12,6 @@ from transformers.models.marian import modeling_marian
 
 from .._upstream import activation_checkpointer, has_hooks
 from . import kernels
-from .halves import in_halves, suits_halves
 from .kernels import dropout, linear
 from .output_loss import IGNORED_LABEL, packed_loss
 from .packing import Packing, real_slots
@@ -48,13 +47,6 @@ def forward(model: MarianMTModel, smoothing: float, consistency: float, /, **bat
 
     With `consistency`, the batch's second half repeats its first, and the sum gains the divergence between the halves.
     """
-    whole, copies = partial(_forward, model, smoothing, consistency), 2 if consistency else 1
-    if not suits_halves(model, batch, copies):
-        return whole(**batch)
-    return in_halves(model, whole, {name: ids for name, ids in batch.items() if not name.endswith("_slots")}, copies)
-
-
-def _forward(model: MarianMTModel, smoothing: float, consistency: float, /, **batch: Tensor) -> tuple[Tensor, ...]:
     encoder, decoder = model.model.encoder, model.model.decoder
     slots = batch if "source_slots" in batch else locate_tokens(batch)
     source = Packing.of(batch["input_ids"].shape, slots["source_slots"])

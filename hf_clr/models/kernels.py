@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -17,7 +16,6 @@ from .._upstream import onednn_linear
 from ..runtime.devices import cpu_capabilities
 
 _DRAWS = 2**16
-_GENERATOR: ContextVar[torch.Generator | None] = ContextVar("generator", default=None)
 _LOG2_E = math.log2(math.e)
 # cuDNN's attention, the default on newer cards, compiles for each shape that it meets, and token batches have hundreds.
 ANY_SHAPE_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -79,16 +77,6 @@ def dropout(inputs: Tensor, rate: float, residual: Tensor | None = None) -> Tens
 
 
 @contextmanager
-def own_dropout_draws(seed: int) -> Iterator[None]:
-    """Threads that drew from torch's one generator would do so in no fixed order."""
-    token = _GENERATOR.set(torch.Generator().manual_seed(seed))
-    try:
-        yield
-    finally:
-        _GENERATOR.reset(token)
-
-
-@contextmanager
 def quick_products() -> Iterator[None]:
     """Send a stock model's float32 products to oneDNN, where that is quicker and as exact."""
     with _allowing_bf16() if _onednn_is_quicker() and _stays_in_float32() else nullcontext():
@@ -117,8 +105,7 @@ def _stays_in_float32() -> bool:
 def _cpu_mask(shape: torch.Size, dropped: int) -> Tensor:
     """Cut four 16-bit draws from each word of a quick generator, where torch spends a slow draw per element."""
     # Seeded from torch, so that the seed, a checkpoint's RNG state and activation checkpointing all govern it.
-    seed = int(torch.randint(2**62, (), generator=_GENERATOR.get()))
-    words = np.random.SFC64(seed).random_raw(-(-shape.numel() // 4))
+    words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(-(-shape.numel() // 4))
     keep = words.view(np.uint16)[: shape.numel()] >= dropped
     return torch.from_numpy(keep.view(np.uint8)).view(shape)
 
