@@ -11,7 +11,7 @@ REPORT = Path("out/check-device.md")
 PARTS = {
     "Tests": ["pytest", "--quiet", "--no-header", "--disable-warnings", "tests/runtime/test_on_device.py"],
     "Speed": ["benchmarks.models.speed", "tiny", "small"],
-    "The race": ["benchmarks.optim.race", "headline", "captions"],
+    "The race": ["benchmarks.optim.race", "clock", "captions"],
 }
 
 

@@ -201,6 +201,7 @@ class _Group7(TypedDict, total=False):
     step_size_epochs: float | None
     num_cycles: int | None
     rise_fraction: float | None
+    hold_fraction: float | None
     shrink: float | None
     shrink_base: bool | None
     warmup_epochs: float | None

@@ -11,7 +11,7 @@ import time
 from hf_clr.cli.process import flush_subnormals, tune_allocator
 
 entry = json.loads(sys.argv[1])
-if entry["contender"] not in ("stock", "eole"):
+if entry["contender"] not in ("script", "stock", "eole"):
     tune_allocator()  # Before torch is imported, as on the command line.
 
 import torch  # noqa: E402
@@ -118,6 +118,19 @@ def on_stock_trainer():
     return {"updates": trainer.state.global_step, "curve": watch.curve}
 
 
+def in_a_script():
+    model, rows, validation, _ = prepared()
+    own = {name: given[name] for name in ("num_train_epochs", "seed", "disable_tqdm")}
+    args = hf_clr.CLRSeq2SeqTrainingArguments(folder, auto_recipe=True, use_cpu=not torch.cuda.is_available(), **own)
+    watch = Stopwatch(validation, model.tokenizer)
+    transformers.set_seed(entry["seed"])
+    network, watch.start = type(model.network)(model.network.config), time.perf_counter()
+    data = {"train_dataset": rows, "eval_dataset": validation, "processing_class": model.tokenizer}
+    trainer = hf_clr.CLRSeq2SeqTrainer(network, args, callbacks=[watch], **data)
+    trainer.train()
+    return {"updates": trainer.state.global_step, "learning_rate": trainer.plan.max_lr, "curve": watch.curve}
+
+
 def on_eole():
     model, rows, validation, updates_an_epoch = prepared()
     write_for_eole(folder, len(model.tokenizer), {"": rows, "valid-": validation})
@@ -131,4 +144,5 @@ def on_eole():
 
 flush_subnormals()
 shutil.rmtree(folder, ignore_errors=True)  # A resumed run could not be timed.
-print(json.dumps({"stock": on_stock_trainer, "eole": on_eole}.get(entry["contender"], on_fast_path)()))
+elsewhere = {"script": in_a_script, "stock": on_stock_trainer, "eole": on_eole}
+print(json.dumps(elsewhere.get(entry["contender"], on_fast_path)()))

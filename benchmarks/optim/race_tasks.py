@@ -9,6 +9,7 @@ CORPORA = {
 CORPORA["talks"]["max_predict_samples"] = 1  # Its test set takes half as long to translate as the run to train.
 # The epochs that the stock Trainer and Eole get. Its final validation NLL is the score to reach.
 EPOCHS = {"captions": 6, "talks": 1}
+OUR_EPOCHS = {"captions": (1.6, 1.7, 1.8, 2.4), "talks": (0.15, 0.2, 0.3)}
 # Both are about 400 updates, which is the winner of the grid in `benchmarks.analysis.baselines`.
 WARMUP_EPOCHS = {"captions": 0.75, "talks": 0.3}
 # What suits AdamW, from recipes/multi30k-adamw.yaml.
@@ -17,21 +18,19 @@ ADAMW |= {"label_smoothing_factor": 0.1}
 # These two keep their packages' defaults, and get our initialisation and AdamW's batches and smoothing.
 _UNSCHEDULED = {"lr_scheduler_type": "constant", "initialization": "lexical", "max_tokens": 1024}
 _UNSCHEDULED |= {"label_smoothing_factor": 0.1}
-_MUON = {"optim": "muon", "max_tokens": 2048, "weight_decay": 0.2}
 FAST_PATH = {
-    "ours": _MUON,
+    "ours": {},
     "ours-adamw": ADAMW | {"rise_fraction": 0.3},
-    "muon-linear": _MUON | {"lr_scheduler_type": "linear", "warmup_steps": 0.1},
+    "muon-linear": {"optim": "muon", "max_tokens": 2048, "lr_scheduler_type": "linear", "warmup_steps": 0.1},
     "schedule-free": _UNSCHEDULED | {"optim": "schedule_free_adamw", "learning_rate": 2.5e-3},
     "prodigy": _UNSCHEDULED | {"learning_rate": 1.0},
-    # The grids of the stock Trainer and of Eole.
+    # The stock schedule, for the scores of several seeds.
     "linear": ADAMW | {"lr_scheduler_type": "linear"},
-    "inverse_sqrt": ADAMW | {"lr_scheduler_type": "inverse_sqrt"},
 }
 
 
 def on_fast_path(contender, name):
-    warm_up = {"warmup_epochs": WARMUP_EPOCHS[name]} if contender in ("linear", "inverse_sqrt") else {}
+    warm_up = {"warmup_epochs": WARMUP_EPOCHS[name]} if contender == "linear" else {}
     return FAST_PATH[contender] | warm_up
 
 

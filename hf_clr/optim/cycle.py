@@ -22,6 +22,7 @@ class Cycle:
     where `hi = peak * shrink**c` and `lo = base` (or `base * shrink**c` with `shrink_base`). The height goes from 0
     to 1 and back: in straight lines for `triangular`, as a squared sine for `sine`. `full_cosine` is that sine entered
     at its top, after a linear warm-up from zero. Once `hi < lo` the rate stays at `lo`.
+    With `hold_fraction` the top is cut flat: the height is divided by `1 - hold_fraction`, and stops at 1.
 
     >>> cycle = Cycle("triangular", step_size=2, shrink=0.5)
     >>> [cycle.rate(t, base=1.0, peak=9.0) for t in range(9)]
@@ -36,6 +37,7 @@ class Cycle:
     warmup_steps: int = 0
     # Under a deadline, pairs of an update and its place on the formula's own scale. Places run evenly in between.
     pace: tuple[tuple[int, float], ...] = ()
+    hold_fraction: float = 0.0
 
     def __post_init__(self) -> None:
         if self.shape not in SHAPES:
@@ -45,6 +47,8 @@ class Cycle:
             raise UsageError(f"shrink multiplies the peak after each cycle and is at most 1, not {self.shrink}.")
         if self.rise_fraction >= 1:
             raise UsageError(f"rise_fraction is a share of the cycle and must be below 1, not {self.rise_fraction}.")
+        if not 0 <= self.hold_fraction < 1:
+            raise UsageError(f"hold_fraction is a share of the cycle and must be below 1, not {self.hold_fraction}.")
         if self.warmup_steps < 0:
             raise UsageError(f"warmup_steps cannot be negative, but is {self.warmup_steps}.")
         if self.warmup_steps and self.shape != "full_cosine":
@@ -56,7 +60,8 @@ class Cycle:
     @property
     def first_rise(self) -> float:
         """The updates before the first peak."""
-        return self.warmup_steps if self.shape == "full_cosine" else 2 * self.step_size * self.rise_fraction
+        rise = 2 * self.step_size * self.rise_fraction * (1 - self.hold_fraction)
+        return self.warmup_steps if self.shape == "full_cosine" else rise
 
     def rate(self, step: int, base: float, peak: float) -> float:
         """The rate of the update that follows `step` finished ones."""
@@ -65,6 +70,7 @@ class Cycle:
         index, phase = self._locate(step)
         rise = self.rise_fraction
         height = phase / rise if phase < rise else (1 - phase) / (1 - rise)
+        height = min(height / (1 - self.hold_fraction), 1)
         if self.shape != "triangular":
             height = math.sin(math.pi / 2 * height) ** 2
         scale = self.shrink**index
@@ -122,6 +128,7 @@ class CycleSettings:
     rise_fraction: float = 0.5
     shrink: float = 1.0
     shrink_base: bool = False
+    hold_fraction: float = 0.0
 
     def __post_init__(self) -> None:
         sizes = {"step_size": self.step_size, "step_size_epochs": self.step_size_epochs, "num_cycles": self.num_cycles}
@@ -155,7 +162,8 @@ class CycleSettings:
         return self._cycle((total_updates - warmup_steps) / (2 * cycles), warmup_steps)
 
     def _cycle(self, step_size: float, warmup_steps: int) -> Cycle:
-        return Cycle(self.shape, step_size, self.shrink, self.shrink_base, self.rise_fraction, warmup_steps)
+        form = self.shrink, self.shrink_base, self.rise_fraction, warmup_steps
+        return Cycle(self.shape, step_size, *form, hold_fraction=self.hold_fraction)
 
 
 def epochs_to_updates(name: str, epochs: float, updates_per_epoch: int | None) -> float:

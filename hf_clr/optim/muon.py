@@ -180,4 +180,5 @@ def _split(groups: list[dict[str, Any]], model: nn.Module) -> list[dict[str, Any
 
 # Muon's loss goes on falling in a short test well past the rate that is best for a whole run.
 # It stalls at much the same rate in a quick sweep as in a slow one.
-MUON = OptimizerSpec(_build, RANGES, OptimizerProfile(1e-4, 1e-1, "first", 5e-5, share_of_stall=0.45, most_updates=90))
+_PROFILE = OptimizerProfile(1e-4, 1e-1, "first", 5e-5, share_of_stall=0.45, most_updates=90, most_before_a_short_run=60)
+MUON = OptimizerSpec(_build, RANGES, _PROFILE)

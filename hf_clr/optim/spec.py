@@ -20,6 +20,7 @@ class OptimizerProfile:
     share_of_stall: float = 1.0
     # A slower sweep stalls at a higher rate, while a longer run wants no higher peak.
     most_updates: int = 250
+    most_before_a_short_run: int = 250
     # Whether a quick rise to the peak can shut off a fresh model's encoder.
     needs_slow_rise: bool = False
 

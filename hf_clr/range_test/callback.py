@@ -30,7 +30,7 @@ class RangeTestCallback(TrainerCallback):
         run_updates: The length of the run that the bounds are for. By default, this Trainer's.
         start_lr: The first rate. By default 1e-5, 1e-4 for Muon or 1e-3 for SGD, and a tenth of that if pretrained.
         end_lr: The last rate, unless the loss diverges first. By default 0.1, or 1,000 for SGD.
-        num_updates: The test's length. By default 15% of the run, from 100 to 250 updates, or 90 for Muon.
+        num_updates: The test's length. By default 15% of the run, from 100 to 250 updates. Muon takes 60 or 90.
         mode: `exponential`, the default, or `linear`.
         loss: `train`, the default, or `validation`. That evaluates about 30 times, so give the Trainer a small set.
         num_epochs: The paper's protocol, in place of the three above: the rate rises linearly, once an epoch for this

@@ -11,6 +11,7 @@ from ..optim.table import PROFILES
 
 RUN_SHARE = 0.15
 MIN_UPDATES = 100
+_SHORT_RUN = 1000
 # A validation curve needs no more points than this, and each costs an evaluation.
 VALIDATION_POINTS = 30
 
@@ -24,7 +25,7 @@ class RangeTestSettings:
     start_lr: float | None = setting(None, "The first rate. Unset, it suits the optimizer.", POSITIVE)
     end_lr: float | None = setting(None, "The last rate, unless the loss diverges first.", POSITIVE)
     num_updates: int | None = setting(
-        None, "The test's length. Unset, 15% of the run, from 100 to 250. For Muon, 90.", COUNT
+        None, "The test's length. Unset, 15% of the run, from 100 to 250. For Muon, 60 or 90.", COUNT
     )
     mode: str | None = setting(None, "exponential or linear.", ("exponential", "linear"))
     loss: str | None = setting(
@@ -49,7 +50,8 @@ class RangeTestSettings:
         """The most updates that the sweep takes, before a run of this length."""
         if self.num_epochs:
             return int(epochs_to_updates("A range test in epochs", self.num_epochs, updates_per_epoch))
-        return int(self.num_updates or min(max(RUN_SHARE * run_updates, MIN_UPDATES), profile.most_updates))
+        most = profile.most_before_a_short_run if run_updates <= _SHORT_RUN else profile.most_updates
+        return int(self.num_updates or min(max(RUN_SHARE * run_updates, MIN_UPDATES), most))
 
     def interval(self, updates: int) -> int:
         """The updates from one reading of the loss to the next."""

@@ -60,7 +60,7 @@ def find_learning_rate(
         trainer: Set up for the real run, whose length sets the cost of the search. Length and rise bear on the peak.
         start_lr: The first rate. By default 1e-5, 1e-4 for Muon or 1e-3 for SGD, and a tenth of that if pretrained.
         end_lr: The last rate, unless the loss diverges first. By default 0.1, or 1,000 for SGD.
-        num_updates: The test's length. By default 15% of the run, from 100 to 250 updates, or 90 for Muon.
+        num_updates: The test's length. By default 15% of the run, from 100 to 250 updates. Muon takes 60 or 90.
         mode: `exponential`, the default, or `linear`.
         loss: `train`, each batch's, `validation`, or `sample`, that of a fixed sample of the training rows. With an
             `eval_dataset`, the default is `sample` for a fresh translator, and else `validation`.

@@ -176,7 +176,7 @@ def _not_ours_to_set(trainer: Host) -> set[str]:
     if not trainer.model.supports_gradient_checkpointing:
         names.add(CHECKPOINTING)
     if not trainer.args.is_cyclical:
-        names.add("rise_fraction")
+        names |= {"rise_fraction", "hold_fraction"}
     # Splitting a piece would shift any further column, and would go on into padding.
     first, pad = trainer.train_dataset[0], getattr(trainer.model.config, "pad_token_id", None)
     is_plain = _columns(trainer) <= {"input_ids", "attention_mask", "labels"} and pad not in first["input_ids"]

@@ -30,6 +30,10 @@ _FINE_TUNING_RATE, _LORA_RATE_FACTOR = 1.0, 3
 _TOKENS_FOR_THE_WHOLE_RATE = 2e5
 # The search's 100 updates and its readings are then at most a fifth of the run, even on a device slower than its kind.
 _FEWEST_UPDATES_FOR_A_SEARCH = 1500
+# A run within both of these is brief: it cannot overfit, and all that counts is how soon it learns.
+_BRIEF_PASSES, _BRIEF_UPDATES = 2.5, 1500
+_WIDEST_FOR_THREE_STEPS = 128
+_CYCLE_SETTINGS = {"rise_fraction", "step_size", "step_size_epochs", "num_cycles", "lr_scheduler_kwargs"}
 
 
 class Choice(NamedTuple):
@@ -182,6 +186,16 @@ def _optimization(situation: Situation) -> Choices:
     needs_slow_rise = PROFILES.get(optim, PROFILES["adam"]).needs_slow_rise
     if not (needs_slow_rise and situation.given.get("initialization") == "stock") and _is_rise_open(situation.given):
         choices["rise_fraction"] = Choice(0.1, "this start needs little warm-up")
+    return choices | (_haste(situation) if optim == "muon" else {})
+
+
+def _haste(situation: Situation) -> Choices:
+    if situation.passes > _BRIEF_PASSES or situation.updates > _BRIEF_UPDATES:
+        return {}
+    steps = ",ns_steps=3" if situation.network.width <= _WIDEST_FOR_THREE_STEPS else ""
+    choices = {"optim_args": Choice(f"momentum=0.9{steps}", "Muon then learns sooner in a brief run")}
+    if _is_rise_open(situation.given) and not any(map(situation.given.get, _CYCLE_SETTINGS)):
+        choices["hold_fraction"] = Choice(0.35, "a brief run gains from more time at the peak")
     return choices
 
 
@@ -195,7 +209,7 @@ def _regularisers(situation: Situation) -> Choices:
     passes = min(situation.passes, 6) if situation.is_large else situation.passes
     reason = f"for about {situation.passes:,.{situation.passes < 10:d}f} passes"
     dropout = 0.1 if passes <= 60 else 0.2
-    if passes <= 2.5 and not situation.given.get("consistency_weight"):
+    if passes <= _BRIEF_PASSES and not situation.given.get("consistency_weight"):
         dropout = 0.0
     choices = {"dropout": Choice(dropout, reason)}
     if passes > 6:

@@ -16,7 +16,7 @@ from ..runtime.devices import has_native_bf16, has_tf32, total_memory
 # Nominal speeds, in operations a second, so that the choice is the same on a busy machine. The GPU's is an estimate.
 _CORE_SPEED, _CORE_SCALING, _GPU_SPEED, _BF16_GAIN = 4e10, 0.8, 1e13, 2
 _BATCH_FILL = 0.8  # The rest is padding, and room for subword dropout.
-_LARGE_CORPUS_TOKENS = 2e7
+_TOKENS_FOR_A_FULL_BATCH, _LARGE_CORPUS_TOKENS = 2e5, 2e7
 _USABLE_MEMORY = 0.85
 # In bytes. A weight has its copy in bf16. A trained one adds a gradient and two moments, and on the host the copies
 # that the search and the choice of the best model keep.
@@ -134,7 +134,7 @@ class Situation:
             bought = 60 * minutes * self.device.speed / (6 * self.network.weights * self.tokens)
             return min(bought, self.given.get("max_epochs", bought if self.network.is_fresh else self.repaid_passes))
         if updates := self.given.get("max_steps"):  # A chosen batch has about as many tokens as the run has updates.
-            return updates * _BATCH_FILL * (self.given_batch or _batch(updates**2)) / self.tokens
+            return updates * _BATCH_FILL * (self.given_batch or self._batch_for(updates**2)) / self.tokens
         return self.given.get("num_train_epochs")
 
     @property
@@ -155,14 +155,13 @@ class Situation:
 
     @property
     def batch(self) -> float:
-        # A pretrained model is large, so much of a small batch's time would go on the optimizer.
-        return self.given_batch or max(_batch(self.passes * self.tokens), 512 if self.network.usual_weight else 0)
+        return self.given_batch or self._batch_for(self.passes * self.tokens)
 
     @property
     def updates(self) -> float:
         return self.passes * self.tokens / (_BATCH_FILL * self.batch)
 
-
-def _batch(run_tokens: float) -> int:
-    """The root of the run's tokens, as a power of two."""
-    return 2 ** int(np.clip(round(math.log2(run_tokens) / 2), 8, 15))
+    def _batch_for(self, run_tokens: float) -> int:
+        """The root of the run's tokens, as a power of two, unless too much of its time would go on the optimizer."""
+        least = 512 if self.network.usual_weight else 1024 if run_tokens >= _TOKENS_FOR_A_FULL_BATCH else 256
+        return max(2 ** min(round(math.log2(run_tokens) / 2), 15), least)

@@ -180,3 +180,12 @@ def test_a_scheduler_of_another_optimizer_is_refused(tmp_path):
 def test_bad_settings_are_refused_at_once(settings, cause):
     with pytest.raises(UsageError, match=cause):
         CLRTrainingArguments("unused", **{"lr_scheduler_type": "triangular", "use_cpu": True, **settings})
+
+
+@given(st.sampled_from(["triangular", "sine"]), st.floats(0.05, 0.95), st.floats(0, 0.9))
+def test_a_cycle_holds_its_peak_for_that_share_and_keeps_its_troughs(shape, rise, hold):
+    cycle = Cycle(shape, 100, rise_fraction=rise, hold_fraction=hold)
+    rates = [cycle.rate(step, 0.0, 1.0) for step in range(401)]
+    assert rates[:200].count(1) == pytest.approx(200 * hold, abs=1.01) and max(rates) <= 1
+    assert rates[::200] == [0, 0, 0] and cycle.is_trough(200)
+    assert hold < 0.01 or rates.index(1) == pytest.approx(cycle.first_rise, abs=1.01)

@@ -128,3 +128,20 @@ def test_bf16_is_chosen_where_it_is_native_and_no_other_precision_is_given():
     assert precisions(CARDS) == {"bf16", "tf32"} and precisions(CARDS, fp16=True) == {"tf32"}
     assert precisions(cpu := Device(False, has_bf16=True)) == {"bf16"}
     assert not (precisions(CORE) or precisions(Device(True)) or precisions(cpu, 10, max_steps=10))
+
+
+def test_only_a_brief_run_of_muon_holds_its_peak_and_a_given_cycle_keeps_its_shape():
+    def haste(pairs=29_000, **given):
+        recipe = whole_recipe(pairs, 16, CORE, {"num_train_epochs": 1.5} | given)
+        return recipe.get("optim_args"), recipe.get("hold_fraction")
+
+    assert haste(5000) == ("momentum=0.9,ns_steps=3", 0.35) and haste() == ("momentum=0.9", 0.35)
+    assert haste(num_train_epochs=6) == haste(10**6) == haste(optim="adamw_torch") == (None, None)
+    for given_shape in ({"rise_fraction": 0.5}, {"num_cycles": 2}, {"lr_scheduler_type": "linear"}):
+        assert haste(**given_shape) == ("momentum=0.9", None)
+
+
+@given(st.integers(10, 10**5), st.sampled_from([CORE, CARDS]))
+def test_a_given_count_of_updates_is_the_one_that_the_rule_plans_for(updates, device):
+    situation = Situation(10**4, 2e5, Network.of_shape("tiny", 4000), device, {"max_steps": updates})
+    assert situation.updates == pytest.approx(updates)
