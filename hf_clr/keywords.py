@@ -68,6 +68,7 @@ class _Group6(TypedDict, total=False):
     dropout: float | None
     subword_dropout: float | None
     stand_in_share: float | None
+    retry_loops: bool | None
     lora_rank: int | None
     related_lang: str | None
     no_repeat_ngram_size: int | None

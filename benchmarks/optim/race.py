@@ -22,7 +22,7 @@ from benchmarks.records import RESULTS, Record, hardware, print_table, spread
 
 TRIALS = Record("race")
 TITLES = {
-    "ours": "hf_clr train, no settings",
+    "ours": "hf_clr train",
     "script": "A script with auto_recipe=True",
     "stock": "Stock Seq2SeqTrainer, tuned",
     "eole": "Eole, tuned",
@@ -85,6 +85,8 @@ def clock(corpus):
     for epochs in OUR_EPOCHS[corpus]:
         if median(map(final_nll, ours := timed(corpus, "ours", epochs, rounds))) <= score:
             break
+    else:
+        print(f"No length reached the stock run's NLL of {score:.3f}.")
     runs = {"ours": ours, "script": timed(corpus, "script", epochs), "stock": stock}
     if corpus == "captions" and os.environ.get("EOLE_PYTHON"):
         runs["eole"] = timed(corpus, "eole", EPOCHS[corpus])
@@ -95,7 +97,8 @@ def clock(corpus):
 
 
 def rivals(corpus):
-    report(corpus, {name: timed(corpus, name, round(RIVALS_SHARE_OF_EPOCHS * EPOCHS[corpus], 2)) for name in RIVALS})
+    epochs = round(RIVALS_SHARE_OF_EPOCHS * EPOCHS[corpus], 2)
+    report(corpus, {name: timed(corpus, name, epochs) for name in ("ours", *RIVALS)})
 
 
 def report(corpus, runs):

@@ -18,10 +18,11 @@ ADAMW |= {"label_smoothing_factor": 0.1}
 # These two keep their packages' defaults, and get our initialisation and AdamW's batches and smoothing.
 _UNSCHEDULED = {"lr_scheduler_type": "constant", "initialization": "lexical", "max_tokens": 1024}
 _UNSCHEDULED |= {"label_smoothing_factor": 0.1}
+_MUON = {"optim": "muon", "max_tokens": 2048, "weight_decay": 0.2, "optim_args": "momentum=0.95"}
 FAST_PATH = {
     "ours": {},
     "ours-adamw": ADAMW | {"rise_fraction": 0.3},
-    "muon-linear": {"optim": "muon", "max_tokens": 2048, "lr_scheduler_type": "linear", "warmup_steps": 0.1},
+    "muon-linear": _MUON | {"lr_scheduler_type": "linear", "warmup_steps": 0.1},
     "schedule-free": _UNSCHEDULED | {"optim": "schedule_free_adamw", "learning_rate": 2.5e-3},
     "prodigy": _UNSCHEDULED | {"learning_rate": 1.0},
     # The stock schedule, for the scores of several seeds.

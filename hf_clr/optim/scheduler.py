@@ -22,6 +22,7 @@ def get_scheduler(
     shrink: float = 1.0,
     shrink_base: bool = False,
     rise_fraction: float = 0.5,
+    hold_fraction: float = 0.0,
     num_warmup_steps: int = 0,
     num_cycles: int | None = None,
     num_training_steps: int | None = None,
@@ -39,6 +40,7 @@ def get_scheduler(
         shrink: What the peak is multiplied by after each cycle.
         shrink_base: Shrink the base too.
         rise_fraction: The share of a cycle spent rising.
+        hold_fraction: The share spent at the peak, which is taken from the rise and the fall.
         num_warmup_steps: The linear warm-up of `full_cosine`.
         num_cycles: Whole cycles to fit to `num_training_steps`, in place of `step_size`. By default one.
         num_training_steps: The run's length in updates.
@@ -53,7 +55,7 @@ def get_scheduler(
         >>> optimizer.step(), scheduler.step(), scheduler.get_last_lr()
         (None, None, [0.75])
     """
-    settings = CycleSettings(name, step_size, None, num_cycles, rise_fraction, shrink, shrink_base)
+    settings = CycleSettings(name, step_size, None, num_cycles, rise_fraction, shrink, shrink_base, hold_fraction)
     return cyclical_scheduler(settings.fit(num_training_steps, None, num_warmup_steps), optimizer, base_lr)
 
 
@@ -132,6 +134,7 @@ class CyclicalLRCallback(TrainerCallback):
         step_size_epochs: Half a cycle, in epochs.
         num_cycles: Whole cycles to fit to the run.
         rise_fraction: The share of a cycle spent rising.
+        hold_fraction: The share spent at the peak, which is taken from the rise and the fall.
         shrink: What the peak is multiplied by after each cycle.
         shrink_base: Shrink the base too.
 
@@ -150,10 +153,13 @@ class CyclicalLRCallback(TrainerCallback):
         step_size_epochs: float | None = None,
         num_cycles: int | None = None,
         rise_fraction: float = 0.5,
+        hold_fraction: float = 0.0,
         shrink: float = 1.0,
         shrink_base: bool = False,
     ) -> None:
-        self.settings = CycleSettings(name, step_size, step_size_epochs, num_cycles, rise_fraction, shrink, shrink_base)
+        self.settings = CycleSettings(
+            name, step_size, step_size_epochs, num_cycles, rise_fraction, shrink, shrink_base, hold_fraction
+        )
         self.base_lr = base_lr
         self._last_learning_rate: float | None = None
 

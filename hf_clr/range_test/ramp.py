@@ -11,7 +11,7 @@ from ..optim.table import PROFILES
 
 RUN_SHARE = 0.15
 MIN_UPDATES = 100
-_SHORT_RUN = 1000
+SHORT_RUN = 900
 # A validation curve needs no more points than this, and each costs an evaluation.
 VALIDATION_POINTS = 30
 
@@ -50,7 +50,7 @@ class RangeTestSettings:
         """The most updates that the sweep takes, before a run of this length."""
         if self.num_epochs:
             return int(epochs_to_updates("A range test in epochs", self.num_epochs, updates_per_epoch))
-        most = profile.most_before_a_short_run if run_updates <= _SHORT_RUN else profile.most_updates
+        most = profile.most_before_a_short_run if run_updates <= SHORT_RUN else profile.most_updates
         return int(self.num_updates or min(max(RUN_SHARE * run_updates, MIN_UPDATES), most))
 
     def interval(self, updates: int) -> int:

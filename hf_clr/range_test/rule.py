@@ -9,6 +9,7 @@ import numpy as np
 
 from ..optim.cycle import DEFAULT_BASE_SHARE
 from ..optim.table import PROFILES
+from .ramp import SHORT_RUN
 
 _MIN_POINTS = 5
 # The width of the smoothing, in decades of rate. One batch's loss is far noisier than a fixed slice's.
@@ -180,6 +181,8 @@ def _bounds(peak: float) -> tuple[float, float]:
 
 
 def _long_run_share(curve: Curve, run_updates: int) -> float:
+    if run_updates <= SHORT_RUN and curve.optimizer == "muon":  # Its shorter sweep stalls at the same rate.
+        return 1
     sweep_updates = min(curve.updates, _SCALED_SWEEP) if curve.scaled_start else curve.updates
     return min(_LONG_RUN * sweep_updates / run_updates, 1) ** _LONG_RUN_POWER if sweep_updates else 1
 

@@ -15,6 +15,7 @@ from ..config.values import Setting
 from ..errors import UsageError
 from ..models.marian import DROPOUT
 from ..storage.ownership import output_folder
+from ..trainer.auto_rule import FOR_A_BRIEF_RUN
 from ..trainer.checkpoints import find_defect
 from .folder import RunFolder
 from .run_trainer import RunTrainer
@@ -61,8 +62,9 @@ class Origin:
         stored |= {"auto_find_lr": False, "learning_rate": self.folder.results()["learning_rate"]}
         stored["data_seed"] = (stored.get("data_seed", stored.get("seed", 0)) + 1) % 2**31
         stored.pop("two_way_share", None)  # It is for a run's beginning.
-        was_brief = stored.get("dropout") == 0 and "continue_from" not in stored
-        if was_brief and "dropout" not in self.folder.record()["given"]:
+        chosen = set() if "continue_from" in stored else stored.keys() - self.folder.record()["given"]
+        stored = {name: value for name, value in stored.items() if name not in chosen & FOR_A_BRIEF_RUN}
+        if stored.get("dropout") == 0 and "dropout" in chosen:
             stored["dropout"] = DROPOUT
         if "model_name_or_path" in stored:  # Its base may have changed. Adapters start afresh, on the merged model.
             stored["model_name_or_path"] = str(self.folder.path)

@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from ..data.cache import fingerprint
 from ..storage.files import read_json, write_json
-from ..trainer.auto_rule import Choices, as_stored, from_stored
+from ..trainer.auto_rule import FOR_A_BRIEF_RUN, Choices, as_stored, from_stored
 from .recipe import Recipe
 
 # `hf-clr sweep` names itself to its trials in this variable, as `wandb agent` does in the other.
@@ -28,5 +28,5 @@ def shared_choices(sweep: str, recipe: Recipe, choose: Callable[[], Choices]) ->
     ).with_suffix(".json")
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            write_json(path, as_stored(choose()))
+            write_json(path, as_stored({name: each for name, each in choose().items() if name not in FOR_A_BRIEF_RUN}))
         return from_stored(read_json(path))

@@ -78,7 +78,7 @@ class CLRArgumentsMixin:
         None, "The share of a cycle spent rising. Unset, 0.5.", Range(above=0, below=1)
     )
     hold_fraction: float | None = setting(
-        None, "The share of a cycle spent at the peak, which steepens the rise and the fall. Unset, 0.", SHARE
+        None, "The share of a cycle spent at the peak, which is taken from the rise and the fall. Unset, 0.", SHARE
     )
     shrink: float | None = setting(
         None, "What the peak is multiplied by after each cycle. Unset, 1.", Range(above=0, at_most=1)

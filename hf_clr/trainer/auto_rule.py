@@ -32,6 +32,8 @@ _TOKENS_FOR_THE_WHOLE_RATE = 2e5
 _FEWEST_UPDATES_FOR_A_SEARCH = 1500
 # A run within both of these is brief: it cannot overfit, and all that counts is how soon it learns.
 _BRIEF_PASSES, _BRIEF_UPDATES = 2.5, 1500
+# These suit no longer run, and no other optimizer or schedule.
+FOR_A_BRIEF_RUN = frozenset({"hold_fraction", "optim_args"})
 _WIDEST_FOR_THREE_STEPS = 128
 _CYCLE_SETTINGS = {"rise_fraction", "step_size", "step_size_epochs", "num_cycles", "lr_scheduler_kwargs"}
 

@@ -46,6 +46,18 @@ def test_a_papers_recipe_with_a_searched_peak_is_still_the_papers(bare):
     assert (settings["weight_decay"], settings["subword_dropout"], settings["initialization"]) == (0, 0, "stock")
 
 
+def test_what_suits_only_a_brief_run_reaches_neither_its_continuation_nor_a_sweep(bare, tmp_path, monkeypatch):
+    def haste(folder, **settings):
+        hf_clr.train(**settings | {"output_dir": tmp_path / folder}, max_steps=2)
+        return {"hold_fraction", "optim_args"} & yaml.safe_load((tmp_path / folder / "recipe.yaml").read_text()).keys()
+
+    assert len(haste("chosen", **bare, **BRIEF)) == len(haste("given", **bare, **BRIEF, hold_fraction=0.2)) == 2
+    assert not haste("further", continue_from=tmp_path / "chosen")
+    assert haste("kept", continue_from=tmp_path / "given") == {"hold_fraction"}
+    monkeypatch.setenv("HF_CLR_SWEEP_ID", "one")
+    assert not haste("trial", **bare, **BRIEF)
+
+
 def test_a_run_stores_its_choices_and_never_asks_the_rule_again(bare, monkeypatch, tmp_path, refusal):
     monkeypatch.setattr("hf_clr.trainer.auto_rule.Situation.passes", 12)
     expected, folder = planned(**bare, **BRIEF), bare["output_dir"]
@@ -95,7 +107,8 @@ def test_the_decoding_that_is_best_on_validation_data_is_saved(bare, monkeypatch
         return [references[source] + tail if is_best else "so" for source in sources]
 
     references = dict(text_pairs(264))
-    monkeypatch.setattr(hf_clr.Translator, "translate_test_set", translate)
+    for method in ("try_out", "translate_test_set"):
+        monkeypatch.setattr(hf_clr.Translator, method, translate)
     files = {"dataset_name": None, "train_file": bare["dataset_name"] / "train", "validation_size": 100}
     assert hf_clr.train(**bare | files, **BRIEF | {"num_beams": 2}, max_steps=1)["test_bleu"] > 99
     saved = json.loads((bare["output_dir"] / "generation_config.json").read_text())

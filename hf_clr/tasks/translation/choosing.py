@@ -45,6 +45,7 @@ def choose_from_scratch(
     choices |= choose_training(situation)
     if not situation.is_large:  # A large corpus keeps the known good recipe.
         choices["stand_in_share"] = Choice(_STAND_IN_SHARE, "so that placeholders and terms land in their place")
+        choices["retry_loops"] = Choice(True, "a model of a small corpus loops on unfamiliar text")
     if "dropout" in overrides:
         del choices["dropout"]
     if "tokenizer_name" in given or args.token_batch_clashes():  # Its pieces may be of a kind that cannot be split.

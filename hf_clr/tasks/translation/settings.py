@@ -175,6 +175,9 @@ class ModelSettings(Prompt):
     stand_in_share: float = setting(
         0.0, "The share of training pairs that teach the model to carry placeholders and glossary terms.", SHARE
     )
+    retry_loops: bool | None = setting(
+        None, "Whenever the model loops on a line, translate it again with a ban on repeats."
+    )
     lora_rank: int | None = setting(
         None,
         "Fine-tune LoRA adapters of this rank, and merge them at the end. Unset, only if memory is short.",

@@ -98,8 +98,6 @@ class TranslationTask:
         languages, inherited = mix.first_languages(recipe.values), load_profile(name) if name else TextProfile()
         if self.model_settings.stand_in_share:
             inherited = replace(inherited, carries_numbers=True)
-        if recipe.values["auto_recipe"] and not (name or recipe.values.get("generation_config")):
-            inherited = replace(inherited, retries_loops=True)
         self.profile = inherited.with_directions(mix.directions).updated(recipe.values)
         self.profiles = {
             each.name: replace(self.profile, source_lang=each.source, target_lang=each.target)

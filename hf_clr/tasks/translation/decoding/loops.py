@@ -50,7 +50,7 @@ def without_loops(
             if rows and size < (stock["no_repeat_ngram_size"] or size + 1):
                 vars(generation).update(ban_on_repeats(size))
                 for row, again in zip(rows, translate([sources[row] for row in rows]), strict=True):
-                    found[row] = found[row] if repeats(again[0].text) else again
+                    found[row] = again if again[0].text and not repeats(again[0].text) else found[row]
                 rows = [row for row in rows if repeats(found[row][0].text)]
     finally:
         vars(generation).update(stock)

@@ -178,7 +178,7 @@ class Translator:
     ) -> list[list[Hypothesis]]:
         """Each text's translations: one, or `n_best` with their scores. `lines` number them in warnings, unless 0."""
         found, generation = self._translate_once(texts, lines, n_best, progress, minds_length), self.engine.generation
-        if not self.profile.retries_loops or generation.do_sample:
+        if not self.profile.retry_loops or generation.do_sample:
             return found
         return without_loops(
             texts, found, lambda again: self._translate_once(again, [0] * len(again), n_best, False), generation

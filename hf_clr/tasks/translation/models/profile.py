@@ -45,7 +45,7 @@ class TextProfile:
     # Whether it was taught to carry numbers as stand-ins.
     carries_numbers: bool | None = None
     # Whether a line that loops is translated again.
-    retries_loops: bool | None = None
+    retry_loops: bool | None = None
     # T5's own prefixes or a decoder-only model's instructions, by SOURCE:TARGET. A `source_prefix` replaces them.
     task_prefixes: dict | None = None
     # What a decoder-only model is given, with {message} for the prefix and the source.

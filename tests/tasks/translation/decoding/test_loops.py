@@ -31,12 +31,12 @@ def test_a_model_that_loops_is_mended_in_use_but_judged_as_it_is(finished_run):
     word = translator.encoder.targets(["the"])[0][0]
     translator.engine.model.final_logits_bias[0] += 50 * torch.eye(translator.engine.vocab_size)[word]
     assert repeats(translator(line)[0])
-    translator.profile = replace(translator.profile, retries_loops=True)
+    translator.profile = replace(translator.profile, retry_loops=True)
     assert repeats(translator.try_out(line)[0])
     assert not repeats(translator(line)[0]) and not repeats(translator.translate_test_set(line)[0])
 
 
 @pytest.mark.slow
-def test_the_automatic_recipe_retries_loops(corpus, tmp_path):
+def test_the_automatic_recipe_retry_loops(corpus, tmp_path):
     hf_clr.train(**quick_settings(corpus, tmp_path, auto_recipe=True, generation_max_length=5))
-    assert hf_clr.Translator.load(tmp_path).profile.retries_loops
+    assert hf_clr.Translator.load(tmp_path).profile.retry_loops
