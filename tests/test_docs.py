@@ -1,6 +1,7 @@
 """The README's and the manual's examples run, their flags exist, and their links lead somewhere."""
 
 import io
+import json
 import re
 import shutil
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import transformers
-from helpers import ROOT, run, text_pairs
+from helpers import ROOT, SHAPE, on_two_processes, run, text_pairs
 
 from hf_clr.cli import VERBS
 from hf_clr.config.values import declarations
@@ -85,6 +86,43 @@ def test_a_pages_commands_run(page, corpus, finished_run, tmp_path, monkeypatch,
         status, output, errors = cli(*words, *short * (words[0] == "train"))
         assert status == 0 and (output or {"--dry_run", "--output_file"} & {*words}), errors
     assert len(listed) >= 2
+
+
+@pytest.mark.slow
+def test_the_studys_commands_run(corpus, tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    Path("CORPUS").symlink_to(corpus)
+    Path("recipes").symlink_to(ROOT / "recipes")
+    small = [f"--config_overrides={SHAPE}", "--vocab_size=120", "--generation_max_length=5"]
+    shorter = {"sweep": small, "report": [], "landscape": ["--grid_size=3"]}
+    for verb, *words in (command.split() for _, command in commands(GUIDES / "study.md")):
+        status, _, errors = cli(verb, *words, *shorter[verb])
+        assert status == 0, errors
+    assert len(Path("report/runs.csv").read_text().splitlines()) == 5 and Path("landscape/contours.png").is_file()
+
+
+@pytest.mark.slow
+def test_the_language_models_commands_run(corpus, tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    Path("recipes").symlink_to(ROOT / "recipes")
+    Path("path/to/ptb").mkdir(parents=True)
+    for split in ("train", "valid", "test"):
+        shutil.copy(corpus / f"{split}.en", f"path/to/ptb/ptb.{split}.txt")
+    shutil.copy(corpus / "valid.en", "my-text.txt")
+    listed = [command.split() for _, command in commands(GUIDES / "language-model.md")]
+    for verb, *words in listed:
+        status, output, errors = cli(verb, *words, *["--max_steps=3"] * (verb == "train-lm"))
+        assert status == 0 and "perplexity" in output.lower(), errors
+    assert len(listed) == 3
+
+
+@pytest.mark.slow
+def test_the_command_for_several_gpus_runs_on_two_processes(corpus, tmp_path):
+    (tmp_path / "my-corpus").symlink_to(corpus)
+    command = re.search(r"accelerate launch \S+ \S+ (.*?)```", (GUIDES / "several-gpus.md").read_text(), re.DOTALL)[1]
+    short = ["--max_steps=3", "--generation_max_length=5", "--learning_rate=1e-3", "--max_tokens=64", "--use_cpu"]
+    run(on_two_processes(*command.replace("\\", "").split(), *short, f"--config_overrides={SHAPE}"), cwd=tmp_path)
+    assert json.loads((tmp_path / "out/mine/all_results.json").read_text())["updates"] == 3
 
 
 def test_every_flag_that_a_page_names_exists(cli):

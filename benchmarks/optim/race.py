@@ -1,7 +1,8 @@
 """The time to reach a validation score, and the scores at equal epochs.
 
 `python -m benchmarks.optim.race clock [CORPUS ...]` times each contender in its own process: run nothing else.
-Each of `ROUNDS`, by default three, has another seed. `rivals` times other optimizers on our fast path.
+Each of `ROUNDS`, by default three, has another seed. `STOCK_ROUNDS` gives the stock Trainer fewer.
+`rivals` times other optimizers on our fast path.
 `python -m benchmarks.optim.race scores [CORPUS ...]` runs three seeds of ours and of the tuned stock schedule, and
 may share the machine.
 """

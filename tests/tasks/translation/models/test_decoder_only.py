@@ -50,7 +50,7 @@ def save_base(folder, template=TEMPLATE):
 def settings(request, tmp_path_factory, corpus):
     folder = tmp_path_factory.mktemp("decoder")
     settings = {"model_name_or_path": save_base(folder / "base", request.param), "output_dir": folder / "run"}
-    settings |= {"dataset_name": corpus, "max_steps": 160, "save_steps": 150, "eval_steps": 80, "max_tokens": 512}
+    settings |= {"dataset_name": corpus, "max_steps": 160, "save_steps": 150, "eval_steps": 80, "max_tokens": 1024}
     settings |= {"learning_rate": 1e-2, "metric_for_best_model": "chrf", "on_collapse": "rewind", **LANGUAGES}
     hf_clr.train(**settings)
     return settings
