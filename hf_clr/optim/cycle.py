@@ -5,6 +5,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..config.declaring import SHARE
 from ..errors import UsageError, require_positive, unknown_name
 
 SHAPES = ("triangular", "sine", "full_cosine")
@@ -47,8 +48,7 @@ class Cycle:
             raise UsageError(f"shrink multiplies the peak after each cycle and is at most 1, not {self.shrink}.")
         if self.rise_fraction >= 1:
             raise UsageError(f"rise_fraction is a share of the cycle and must be below 1, not {self.rise_fraction}.")
-        if not 0 <= self.hold_fraction < 1:
-            raise UsageError(f"hold_fraction is a share of the cycle and must be below 1, not {self.hold_fraction}.")
+        SHARE.check("hold_fraction", self.hold_fraction)
         if self.warmup_steps < 0:
             raise UsageError(f"warmup_steps cannot be negative, but is {self.warmup_steps}.")
         if self.warmup_steps and self.shape != "full_cosine":

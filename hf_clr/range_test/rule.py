@@ -181,8 +181,9 @@ def _bounds(peak: float) -> tuple[float, float]:
 
 
 def _long_run_share(curve: Curve, run_updates: int) -> float:
-    if run_updates <= SHORT_RUN and curve.optimizer == "muon":  # Its shorter sweep stalls at the same rate.
-        return 1
+    profile = PROFILES[curve.optimizer]
+    if run_updates <= SHORT_RUN and profile.most_before_a_short_run < profile.most_updates:
+        return 1  # Such an optimizer's shorter sweep stalls at the same rate.
     sweep_updates = min(curve.updates, _SCALED_SWEEP) if curve.scaled_start else curve.updates
     return min(_LONG_RUN * sweep_updates / run_updates, 1) ** _LONG_RUN_POWER if sweep_updates else 1
 

@@ -35,7 +35,7 @@ _BRIEF_PASSES, _BRIEF_UPDATES = 2.5, 1500
 # These suit no longer run, and no other optimizer or schedule.
 FOR_A_BRIEF_RUN = frozenset({"hold_fraction", "optim_args"})
 _WIDEST_FOR_THREE_STEPS = 128
-_CYCLE_SETTINGS = {"rise_fraction", "step_size", "step_size_epochs", "num_cycles", "lr_scheduler_kwargs"}
+_SETTINGS_THAT_RULE_OUT_A_HOLD = {"rise_fraction", "step_size", "step_size_epochs", "num_cycles", "lr_scheduler_kwargs"}
 
 
 class Choice(NamedTuple):
@@ -196,7 +196,7 @@ def _haste(situation: Situation) -> Choices:
         return {}
     steps = ",ns_steps=3" if situation.network.width <= _WIDEST_FOR_THREE_STEPS else ""
     choices = {"optim_args": Choice(f"momentum=0.9{steps}", "Muon then learns sooner in a brief run")}
-    if _is_rise_open(situation.given) and not any(map(situation.given.get, _CYCLE_SETTINGS)):
+    if _is_rise_open(situation.given) and not any(map(situation.given.get, _SETTINGS_THAT_RULE_OUT_A_HOLD)):
         choices["hold_fraction"] = Choice(0.35, "a brief run gains from more time at the peak")
     return choices
 
