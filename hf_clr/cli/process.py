@@ -38,10 +38,10 @@ def flush_subnormals() -> None:
 
 
 def leave_process_group() -> None:
-    """If gloo's threads are still running when Python exits, they can abort a process that has done its work."""
+    """A verb that never imported torch has none."""
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
-        distributed.destroy_process_group()
+        import_module("hf_clr.runtime.processes").leave_group()
 
 
 class _AboveBars(logging.StreamHandler):

@@ -1,5 +1,6 @@
 """Work that one process does for all or that all share, and the random state that each must keep."""
 
+import gc
 import os
 import random
 from collections.abc import Callable, Iterator, Sequence
@@ -45,6 +46,16 @@ def _channel(world: Any) -> tuple[Any, Any]:
     if os.environ.get("LOCAL_WORLD_SIZE") == str(distributed.get_world_size()):
         return distributed.new_group(backend="gloo"), "cpu"
     return world, torch.accelerator.current_accelerator()
+
+
+def leave_group() -> None:
+    """If gloo's threads are still running when Python exits, they can abort a process that has done its work.
+
+    They end only when nothing refers to their group, and a finished trainer does until it is collected.
+    """
+    _channel.cache_clear()
+    gc.collect()
+    distributed.destroy_process_group()
 
 
 def on_main_process(work: Callable[[], Result]) -> Result:

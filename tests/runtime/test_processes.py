@@ -79,6 +79,20 @@ def test_two_launchers_train_as_two_machines(tmp_path, corpus):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_no_thread_of_the_process_group_outlives_a_command(tmp_path, corpus):
+    script = tmp_path / "threads.py"
+    script.write_text(
+        "import pathlib, hf_clr.cli\n"
+        "hf_clr.cli.main()\n"
+        "print('threads:', [name.read_text() for name in pathlib.Path('/proc/self/task').glob('*/comm')])"
+    )
+    flags = as_flags(quick_settings(corpus, tmp_path / "run", generation_max_length=4))
+    printed = run(on_two_processes(script, "train", *flags)).stdout
+    assert printed.count("threads:") == 2 and "gloo" not in printed
+
+
+@pytest.mark.slow
 def test_the_command_line_runs_on_two_processes_at_one_processes_rates(tmp_path, corpus):
     def rates(folder):
         history = json.loads((folder / "trainer_state.json").read_text())["log_history"]
