@@ -93,6 +93,7 @@ def clock(corpus):
         runs["eole"] = timed(corpus, "eole", EPOCHS[corpus])
     report(corpus, runs)
     if corpus == "captions":
+        del runs["script"]  # Its curve lies under the command's.
         curves = {f"{TITLES[name]} ({own[0]['epochs']:g} epochs)": own[0]["curve"] for name, own in runs.items()}
         draw(curves, score, RESULTS.parents[1] / "docs/pictures/race_captions.png")
 

@@ -18,15 +18,16 @@ highlight_language = "text"
 smartquotes = False  # They would turn a flag's two hyphens into a dash.
 
 html_theme = "furo"
+html_static_path, html_css_files = ["site.css"], ["site.css"]
 html_show_copyright = html_copy_source = False
 
 
 def add_contents(app: Sphinx, name: str, source: list[str]) -> None:
     """The sidebar is the README's list of pages, and the benchmarks' notes."""
     if name == root_doc:
-        contents = source[0].partition("## Documentation")[2]
-        pages = [f"{title} <{path}>" for title, path in re.findall(r"\[(.+?)\]\((\S+)\.md\)", contents)]
-        source[0] += "\n".join(["\n```{toctree}", ":hidden:", *pages, "```"])
+        for kind, links in re.findall(r"(?m)^\| (.+?) \| (\[.+)", source[0].partition("## Documentation")[2]):
+            pages = [f"{title} <{path}>" for title, path in re.findall(r"\[(.+?)\]\((\S+)\.md\)", links)]
+            source[0] += "\n".join(["\n```{toctree}", ":hidden:", f":caption: {kind}", *pages, "```"])
     elif name == "benchmarks/README":
         source[0] += "\n```{toctree}\n:hidden:\n:glob:\nnotes/*\n```"
 

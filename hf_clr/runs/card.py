@@ -38,8 +38,8 @@ def _as_text(value: Any) -> str:
 
 
 def scores_in(results: Mapping[str, Any]) -> dict[str, Any]:
-    verdict = {"Warning": results["verdict"]} if results.get("useless") else {}
-    return verdict | {
+    warning = results["verdict"] if results.get("useless") else results.get("gain_warning")
+    return ({"Warning": warning} if warning else {}) | {
         name: value for name, value in results.items() if "test_" in name or "eval_" in name or name == "saved_update"
     }
 

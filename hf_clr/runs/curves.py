@@ -39,7 +39,7 @@ def draw_curves(history: list[dict[str, Any]], plan: Any, trouble: Any, path: Pa
         losses.axvline(rewind.back_to, color="tab:red", linestyle="--", label=label)
     if trouble:
         rates.set_title(f"The model {trouble.cause}", color="tab:red")
-    losses.set(ylabel="Nats per token")
+    losses.set(ylabel="Loss per token, in nats")
     losses.legend()
     for axes in scores:
         axes.plot(*bleu, "o-", color="tab:purple")

@@ -88,7 +88,8 @@ def gains(start: Scored, end: Scored) -> dict[str, Any]:
         is_told |= low > 0 or high < 0
     if found and end.rows != start.rows and (len(end.rows) < _FEWEST_TO_TELL or not is_told):
         found["gain_warning"] = (
-            f"The test set's {len(end.rows):,} sentences are too few to tell whether training helped."
+            f"The test set's {len(end.rows):,} sentences are too few to tell whether training helped. "
+            "A larger test_size or test_file would tell more."
         )
     return found
 
@@ -99,10 +100,13 @@ def describe_schedule(trainer: RunTrainer) -> dict[str, Any]:
     assert plan is not None
     facts = {"Schedule": args.lr_scheduler_type.value, "Optimizer": args.optim.value, "Peak rate": plan.max_lr}
     if cycle:
-        facts |= {"Base rate": plan.base_lr, "Half a cycle, in updates": round(cycle.step_size), "Shrink": cycle.shrink}
+        facts |= {"Base rate": plan.base_lr, "Peak's factor after each cycle": cycle.shrink}
+        if not cycle.pace:  # Under a deadline the step size is on no scale of updates.
+            facts["Half a cycle, in updates"] = round(cycle.step_size)
+        facts |= {"Share spent rising": cycle.rise_fraction, "Share held at the peak": cycle.hold_fraction}
     if args.weight_averaging != "none":
         facts["Weight averaging"] = args.weight_averaging
-    facts["Bounds"] = f"found by a range test of {test.updates} updates" if test else "not searched"
+    facts["Bounds"] = f"found by a range test of {test.updates} updates" if test else "set with no range test"
     for number, rewind in enumerate(plan.rewinds, 1):
         remedy = f"Back to update {rewind.back_to}, with {rewind.remedy}."
         facts[f"Rewind {number}"] = f"At update {rewind.step} the model {rewind.cause}. {remedy}"

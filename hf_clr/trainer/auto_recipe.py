@@ -137,7 +137,8 @@ def expected_minutes(trainer: Any) -> float:
 def describe_minutes(minutes: float, args: Any) -> str:
     amount = f"{minutes / 60:,.1f} hours" if minutes >= 90 else f"{minutes:.0f} minutes"
     search = ", with a search for the learning rate" if args.auto_find_lr else ""
-    return f"Training will take {f'about {amount}' if minutes >= 1.5 else 'under 2 minutes'}{search}."
+    brief = "at most a minute" if minutes <= 1 and args.max_minutes else "under 2 minutes"
+    return f"Training will take {f'about {amount}' if minutes >= 1.5 else brief}{search}. Scoring comes on top."
 
 
 def _sample(trainer: Host) -> Dataset | None:

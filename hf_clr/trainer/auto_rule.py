@@ -66,11 +66,11 @@ def choose_shape(pairs: int, characters: int, vocabulary: int, device: Device, g
     filled = next(index for index, name in enumerate(shapes) if tokens < _SHAPES[name])
     for name in reversed(shapes[: filled + 1]):
         network = Network.of_shape(name, vocabulary)
-        passes = Situation(pairs, tokens, network, device, given).passes
+        passes = Situation(pairs, tokens, network, device, given).plain_passes
         if "max_minutes" not in given or passes >= _FEWEST_PASSES_FOR_A_SHAPE:
             break
-    limit = "the corpus fills" if name == shapes[filled] else "the time allows"
-    return Choice(name, f"{network.weights / 1e6:.2g} million weights, the most that {limit}")
+    limit = "data" if name == shapes[filled] else "time"
+    return Choice(name, f"{network.weights / 1e6:.2g} million weights: a larger model needs more {limit}")
 
 
 def choose_adapters(network: Network, device: Device) -> Choices:
@@ -179,15 +179,15 @@ def _optimization(situation: Situation) -> Choices:
     # At the usual peak, this makes the weights forget within about two passes.
     decay = np.clip(80 * situation.batch / situation.tokens * min(situation.passes / 10, 1), 0.1, 1)
     choices = {
-        "optim": Choice("muon", "it learns sooner than AdamW from scratch"),
+        "optim": Choice("muon", "this optimizer learns sooner than AdamW from scratch"),
         "initialization": Choice("lexical", "the model starts as a rough dictionary of the corpus"),
-        "weight_decay": Choice(float(f"{decay:.1g}"), "more for a small corpus that is seen many times"),
+        "weight_decay": Choice(float(f"{decay:.1g}"), "it grows with the passes over a small corpus"),
         "label_smoothing_factor": Choice(0.1, "the usual one in translation"),
         "adam_beta2": Choice(0.98, "the usual one in translation"),
     }
     needs_slow_rise = PROFILES.get(optim, PROFILES["adam"]).needs_slow_rise
     if not (needs_slow_rise and situation.given.get("initialization") == "stock") and _is_rise_open(situation.given):
-        choices["rise_fraction"] = Choice(0.1, "this start needs little warm-up")
+        choices["rise_fraction"] = Choice(0.1, "the rate can rise quickly from this initialization")
     return choices | (_haste(situation) if optim == "muon" else {})
 
 
@@ -207,17 +207,16 @@ def _is_rise_open(given: Mapping[str, Any]) -> bool:
 
 
 def _regularisers(situation: Situation) -> Choices:
-    """Consistency training halves the passes that a given time buys, and wins from about 25 on."""
     passes = min(situation.passes, 6) if situation.is_large else situation.passes
-    reason = f"for about {situation.passes:,.{situation.passes < 10:d}f} passes"
+    reason = f"for about {situation.passes:,.{situation.passes < 10:d}f} passes over the corpus"
     dropout = 0.1 if passes <= 60 else 0.2
     if passes <= _BRIEF_PASSES and not situation.given.get("consistency_weight"):
         dropout = 0.0
     choices = {"dropout": Choice(dropout, reason)}
     if passes > 6:
-        choices["subword_dropout"] = Choice(0.1, reason)
-    if passes > 25 and situation.given.get("dropout") != 0:
-        choices["consistency_weight"] = Choice(1.0, reason)
-    if passes > (36 if "max_minutes" in situation.given else 20):
-        choices["two_way_share"] = Choice(0.5, reason)
+        choices["subword_dropout"] = Choice(0.1, "splitting words at random delays overfitting")
+    if situation.repays_consistency:
+        choices["consistency_weight"] = Choice(1.0, "each batch is passed twice, and the two outputs must agree")
+    if passes > 20 and (situation.repays_consistency or "max_minutes" not in situation.given):
+        choices["two_way_share"] = Choice(0.5, "the first half of the run also learns the reverse direction")
     return choices

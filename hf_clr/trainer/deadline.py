@@ -12,7 +12,8 @@ from transformers import ProgressCallback, TrainerCallback
 
 from .._upstream import replaced_arguments
 from ..errors import UsageError
-from ..range_test.ramp import MIN_UPDATES
+from ..optim.table import PROFILES, kind_for
+from ..range_test.ramp import RangeTestSettings
 from ..range_test.search import seconds_per_update
 from ..runtime.processes import sum_of_all
 from ..storage.manifest import DEADLINE_FILE
@@ -42,11 +43,12 @@ class Deadline(TrainerCallback):
         """About how many updates the budget holds, which the search needs to know. Too few for a search are refused."""
         pace = _agreed(trainer, seconds_per_update(trainer))
         updates = int(_agreed(trainer, self._seconds_left) / max(pace, 1e-6))
-        if _LONGEST_SEARCH_SHARE * updates < MIN_UPDATES:
-            least = math.ceil(10 * MIN_UPDATES * pace / _LONGEST_SEARCH_SHARE / 60 + 1) / 10
+        search = RangeTestSettings().length(updates, None, PROFILES[kind_for(trainer)])
+        if _LONGEST_SEARCH_SHARE * updates < search:
+            least = math.ceil(10 * search * pace / _LONGEST_SEARCH_SHARE / 60 + 1) / 10
             raise UsageError(
-                f"max_minutes ({self.minutes:g}) holds about {max(updates, 0)} updates, and the search takes "
-                f"{MIN_UPDATES}. Give learning_rate, or at least {least:g} minutes."
+                f"max_minutes ({self.minutes:g}) holds about {max(updates, 0)} updates, and the search for a rate "
+                f"takes {search}. Give at least {least:g} minutes, or max_steps in their place, or a learning_rate."
             )
         return min(updates, OPEN_ENDED)
 

@@ -17,6 +17,8 @@ from ..runtime.devices import has_native_bf16, has_tf32, total_memory
 _CORE_SPEED, _CORE_SCALING, _GPU_SPEED, _BF16_GAIN = 4e10, 0.8, 1e13, 2
 _BATCH_FILL = 0.8  # The rest is padding, and room for subword dropout.
 _TOKENS_FOR_A_FULL_BATCH, _LARGE_CORPUS_TOKENS = 2e5, 2e7
+# Consistency training takes so many times as long, and at equal time it wins from so many plain passes on.
+_CONSISTENCY_COST, _PASSES_FOR_CONSISTENCY = 1.8, 25
 _USABLE_MEMORY = 0.85
 # In bytes. A weight has its copy in bf16. A trained one adds a gradient and two moments, and on the host the copies
 # that the search and the choice of the best model keep.
@@ -146,8 +148,20 @@ class Situation:
         return float(np.clip(round(passes), 1, 6)) * (3 if self.has_new_language else 1)
 
     @property
-    def passes(self) -> float:
+    def plain_passes(self) -> float:
+        """Those that the run would make with no consistency training."""
         return self.given_passes or self.repaid_passes
+
+    @property
+    def repays_consistency(self) -> bool:
+        is_open = self.network.is_fresh and not self.is_large and self.given.get("dropout") != 0
+        return is_open and self.plain_passes > _PASSES_FOR_CONSISTENCY
+
+    @property
+    def passes(self) -> float:
+        is_doubled = self.given.get("consistency_weight", self.repays_consistency)
+        is_timed = "max_minutes" in self.given and self.network.is_fresh
+        return self.plain_passes / (_CONSISTENCY_COST if is_doubled and is_timed else 1)
 
     @property
     def operations(self) -> float:

@@ -145,3 +145,11 @@ def test_only_a_brief_run_of_muon_holds_its_peak_and_a_given_cycle_keeps_its_sha
 def test_a_given_count_of_updates_is_the_one_that_the_rule_plans_for(updates, device):
     situation = Situation(10**4, 2e5, Network.of_shape("tiny", 4000), device, {"max_steps": updates})
     assert situation.updates == pytest.approx(updates)
+
+
+def test_a_deadline_holds_fewer_passes_of_consistency_training_and_the_rest_is_chosen_for_those():
+    doubled, plain = (
+        whole_recipe(5000, 30, CORE, {"max_minutes": 60} | each) for each in ({}, {"consistency_weight": 0})
+    )
+    assert doubled["consistency_weight"] and doubled["max_tokens"] < plain["max_tokens"]
+    assert doubled["dropout"] < plain["dropout"]

@@ -59,8 +59,10 @@ def test_a_resumed_run_counts_its_earlier_sitting_and_not_the_pause(tmp_path, cl
 @pytest.mark.slow
 def test_the_search_counts_and_a_budget_too_short_for_it_is_refused(tmp_path, clock):
     settings = RUN | {"learning_rate": None, "auto_find_lr": True}
-    with pytest.raises(UsageError, match=r"Give learning_rate, or at least 3\.5 minutes"):
+    with pytest.raises(UsageError, match=r"takes 100. Give at least 3\.5 minutes"):
         trainer(tmp_path, **settings).train()
+    with pytest.raises(UsageError, match=r"takes 60. Give at least 2\.1 minutes"):
+        trainer(tmp_path, **settings, optim="muon").train()
     clock.now, clock.pace = 0, lambda: 0.25
     run = trainer(tmp_path, data=rows(99), **settings)
     run.train()

@@ -44,7 +44,7 @@ def choose_from_scratch(
     situation = Situation(pairs, tokens, network, device, _with_implied(given, args))
     choices |= choose_training(situation)
     if not situation.is_large:  # A large corpus keeps the known good recipe.
-        choices["stand_in_share"] = Choice(_STAND_IN_SHARE, "so that placeholders and terms land in their place")
+        choices["stand_in_share"] = Choice(_STAND_IN_SHARE, "so that it can carry any tags and glossary terms")
         choices["retry_loops"] = Choice(True, "a model of a small corpus loops on unfamiliar text")
     if "dropout" in overrides:
         del choices["dropout"]
@@ -52,7 +52,7 @@ def choose_from_scratch(
         choices.pop("subword_dropout", None)
     if given.keys() & {"tokenizer_name", "language_pairs", "source_prefix"}:  # A side may then be no plain sentence.
         choices.pop("two_way_share", None)
-    return choices | _reporting(situation, is_doubled="consistency_weight" in choices)
+    return choices | _reporting(situation)
 
 
 def choose_fine_tuning(
@@ -93,14 +93,10 @@ def _with_implied(given: Mapping[str, Any], args: Any) -> dict[str, Any]:
     return {**given, **rows, **precision, "lr_scheduler_type": args.lr_scheduler_type.value}
 
 
-def _reporting(situation: Situation, is_doubled: bool) -> Choices:
-    """An evaluation after each of many short passes would take much of the time, and its checkpoint much disk.
-
-    A deadline holds half as many updates of batches that are doubled for consistency training.
-    """
+def _reporting(situation: Situation) -> Choices:
+    """An evaluation after each of many short passes would take much of the time, and its checkpoint much disk."""
     if situation.passes <= _EVALUATIONS or situation.given.keys() & {*_REPORTING, "weight_averaging"}:
         return {}
-    updates = situation.updates / 2 if is_doubled and "max_minutes" in situation.given else situation.updates
-    interval = two_digits(updates / _EVALUATIONS)
+    interval = two_digits(situation.updates / _EVALUATIONS)
     reason = f"about {_EVALUATIONS} times in the run"
     return {f"{kind}_steps": Choice(interval, reason) for kind in ("eval", "save")}

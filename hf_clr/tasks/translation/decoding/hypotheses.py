@@ -18,6 +18,7 @@ class Target(NamedTuple):
 class Hypothesis(NamedTuple):
     text: str
     score: float = 0.0
+    is_cut: bool = False
 
 
 def search(engine: Engine, sources: list[list[int]], count: int, progress: bool) -> list[list[Target]]:
@@ -76,17 +77,20 @@ def combine(parts: list[list[Hypothesis]], join: Callable[[list[str]], str], are
     """Translations of a whole from those of its parts, best first, each with the mean of its parts' scores.
 
     >>> parts = [Hypothesis("a", -1), Hypothesis("b", -2)], [Hypothesis("c", -1), Hypothesis("d", -4)]
-    >>> combine([*parts], " ".join, are_samples=False)
-    [Hypothesis(text='a c', score=-1.0), Hypothesis(text='b c', score=-1.5)]
+    >>> [(one.text, one.score) for one in combine([*parts], " ".join, are_samples=False)]
+    [('a c', -1.0), ('b c', -1.5)]
     """
     if not parts:
         return [Hypothesis(join([]))]
     count = len(parts[0])
     if are_samples or count == 1:  # Picking among samples would make them something else.
-        chosen = [(sum(one.score for one in row), [one.text for one in row]) for row in zip(*parts, strict=True)]
+        chosen = [(sum(one.score for one in row), [*row]) for row in zip(*parts, strict=True)]
     else:
         chosen = [(0.0, [])]
         for part in parts:
-            options = ((total + one.score, texts, one.text) for total, texts in chosen for one in part)
-            chosen = [(total, [*texts, text]) for total, texts, text in nlargest(count, options, lambda row: row[0])]
-    return [Hypothesis(join(texts), total / len(parts)) for total, texts in chosen]
+            options = ((total + one.score, row, one) for total, row in chosen for one in part)
+            chosen = [(total, [*row, one]) for total, row, one in nlargest(count, options, lambda option: option[0])]
+    return [
+        Hypothesis(join([one.text for one in row]), total / len(parts), any(one.is_cut for one in row))
+        for total, row in chosen
+    ]

@@ -88,7 +88,7 @@ class LineTranslator:
         if self.reads_markup:
             unguarded = {number: line for number, line in numbered.items() if not KEY.search(line)}
             for number, own in self._translate(unguarded, translate, are_samples, hides_markup=False):
-                if all(keeps_markup(numbered[number], text) for text, _ in own):
+                if all(keeps_markup(numbered[number], one.text) for one in own):
                     found[number] = own
         rest = {number: line for number, line in numbered.items() if number not in found}
         found |= self._translate(rest, translate, are_samples, hides_markup=True)
@@ -134,7 +134,7 @@ def _carry(sentences: list[_Sentence], translate: Translate) -> None:
         texts = [each.prefix + each.shielded.forms[attempt].text for each in waiting]
         numbers = [0 if attempt else each.number for each in waiting]  # A line is reported once.
         for sentence, found in zip(waiting, translate(texts, numbers), strict=True):
-            carried = [sentence.shielded.forms[attempt].unmask(KEY.sub("", text)) for text, _ in found]
+            carried = [sentence.shielded.forms[attempt].unmask(KEY.sub("", one.text)) for one in found]
             if None not in carried:
                 sentence.found = [Hypothesis(str(text), one.score) for text, one in zip(carried, found, strict=True)]
         waiting, attempt = [each for each in waiting if not each.found], attempt + 1

@@ -148,7 +148,7 @@ class Translator:
         lines = checked_lines(sentences)
         found = self._translate_lines(lines, first_line, int(self.settings.n_best or 1), progress)
         return [
-            {"source": line, "translations": [{"text": text, "score": score} for text, score in hypotheses]}
+            {"source": line, "translations": [{"text": one.text, "score": one.score} for one in hypotheses]}
             for line, hypotheses in zip(lines, found, strict=True)
         ]
 
@@ -178,11 +178,17 @@ class Translator:
     ) -> list[list[Hypothesis]]:
         """Each text's translations: one, or `n_best` with their scores. `lines` number them in warnings, unless 0."""
         found, generation = self._translate_once(texts, lines, n_best, progress, minds_length), self.engine.generation
-        if not self.profile.retry_loops or generation.do_sample:
-            return found
-        return without_loops(
-            texts, found, lambda again: self._translate_once(again, [0] * len(again), n_best, False), generation
-        )
+        if self.profile.retry_loops and not generation.do_sample:
+            found = without_loops(
+                texts, found, lambda again: self._translate_once(again, [0] * len(again), n_best, False), generation
+            )
+        if cut := sorted({line for line, own in zip(lines, found, strict=True) if line and own[0].is_cut}):
+            logger.warning(
+                "Cut off at the limit on length (%d tokens, or 3 times the source's plus 10): line%s %s%s.",
+                *(generation.max_length, "s" if len(cut) > 1 else "", ", ".join(map(str, cut[:_LINES_NAMED]))),
+                f" and {len(cut) - _LINES_NAMED:,} more" if len(cut) > _LINES_NAMED else "",
+            )
+        return found
 
     def _translate_once(
         self, texts: Sequence[str], lines: Sequence[int], n_best: int | None, progress: bool, minds_length: bool = False
@@ -199,29 +205,21 @@ class Translator:
                     "Line %d has %d tokens in one piece, and the model was trained on few over %d: it may omit some."
                 )
                 logger.warning(message, line, len(ids), usual)
-        owners = [line for line, own in zip(lines, pieces, strict=True) for _ in own]
-        found = iter(self._search([ids for own in pieces for ids in own], owners, n_best, progress))
+        found = iter(self._search([ids for own in pieces for ids in own], n_best, progress))
         join, are_samples = lambda parts: self.restore(" ".join(filter(None, parts))), self.engine.generation.do_sample
         return [combine([*islice(found, len(own))], join, are_samples) for own in pieces]
 
-    def _search(
-        self, sources: list[list[int]], lines: list[int], n_best: int | None, progress: bool
-    ) -> list[list[Hypothesis]]:
+    def _search(self, sources: list[list[int]], n_best: int | None, progress: bool) -> list[list[Hypothesis]]:
         count, generation = n_best or 1, self.engine.generation
         found = search(self.engine, sources, count, progress)
-        if cut := sorted({line for line, own in zip(lines, found, strict=True) if line and own[0].is_cut}):
-            logger.warning(
-                "Cut off at the limit on length (%d tokens, or 3 times the source's plus 10): line%s %s%s.",
-                *(generation.max_length, "s" if len(cut) > 1 else "", ", ".join(map(str, cut[:_LINES_NAMED]))),
-                f" and {len(cut) - _LINES_NAMED:,} more" if len(cut) > _LINES_NAMED else "",
-            )
         targets = [target for own in found for target in own]
         texts = self.encoder.decode([target.ids for target in targets]) if targets else []
         scores = [0.0] * len(targets)
         if n_best:
             penalty = next(p for p in (self.settings.length_penalty, generation.length_penalty, 1) if p is not None)
             scores = beam_scores(self.engine, [ids for ids in sources for _ in range(count)], targets, penalty)
-        hypotheses = map(Hypothesis, (" ".join(text.replace("\0", "").splitlines()) for text in texts), scores)
+        lines = (" ".join(text.replace("\0", "").splitlines()) for text in texts)
+        hypotheses = map(Hypothesis, lines, scores, (target.is_cut for target in targets))
         return [[*islice(hypotheses, count)] for _ in sources]
 
     def _fit(self, text: str, ids: list[int]) -> list[list[int]]:

@@ -13,7 +13,7 @@ from ....data.lines import too_long
 from ....data.opening import MAX_LINE_BYTES, first_text
 from ....data.records import read_json_array, read_json_lines, read_parquet_rows
 from ....errors import UsageError
-from ..languages import is_variant, match_language, names_language, normalise, same_script
+from ..languages import is_variant, language_name, match_language, names_language, normalise, same_script
 
 Pair = tuple[str, str]
 
@@ -60,7 +60,8 @@ class Columns:
             elif row_languages:
                 matches = [name for role in roles for name in names if name.lower() == role]
             else:
-                matches = match_language(language, names, where)
+                spelled_out = [name for name in names if name.lower() == language_name(language).lower()]
+                matches = match_language(language, names, where) or spelled_out
             if not matches:
                 return None
             if [name.lower() for name in names].count(matches[0].lower()) > 1:

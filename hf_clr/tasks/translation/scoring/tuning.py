@@ -56,5 +56,5 @@ def tune_decoding(mix: Mix, translators: Mapping[str, Translator], scorers: Mapp
         trial = attempt(**best.settings | ban_on_repeats(size))
         best = trial if trial.loops < best.loops and trial.score >= best.score - _TIE else best
     vars(generation).update(stock | best.settings)
-    for name, value in best.settings.items():
-        logger.info("Chosen on validation data: %s %s.", name, value)
+    for name in sorted(best.settings.keys() & {"length_penalty", "no_repeat_ngram_size"}):
+        logger.info("Chosen on validation data: %s %s.", name, best.settings[name])

@@ -37,6 +37,17 @@ def test_a_model_that_loops_is_mended_in_use_but_judged_as_it_is(finished_run):
 
 
 @pytest.mark.slow
-def test_the_automatic_recipe_retry_loops(corpus, tmp_path):
+def test_a_line_is_not_called_cut_off_once_the_retry_has_ended_it(finished_run, caplog):
+    translator, line = hf_clr.Translator.load(finished_run, generation_max_length=9, num_beams=1), ["Der Hund."]
+    bias, word = translator.engine.model.final_logits_bias[0], translator.encoder.targets(["the"])[0][0]
+    bias[word], bias[translator.encoder.end] = 200, 100
+    translator(line)
+    assert caplog.text.count("Cut off") == 1
+    translator.profile = replace(translator.profile, retry_loops=True)
+    assert translator(line) == ["the the"] and caplog.text.count("Cut off") == 1
+
+
+@pytest.mark.slow
+def test_the_automatic_recipe_retries_loops(corpus, tmp_path):
     hf_clr.train(**quick_settings(corpus, tmp_path, auto_recipe=True, generation_max_length=5))
     assert hf_clr.Translator.load(tmp_path).profile.retry_loops

@@ -137,6 +137,7 @@ DOWNLOADS = {
     "Sentence pairs in English-German - 2030-01-31.tsv": "\ufeff" + rows("{id}\t{en}\t7{id}\t{de}\r\n"),
     "DEU.TXT": rows('"{en}"\t"{de}"\t"CC-BY 2.0"\t""\n'),
     "deu-eng.csv": rows("{id};{de};7{id};{en};\n"),
+    "sheet.csv": "No.,ENGLISH, German\n" + rows('{id},"{en}","{de}"\n'),
     "tatoeba.tsv": rows("deu\teng\t{de}\t{en}\n"),
 }
 
