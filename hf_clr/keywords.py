@@ -216,6 +216,7 @@ class _Group7(TypedDict, total=False):
     max_epochs: float | None
     consistency_weight: float | None
     two_way_share: float | None
+    joined_share: float | None
     on_collapse: str | None
 
 

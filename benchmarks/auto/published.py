@@ -37,6 +37,7 @@ CHOSEN = (
     "consistency_weight",
     "weight_decay",
     "two_way_share",
+    "joined_share",
     "stand_in_share",
     "bf16",
 )

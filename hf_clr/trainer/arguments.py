@@ -136,6 +136,9 @@ class CLRArgumentsMixin:
         SHARE,
         in_search=False,
     )
+    joined_share: float = setting(
+        0.0, "The share of batches whose pairs are joined two by two. Rows must have no prefix, tag or padding.", SHARE
+    )
     on_collapse: str | None = setting(
         None,
         "When the model diverges or collapses: rewind, stop or warn. Unset, rewind under auto_find_lr, and else warn.",

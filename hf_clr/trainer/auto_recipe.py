@@ -173,7 +173,7 @@ def _columns(trainer: Host) -> set[str]:
 def _not_ours_to_set(trainer: Host) -> set[str]:
     names = set() if has_stock_dropout(trainer.model) else {"dropout", "consistency_weight"}
     if has_custom_loss(trainer):
-        names |= {"label_smoothing_factor", "consistency_weight", "two_way_share"}
+        names |= {"label_smoothing_factor", "consistency_weight", "two_way_share", "joined_share"}
     if not trainer.model.supports_gradient_checkpointing:
         names.add(CHECKPOINTING)
     if not trainer.args.is_cyclical:
@@ -182,7 +182,7 @@ def _not_ours_to_set(trainer: Host) -> set[str]:
     first, pad = trainer.train_dataset[0], getattr(trainer.model.config, "pad_token_id", None)
     is_plain = _columns(trainer) <= {"input_ids", "attention_mask", "labels"} and pad not in first["input_ids"]
     if not (is_plain and _subword_dropout(trainer, 0.1)) or trainer.args.token_batch_clashes():
-        names |= {"subword_dropout", "two_way_share"}
+        names |= {"subword_dropout", "two_way_share", "joined_share"}
     return names
 
 

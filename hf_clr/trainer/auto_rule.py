@@ -30,6 +30,8 @@ _FINE_TUNING_RATE, _LORA_RATE_FACTOR = 1.0, 3
 _TOKENS_FOR_THE_WHOLE_RATE = 2e5
 # The search's 100 updates and its readings are then at most a fifth of the run, even on a device slower than its kind.
 _FEWEST_UPDATES_FOR_A_SEARCH = 1500
+# It has not been tried on a larger corpus.
+_MOST_TOKENS_FOR_JOINING = 2e5
 # A run within both of these is brief: it cannot overfit, and all that counts is how soon it learns.
 _BRIEF_PASSES, _BRIEF_UPDATES = 2.5, 1500
 # These suit no longer run, and no other optimizer or schedule.
@@ -215,6 +217,8 @@ def _regularisers(situation: Situation) -> Choices:
     choices = {"dropout": Choice(dropout, reason)}
     if passes > 6:
         choices["subword_dropout"] = Choice(0.1, "splitting words at random delays overfitting")
+    if passes > 6 and situation.tokens < _MOST_TOKENS_FOR_JOINING:
+        choices["joined_share"] = Choice(0.4, "so that it does not stop early on longer sentences than its own")
     if situation.repays_consistency:
         choices["consistency_weight"] = Choice(1.0, "each batch is passed twice, and the two outputs must agree")
     if passes > 20 and (situation.repays_consistency or "max_minutes" not in situation.given):

@@ -19,6 +19,7 @@ from ..models import fast_marian
 from ..models.output_loss import IGNORED_LABEL
 from ..runtime.sharding import is_sharded_otherwise
 from .host import Host
+from .joining import JoiningCollator
 from .subword_dropout import SubwordDropout
 from .token_batches import Quota, TokenBatchSampler, TokenBatchStream, measure_lengths
 
@@ -40,7 +41,7 @@ class TokenLoaders:
         self._batches: TokenBatchSampler | TokenBatchStream | None = None
 
     def makes_training_batches(self, args: Any) -> bool:
-        return args.max_tokens is not None or self.quotas is not None or self.subword_dropout is not None
+        return bool(args.max_tokens or args.joined_share or self.quotas or self.subword_dropout)
 
     def for_training(self, trainer: Host, locates_tokens: bool) -> DataLoader:
         args = trainer.args
@@ -49,8 +50,12 @@ class TokenLoaders:
                 "max_tokens is not supported under FSDP1 or DeepSpeed. Use FSDP2, DDP, or batches of rows."
             )
         dataset, collate = drop_unused_columns(trainer, trainer.train_dataset)
+        max_tokens = args.max_tokens and token_budget(trainer)
+        if args.joined_share:
+            positions = getattr(trainer.model.config, "max_position_embeddings", None)
+            collate = JoiningCollator(collate, args.joined_share, max_tokens, positions, args.seed)
         if self.subword_dropout:
-            collate = partial(self.subword_dropout.collate, collate, args.max_tokens and token_budget(trainer))
+            collate = partial(self.subword_dropout.collate, collate, max_tokens)
         seeding = partial(seed_worker, num_workers=args.dataloader_num_workers, rank=args.process_index)
         load = partial(_loader, args, LocatingCollator(collate) if locates_tokens else collate, worker_init_fn=seeding)
         settings = _sampler_settings(trainer) | {"seed": args.seed if args.data_seed is None else args.data_seed}

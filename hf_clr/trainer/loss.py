@@ -51,7 +51,7 @@ class TokenLoss:
         if generates_text(model) and not self.is_custom:
             # Trainer then counts each update's tokens, and leaves the scale to us.
             trainer.model_accepts_loss_kwargs = True
-        for name in ("consistency_weight", "two_way_share"):
+        for name in ("consistency_weight", "two_way_share", "joined_share"):
             if getattr(args, name) and (self.is_custom or not generates_text(model)):
                 raise UsageError(f"{name} is for sequence-to-sequence models, with no loss of your own.")
         if args.two_way_share and not has_one_vocabulary(model):

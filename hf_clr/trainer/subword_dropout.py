@@ -9,10 +9,16 @@ import numpy as np
 
 from ..errors import UsageError
 
-_SIDES = ("input_ids", "labels")
+SIDES = ("input_ids", "labels")
 _WORD_START = "\u2581"
 # A row's share of the token budget grows by this many times the rate, which few samples exceed.
 _ROOM = 2
+
+
+def generator_for(rows: list[dict[str, Any]], seed: int) -> Random:
+    """Seeded by the batch, which each epoch shuffles anew. So it has no state to save."""
+    content = repr([[row[side] for side in SIDES] for row in rows]).encode()
+    return Random(seed << 32 | zlib.crc32(content))
 
 
 class SubwordDropout:
@@ -43,11 +49,9 @@ class SubwordDropout:
         return np.maximum(lengths, grown.astype(lengths.dtype))
 
     def collate(self, pad: Callable[..., Any], max_tokens: int | None, rows: list[dict[str, Any]]) -> Any:
-        """The draw is seeded by the batch, which each epoch shuffles anew. So it has no state to save."""
-        content = repr([[row[side] for side in _SIDES] for row in rows]).encode()
-        generator = Random(self.seed << 32 | zlib.crc32(content))
+        generator = generator_for(rows, self.seed)
         width = min(max_tokens // len(rows), self.max_length) if max_tokens else self.max_length
-        return pad([{side: self.split(row[side], width, generator) for side in _SIDES} for row in rows])
+        return pad([{side: self.split(row[side], width, generator) for side in SIDES} for row in rows])
 
     def split(self, ids: Sequence[int], width: int, generator: Random) -> list[int]:
         """Splitting stops when the row is `width` long."""

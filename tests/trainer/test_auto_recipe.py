@@ -135,6 +135,15 @@ def test_every_other_update_of_the_first_share_is_on_swapped_pairs(tmp_path, fas
     assert abs(forth - back) > 1e-3
 
 
+@pytest.mark.parametrize("batching", [{"max_tokens": 512}, {"per_device_train_batch_size": 2}])
+def test_joined_pairs_are_trained_on_but_never_evaluated(tmp_path, batching):
+    pair, joined = {"input_ids": [2, 3, 0], "labels": [5, 0]}, {"input_ids": [2, 3, 2, 3, 0], "labels": [5, 5, 0]}
+    settings = {"max_steps": 1, "learning_rate": 0.0, "logging_steps": 1, "joined_share": 0.999}
+    (run := trainer(tmp_path, data=[pair] * 2, **settings, **batching)).train()
+    apart, together = (run.evaluate(each)["eval_nll"] for each in ([pair] * 2, [joined]))
+    assert logged(run, "loss") == pytest.approx([together], abs=1e-4) and abs(apart - together) > 1e-3
+
+
 def trained_marian():
     model = marian(0.1)
     torch.nn.init.normal_(model.model.encoder.layers[0].final_layer_norm.weight, 1, 0.1)

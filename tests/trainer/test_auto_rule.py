@@ -65,6 +65,7 @@ def test_regularisers_come_with_the_passes():
     brief, long = (whole_recipe(3000, 20, CORE, {"num_train_epochs": epochs}) for epochs in (2, 100))
     assert brief["dropout"] == 0 and "subword_dropout" not in brief and brief["weight_decay"] < long["weight_decay"]
     assert long["dropout"] > 0 and long["subword_dropout"] > 0
+    assert long["joined_share"] and "joined_share" not in brief | whole_recipe(29_000, 20, CORE, {})
 
 
 def test_a_given_batch_sets_the_updates_of_the_same_passes():

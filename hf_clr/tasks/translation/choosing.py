@@ -50,8 +50,10 @@ def choose_from_scratch(
         del choices["dropout"]
     if "tokenizer_name" in given or args.token_batch_clashes():  # Its pieces may be of a kind that cannot be split.
         choices.pop("subword_dropout", None)
+        choices.pop("joined_share", None)
     if given.keys() & {"tokenizer_name", "language_pairs", "source_prefix"}:  # A side may then be no plain sentence.
         choices.pop("two_way_share", None)
+        choices.pop("joined_share", None)
     return choices | _reporting(situation)
 
 

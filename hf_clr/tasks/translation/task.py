@@ -65,7 +65,7 @@ SETTINGS = (CorpusSettings, MixSettings, ModelSettings, ScoringSettings, RunSett
 
 _NUM_BEAMS = 4
 # A decoder-only model's ban on repeats would count the prompt, and so forbid copying a name.
-_NEED_AN_ENCODER = ("subword_dropout", "no_repeat_ngram_size")
+_NEED_AN_ENCODER = ("subword_dropout", "joined_share", "no_repeat_ngram_size")
 _SOURCES_SAMPLED = 1000
 
 
@@ -110,7 +110,7 @@ class TranslationTask:
         if needs_translations(str(recipe.values.get("metric_for_best_model", "nll")), mix, bool(self.scoring.metrics)):
             implied["predict_with_generate"] = True
         self.args = build_arguments(recipe, CLRSeq2SeqTrainingArguments, **implied)
-        if mix.train_weights or mix.language_pairs or self.model_settings.subword_dropout:
+        if mix.train_weights or mix.language_pairs or self.model_settings.subword_dropout or self.args.joined_share:
             require_mixable(self.args)
         self.scorers = {name: Scorer(profile, self.scoring.metrics) for name, profile in self.profiles.items()}
 
