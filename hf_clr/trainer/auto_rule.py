@@ -27,7 +27,7 @@ _RATE_SETTINGS = {"learning_rate", "base_lr", "auto_find_lr"}
 # A pretrained model's rate is this times its usual weight, over its width. Adapters take more.
 _FINE_TUNING_RATE, _LORA_RATE_FACTOR = 1.0, 3
 # At that rate a smaller corpus is memorised.
-_TOKENS_FOR_THE_WHOLE_RATE = 2e5
+_TOKENS_FOR_THE_WHOLE_RATE = 3e6
 # The search's 100 updates and its readings are then at most a fifth of the run, even on a device slower than its kind.
 _FEWEST_UPDATES_FOR_A_SEARCH = 1500
 # It has not been tried on a larger corpus.
