@@ -108,7 +108,7 @@ class Situation:
         pairs: The training pairs.
         tokens: Those of one pass, counting each pair's longer side or, for a decoder-only model, both.
         given: The user's settings, by name.
-        has_new_language: Whether a pretrained model has no code for one of the corpus's.
+        has_new_language: Whether a pretrained model lacks the code or the script of one of the corpus's.
     """
 
     pairs: int

@@ -23,6 +23,7 @@ from .models.encoding import Encoder
 _PAIRS_SAMPLED = 5000
 _EVALUATIONS = 10
 _STAND_IN_SHARE = 0.04
+_UNKNOWN_SHARE = 0.15
 _REPORTING = ("eval_strategy", "save_strategy", "eval_steps", "save_steps", "early_stopping_patience")
 
 
@@ -65,10 +66,16 @@ def choose_fine_tuning(
     choices = {} if "lora_rank" in given else choose_adapters(network, device)
     if rank := choices["lora_rank"].value if choices else given.get("lora_rank"):
         network = with_adapters(network, rank)
-    tokens = pairs * _mean_length([*_sample(data)], encoder)
-    return choices | choose_training(
-        Situation(pairs, tokens, network, device, _with_implied(given, args), has_new_language)
-    )
+    sample = [*_sample(data)]
+    tokens, is_new = pairs * _mean_length(sample, encoder), has_new_language or _has_new_script(sample, encoder)
+    return choices | choose_training(Situation(pairs, tokens, network, device, _with_implied(given, args), is_new))
+
+
+def _has_new_script(sample: list[tuple[str, str]], encoder: Encoder) -> bool:
+    """A model with no language codes shows a new language only by the pieces that it lacks."""
+    sources, targets = map(list, zip(*sample, strict=True))
+    sides, unknown = (encoder.sources(sources), encoder.targets(targets)), encoder.tokenizer.unk_token_id
+    return any(sum(ids.count(unknown) for ids in side) > _UNKNOWN_SHARE * sum(map(len, side)) for side in sides)
 
 
 def _count_pairs(data: Mix) -> int:

@@ -225,3 +225,37 @@ def test_adapters_from_elsewhere_load_without_a_tokenizer(tmp_path, added):
 def test_a_run_with_a_related_language_can_be_continued(tmp_path):
     hf_clr.train(**small_run(tmp_path, nllb, related_lang="fr", max_steps=2))
     assert hf_clr.train(continue_from=tmp_path / "run", output_dir=tmp_path / "on", max_steps=1)["updates"] == 1
+
+
+def large_t5():
+    """As the public ones, whose embeddings are about forty times the size of their other weights."""
+    tokenizer, model = t5()
+    torch.nn.init.normal_(model.shared.weight, std=20)
+    return tokenizer, model
+
+
+@pytest.mark.parametrize("rank", [None, 2])
+def test_the_automatic_recipe_gives_only_the_new_rows_a_rate_that_suits_their_size(tmp_path, rank):
+    def table(rate):
+        settings = small_run(tmp_path, large_t5, TARGET, target_lang="en", lora_rank=rank, learning_rate=rate)
+        settings |= {"max_steps": 1, "lr_scheduler_type": "constant", "weight_decay": 0.1, "auto_recipe": True}
+        hf_clr.train(**settings, overwrite_output_dir=True)
+        return AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "run").shared.weight.detach()
+
+    steps = (table(1e-3) - table(1e-12)).abs()
+    new = AutoTokenizer.from_pretrained(tmp_path / "run").convert_tokens_to_ids([*"ᎩᎳᏣ"])
+    assert steps[new].median() == pytest.approx(0.02 * 20, rel=0.1) and steps[: min(new)].max() < 0.01
+
+
+@pytest.mark.parametrize(("target", "epochs"), [("ab cd", 6), (TARGET, 18)])
+def test_a_script_that_the_model_lacks_counts_as_a_new_language(tmp_path, caplog, target, epochs):
+    def trained_t5():
+        tokenizer, model = t5()
+        torch.nn.init.normal_(model.encoder.final_layer_norm.weight, 1, 0.1)
+        return tokenizer, model
+
+    settings = small_run(tmp_path, trained_t5, target, target_lang="en")
+    del settings["max_steps"], settings["learning_rate"]
+    with caplog.at_level("INFO", "hf_clr"):
+        hf_clr.train(**settings, dry_run=True)
+    assert f"about {epochs} passes" in caplog.text
