@@ -137,7 +137,7 @@ def expected_minutes(trainer: Any) -> float:
 def describe_minutes(minutes: float, args: Any) -> str:
     amount = f"{minutes / 60:,.1f} hours" if minutes >= 90 else f"{minutes:.0f} minutes"
     search = ", with a search for the learning rate" if args.auto_find_lr else ""
-    brief = "at most a minute" if minutes <= 1 and args.max_minutes else "under 2 minutes"
+    brief = "at most a minute" if (args.max_minutes or math.inf) <= 1 else "under 2 minutes"
     return f"Training will take {f'about {amount}' if minutes >= 1.5 else brief}{search}. Scoring comes on top."
 
 
@@ -183,7 +183,15 @@ def _not_ours_to_set(trainer: Host) -> set[str]:
     is_plain = _columns(trainer) <= {"input_ids", "attention_mask", "labels"} and pad not in first["input_ids"]
     if not (is_plain and _subword_dropout(trainer, 0.1)) or trainer.args.token_batch_clashes():
         names |= {"subword_dropout", "two_way_share", "joined_share"}
+    elif _begins_with_marker(trainer.processing_class, first):
+        names.add("joined_share")
     return names
+
+
+def _begins_with_marker(tokenizer: Any, row: Any) -> bool:
+    """A start token or a language's tag, which has no place in the middle of a row."""
+    pieces = tokenizer.convert_ids_to_tokens([int(row[side][0]) for side in ("input_ids", "labels")])
+    return any("<" in piece for piece in pieces)
 
 
 def _subword_dropout(trainer: Host, rate: float) -> SubwordDropout | None:

@@ -221,6 +221,6 @@ def _regularisers(situation: Situation) -> Choices:
         choices["joined_share"] = Choice(0.4, "so that it does not stop early on longer sentences than its own")
     if situation.repays_consistency:
         choices["consistency_weight"] = Choice(1.0, "each batch is passed twice, and the two outputs must agree")
-    if passes > 20 and (situation.repays_consistency or "max_minutes" not in situation.given):
+    if passes > 20 and (situation.has_consistency or "max_minutes" not in situation.given):
         choices["two_way_share"] = Choice(0.5, "the first half of the run also learns the reverse direction")
     return choices

@@ -12,7 +12,7 @@ _LONGEST_ROW = 160
 
 @dataclass(frozen=True)
 class JoiningCollator:
-    """A batch is left as it is if joining would take it past `max_tokens`, or a row past the model's `positions`."""
+    """A batch stays as it is if it has no common end token, or would pass `max_tokens` or the model's `positions`."""
 
     pad: Callable[..., Any]
     share: float
@@ -21,12 +21,14 @@ class JoiningCollator:
     seed: int
 
     def __call__(self, rows: list[dict[str, Any]]) -> Any:
-        generator = generator_for(rows, self.seed)
-        if len(rows) < 2 or generator.random() >= self.share:
+        generator, ends = generator_for(rows, self.seed), {int(row[side][-1]) for row in rows for side in SIDES}
+        if len(rows) < 2 or len(ends) > 1 or generator.random() >= self.share:
             return self.pad(rows)
         waiting = [{side: [*row[side]] for side in SIDES} for row in generator.sample(rows, len(rows))]
         joined = [waiting.pop()] if len(rows) % 2 else []
         joined += map(_join, waiting[::2], waiting[1::2])
+        if "attention_mask" in rows[0]:
+            joined = [row | {"attention_mask": [1] * len(row["input_ids"])} for row in joined]
         width = max(len(row[side]) for row in joined for side in SIDES)
         fits_batch = self.max_tokens is None or width * len(joined) <= self.max_tokens
         return self.pad(joined if fits_batch and width <= min(self.positions or width, _LONGEST_ROW) else rows)

@@ -52,6 +52,10 @@ class TokenLoaders:
         dataset, collate = drop_unused_columns(trainer, trainer.train_dataset)
         max_tokens = args.max_tokens and token_budget(trainer)
         if args.joined_share:
+            if clashes := args.token_batch_clashes():
+                raise UsageError(f"joined_share makes its own batches, so {clashes[0]} cannot apply.")
+            if isinstance(dataset, IterableDataset) and not max_tokens:
+                raise UsageError("On a stream, joined_share needs max_tokens.")
             positions = getattr(trainer.model.config, "max_position_embeddings", None)
             collate = JoiningCollator(collate, args.joined_share, max_tokens, positions, args.seed)
         if self.subword_dropout:

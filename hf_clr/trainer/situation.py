@@ -132,8 +132,8 @@ class Situation:
     @property
     def given_passes(self) -> float | None:
         """What the user's budget buys."""
-        if minutes := self.given.get("max_minutes"):
-            bought = 60 * minutes * self.device.speed / (6 * self.network.weights * self.tokens)
+        if self.given.get("max_minutes"):
+            bought = self._timed_passes
             return min(bought, self.given.get("max_epochs", bought if self.network.is_fresh else self.repaid_passes))
         if updates := self.given.get("max_steps"):  # A chosen batch has about as many tokens as the run has updates.
             return updates * _BATCH_FILL * (self.given_batch or self._batch_for(updates**2)) / self.tokens
@@ -158,10 +158,14 @@ class Situation:
         return is_open and self.plain_passes > _PASSES_FOR_CONSISTENCY
 
     @property
+    def has_consistency(self) -> bool:
+        return bool(self.given.get("consistency_weight", self.repays_consistency))
+
+    @property
     def passes(self) -> float:
-        is_doubled = self.given.get("consistency_weight", self.repays_consistency)
-        is_timed = "max_minutes" in self.given and self.network.is_fresh
-        return self.plain_passes / (_CONSISTENCY_COST if is_doubled and is_timed else 1)
+        if self.has_consistency and self.given.get("max_minutes"):
+            return min(self.plain_passes, self._timed_passes / _CONSISTENCY_COST)
+        return self.plain_passes
 
     @property
     def operations(self) -> float:
@@ -174,6 +178,10 @@ class Situation:
     @property
     def updates(self) -> float:
         return self.passes * self.tokens / (_BATCH_FILL * self.batch)
+
+    @property
+    def _timed_passes(self) -> float:
+        return 60 * self.given["max_minutes"] * self.device.speed / (6 * self.network.weights * self.tokens)
 
     def _batch_for(self, run_tokens: float) -> int:
         """The root of the run's tokens, as a power of two, unless too much of its time would go on the optimizer."""

@@ -154,3 +154,5 @@ def test_a_deadline_holds_fewer_passes_of_consistency_training_and_the_rest_is_c
     )
     assert doubled["consistency_weight"] and doubled["max_tokens"] < plain["max_tokens"]
     assert doubled["dropout"] < plain["dropout"]
+    capped, counted = ({"max_minutes": 600, "max_epochs": 30}, {"num_train_epochs": 30})
+    assert whole_recipe(5000, 30, CORE, capped) == whole_recipe(5000, 30, CORE, counted)

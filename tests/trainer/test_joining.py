@@ -41,3 +41,11 @@ def test_the_share_is_of_batches_and_a_batch_decides_the_same_each_time():
     sizes = Counter(len(collate(rows)) for rows in batches)
     assert sizes.keys() == {2, 4} and 0.35 < sizes[2] / len(batches) < 0.45
     assert [*map(collate, batches)] == [*map(collate, batches)]
+
+
+def test_rows_with_no_end_token_stay_apart_and_a_mask_is_kept():
+    collate, rows = JoiningCollator(list, 0.999, None, None, 0), numbered([(2, 2), (3, 3)])
+    open_ended = [{**row, "input_ids": row["input_ids"][:-1]} for row in rows]
+    assert collate(open_ended) == open_ended
+    (joined,) = collate([{**row, "attention_mask": [1] * len(row["input_ids"])} for row in rows])
+    assert joined["attention_mask"] == [1] * 6

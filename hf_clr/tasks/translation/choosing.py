@@ -75,6 +75,8 @@ def _has_new_script(sample: list[tuple[str, str]], encoder: Encoder) -> bool:
     """A model with no language codes shows a new language only by the pieces that it lacks."""
     sources, targets = map(list, zip(*sample, strict=True))
     sides, unknown = (encoder.sources(sources), encoder.targets(targets)), encoder.tokenizer.unk_token_id
+    if unknown == encoder.end:  # A vocabulary of bytes lacks nothing.
+        return False
     return any(sum(ids.count(unknown) for ids in side) > _UNKNOWN_SHARE * sum(map(len, side)) for side in sides)
 
 

@@ -113,8 +113,10 @@ class TranslationTask:
         if needs_translations(str(recipe.values.get("metric_for_best_model", "nll")), mix, bool(self.scoring.metrics)):
             implied["predict_with_generate"] = True
         self.args = build_arguments(recipe, CLRSeq2SeqTrainingArguments, **implied)
-        if mix.train_weights or mix.language_pairs or self.model_settings.subword_dropout or self.args.joined_share:
+        if mix.train_weights or mix.language_pairs or self.model_settings.subword_dropout:
             require_mixable(self.args)
+        if self.args.joined_share and (mix.language_pairs or self.profile.source_prefix):
+            raise UsageError("joined_share would put a tag or a prefix in the middle of a source.")
         self.scorers = {name: Scorer(profile, self.scoring.metrics) for name, profile in self.profiles.items()}
 
     @staticmethod

@@ -61,7 +61,7 @@ class Columns:
                 matches = [name for role in roles for name in names if name.lower() == role]
             else:
                 spelled_out = [name for name in names if name.lower() == language_name(language).lower()]
-                matches = match_language(language, names, where) or spelled_out
+                matches = match_language(language, names, where) or (spelled_out if len(spelled_out) == 1 else [])
             if not matches:
                 return None
             if [name.lower() for name in names].count(matches[0].lower()) > 1:

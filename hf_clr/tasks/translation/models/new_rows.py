@@ -38,7 +38,8 @@ class NewRows(TrainerCallback):
         self._starts = []
         for weight, rows in self._rows:
             group = groups[id(weight)]
-            gain = min(_STEP_SHARE * self._size / max(group["initial_lr"], 1e-12), _LARGEST_GAIN)
+            # From the run's first peak, so that a rewind to a lower one slows these rows too.
+            gain = min(_STEP_SHARE * self._size / max(args.learning_rate, 1e-12), _LARGEST_GAIN)
             self._starts.append((weight[rows] * (1 - group["lr"] * group["weight_decay"]), max(gain, 1)))
 
     @torch.no_grad()

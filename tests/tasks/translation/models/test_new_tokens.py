@@ -247,6 +247,13 @@ def test_the_automatic_recipe_gives_only_the_new_rows_a_rate_that_suits_their_si
     assert steps[new].median() == pytest.approx(0.02 * 20, rel=0.1) and steps[: min(new)].max() < 0.01
 
 
+@pytest.mark.parametrize("choice", [{"auto_find_lr": True}, {"lr_scheduler_type": "reduce_lr_on_plateau"}])
+def test_new_rows_train_under_a_found_rate_and_a_schedule_with_no_peak(tmp_path, choice):
+    settings = small_run(tmp_path, large_t5, TARGET, target_lang="en", max_steps=3, validation_size=2, **choice)
+    del settings["learning_rate"]
+    assert hf_clr.train(**settings)["updates"] == 3
+
+
 @pytest.mark.parametrize(("target", "epochs"), [("ab cd", 6), (TARGET, 18)])
 def test_a_script_that_the_model_lacks_counts_as_a_new_language(tmp_path, caplog, target, epochs):
     def trained_t5():
