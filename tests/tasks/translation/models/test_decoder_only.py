@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 import torch
@@ -66,7 +65,7 @@ def test_it_learns_and_says_by_how_much(settings):
     assert 10 < results["gain_test_chrf_low"] < results["gain_test_chrf"] < results["gain_test_chrf_high"]
     assert results["gain_test_chrf"] == pytest.approx(results["test_chrf"] - results["before_test_chrf"])
     assert "12 sentences are too few" in results["gain_warning"]
-    assert "12 sentences are too few" in (Path(results["output_dir"]) / "README.md").read_text()
+    assert "12 sentences are too few" in (run / "README.md").read_text()
     before = hf_clr.evaluate(
         translations=run / "before_test_translations.txt", references=[run / "test_references.txt"]
     )
