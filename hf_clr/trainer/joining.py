@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .subword_dropout import SIDES, generator_for
+from .subword_dropout import generator_for
+from .token_batches import SIDES
 
 # Longer rows would cost more in attention than they teach.
 _LONGEST_ROW = 160

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import UsageError
+from .token_batches import SIDES
 
-SIDES = ("input_ids", "labels")
 _WORD_START = "\u2581"
 # A row's share of the token budget grows by this many times the rate, which few samples exceed.
 _ROOM = 2

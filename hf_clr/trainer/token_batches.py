@@ -12,7 +12,7 @@ from torch.utils.data import IterableDataset, Sampler
 
 from ..errors import UsageError, require_positive
 
-_SIDES = ("input_ids", "labels")
+SIDES = ("input_ids", "labels")
 _STREAM_POOL_ROWS = 10_000
 
 
@@ -163,7 +163,7 @@ def measure_lengths(dataset: Any, length_column: str = "length") -> np.ndarray:
         )
     if "input_ids" not in first:
         return np.array([dataset[index][length_column] for index in range(len(dataset))])
-    sides = [side for side in _SIDES if np.ndim(first.get(side, 0)) > 0]
+    sides = [side for side in SIDES if np.ndim(first.get(side, 0)) > 0]
     if hasattr(dataset, "with_format") and dataset.format["type"] != "custom":
         tables = dataset.select_columns(sides).with_format("arrow").iter(batch_size=100_000)
         parts = [[pyarrow.compute.list_value_length(table[side]).to_numpy() for side in sides] for table in tables]

@@ -20,6 +20,8 @@ from ...trainer.situation import Device, Network, Situation
 from .corpus.mix import Mix
 from .models.encoding import Encoder
 
+_Sides = tuple[list[list[int]], list[list[int]]]
+
 _PAIRS_SAMPLED = 5000
 _EVALUATIONS = 10
 _STAND_IN_SHARE = 0.04
@@ -41,7 +43,8 @@ def choose_from_scratch(
     shape = choices["architecture"].value if "architecture" in choices else given.get("architecture", "small")
     given = {**given, "dropout": overrides["dropout"]} if "dropout" in overrides else given
     network = Network.of_shape(shape, len(tokenizer), overrides)
-    tokens = pairs * _mean_length(sample, Encoder(tokenizer))
+    encoder = Encoder(tokenizer)
+    tokens = pairs * _mean_length(_encoded(sample, encoder), encoder)
     situation = Situation(pairs, tokens, network, device, _with_implied(given, args))
     choices |= choose_training(situation)
     if not situation.is_large:  # A large corpus keeps the known good recipe.
@@ -66,15 +69,14 @@ def choose_fine_tuning(
     choices = {} if "lora_rank" in given else choose_adapters(network, device)
     if rank := choices["lora_rank"].value if choices else given.get("lora_rank"):
         network = with_adapters(network, rank)
-    sample = [*_sample(data)]
-    tokens, is_new = pairs * _mean_length(sample, encoder), has_new_language or _has_new_script(sample, encoder)
+    sides = _encoded([*_sample(data)], encoder)
+    tokens, is_new = pairs * _mean_length(sides, encoder), has_new_language or _has_new_script(sides, encoder)
     return choices | choose_training(Situation(pairs, tokens, network, device, _with_implied(given, args), is_new))
 
 
-def _has_new_script(sample: list[tuple[str, str]], encoder: Encoder) -> bool:
+def _has_new_script(sides: _Sides, encoder: Encoder) -> bool:
     """A model with no language codes shows a new language only by the pieces that it lacks."""
-    sources, targets = map(list, zip(*sample, strict=True))
-    sides, unknown = (encoder.sources(sources), encoder.targets(targets)), encoder.tokenizer.unk_token_id
+    unknown = encoder.tokenizer.unk_token_id
     if unknown == encoder.end:  # A vocabulary of bytes lacks nothing.
         return False
     return any(sum(ids.count(unknown) for ids in side) > _UNKNOWN_SHARE * sum(map(len, side)) for side in sides)
@@ -91,9 +93,13 @@ def _sample(data: Mix) -> Iterator[tuple[str, str]]:
             yield from zip(sources[::stride], targets[::stride], strict=True)
 
 
-def _mean_length(sample: list[tuple[str, str]], encoder: Encoder) -> float:
+def _encoded(sample: list[tuple[str, str]], encoder: Encoder) -> _Sides:
     sources, targets = map(list, zip(*sample, strict=True))
-    rows = [*map(encoder.row, encoder.sources(sources), encoder.targets(targets))]
+    return encoder.sources(sources), encoder.targets(targets)
+
+
+def _mean_length(sides: _Sides, encoder: Encoder) -> float:
+    rows = [*map(encoder.row, *sides)]
     return mean_length([row["input_ids"] for row in rows], [row["labels"] for row in rows])
 
 
