@@ -23,6 +23,7 @@ from ..optim.scheduler import CyclicalLRCallback, peak_of
 from ..optim.table import PROFILES, kind_for
 from ..runtime.sharding import is_sharded_otherwise, shard, uses_fsdp2
 from .callback import QUIET_ARGUMENTS, RangeTestCallback
+from .ramp import RangeTestSettings
 from .result import RangeTestResult
 from .snapshot import Snapshot
 
@@ -96,6 +97,11 @@ def find_learning_rate(
     _run(trainer, test, validation_rows)
     assert test.result is not None
     return test.result
+
+
+def search_updates(trainer: Trainer, run_updates: int) -> int:
+    """The length of the default range test before such a run."""
+    return RangeTestSettings().length(run_updates, None, PROFILES[kind_for(trainer)])
 
 
 def seconds_per_update(trainer: Trainer) -> float:

@@ -37,6 +37,7 @@ from ..storage.migrations import earlier_namings, is_migrated
 from ..trainer.auto_recipe import describe_minutes, expected_minutes
 from ..trainer.auto_rule import Choices, describe
 from ..trainer.checkpoints import find_defect, newest_checkpoint
+from ..trainer.deadline import Deadline
 from .curves import draw_curves
 from .hub import Upload
 from .keeper import FolderKeeper
@@ -159,7 +160,10 @@ class Run(Generic[Data, Model]):
         if on_main_process(lambda: self.check(data.fingerprint)):
             self.choose(pretrained, data)
         with TemporaryDirectory() as self.task.args.output_dir:
-            minutes = expected_minutes(self.build(pretrained, data)[1])
+            trainer = self.build(pretrained, data)[1]
+            if trainer.args.max_minutes and trainer.args.auto_find_lr:  # It refuses too few minutes for the search.
+                Deadline(trainer.args.max_minutes).affordable_updates(trainer)
+            minutes = expected_minutes(trainer)
         logger.info(describe_minutes(minutes, self.task.args))
         return {"dry_run": True, "settings": self.recipe.stored, "expected_minutes": minutes}
 

@@ -20,9 +20,7 @@ from ..models.kinds import generates_text, is_decoder_only
 from ..models.lexical_start import initialize
 from ..models.output_loss import IGNORED_LABEL
 from ..models.stock_start import has_stock_dropout, is_stock_draw, scale_embeddings, set_dropout
-from ..optim.table import PROFILES, kind_for
-from ..range_test.ramp import RangeTestSettings
-from ..range_test.search import seconds_per_update
+from ..range_test.search import search_updates, seconds_per_update
 from ..runtime.devices import missing_precisions
 from ..runtime.sharding import is_sharded, is_sharded_otherwise
 from ..storage.manifest import AUTO_RECIPE_FILE
@@ -130,7 +128,7 @@ def expected_minutes(trainer: Any) -> float:
         return limit
     with replaced_arguments(trainer, **{"num_train_epochs": trainer.args.max_epochs} if limit else {}):
         updates = trainer.planned_updates()
-    search = RangeTestSettings().length(updates, None, PROFILES[kind_for(trainer)]) if trainer.args.auto_find_lr else 0
+    search = search_updates(trainer, updates) if trainer.args.auto_find_lr else 0
     return min((updates + _SEARCH_COST * search) * seconds_per_update(trainer) / 60, limit or math.inf)
 
 

@@ -12,9 +12,7 @@ from transformers import ProgressCallback, TrainerCallback
 
 from .._upstream import replaced_arguments
 from ..errors import UsageError
-from ..optim.table import PROFILES, kind_for
-from ..range_test.ramp import RangeTestSettings
-from ..range_test.search import seconds_per_update
+from ..range_test.search import search_updates, seconds_per_update
 from ..runtime.processes import sum_of_all
 from ..storage.manifest import DEADLINE_FILE
 from .host import Host, restore
@@ -43,7 +41,7 @@ class Deadline(TrainerCallback):
         """About how many updates the budget holds, which the search needs to know. Too few for a search are refused."""
         pace = _agreed(trainer, seconds_per_update(trainer))
         updates = int(_agreed(trainer, self._seconds_left) / max(pace, 1e-6))
-        search = RangeTestSettings().length(updates, None, PROFILES[kind_for(trainer)])
+        search = search_updates(trainer, updates)
         if _LONGEST_SEARCH_SHARE * updates < search:
             least = math.ceil(10 * search * pace / _LONGEST_SEARCH_SHARE / 60 + 1) / 10
             raise UsageError(

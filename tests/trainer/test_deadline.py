@@ -69,6 +69,14 @@ def test_the_search_counts_and_a_budget_too_short_for_it_is_refused(tmp_path, cl
     assert 54 <= clock.now <= 63 and run.range_test.updates + run.state.global_step < 240
 
 
+@pytest.mark.slow
+def test_a_dry_run_refuses_a_budget_that_the_run_would(corpus, tmp_path, clock):
+    settings = quick_settings(corpus, tmp_path / "run", max_steps=None, learning_rate=None, dry_run=True)
+    with pytest.raises(UsageError, match="Give at least"):
+        hf_clr.train(**settings, auto_find_lr=True, max_minutes=1)
+    assert hf_clr.train(**settings, auto_find_lr=True, max_minutes=10)["expected_minutes"] == 10
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [

@@ -15,6 +15,7 @@ from ...trainer.auto_rule import least_memory
 from ...trainer.situation import Device, Network
 from .corpus.mix import Mix
 from .models.language_codes import missing_codes, related_code
+from .models.new_rows import NewRows
 from .models.new_tokens import add_embeddings, with_characters, with_codes
 from .models.pretrained import load_model, outline, require_base
 from .models.profile import TextProfile
@@ -22,6 +23,7 @@ from .settings import ModelSettings
 
 # A weight, its gradient and one number of any optimizer's.
 _LEAST_BYTES = 12
+_PLAIN_ADAMW = ("adamw_torch", "adamw_torch_fused")
 
 
 class Base(TrainerCallback):
@@ -74,6 +76,10 @@ class Base(TrainerCallback):
             related, ids = self._related(own), tokenizer.convert_tokens_to_ids
             add_embeddings(network, tokenizer, self.new_tokens, {ids(code): ids(related) for code in codes if related})
         return tokenizer
+
+    def new_rows(self, network: Any, args: Any) -> NewRows | None:
+        """What gives the new tokens a rate of their own, under an optimizer whose step has the size of the rate."""
+        return NewRows(network, self.new_tokens) if self.new_tokens and args.optim.value in _PLAIN_ADAMW else None
 
     def save_to(self, checkpoint: Path, args: Any) -> None:
         if args.should_save:

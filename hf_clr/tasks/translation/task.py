@@ -51,7 +51,6 @@ from .mix_trainer import MixTrainer, require_mixable
 from .models.encoding import Encoder, encode_sections
 from .models.language_codes import require_tags
 from .models.model_files import load_profile
-from .models.new_rows import NewRows
 from .models.pretrained import add_lora
 from .models.profile import TextProfile
 from .models.vocabulary import learn_vocabulary, log_vocabulary, reuse_vocabulary
@@ -69,7 +68,6 @@ _NUM_BEAMS = 4
 # A decoder-only model's ban on repeats would count the prompt, and so forbid copying a name.
 _NEED_AN_ENCODER = ("subword_dropout", "joined_share", "no_repeat_ngram_size")
 _SOURCES_SAMPLED = 1000
-_PLAIN_ADAMW = ("adamw_torch", "adamw_torch_fused")
 
 
 @dataclass(frozen=True)
@@ -201,8 +199,7 @@ class TranslationTask:
         first, further = validation_sets(data, translators, self.scorers if args.predict_with_generate else None)
         if model.is_fresh:
             initialize(model.network, rows, self.model_settings.initialization)
-        new_tokens = self.base.new_tokens if self.base and self.recipe.values["auto_recipe"] else []
-        new_rows = NewRows(model.network, new_tokens) if new_tokens and args.optim.value in _PLAIN_ADAMW else None
+        new_rows = self.base.new_rows(model.network, args) if self.base and self.recipe.values["auto_recipe"] else None
         trainer = MixTrainer(
             add_lora(model.network, rank, self.base.new_tokens) if rank and self.base else model.network,
             args,
