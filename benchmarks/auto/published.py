@@ -24,8 +24,8 @@ WORKS = {
     "ashaninka": ("ashaninka", None, "chrf", 19.5),
     "wixarika": ("wixarika", None, "chrf", 20.0),
     "iwslt-5000": ("iwslt", 5000, "bleu", 16.6),
+    "multi30k-10000": ("multi30k", 10_000, "bleu", None),
     "multi30k-2000": ("multi30k", 2000, "bleu", None),
-    "iwslt-10000": ("iwslt", 10_000, "bleu", None),
     "multi30k-500": ("multi30k", 500, "bleu", None),
 }
 CHOSEN = (
