@@ -40,13 +40,16 @@ CHOSEN = (
     "joined_share",
     "stand_in_share",
     "bf16",
+    "metric_for_best_model",
 )
 
 
 def measure(work, minutes):
-    name, pairs, *_ = WORKS[work]
+    name, pairs, metric, _ = WORKS[work]
     folder = WORK / "published" / f"{work}-{minutes:g}"
     given = CORPORA[name]() | {"train_sample_size": pairs, "max_minutes": minutes or None, "output_dir": folder}
+    if metric == "chrf":
+        given["metric_for_best_model"] = metric
     expected = None if minutes else hf_clr.train(**given, dry_run=True)["expected_minutes"]
     began, results = (time.process_time(), time.monotonic()), hf_clr.train(**given, disable_tqdm=True)
     share = (time.process_time() - began[0]) / (time.monotonic() - began[1])
@@ -55,6 +58,7 @@ def measure(work, minutes):
     figures = {key: results[key] for key in ("updates", "epoch", "learning_rate", "eval_nll", "test_bleu", "test_chrf")}
     figures |= {"loops": loops, "expected_minutes": expected, "minutes_taken": results["train_runtime"] / 60}
     figures["share_of_core"] = share
+    figures["length_ratio"] = sum(map(len, texts[0])) / sum(map(len, texts[1]))
     return {key: rounded(value) for key, value in figures.items()} | {
         key: RunFolder(folder).settings()[key] for key in CHOSEN
     }

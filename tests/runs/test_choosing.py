@@ -115,6 +115,21 @@ def test_the_decoding_that_is_best_on_validation_data_is_saved(bare, monkeypatch
     assert (saved["length_penalty"], saved.get("no_repeat_ngram_size")) == (1.5, 4 if loops else None)
 
 
+@pytest.mark.parametrize(("metric", "penalty"), [("bleu", None), ("eval_chrf", 1.5)])
+def test_the_users_own_metric_chooses_the_decoding(bare, monkeypatch, metric, penalty):
+    def translate(self, sources, **_):
+        if self.engine.generation.length_penalty:  # Every letter is right, and no word.
+            return [references[source].replace(" ", "") for source in sources]
+        return [references[source] + " so" for source in sources]
+
+    references = dict(text_pairs(264))
+    for method in ("try_out", "translate_test_set"):
+        monkeypatch.setattr(hf_clr.Translator, method, translate)
+    files = {"dataset_name": None, "train_file": bare["dataset_name"] / "train", "validation_size": 100}
+    hf_clr.train(**bare | files, **BRIEF | {"num_beams": 2}, max_steps=1, metric_for_best_model=metric)
+    assert json.loads((bare["output_dir"] / "generation_config.json").read_text()).get("length_penalty") == penalty
+
+
 def test_minus_one_is_no_budget_and_no_dropout_means_no_consistency_training(bare):
     settings = planned(**bare, max_steps=-1, config_overrides=f"{SHAPE},dropout=0")
     assert settings["max_steps"] > 0 and settings["consistency_weight"] == 0 and "dropout" not in settings

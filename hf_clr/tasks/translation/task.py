@@ -242,7 +242,7 @@ class TranslationTask:
         if self.model_settings.lora_rank:
             trainer.model.merge_and_unload()
         if self.recipe.values["auto_recipe"] and not (self.base or self.args.generation_config):
-            tune_decoding(data, model.translators, self.scorers)
+            tune_decoding(data, model.translators, self.scorers, self.args.metric_for_best_model)
         mix = "; ".join(f"{name}: {text}" for name, text in trainer.describe_mix().items())
         return {"mix": mix} if mix else {}
 

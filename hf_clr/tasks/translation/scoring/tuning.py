@@ -15,8 +15,9 @@ logger = logging.getLogger(__name__)
 
 _MOST_PAIRS, _FEWEST_FOR_A_PENALTY, _FEWEST_FOR_LOOPS = 300, 100, 20
 _LENGTH_PENALTIES = (1.5, 2.0)
-# In BLEU and chrF together. A smaller gap may be luck.
-_TIE = 0.3
+_METRICS = ("bleu", "chrf")
+# In points of a metric. A smaller gap may be luck.
+_TIE = 0.15
 # A ban on repeats also spoils a name that comes twice, so it is only for a model that loops.
 _MANY_LOOPS, _NO_REPEAT = 0.015, (4, 3)
 
@@ -27,8 +28,14 @@ class _Trial(NamedTuple):
     loops: float
 
 
-def tune_decoding(mix: Mix, translators: Mapping[str, Translator], scorers: Mapping[str, Scorer]) -> None:
-    """Change the generation config, which all directions share."""
+def tune_decoding(
+    mix: Mix, translators: Mapping[str, Translator], scorers: Mapping[str, Scorer], metric_for_best_model: str | None
+) -> None:
+    """Change the generation config, which all directions share.
+
+    Longer output raises chrF and often lowers BLEU. So both count, unless the user has named one.
+    """
+    metrics = [name for name in _METRICS if str(metric_for_best_model).endswith(name)] or _METRICS
     corpora, generation = mix.having("validation"), next(iter(translators.values())).engine.generation
     if (pairs := sum(corpus.sizes["validation"] for corpus in corpora.values())) < _FEWEST_FOR_LOOPS:
         return
@@ -41,7 +48,7 @@ def tune_decoding(mix: Mix, translators: Mapping[str, Translator], scorers: Mapp
             sources, references = (side[:: -(-pairs // _MOST_PAIRS)] for side in corpus.raw("validation"))
             found = translators[name].try_out(sources)
             scorer = scorers[name].fitted(references)
-            scores.append(sum(scorer.resampled(metric, [found], [references])[0].score for metric in ("bleu", "chrf")))
+            scores += (scorer.resampled(metric, [found], [references])[0].score for metric in metrics)
             loops += (is_loop(text, [reference], None) for text, reference in zip(found, references, strict=True))
         return _Trial(settings, fmean(scores), fmean(loops))
 
