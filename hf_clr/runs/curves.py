@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+TRANSLATION_SCORES = {"eval_bleu": "BLEU", "eval_chrf": "chrF"}
+
 
 def series(history: list[dict[str, Any]], name: str, against: str = "step") -> tuple[list[float], list[float]]:
     entries = [entry for entry in history if name in entry and against in entry]
@@ -20,9 +22,9 @@ def draw_curves(history: list[dict[str, Any]], plan: Any, trouble: Any, path: Pa
     """`plan` and `trouble` are the trainer's and its guard's."""
     from matplotlib.figure import Figure
 
-    bleu = series(history, "eval_bleu")
-    heights = (1, 2, 1) if bleu[0] else (1, 2)
-    figure = Figure(figsize=(7, 7 if bleu[0] else 5.5), layout="constrained")
+    has_scores = any("eval_bleu" in entry for entry in history)
+    heights = (1, 2, 1) if has_scores else (1, 2)
+    figure = Figure(figsize=(7, 7 if has_scores else 5.5), layout="constrained")
     rates, losses, *scores = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     # The log is too coarse for short cycles. It serves for a stock schedule, and for a later stage.
     planned = plan.rates(min(history[-1]["step"], plan.total_updates))
@@ -42,8 +44,10 @@ def draw_curves(history: list[dict[str, Any]], plan: Any, trouble: Any, path: Pa
     losses.set(ylabel="Loss per token, in nats")
     losses.legend()
     for axes in scores:
-        axes.plot(*bleu, "o-", color="tab:purple")
-        axes.set(ylabel="Validation BLEU")
+        for (key, name), color in zip(TRANSLATION_SCORES.items(), ("tab:purple", "tab:brown"), strict=True):
+            axes.plot(*series(history, key), "o-", color=color, label=name)
+        axes.set(ylabel="Validation score")
+        axes.legend()
     for axes in figure.axes:
         axes.grid(alpha=0.3)
     figure.axes[-1].set(xlabel="Update")

@@ -13,9 +13,9 @@ from .._upstream import without_autocast
 from ..models.kernels import quick_products
 from ..trainer.loaders import avoid_data_parallel
 from ..trainer.trainers import CLRTrainer
-from .curves import further_losses
+from .curves import TRANSLATION_SCORES, further_losses
 
-_SHOWN_SCORES = {"eval_bleu": "BLEU", "eval_perplexity": "perplexity"}
+_SHOWN_SCORES = TRANSLATION_SCORES | {"eval_perplexity": "perplexity"}
 
 
 class RunTrainer(CLRTrainer):

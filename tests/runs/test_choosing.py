@@ -1,6 +1,7 @@
 """`auto_recipe` on the command line."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -116,7 +117,7 @@ def test_the_decoding_that_is_best_on_validation_data_is_saved(bare, monkeypatch
 
 
 @pytest.mark.parametrize(("metric", "penalty"), [("bleu", None), ("eval_chrf", 1.5)])
-def test_the_users_own_metric_chooses_the_decoding(bare, monkeypatch, metric, penalty):
+def test_the_users_own_metric_chooses_the_decoding(bare, monkeypatch, capsys, metric, penalty):
     def translate(self, sources, **_):
         if self.engine.generation.length_penalty:  # Every letter is right, and no word.
             return [references[source].replace(" ", "") for source in sources]
@@ -128,6 +129,7 @@ def test_the_users_own_metric_chooses_the_decoding(bare, monkeypatch, metric, pe
     files = {"dataset_name": None, "train_file": bare["dataset_name"] / "train", "validation_size": 100}
     hf_clr.train(**bare | files, **BRIEF | {"num_beams": 2}, max_steps=1, metric_for_best_model=metric)
     assert json.loads((bare["output_dir"] / "generation_config.json").read_text()).get("length_penalty") == penalty
+    assert re.search(r"update 1: validation NLL [\d.]+, BLEU [\d.]+, chrF [\d.]+", capsys.readouterr().err)
 
 
 def test_minus_one_is_no_budget_and_no_dropout_means_no_consistency_training(bare):
