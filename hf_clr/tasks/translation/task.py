@@ -55,7 +55,7 @@ from .models.pretrained import add_lora
 from .models.profile import TextProfile
 from .models.vocabulary import learn_vocabulary, log_vocabulary, reuse_vocabulary
 from .scoring.assessment import assess
-from .scoring.metrics import Scorer
+from .scoring.metrics import SACRE_METRICS, Scorer
 from .scoring.tuning import tune_decoding
 from .settings import TEMPERATURE, CorpusSettings, MixSettings, ModelSettings, ScoringSettings
 from .validation_sets import needs_translations, prefixed, validation_sets
@@ -254,7 +254,7 @@ class TranslationTask:
             own = on_main_process(partial(self.scorers[name], translations, references, sources, (), model.trained_on))
             scores |= prefixed(name, own)
             rows += zip(sources, translations, references, strict=True)
-            for metric in ("bleu", "chrf") if self.base or self.origin else ():
+            for metric in SACRE_METRICS if self.base or self.origin else ():
                 (found,) = self.scorers[name].fitted(references).resampled(metric, [translations], [references])
                 samples |= prefixed(name, {metric: found.samples})
         return Scored(prefixed("test", scores), rows, prefixed("test", samples))

@@ -13,16 +13,18 @@ from .corpus.mix import Mix
 from .decoding.translator import Translator
 from .mix_trainer import ValidationSet
 from .models.encoding import encode_split
-from .scoring.metrics import Scorer
+from .scoring.metrics import SACRE_METRICS, Scorer
 from .settings import MixSettings
 
-_LOSSES, _SCORES = ("nll", "loss"), ("bleu", "chrf")
+_LOSSES = ("nll", "loss")
 
 
 def needs_translations(metric: str, mix: MixSettings, has_other_metrics: bool) -> bool:
     """Whether this `metric_for_best_model` scores translations. One that no evaluation would give is refused."""
     sets = [name for name, _ in mix.extra_sets] + [direction.name for direction in mix.directions]
-    losses, scores = ([*kinds, *(f"{name}_{kind}" for name in sets for kind in kinds)] for kinds in (_LOSSES, _SCORES))
+    losses, scores = (
+        [*kinds, *(f"{name}_{kind}" for name in sets for kind in kinds)] for kinds in (_LOSSES, SACRE_METRICS)
+    )
     metric = metric.removeprefix("eval_")
     if metric not in losses + scores and not has_other_metrics:
         raise unknown_name("metric_for_best_model", metric, losses + scores)

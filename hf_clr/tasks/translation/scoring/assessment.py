@@ -12,7 +12,7 @@ from ..corpus.mix import Mix
 from ..decoding.hypotheses import log_probabilities
 from ..decoding.translator import Translator
 from .faults import is_loop
-from .metrics import Scorer
+from .metrics import SACRE_METRICS, Scorer
 
 # To tell two models apart takes more pairs than to see that one is useless.
 _PAIRS_TO_COMPARE, _PAIRS_TO_JUDGE = 1000, 200
@@ -33,9 +33,7 @@ def assess(
         translations = translators[name].try_out(sources)
         if is_compared and len(sources) >= _FEWEST_TO_RESAMPLE:
             scorer = scorers[name].fitted(references)
-            samples += [
-                scorer.resampled(metric, [translations], [references])[0].samples for metric in ("bleu", "chrf")
-            ]
+            samples += [scorer.resampled(metric, [translations], [references])[0].samples for metric in SACRE_METRICS]
         if fault := _broken_output(translations, references) or _deafness(translators[name], sources, references):
             faults.append(f"{fault} ({name})" if name else fault)
     return Assessment(np.mean(samples, axis=0) if samples else None, "; ".join(faults) or None)

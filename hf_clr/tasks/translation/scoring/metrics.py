@@ -18,6 +18,7 @@ from ....errors import UsageError, first_line, unknown_name
 from ..languages import base_language, moses_tokenizer, script_of
 from ..models.profile import TextProfile
 
+SACRE_METRICS = ("bleu", "chrf")
 RESAMPLES, SEED = 1000, 12345
 
 # By script. sacreBLEU's own choice for Japanese needs MeCab, and it has none for the others without spaces.
@@ -190,9 +191,7 @@ class Scorer:
             scores["trained_on_share"] = float(is_seen.mean())
             unseen, *theirs = ([*compress(lines, ~is_seen)] for lines in (translations, references, *more_references))
             if unseen:
-                scores |= {
-                    f"unseen_{name}": own.resampled(name, [unseen], theirs)[0].score for name in ("bleu", "chrf")
-                }
+                scores |= {f"unseen_{name}": own.resampled(name, [unseen], theirs)[0].score for name in SACRE_METRICS}
         return scores
 
 

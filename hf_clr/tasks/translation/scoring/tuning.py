@@ -9,13 +9,12 @@ from ..corpus.mix import Mix
 from ..decoding.loops import ban_on_repeats
 from ..decoding.translator import Translator
 from .faults import is_loop
-from .metrics import Scorer
+from .metrics import SACRE_METRICS, Scorer
 
 logger = logging.getLogger(__name__)
 
 _MOST_PAIRS, _FEWEST_FOR_A_PENALTY, _FEWEST_FOR_LOOPS = 300, 100, 20
 _LENGTH_PENALTIES = (1.5, 2.0)
-_METRICS = ("bleu", "chrf")
 # In points of a metric. A smaller gap may be luck.
 _TIE = 0.15
 # A ban on repeats also spoils a name that comes twice, so it is only for a model that loops.
@@ -35,7 +34,7 @@ def tune_decoding(
 
     Longer output raises chrF and often lowers BLEU. So both count, unless the user has named one.
     """
-    metrics = [name for name in _METRICS if str(metric_for_best_model).endswith(name)] or _METRICS
+    metrics = [name for name in SACRE_METRICS if str(metric_for_best_model).endswith(name)] or SACRE_METRICS
     corpora, generation = mix.having("validation"), next(iter(translators.values())).engine.generation
     if (pairs := sum(corpus.sizes["validation"] for corpus in corpora.values())) < _FEWEST_FOR_LOOPS:
         return
