@@ -37,7 +37,7 @@ args = Config(
     auto_find_lr=True,
     max_tokens=96,
     num_train_epochs=1,
-    bf16=torch.cuda.is_available() and torch.cuda.is_bf16_supported(),
+    use_cpu=not torch.accelerator.is_available(),  # TRL trains in bf16, which a CPU does only when it is asked for.
 )
 trainer = Trainer(name, args, train_dataset=train, eval_dataset=valid)
 before = trainer.evaluate()["eval_loss"]

@@ -98,7 +98,7 @@ def activation_checkpointer(layer: Any) -> Callable[..., Tensor] | None:
 
 def unprepare(trainer: Trainer) -> None:
     """Undo accelerate's preparation of the model. It prepares a model once, so an evaluation would cost it its DDP."""
-    trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
+    remove_autocast(trainer.model)
     vars(trainer.model).pop("_is_accelerate_prepared", None)
     trainer.accelerator._models.clear()
     trainer.model_wrapped = trainer.model
@@ -107,6 +107,19 @@ def unprepare(trainer: Trainer) -> None:
 def has_autocast(model: nn.Module) -> bool:
     """Whether accelerate has wrapped the model's `forward` in mixed precision."""
     return "forward" in vars(model) and "_original_forward" in vars(model)
+
+
+def remove_autocast(model: nn.Module) -> None:
+    """Give the model back the very `forward` that accelerate wrapped.
+
+    accelerate's own `unwrap_model` strips every decorator, including those that the model needs.
+    """
+    if not has_autocast(model):
+        return
+    plain = vars(model).pop("_original_forward")
+    del model.forward
+    if model.forward != plain:  # Someone, such as TRL, had replaced the class's method.
+        model.forward = plain
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The private names in `hf_clr/_upstream.py` are still where it expects them."""
 
 import inspect
+from types import MethodType
 
 import pytest
 import torch
@@ -60,3 +61,16 @@ def test_private_attributes(tmp_path):
 def test_onednn_linear():
     inputs, layer = torch.randn(5, 8), torch.nn.Linear(8, 3).requires_grad_(False)
     torch.testing.assert_close(_upstream.onednn_linear(inputs, layer.weight, layer.bias), layer(inputs))
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_mixed_precision_comes_off_and_leaves_the_forward_that_was_there(tmp_path, is_replaced):
+    model = marian()
+    if is_replaced:
+        model.forward = MethodType(torch.no_grad()(type(model).forward), model)
+    before = model.forward
+    run = trainer(tmp_path, model, bf16=True)
+    run.accelerator.prepare(model)
+    assert _upstream.has_autocast(model)
+    _upstream.unprepare(run)
+    assert model.forward == before and ("forward" in vars(model)) == is_replaced

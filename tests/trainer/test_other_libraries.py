@@ -15,7 +15,7 @@ from hf_clr import CLRArgumentsMixin, CLRMixin
 
 PAIRS = text_pairs(24)
 WORDS = ["<pad>", "<eos>", "<unk>", *sorted({word for pair in PAIRS for side in pair for word in side.split()})]
-RUN = QUIET | {"lr_scheduler_type": "triangular", "auto_find_lr": True, "max_steps": 8, "bf16": False}
+RUN = QUIET | {"lr_scheduler_type": "triangular", "auto_find_lr": True, "max_steps": 8}
 ROWS = {"per_device_train_batch_size": 4}
 
 
@@ -112,4 +112,4 @@ def test_an_automatic_run_is_interrupted_and_resumes_exactly(tmp_path, monkeypat
 def test_the_other_librarys_defaults_stay():
     from trl import SFTConfig
 
-    assert mixed_arguments(SFTConfig)("unused", use_cpu=True, bf16=False).learning_rate == SFTConfig.learning_rate
+    assert mixed_arguments(SFTConfig)("unused", use_cpu=True).learning_rate == SFTConfig.learning_rate
