@@ -8,6 +8,8 @@ from transformers.pytorch_utils import Conv1D
 _OUTPUT_LAYERS = {"lm_head", "classifier", "score", "qa_outputs", "output_projection", "proj_out"}
 CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 _LAYERS = (nn.Linear, Conv1D, nn.RNNBase, nn.RNNCellBase, nn.MultiheadAttention, *CONVOLUTIONS)
+_PROJECTION_NAMES = ("weight", "proj", "kernel")
+_PROJECTION_PLACES = ("expert", "parametrizations")
 
 
 def hidden_weights(model: nn.Module) -> set[Tensor]:
@@ -15,13 +17,22 @@ def hidden_weights(model: nn.Module) -> set[Tensor]:
     ends = {weight for module in (*_embeddings(model), *_output_layers(model)) for weight in module.parameters()}
     in_blocks = {weight for each in model.modules() if isinstance(each, nn.ModuleList) for weight in each.parameters()}
     hidden: set[Tensor] = set()
-    for module in model.modules():
-        for weight in module.parameters(recurse=False):
-            # A bare matrix outside the repeated blocks is a table of positions, tokens or the like.
-            is_layer = isinstance(module, _LAYERS) or weight in in_blocks
+    for place, module in model.named_modules():
+        for name, weight in module.named_parameters(recurse=False):
+            is_layer = isinstance(module, _LAYERS) or (weight in in_blocks and _is_projection(place, name))
             if is_layer and weight not in ends and len(weight.shape) > 1 and sum(size > 1 for size in weight.shape) > 1:
                 hidden.add(weight)
     return hidden
+
+
+def _is_projection(place: str, name: str) -> bool:
+    """Whether a bare matrix multiplies its input, as a router or a stack of experts does.
+
+    Any other is taken for a table of positions, biases or the like, since AdamW's step suits every weight.
+    """
+    if "bias" in name:
+        return False
+    return any(word in name for word in _PROJECTION_NAMES) or any(word in place for word in _PROJECTION_PLACES)
 
 
 def _embeddings(model: nn.Module) -> list[nn.Module]:

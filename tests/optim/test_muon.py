@@ -6,7 +6,7 @@ import torch
 from helpers import QUIET, ROOT, collate, marian, rows, trainer, weights
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import BertConfig, BertForSequenceClassification, Trainer, TrainingArguments
+from transformers import AutoConfig, AutoModel, BertConfig, BertForSequenceClassification, Trainer, TrainingArguments
 
 from hf_clr import UsageError, get_optimizer
 from hf_clr.config.recipes import read_recipe
@@ -77,6 +77,27 @@ def test_a_classifiers_head_is_left_to_adamw():
     )
     names = orthogonalised_names(model, get_optimizer("muon", model, lr=1e-2))
     assert len(names) == 7 and not any("classifier" in name or "embeddings" in name for name in names)
+
+
+BLOCK = {"vocab_size": 20, "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+HEADS = {"num_attention_heads": 2}
+EXPERTS = {"num_local_experts": 2, "num_experts_per_tok": 1, "num_key_value_heads": 2}
+
+
+@pytest.mark.parametrize(
+    ("family", "shape", "bare"),
+    [
+        ("swin", {"image_size": 16, "embed_dim": 8, "depths": [1], "num_heads": [2], "window_size": 2}, set()),
+        ("vitdet", {"image_size": 32, "use_relative_position_embeddings": True, **BLOCK, **HEADS}, set()),
+        ("mamba", BLOCK, set()),
+        ("gpt_oss", BLOCK | HEADS | EXPERTS, {"gate_up_proj", "down_proj"}),
+    ],
+)
+def test_a_blocks_tables_of_positions_biases_or_decays_are_left_to_adamw(family, shape, bare):
+    model = AutoModel.from_config(AutoConfig.for_model(family, **shape))
+    matrices = {name.rpartition(".")[2] for name, weight in model.named_parameters() if weight.ndim > 1}
+    names = orthogonalised_names(model, get_optimizer("muon", model, lr=1e-2))
+    assert {name.rpartition(".")[2] for name in names} == {"weight", *bare} < matrices
 
 
 def test_the_argument_gives_the_optimizer_that_the_function_builds(tmp_path):
