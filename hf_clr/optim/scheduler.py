@@ -59,9 +59,19 @@ def get_scheduler(
     return cyclical_scheduler(settings.fit(num_training_steps, None, num_warmup_steps), optimizer, base_lr)
 
 
+class CyclicalLR(LambdaLR):
+    """A `LambdaLR` that resumes whether it is restored before its optimizer or after it."""
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Building a scheduler sets the optimizer to the first rate, and torch's loading would leave it there."""
+        super().load_state_dict(state_dict)
+        for group, rate in zip(self.optimizer.param_groups, self.get_last_lr(), strict=True):
+            group["lr"] = rate
+
+
 def cyclical_scheduler(cycle: Cycle, optimizer: Optimizer, base_lr: float | None) -> LambdaLR:
     keep_small_steps(optimizer)
-    return LambdaLR(optimizer, cycle_factor(cycle, base_lr, peak_of(optimizer)))
+    return CyclicalLR(optimizer, cycle_factor(cycle, base_lr, peak_of(optimizer)))
 
 
 def cycle_factor(cycle: Cycle, base_lr: float | None, peak: float) -> Callable[[int], float]:

@@ -129,6 +129,24 @@ def test_groups_keep_their_ratio_and_betas_and_state_is_plain(tmp_path):
     assert torch.load(tmp_path / "state", weights_only=True)["last_epoch"] == 8
 
 
+@given(st.sampled_from(SHAPES), st.integers(0, 30), st.booleans())
+def test_a_schedule_resumes_whether_it_is_built_before_or_after_its_optimizer_is_restored(
+    name, updates, is_built_first
+):
+    whole, resumed = (torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1.0) for _ in range(2))
+    schedule = get_scheduler(name, whole, step_size=10)
+    for _ in range(updates):
+        whole.step()
+        schedule.step()
+    if is_built_first:
+        restored = get_scheduler(name, resumed, step_size=10)
+    resumed.load_state_dict(whole.state_dict())
+    if not is_built_first:
+        restored = get_scheduler(name, resumed, step_size=10)
+    restored.load_state_dict(schedule.state_dict())
+    assert resumed.param_groups[0]["lr"] == pytest.approx(formula(name, updates, 0.01, 1.0, 10))
+
+
 @pytest.mark.parametrize("route", ["arguments", "callback"])
 def test_a_second_train_starts_afresh_from_the_current_rate(tmp_path, route):
     applied, common = AppliedRates(), {"learning_rate": 1e-2, "max_steps": 4}
