@@ -13,6 +13,7 @@ from transformers import SchedulerType, Seq2SeqTrainingArguments, TrainingArgume
 from transformers.training_args import OptimizerNames
 
 from ..config.declaring import COUNT, COUNT_OR_ZERO, NOT_NEGATIVE, POSITIVE, SHARE, Range, Role, check_settings, setting
+from ..config.given import names_given
 from ..errors import UsageError, unknown_name
 from ..optim.cycle import SHAPES, CycleSettings, resolve_base
 from ..optim.table import OPTIMIZERS
@@ -151,12 +152,11 @@ class CLRArgumentsMixin:
         def __getattr__(self, name: str) -> Any: ...
 
     def __new__(cls, *_: Any, **named: Any) -> Self:
-        """A keyword counts as given even at its default. `HfArgumentParser` names them all, so there the flags do."""
+        """A keyword or a flag counts as given even at its default."""
         self = super().__new__(cls)
-        flags = {word[2:].partition("=")[0].replace("-", "_") for word in sys.argv if word.startswith("--")}
-        vars(self)["_named"] = flags & named.keys() if len(named) > len(fields(cls)) / 2 else {*named}
+        vars(self)["named_by_user"] = names_given(named, caller=sys._getframe(1))
         if named.get("max_steps") == -1:  # It stands for unset.
-            self._named.discard("max_steps")
+            self.named_by_user.discard("max_steps")
         return self
 
     def __post_init__(self) -> None:
@@ -228,7 +228,7 @@ class CLRArgumentsMixin:
             each.name: getattr(value, "value", value)
             for each, value in values
             if isinstance(value, int | float | str | dict)
-            and (each.name in self._named or _is_changed(value, each.default))
+            and (each.name in self.named_by_user or _is_changed(value, each.default))
         }
 
     def _choose_schedule(self) -> None:
