@@ -18,7 +18,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import GenerationMixin, Trainer, TrainingArguments
+from transformers import GenerationMixin, PreTrainedModel, Trainer, TrainingArguments
 from transformers.generation.utils import ALL_CACHE_NAMES
 
 from .runtime.sharding import is_sharded
@@ -88,6 +88,20 @@ def has_hooks(module: nn.Module) -> bool:
     tables = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks)
     hooks = [hook for table in tables for hook in table.values()]
     return any(getattr(hook, "__name__", "") != "make_inputs_require_grads" for hook in hooks)
+
+
+def forget_broken_ties(model: nn.Module) -> None:
+    """Let the model declare only the ties that its weights really have.
+
+    transformers leaves apart weights that a checkpoint has apart, as Flan-T5's output layer. But it goes on calling
+    them tied, so whoever next ties them, or asks what is tied, would put one in the other's place.
+    """
+    for module in model.modules():
+        for attribute in ("_tied_weights_keys", "all_tied_weights_keys"):
+            if isinstance(ties := getattr(module, attribute, None), dict):
+                weights = dict(module.named_parameters(remove_duplicate=False))
+                kept = {one: other for one, other in ties.items() if weights.get(one) is weights.get(other)}
+                setattr(module, attribute, kept)
 
 
 def activation_checkpointer(layer: Any) -> Callable[..., Tensor] | None:
@@ -213,6 +227,9 @@ class TrainerHooks(Trainer):
     def after_last_update(self) -> None:
         """Runs when training has ended well, and the best model is loaded."""
 
+    def after_loading_weights(self, checkpoint: Path) -> None:
+        """Runs when Trainer has loaded a checkpoint's weights, to resume from it or because it was the best."""
+
     def after_loading_optimizer(self, checkpoint: Path) -> None:
         """Runs when a checkpoint has overwritten the optimizer's and the scheduler's state."""
 
@@ -337,9 +354,15 @@ class TrainerHooks(Trainer):
     def _prepare_inputs(self, inputs: Any) -> Any:
         return self.complete_batch(super()._prepare_inputs(inputs))
 
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, *args: Any, **kwargs: Any) -> None:
+        super()._load_from_checkpoint(resume_from_checkpoint, *args, **kwargs)
+        self.after_loading_weights(Path(resume_from_checkpoint))
+
+    def _load_best_model(self) -> None:
+        super()._load_best_model()
+        self.after_loading_weights(Path(self.state.best_model_checkpoint))
+
     def _issue_warnings_after_load(self, load_result: Any) -> None:
-        # Checkpoints leave out tied weights and sinusoids by design, and Trainer would call them missing.
-        expected = {*getattr(self.model, "all_tied_weights_keys", ())}
-        expected.update(getattr(self.model, "_keys_to_ignore_on_save", None) or ())
-        missing = [key for key in load_result.missing_keys if key not in expected]
-        super()._issue_warnings_after_load(load_result._replace(missing_keys=missing))
+        # For transformers' models it would list tied and renamed weights, which `after_loading_weights` settles.
+        if not isinstance(self.model, PreTrainedModel):
+            super()._issue_warnings_after_load(load_result)

@@ -17,6 +17,7 @@ METHODS = {
     "_get_output_dir": ["trial"],
     "_inner_training_loop": ["batch_size", "args", "resume_from_checkpoint"],
     "_issue_warnings_after_load": ["load_result"],
+    "_load_best_model": [],
     "_load_from_checkpoint": ["resume_from_checkpoint"],
     "_load_optimizer_and_scheduler": ["checkpoint"],
     "_maybe_log_save_evaluate": ["tr_loss", "grad_norm", "model", "trial"],

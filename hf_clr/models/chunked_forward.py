@@ -8,9 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .._upstream import has_hooks
-from .kinds import is_decoder_only
+from .kinds import generates_text, is_decoder_only
 from .output_loss import IGNORED_LABEL, packed_loss
 from .packing import Packing, real_slots
+from .probe import exactly
+from .token_tables import vocab_size
 
 _INPUTS = {"input_ids", "attention_mask", "labels", "decoder_input_ids", "decoder_attention_mask", "position_ids"}
 # Large enough for a cap on the logits to show.
@@ -53,6 +55,16 @@ def supports_model(model: Any, batch: Mapping[str, Tensor]) -> bool:
         return False
     expected = functional.cross_entropy(probes[0][0] + _further_bias(model), targets[0])
     return bool(torch.isclose(loss.float(), expected, rtol=2e-6, atol=0))
+
+
+def held_logits(model: Any) -> int:
+    """Return how many logits the loss holds for each token: the whole vocabulary, unless it can be chunked."""
+    takes_ids = (generates_text(model) or is_decoder_only(model)) and model.main_input_name == "input_ids"
+    if not takes_ids or any(hasattr(weight, "to_local") for weight in model.parameters()):  # Sharded ones cannot run.
+        return 0
+    ids = torch.tensor([[1, 2]], device=model.device)
+    with exactly(model):
+        return 0 if supports_model(model, {"input_ids": ids, "labels": ids}) else vocab_size(model)
 
 
 def forward(model: Any, own: Any, smoothing: float, consistency: float, /, **batch: Tensor) -> tuple[Tensor, ...]:

@@ -1,6 +1,6 @@
 """Marian's loss, computed from the stock model's own weights with no work spent on padding."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,10 +13,9 @@ from transformers.models.marian import modeling_marian
 from .._upstream import activation_checkpointer, has_hooks
 from . import kernels
 from .kernels import dropout, linear
-from .output_loss import IGNORED_LABEL, packed_loss
-from .packing import Packing, real_slots
+from .output_loss import packed_loss
+from .packing import Packing, locate_tokens
 
-_INPUTS = {"input_ids", "attention_mask", "labels", "decoder_input_ids", "source_slots", "target_slots"}
 _STOCK_HOMES = (modeling_marian.__name__, "transformers.activations", "torch.nn.modules.")
 
 
@@ -28,18 +27,6 @@ def supports_model(model: Any) -> bool:
         and all(type(module).__module__.startswith(_STOCK_HOMES) for module in model.modules())
         and not any(has_hooks(module) for module in model.modules() if module is not model)
     )
-
-
-def supports_batch(batch: Mapping[str, Any]) -> bool:
-    return {"input_ids", "labels"} <= batch.keys() <= _INPUTS and all(ids is not None for ids in batch.values())
-
-
-def locate_tokens(batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Find a batch's real tokens. Done before the batch leaves the CPU, this spares a wait for the device."""
-    source = batch["attention_mask"] if "attention_mask" in batch else torch.ones_like(batch["input_ids"])
-    # An ignored label before a real one still has a decoder input that later tokens attend to.
-    target = (batch["labels"] != IGNORED_LABEL).flip(1).cumsum(1).flip(1)
-    return {"source_slots": real_slots(source), "target_slots": real_slots(target)}
 
 
 def forward(model: MarianMTModel, smoothing: float, consistency: float, /, **batch: Tensor) -> tuple[Tensor, ...]:

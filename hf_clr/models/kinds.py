@@ -15,10 +15,3 @@ def is_decoder_only(model: Any) -> bool:
     """Whether it is one of transformers' causal language models, with or without adapters."""
     inner = model.get_base_model() if hasattr(model, "get_base_model") else model
     return type(inner).__name__ in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values() and not generates_text(model)
-
-
-def has_one_vocabulary(model: Any) -> bool:
-    """Only Marian says when it has not."""
-    config = model.config
-    is_shared = getattr(config, "share_encoder_decoder_embeddings", True)
-    return is_shared or getattr(config, "decoder_vocab_size", None) == config.vocab_size

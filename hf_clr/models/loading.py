@@ -1,5 +1,6 @@
 """Open a model's folder or Hub id: no code of its own, all of its weights, and one clear line when it fails."""
 
+import json
 import os
 import pickle
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ _SETTINGS_FILES = (
 )
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 _CODES_THAT_MBART_50_ADDS = 27
+_UNASSIGNED_CHARACTER = "\U000e0fff"
 
 
 def load_tokenizer(name: str) -> Any:
@@ -33,7 +35,21 @@ def load_tokenizer(name: str) -> Any:
     files = [*tokenizer.vocab_files_names.values()]
     if files and Path(name).is_dir() and not any(Path(name, file).is_file() for file in [*files, "tokenizer.json"]):
         raise UsageError(f"{name} has no tokenizer: it lacks {' or '.join(files)}.")
+    _mend_unknown_id(tokenizer)
     return tokenizer
+
+
+def _mend_unknown_id(tokenizer: Any) -> None:
+    """T5's tokenizer gives any unknown character the id 2, which in MADLAD's vocabulary ends the sentence."""
+    from tokenizers.models import Unigram
+
+    if not (tokenizer.is_fast and isinstance(tokenizer.backend_tokenizer.model, Unigram)):
+        return
+    ids = tokenizer(_UNASSIGNED_CHARACTER, add_special_tokens=False)["input_ids"]
+    if tokenizer.unk_token_id is not None and {*ids} & {*tokenizer.all_special_ids} - {tokenizer.unk_token_id}:
+        model = json.loads(tokenizer.backend_tokenizer.to_str())["model"]
+        pieces = [tuple(piece) for piece in model["vocab"]]
+        tokenizer.backend_tokenizer.model = Unigram(pieces, tokenizer.unk_token_id, model["byte_fallback"])
 
 
 def _is_unnamed_mbart_50(name: str, tokenizer: Any) -> bool:
@@ -47,6 +63,8 @@ def _is_unnamed_mbart_50(name: str, tokenizer: Any) -> bool:
 def load_weights(kind: Any, name: str, config: Any) -> Any:
     """A model of this class in float32, from safetensors or, through torch's `weights_only` loader, from pickles."""
     import torch
+
+    from .._upstream import forget_broken_ties
 
     # Else transformers asks the Hub to open a pull request on a model that has only pickles, and waits for it at exit.
     was_set = _NO_CONVERSION in os.environ
@@ -62,6 +80,7 @@ def load_weights(kind: Any, name: str, config: Any) -> Any:
             del os.environ[_NO_CONVERSION]
     if missing := sorted(report["missing_keys"]):
         raise UsageError(f"The weights of {name} lack {len(missing)} of the model's tensors, such as {missing[0]}.")
+    forget_broken_ties(model)
     return model
 
 

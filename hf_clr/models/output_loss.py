@@ -6,9 +6,7 @@ import torch
 from torch import Tensor
 
 from .kernels import linear, softmax_, weight_gradient
-from .packing import Packing
-
-IGNORED_LABEL = -100
+from .packing import IGNORED_LABEL, Packing
 
 # A CPU wants a chunk that stays in its cache. An accelerator wants few kernel launches.
 _CPU_CHUNK_LOGITS = 2**21

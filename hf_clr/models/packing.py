@@ -1,5 +1,6 @@
 """Move between a padded batch and a matrix that has a row for each real token."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,13 +8,29 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+IGNORED_LABEL = -100
 # Tensor cores like round shapes, and oneDNN compiles a kernel for every shape that it has not met.
 ROW_MULTIPLE = 32
+
+_INPUTS = {"input_ids", "attention_mask", "labels", "decoder_input_ids", "source_slots", "target_slots"}
 
 
 def real_slots(mask: Tensor) -> Tensor:
     """Where a batch's real tokens are, as flat indices. On an accelerator this waits for the device."""
     return mask.flatten().nonzero().squeeze(1)
+
+
+def supports_batch(batch: Mapping[str, Any]) -> bool:
+    """Whether a batch has only the inputs that a fast path reads."""
+    return {"input_ids", "labels"} <= batch.keys() <= _INPUTS and all(ids is not None for ids in batch.values())
+
+
+def locate_tokens(batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Find a batch's real tokens. Done before the batch leaves the CPU, this spares a wait for the device."""
+    source = batch["attention_mask"] if "attention_mask" in batch else torch.ones_like(batch["input_ids"])
+    # An ignored label before a real one still has a decoder input that later tokens attend to.
+    target = (batch["labels"] != IGNORED_LABEL).flip(1).cumsum(1).flip(1)
+    return {"source_slots": real_slots(source), "target_slots": real_slots(target)}
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ from ..trainer.auto_rule import Choices, describe
 from ..trainer.checkpoints import find_defect, newest_checkpoint
 from ..trainer.deadline import Deadline
 from .curves import draw_curves
+from .disk import require_disk_space
 from .hub import Upload
 from .keeper import FolderKeeper
 from .origin import Origin
@@ -46,6 +47,7 @@ from .protocol import Data, Model, Pretrained, Scored, Task
 from .recipe import make_recipe
 from .results import first_entry, gains, in_float32, scores_before, validation_losses, verdict
 from .run_trainer import RunTrainer
+from .saved_model import check_saved_model
 from .selection import Assessment, Selection
 from .shared_choices import current_sweep, shared_choices
 from .tracking import track_results, tracked
@@ -88,7 +90,7 @@ class Run(Generic[Data, Model]):
             if upload and on_main_process(self.folder.results).get("failed"):
                 logger.warning("The model is useless, so it is not uploaded.")
             elif upload:
-                on_main_process(lambda: upload.push(self.writer.files.recorded()))
+                on_main_process(lambda: upload.push(self.writer.own_files()))
             return on_main_process(self.folder.results) | {"output_dir": str(self.folder.path)}
 
     def check(self, corpus: str | None = None) -> bool:
@@ -226,6 +228,9 @@ class Run(Generic[Data, Model]):
         checkpoint = Path(start) if start else None
         searches = args.auto_find_lr and not checkpoint
         model, trainer = self.build(pretrained, data, checkpoint)
+        if not checkpoint:
+            with _refusing():
+                require_disk_space(trainer)
         if searches and not is_new:
             trainer.stored_range_test = on_main_process(self._stored_range_test)
         if self.recipe.is_open and not checkpoint and "learning_rate" not in self.recipe.given:
@@ -321,6 +326,7 @@ class Run(Generic[Data, Model]):
 
         model.network.config.use_cache = True  # Trainer turned it off.
         on_main_process(save_model)
+        on_main_process(partial(check_saved_model, model.network, model.tokenizer, self.folder.path))
         on_main_process(self.writer.settle)
         test = self.task.test(data, model)
         results = results | test.scores | (gains(start, test) if start else {})

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,11 @@ class Upload:
     def push(self, written: Iterable[str]) -> None:
         """`written` are the run's own files. Those that the manifest lacks came from a `save_pretrained`."""
         names = [name for name in written if (use := uses(name)) is None or Use.PUBLIC in use]
+        if not any(fnmatchcase(name, "model*.safetensors") for name in names):
+            raise UsageError(
+                f"Nothing is uploaded: the list of the run's own files, _written-by-run.json, names no model in "
+                f"{self.folder}. Upload the model's files yourself, with huggingface_hub."
+            )
         place: dict[str, Any] = {"token": self.settings.get("hub_token"), "revision": self.settings.get("hub_revision")}
         with _explained(TrainingError, "The run is saved, but its upload failed"):  # The same command repeats it.
             place["repo_id"] = self.create_repository()

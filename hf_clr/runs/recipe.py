@@ -194,4 +194,7 @@ def _with_stored_defaults(fresh: Recipe, named: Values) -> Recipe:
             values.pop(name, None)
             if name in stored:
                 values[name] = stored[name]
+    if "save_total_limit" not in named:  # Today's default would delete checkpoints that the run has been keeping.
+        values.pop("save_total_limit", None)
+        values |= {name: stored[name] for name in stored.keys() & {"save_total_limit"}}
     return replace(fresh, values=_completed(values, fresh.declared))

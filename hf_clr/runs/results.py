@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._upstream import remove_autocast
 from ..optim.scheduler import cycle_of
 from ..trainer.guard.diagnosis import first_trouble
 from .curves import further_losses
@@ -117,4 +118,4 @@ def describe_schedule(trainer: RunTrainer) -> dict[str, Any]:
 
 def in_float32(trainer: RunTrainer) -> None:
     """Take mixed precision off the trainer's model, so that it is scored as the saved model will be run."""
-    trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
+    remove_autocast(trainer.accelerator.unwrap_model(trainer.model))

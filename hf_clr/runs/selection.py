@@ -13,6 +13,7 @@ from transformers import TrainerCallback
 from .._upstream import load_weights
 from ..storage.files import discard, staged
 from ..storage.manifest import BEST_FOLDER, list_checkpoints
+from ..trainer.loaded_weights import save_samples
 from .run_trainer import RunTrainer, measure
 
 logger = logging.getLogger(__name__)
@@ -79,6 +80,7 @@ class Selection(TrainerCallback):
             earlier = list_checkpoints(self._folder)
             with staged(self._folder / f"checkpoint-{state.global_step}") as draft:
                 self._trainer.model.save_pretrained(draft)
+                save_samples(self._trainer.model, draft)
             for path in (path for path in earlier if path.name != f"checkpoint-{state.global_step}"):
                 discard(path)
 

@@ -57,6 +57,10 @@ class RunWriter:
                 "--output_dir."
             )
 
+    def own_files(self) -> list[str]:
+        """Return the names of the files that the run wrote, even if it has no list of them."""
+        return self.files.recorded() or sorted(name for name in self._unrecorded() if (self.path / name).is_file())
+
     def card_name(self) -> str:
         is_taken = os.path.lexists(self.path / CARD_FILES[0]) and not self.files.owns(CARD_FILES[0])
         return CARD_FILES[is_taken]

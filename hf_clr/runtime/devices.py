@@ -34,4 +34,11 @@ def total_memory(device: torch.device) -> int:
     """In bytes. What is free would make a choice depend on the moment."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory()
     return psutil.virtual_memory().total
+
+
+def shares_host_memory(device: torch.device) -> bool:
+    """Apple's GPU has no memory of its own, so whatever is copied to the host still counts against it."""
+    return device.type in ("cpu", "mps")

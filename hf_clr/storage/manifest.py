@@ -40,6 +40,7 @@ AUTO_RECIPE_FILE = "auto_recipe.json"
 BASE_FILE = "base_model.json"  # The fingerprint of the model that is fine-tuned.
 RAW_WEIGHTS_FILE = "raw_weights.safetensors"
 OUTSIDE_WEIGHTS_FILE = "outside_weights.safetensors"  # Trained weights that are not the model's.
+WEIGHT_SAMPLES_FILE = "weight_samples.safetensors"  # A few values of each trained weight, to check loading by.
 
 LOCK_FILE = "_lock"
 FINETUNE_FOLDER = "finetune-checkpoints"
@@ -112,7 +113,7 @@ _GROUPS: dict[Use, tuple[str, ...]] = {
             "lstm_state_*.safetensors",
         ),
         *(PLAN_FILE, BATCHING_FILE, GUARD_FILE, DEADLINE_FILE, BASE_FILE, RAW_WEIGHTS_FILE, OUTSIDE_WEIGHTS_FILE),
-        *(AUTO_RECIPE_FILE, LOCK_FILE, "_written-by-*.json"),
+        *(AUTO_RECIPE_FILE, WEIGHT_SAMPLES_FILE, LOCK_FILE, "_written-by-*.json"),
     ),
 }
 

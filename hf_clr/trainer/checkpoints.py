@@ -32,6 +32,7 @@ from ..storage.manifest import (
     list_checkpoints,
 )
 from .host import Host, Stateful
+from .loaded_weights import save_samples
 from .plan import Plan
 
 _STAGING = "_partial-checkpoint"
@@ -161,6 +162,8 @@ class Checkpoints:
                 for part in parts:
                     if (content := part.state_dict()) is not None:
                         write_json(draft / part.state_file, content)
+                if not is_sharded(trainer):
+                    save_samples(trainer.model, draft)
                 if outside := _weights_outside_model(trainer):
                     save_file(
                         {name: weight.detach().cpu().contiguous() for name, weight in outside.items()},

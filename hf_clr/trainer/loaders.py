@@ -15,7 +15,7 @@ from transformers.trainer_utils import seed_worker
 
 from .._upstream import batch_size_share, drop_unused_columns, loader_options, use_one_gpu
 from ..errors import UsageError
-from ..models import fast_marian
+from ..models import packing
 from ..models.output_loss import IGNORED_LABEL
 from ..runtime.sharding import is_sharded_otherwise
 from .host import Host
@@ -159,4 +159,4 @@ class LocatingCollator:
 
     def __call__(self, rows: list[Any]) -> Any:
         batch = self.collate(rows)
-        return {**batch, **fast_marian.locate_tokens(batch)} if fast_marian.supports_batch(batch) else batch
+        return {**batch, **packing.locate_tokens(batch)} if packing.supports_batch(batch) else batch

@@ -12,9 +12,11 @@ from transformers import Trainer
 
 from .._upstream import has_autocast
 from ..errors import UsageError
-from ..models import chunked_forward, fast_marian
+from ..models import chunked_forward, packing
 from ..models.chunked_forward import targets_of
-from ..models.kinds import generates_text, has_one_vocabulary, is_decoder_only
+from ..models.families.family import FastForward
+from ..models.families.table import family_of
+from ..models.kinds import generates_text, is_decoder_only
 from ..models.output_loss import IGNORED_LABEL
 from ..runtime.processes import preserved_rng
 from ..runtime.sharding import is_sharded
@@ -42,6 +44,7 @@ class TokenLoss:
     """The loss of sequence-to-sequence and decoder-only models. Other models and custom losses keep their own."""
 
     uses_fast_path = is_custom = takes_decoder = _may_chunk = False
+    _fast_forward: FastForward | None = None
     _is_chunked: bool | None = None
     _parameter_count = 0
 
@@ -54,11 +57,12 @@ class TokenLoss:
         for name in ("consistency_weight", "two_way_share", "joined_share"):
             if getattr(args, name) and (self.is_custom or not generates_text(model)):
                 raise UsageError(f"{name} is for sequence-to-sequence models, with no loss of your own.")
-        if args.two_way_share and not has_one_vocabulary(model):
+        if args.two_way_share and not family_of(model).has_one_vocabulary(model):
             raise UsageError("two_way_share needs one vocabulary for both sides.")
         is_spread = is_sharded(trainer) or trainer.is_model_parallel or args.n_gpu > 1
         is_allowed = args.fast_path and not (self.is_custom or is_spread)
-        self.uses_fast_path = is_allowed and fast_marian.supports_model(model)
+        self._fast_forward = family_of(model).fast_forward(model) if is_allowed else None
+        self.uses_fast_path = self._fast_forward is not None
         self._may_chunk, self._is_chunked = is_allowed and not args.torch_compile, None
         has_prompt = getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False)
         self.takes_decoder = not (self.is_custom or is_spread or has_prompt or args.use_liger_kernel)
@@ -153,8 +157,8 @@ class TokenLoss:
 
     def _quick_forward(self, trainer: Host, batch: dict[str, Any], consistency: float) -> Callable[..., Any] | None:
         model, smoothing = trainer.model, trainer.args.label_smoothing_factor
-        if self.uses_fast_path and fast_marian.supports_batch(batch):
-            return partial(fast_marian.forward, model, smoothing, consistency)
+        if self._fast_forward and packing.supports_batch(batch):
+            return partial(self._fast_forward, model, smoothing, consistency)
         if not (self._may_chunk and chunked_forward.supports_batch(batch)):
             return None
         if self._is_chunked is None:

@@ -15,9 +15,9 @@ from torch.nn.attention import sdpa_kernel
 
 from .._upstream import TrainerHooks, replaced_arguments, unprepare, without_autocast
 from ..errors import TrainingError, UsageError
+from ..models.families.table import while_training
 from ..models.kernels import ANY_SHAPE_ATTENTION
 from ..models.kinds import generates_text
-from ..models.marian import freeze_positions, zero_pad_embedding
 from ..models.weights import restored_precision
 from ..optim.full_precision import keep_small_steps
 from ..optim.table import OPTIMIZERS, in_place_of
@@ -34,6 +34,7 @@ from .evaluation import ExactEvaluation
 from .guard.monitor import Guard, choose_action
 from .guard.rewinding import with_rewinds
 from .host import Stateful, restore
+from .loaded_weights import complete_loading
 from .loaders import TokenLoaders, avoid_data_parallel, token_budget
 from .loss import TokenLoss
 from .peak import PeakSearch
@@ -126,12 +127,10 @@ class CLRMixin(TrainerHooks):
 
     def run_training(self, checkpoint: Path | None, loop: Callable[[Path | None], Any]) -> Any:
         require_one_schedule(self)
-        freeze_positions(self.model)
         self._token_loss.choose_path(self)
         self._stop_request, action = StopRequest(), None if self._is_range_test else choose_action(self)
         with ExitStack() as stack:
-            if not is_sharded(self):
-                stack.enter_context(zero_pad_embedding(self.model))
+            stack.enter_context(while_training(self.model, is_sharded(self)))
             if self.args.max_tokens is not None:
                 stack.enter_context(sdpa_kernel(ANY_SHAPE_ATTENTION))
             if repairs := self._repaired_arguments():
@@ -209,6 +208,10 @@ class CLRMixin(TrainerHooks):
             keep_small_steps(optimizer or self.optimizer)
         stock = partial(super().create_scheduler, num_training_steps, optimizer)
         return self._planner.schedule(self, optimizer or self.optimizer, num_training_steps, stock)
+
+    def after_loading_weights(self, checkpoint: Path) -> None:
+        if not is_sharded(self):
+            complete_loading(self.model, checkpoint)
 
     def after_loading_optimizer(self, checkpoint: Path) -> None:
         self._planner.reapply(self.optimizer, self.lr_scheduler)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..models.chunked_forward import held_logits
 from ..models.shapes import count_weights, marian_shape
 from ..models.stock_start import is_stock_draw
 from ..models.weights import is_trained, usual_weight
-from ..runtime.devices import has_native_bf16, has_tf32, total_memory
+from ..runtime.devices import has_native_bf16, has_tf32, shares_host_memory, total_memory
 
 # Nominal speeds, in operations a second, so that the choice is the same on a busy machine. The GPU's is an estimate.
 _CORE_SPEED, _CORE_SCALING, _GPU_SPEED, _BF16_GAIN = 4e10, 0.8, 1e13, 2
@@ -25,6 +26,8 @@ _USABLE_MEMORY = 0.85
 _WEIGHT_BYTES, _TRAINING_BYTES, _COPIES_BYTES = 6, 12, 8
 # For each token and unit of width: what a layer keeps for the backward pass, and what it keeps with checkpointing.
 _LAYER_BYTES, _CHECKPOINT_BYTES = 100, 4
+# A loss that is not chunked holds three float32 tables: the logits, their softmax and its gradient.
+_LOGIT_BYTES = 12
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,13 @@ class Device:
     memory: float = math.inf
     has_bf16: bool = False
     has_tf32: bool = False
+    shares_host_memory: bool = False
 
     @classmethod
     def of(cls, args: Any) -> "Device":
         device, is_accelerator = args.device, args.device.type != "cpu"
         memory = total_memory(device) / (1 if is_accelerator else args.world_size)
-        abilities = has_native_bf16(device), has_tf32(device)
+        abilities = has_native_bf16(device), has_tf32(device), shares_host_memory(device)
         return cls(is_accelerator, args.world_size, torch.get_num_threads(), memory, *abilities)
 
     @property
@@ -63,6 +67,7 @@ class Network:
         has_encoder: False for a decoder-only model.
         is_fresh: Whether it is a Marian or a BART that has only just been drawn.
         usual_weight: The size of a usual weight, if the model is pretrained.
+        held_logits: The logits that its loss holds for each token. None are held where the loss can be chunked.
     """
 
     weights: int
@@ -72,6 +77,7 @@ class Network:
     has_encoder: bool = True
     is_fresh: bool = False
     usual_weight: float | None = None
+    held_logits: int = 0
 
     @classmethod
     def of_shape(cls, architecture: str, vocab_size: int, overrides: dict[str, Any] | None = None) -> "Network":
@@ -87,14 +93,16 @@ class Network:
         size = (*counts, getattr(config, "hidden_size", 1024), layers, config.is_encoder_decoder)
         if model.device.type == "meta":
             return cls(*size)
-        return cls(*size, is_stock_draw(model), usual_weight(model.parameters()) if is_trained(model) else None)
+        weight = usual_weight(model.parameters()) if is_trained(model) else None
+        return cls(*size, is_stock_draw(model), weight, held_logits(model))
 
     def memory(self, device: Device, tokens: float, checkpoints: bool) -> float:
         """About how many bytes training takes, with batches of so many tokens."""
         state = _WEIGHT_BYTES * self.weights
-        state += self.trained * (_TRAINING_BYTES + (0 if device.is_accelerator else _COPIES_BYTES))
+        holds_copies = device.shares_host_memory or not device.is_accelerator
+        state += self.trained * (_TRAINING_BYTES + (_COPIES_BYTES if holds_copies else 0))
         kept = _CHECKPOINT_BYTES * self.layers + 2 * _LAYER_BYTES if checkpoints else _LAYER_BYTES * self.layers
-        return (state + tokens * self.width * kept) / _USABLE_MEMORY
+        return (state + tokens * (self.width * kept + self.held_logits * _LOGIT_BYTES)) / _USABLE_MEMORY
 
     def fits(self, device: Device, tokens: float, checkpoints: bool) -> bool:
         return self.memory(device, tokens, checkpoints) <= device.memory

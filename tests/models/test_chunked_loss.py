@@ -8,7 +8,7 @@ from peft import LoraConfig, PromptTuningConfig, get_peft_model
 from torch.nn import functional
 
 from hf_clr._upstream import CHECKPOINTING
-from hf_clr.tasks.translation.models.pretrained import add_lora
+from hf_clr.models.adapters import add_lora
 
 TOKENS = {"vocab_size": VOCAB, "pad_token_id": PAD, "eos_token_id": 0, "bos_token_id": 1}
 HALF = {"layers": 1, "ffn_dim": 16, "attention_heads": 2, "layerdrop": 0.0}

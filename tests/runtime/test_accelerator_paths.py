@@ -11,6 +11,8 @@ import hf_clr
 from hf_clr import CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments
 from hf_clr.models import fast_marian, kernels
 from hf_clr.models.awd_lstm import WeightDropLstm
+from hf_clr.models.families.marian import Marian
+from hf_clr.models.families.t5 import T5
 from hf_clr.runtime import processes
 from hf_clr.tasks.translation.decoding import open_engine
 from hf_clr.tasks.translation.decoding.open_engine import decoding_precision
@@ -87,7 +89,7 @@ def test_the_compiler_takes_all_the_layers_as_one_graph_whatever_the_batch(tmp_p
 
 @pytest.mark.parametrize(
     ("kind", "has_bf16", "expected"),
-    [("marian", False, torch.float16), ("t5", True, torch.bfloat16), ("t5", False, torch.float32)],
+    [(Marian(), False, torch.float16), (T5(), True, torch.bfloat16), (T5(), False, torch.float32)],
 )
 def test_a_gpu_decodes_in_a_half_precision_that_the_model_bears(monkeypatch, kind, has_bf16, expected):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: has_bf16)

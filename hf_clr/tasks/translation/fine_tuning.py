@@ -5,7 +5,8 @@ from typing import Any
 
 from transformers import TrainerCallback
 
-from ...errors import UsageError
+from ...errors import TrainingError, UsageError
+from ...models.adapters import merge_adapters
 from ...models.loading import load_tokenizer
 from ...models.weights import weights_fingerprint
 from ...runs.protocol import Pretrained
@@ -23,7 +24,6 @@ from .settings import ModelSettings
 
 # A weight, its gradient and one number of any optimizer's.
 _LEAST_BYTES = 12
-_PLAIN_ADAMW = ("adamw_torch", "adamw_torch_fused")
 
 
 class Base(TrainerCallback):
@@ -66,8 +66,8 @@ class Base(TrainerCallback):
         network, own = pretrained
         self.fingerprint, codes = weights_fingerprint(network), missing_codes(own, self._profile)
         if stored is None:
-            sides = (side for corpus in data.corpora for batch in corpus.prepared("train") for side in batch)
-            tokenizer = with_characters(with_codes(own, codes), map("".join, sides))
+            batches = (batch for corpus in data.directions.values() for batch in corpus.prepared("train"))
+            tokenizer = with_characters(with_codes(own, codes), batches)
         else:
             tokenizer = stored
         earlier = own.get_vocab()
@@ -77,9 +77,17 @@ class Base(TrainerCallback):
             add_embeddings(network, tokenizer, self.new_tokens, {ids(code): ids(related) for code in codes if related})
         return tokenizer
 
-    def new_rows(self, network: Any, args: Any) -> NewRows | None:
-        """What gives the new tokens a rate of their own, under an optimizer whose step has the size of the rate."""
-        return NewRows(network, self.new_tokens) if self.new_tokens and args.optim.value in _PLAIN_ADAMW else None
+    def new_rows(self, network: Any) -> NewRows | None:
+        """Return the callback that gives the new tokens a rate of their own, if there are any."""
+        return NewRows(network, self.new_tokens) if self.new_tokens else None
+
+    def merge(self, adapted: Any, run: Path) -> None:
+        """Merge the trained adapters into their base. If that would change the model, they are kept as they are."""
+        try:
+            merge_adapters(adapted, self.new_tokens)
+        except TrainingError as error:
+            message = f"{error} No model was saved. PEFT can load the adapters from the checkpoints in {run}."
+            raise TrainingError(message) from None
 
     def save_to(self, checkpoint: Path, args: Any) -> None:
         if args.should_save:

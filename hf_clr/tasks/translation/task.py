@@ -13,6 +13,7 @@ from ...config.recipes import TRANSLATION, read_recipe
 from ...data.trained_on import TrainedOn
 from ...errors import UsageError, require_extra
 from ...keywords import TrainKeywords
+from ...models.adapters import add_lora
 from ...models.lexical_start import initialize
 from ...models.marian import DROPOUT, build_marian
 from ...models.output_loss import IGNORED_LABEL
@@ -51,7 +52,6 @@ from .mix_trainer import MixTrainer, require_mixable
 from .models.encoding import Encoder, encode_sections
 from .models.language_codes import require_tags
 from .models.model_files import load_profile
-from .models.pretrained import add_lora
 from .models.profile import TextProfile
 from .models.vocabulary import learn_vocabulary, log_vocabulary, reuse_vocabulary
 from .scoring.assessment import assess
@@ -65,6 +65,8 @@ logger = logging.getLogger(__name__)
 SETTINGS = (CorpusSettings, MixSettings, ModelSettings, ScoringSettings, RunSettings, CLRSeq2SeqTrainingArguments)
 
 _NUM_BEAMS = 4
+# In fine-tuning, where each may take gigabytes. The best weights are kept beside them.
+_CHECKPOINTS_KEPT = 2
 # A decoder-only model's ban on repeats would count the prompt, and so forbid copying a name.
 _NEED_AN_ENCODER = ("subword_dropout", "joined_share", "no_repeat_ngram_size")
 _SOURCES_SAMPLED = 1000
@@ -107,7 +109,10 @@ class TranslationTask:
         self.base = Base(self.model_settings, self.profile) if name else None
         self.data_settings = DataSettings(recipe.settings(CorpusSettings, **asdict(self.profile) | languages), mix)
         mix.check_weights(self.data_settings.corpus)
-        implied = {} if self.base else {"ddp_find_unused_parameters": False}
+        implied = {}
+        if "ddp_find_unused_parameters" not in recipe.values:
+            # A pretrained model may have weights that no batch reaches, such as a part for pictures.
+            implied["ddp_find_unused_parameters"] = self.base is not None
         if needs_translations(str(recipe.values.get("metric_for_best_model", "nll")), mix, bool(self.scoring.metrics)):
             implied["predict_with_generate"] = True
         self.args = build_arguments(recipe, CLRSeq2SeqTrainingArguments, **implied)
@@ -124,7 +129,9 @@ class TranslationTask:
         defaults: dict[str, Any] = {"max_tokens": 4096, "auto_recipe": is_searched or given.get("optim") in OPTIMIZERS}
         if given.get("language_pairs", [])[1:]:
             defaults["sampling_temperature"] = TEMPERATURE
-        return defaults if "model_name_or_path" in given else defaults | _defaults_from_scratch(given)
+        if "model_name_or_path" in given:
+            return defaults | {"save_total_limit": _CHECKPOINTS_KEPT}
+        return defaults | _defaults_from_scratch(given)
 
     def fingerprint(self, files: Mapping[str, Any]) -> str:
         corpus, mix = self.data_settings
@@ -199,7 +206,7 @@ class TranslationTask:
         first, further = validation_sets(data, translators, self.scorers if args.predict_with_generate else None)
         if model.is_fresh:
             initialize(model.network, rows, self.model_settings.initialization)
-        new_rows = self.base.new_rows(model.network, args) if self.base and self.recipe.values["auto_recipe"] else None
+        new_rows = self.base.new_rows(model.network) if self.base else None
         trainer = MixTrainer(
             add_lora(model.network, rank, self.base.new_tokens) if rank and self.base else model.network,
             args,
@@ -239,8 +246,8 @@ class TranslationTask:
     def finish(
         self, data: Mix, model: TranslationModel, trainer: RunTrainer, results: dict[str, Any]
     ) -> dict[str, Any]:
-        if self.model_settings.lora_rank:
-            trainer.model.merge_and_unload()
+        if self.model_settings.lora_rank and self.base:
+            self.base.merge(trainer.model, self.recipe.folder.path)
         if self.recipe.values["auto_recipe"] and not (self.base or self.args.generation_config):
             tune_decoding(data, model.translators, self.scorers, self.args.metric_for_best_model)
         mix = "; ".join(f"{name}: {text}" for name, text in trainer.describe_mix().items())

@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from ....models.kernels import quick_products
-from ..models.pretrained import max_positions, vocab_size
+from ....models.token_tables import vocab_size
+from ..models.pretrained import max_positions
 from .engine import Batcher, cache_width, length_limit
 from .transformers_engine import StopAtLimit
 

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 
 from ....errors import UsageError, first_line
+from ....models.families.family import Family, Float16
+from ....models.families.table import family_of
 from ....runtime.devices import has_native_bf16
 from ..models.model_files import is_export
 from ..models.pretrained import load_model
@@ -17,8 +19,6 @@ from .options import DecodingSettings
 from .transformers_engine import TransformersEngine
 
 logger = logging.getLogger(__name__)
-
-_SAFE_IN_FLOAT16 = ("marian", "m2m_100")
 
 
 def open_engine(name: str, tokenizer: Any, settings: DecodingSettings) -> Engine:
@@ -33,7 +33,7 @@ def open_engine(name: str, tokenizer: Any, settings: DecodingSettings) -> Engine
         device = _usable(device)
         model = load_model(name)
         try:
-            engine = engine_for(model.to(device, decoding_precision(model.config.model_type, device)), tokenizer)
+            engine = engine_for(model.to(device, decoding_precision(family_of(model), device)), tokenizer)
         except RuntimeError as error:
             raise UsageError(f"Cannot put the model on {device}: {first_line(error)[:200]}.") from error
     _apply(settings, engine)
@@ -44,9 +44,9 @@ def engine_for(model: Any, tokenizer: Any) -> Engine:
     return TransformersEngine(model, tokenizer) if model.config.is_encoder_decoder else DecoderEngine(model)
 
 
-def decoding_precision(model_type: str, device: torch.device) -> torch.dtype:
-    """Half, on a GPU. float16 is the more exact, but only these models are known to stay within its range."""
-    if device.type == "cuda" and model_type in _SAFE_IN_FLOAT16:
+def decoding_precision(family: Family, device: torch.device) -> torch.dtype:
+    """Half, on a GPU. float16 is the more exact, but only some families are known to stay within its range."""
+    if device.type == "cuda" and family.float16 is Float16.SAFE:
         return torch.float16
     return torch.bfloat16 if device.type == "cuda" and has_native_bf16(device) else torch.float32
 

@@ -9,8 +9,9 @@ from transformers import DynamicCache, EncoderDecoderCache, LogitsProcessor, Sto
 
 from ...._upstream import CACHE_NAME
 from ....models.kernels import quick_products
+from ....models.token_tables import vocab_size
 from ....trainer.loaders import PairCollator
-from ..models.pretrained import max_positions, start_token, vocab_size
+from ..models.pretrained import max_positions, start_token
 from .engine import Batcher, cache_width, length_limit
 
 

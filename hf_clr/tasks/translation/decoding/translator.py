@@ -74,7 +74,7 @@ class Translator:
         else:
             self.profile = apply_prompt(tokenizer, engine.generation, self.profile)
             end = engine.generation.eos_token_id[0]
-            self.encoder = PromptEncoder(tokenizer, str(self.profile.prompt), self.profile.prefix, end)
+            self.encoder = PromptEncoder(tokenizer, self.profile, end)
         self._prompt_tokens = 0 if engine.has_encoder else len(self.encoder.sources([""])[0])
         if self._prompt_tokens >= engine.max_positions:
             raise UsageError(f"The prompt leaves no room for a source among the model's {engine.max_positions} tokens.")

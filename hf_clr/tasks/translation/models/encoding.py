@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 from datasets import Dataset
 from datasets.fingerprint import Hasher
 from tqdm.auto import tqdm
-from transformers import MarianTokenizer
 
 from ....data.cache import cached_folder, open_table, write_table
 from ....errors import UsageError
+from ....models.families.table import family_of_tokenizer
 from ....storage.files import read_json, write_json
 from ..corpus.corpus import Corpus
-from .language_codes import known_tags, split_tag
+from .language_codes import known_tags, split_known_tag
 from .stand_in_pairs import with_stand_ins
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ _IDS = pa.list_(pa.int32())
 
 
 class Encoder:
-    """Gives the ids that the tokenizer gives. For Marian's, which is slow Python, it asks SentencePiece directly.
+    """Gives the ids that the tokenizer gives. It takes the family's quicker way to them, if there is one.
 
     It differs in one thing: a `</s>`, `<pad>` or `<unk>` in a sentence is text, and is spelt out.
     """
@@ -39,7 +39,7 @@ class Encoder:
     def __init__(self, tokenizer: Any, prefix: str = "") -> None:
         self.tokenizer, self.prefix, self.end = tokenizer, prefix, tokenizer.eos_token_id
         self.id_type = pa.uint16() if len(tokenizer) <= 2**16 else pa.int32()
-        self._id_maps: dict[bool, np.ndarray] = {}
+        self._quick_encoder = family_of_tokenizer(tokenizer).quick_encoder(tokenizer)
         self._tags = known_tags(tokenizer)
         tokens = filter(None, map(tokenizer.special_tokens_map.get, (f"{role}_token" for role in _CONTROL_ROLES)))
         self._controls: dict[int, str] = {tokenizer.convert_tokens_to_ids(token): token for token in tokens}
@@ -78,22 +78,18 @@ class Encoder:
         """A source's own tag stays first, and takes the place of the prefix's."""
         if not self._tags:
             return [self.prefix + text.removeprefix(self.prefix) for text in texts]  # A line may have it already.
-        plain_prefix = split_tag(self.prefix)[1]
-        return [
-            f"{tag} {plain_prefix}{rest}" if tag in self._tags else self.prefix + text
-            for text, (tag, rest) in zip(texts, map(split_tag, texts), strict=True)
-        ]
+        plain_prefix = split_known_tag(self.prefix, self._tags)[1]
+        prefixed = []
+        for text in texts:
+            tag, rest = split_known_tag(text, self._tags)
+            prefixed.append(f"{tag} {plain_prefix}{rest}" if tag else self.prefix + text)
+        return prefixed
 
     def _encode(self, texts: list[str], is_target: bool) -> list[list[int]]:
         if not texts:
             return []
-        tokenizer = self.tokenizer
-        if (
-            type(tokenizer) is MarianTokenizer
-            and len(tokenizer) == tokenizer.vocab_size
-            and not tokenizer.separate_vocabs
-        ):
-            return self._encode_marian(texts, is_target)
+        if self._quick_encoder:
+            return self._quick_encoder(texts, is_target)
         is_literal = [any(token in text for token in self._controls.values()) for text in texts]
         plain = [text for text, literal in zip(texts, is_literal, strict=True) if not literal]
         rows = iter(self._stock(plain, is_target)["input_ids"] if plain else [])
@@ -118,33 +114,12 @@ class Encoder:
         start = next(start for start in range(len(framed) + 1) if framed[start : start + len(ids)] == ids)
         return [*framed[:start], *spelt, *framed[start + len(ids) :]]
 
-    def _encode_marian(self, texts: list[str], is_target: bool) -> list[list[int]]:
-        tokenizer, to_ids = self.tokenizer, self.tokenizer.convert_tokens_to_ids
-        pieces = tokenizer.spm_target if is_target else tokenizer.spm_source
-        if is_target not in self._id_maps:
-            self._id_maps[is_target] = np.array(to_ids(pieces.id_to_piece([*range(len(pieces))])))
-        id_map, unknown, end = self._id_maps[is_target], pieces.unk_id(), [tokenizer.eos_token_id]
-        codes, rests = zip(*map(tokenizer.remove_language_code, texts), strict=True)
-        rows = []
-        for code, rest, ids in zip(codes, rests, pieces.encode(list(rests)), strict=True):
-            if unknown in ids:  # The vocabulary may know what the pieces do not.
-                found = to_ids(pieces.encode(rest, out_type=str))
-                row = [tokenizer.unk_token_id if token in self._controls else token for token in found]
-            else:
-                row = id_map[ids].tolist()
-            rows.append(to_ids(code) + row + end if code else row + end)
-        return rows
-
     def decode(self, rows: list[list[int]]) -> list[str]:
         special = set(self.tokenizer.all_special_ids)  # Dropped here: the tokenizer looks them up again for each token.
         return self.tokenizer.batch_decode([[token for token in row if token not in special] for row in rows])
 
     def fingerprint(self) -> Any:
-        tokenizer = self.tokenizer
-        if isinstance(tokenizer, MarianTokenizer):
-            content = [tokenizer.get_vocab(), *(Path(file).read_bytes() for file in tokenizer.spm_files)]
-        else:
-            content = [tokenizer.backend_tokenizer.to_str()] if tokenizer.is_fast else [tokenizer]
+        content = family_of_tokenizer(self.tokenizer).vocabulary_content(self.tokenizer)
         return Hasher.hash(content), self.sources(["a"]), self.targets(["a"]), self.prefix
 
 

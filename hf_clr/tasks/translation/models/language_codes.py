@@ -2,19 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from transformers import MarianTokenizer, NllbTokenizer
-
 from ....errors import UsageError
+from ....models.families.family import Family
+from ....models.families.marian import TAGS_IN_SOURCES
+from ....models.families.table import family_of_tokenizer, language_in_tag
 from ..languages import base_language, closest_codes, is_real_language, same_language, script_of
 from ..settings import Direction
 from .profile import TextProfile
-
-# Set in the configuration of a tokenizer whose corpus brought its own tags, so that no other is put before them.
-TAGS_IN_SOURCES = "tags_in_sources"
 
 _TAG = re.compile(r">>[\w-]{1,30}<<|> > [\w-]{1,30}( _ [\w-]{1,10})* < <")  # The second is as Moses splits it.
 _LANGUAGE_TAG = re.compile(r">>[a-z]{2,3}([_-]\w{2,8})*<<")
@@ -38,8 +36,38 @@ def find_tags(sources: Iterable[str]) -> list[str]:
     return sorted(tag for tag, count in counts.items() if tag and (_LANGUAGE_TAG.fullmatch(tag) or count >= common))
 
 
+def split_known_tag(source: str, tags: Collection[str]) -> tuple[str | None, str]:
+    """Return the tag, if the source begins with one of these, and the rest."""
+    tag, rest = split_tag(source)
+    if tag is None:
+        tag, _, rest = source.partition(" ")
+    return (tag, rest) if tag in tags else (None, source)
+
+
+def known_codes(tokenizer: Any) -> list[str]:
+    return family_of_tokenizer(tokenizer).language_codes(tokenizer)
+
+
 def known_tags(tokenizer: Any) -> set[str]:
-    return set(getattr(tokenizer, "supported_language_codes", ()))
+    return set(filter(is_tag, known_codes(tokenizer)))
+
+
+def is_tag(code: str | None) -> bool:
+    """Return whether a code goes before the source, and names the target's language."""
+    return code is not None and language_in_tag(code) is not None
+
+
+def language_in(code: str) -> str:
+    return language_in_tag(code) or code
+
+
+def _needs_no_code(tokenizer: Any, profile: TextProfile) -> bool:
+    """Return whether the sources or the user's prefix bring the tag, and the user names no code."""
+    if profile.source_lang_code or profile.target_lang_code:
+        return False
+    if family_of_tokenizer(tokenizer).tags_are_pieces and (prefix := profile.source_prefix) is not None:
+        return not prefix or is_tag(prefix.partition(" ")[0])
+    return bool(tokenizer.init_kwargs.get(TAGS_IN_SOURCES))
 
 
 def apply_languages(tokenizer: Any, generation_config: Any, profile: TextProfile, vocab_size: int) -> TextProfile:
@@ -48,14 +76,14 @@ def apply_languages(tokenizer: Any, generation_config: Any, profile: TextProfile
     profile.require_direction(needs_source=bool(profile.moses_tokenize))
     if profile.directions and not profile.target_lang_code:
         return replace(profile, target_lang_code=_tag(str(profile.target_lang), known))
-    if tokenizer.init_kwargs.get(TAGS_IN_SOURCES) and not (profile.source_lang_code or profile.target_lang_code):
+    if _needs_no_code(tokenizer, profile):
         return profile
     if not known:
         if code := profile.source_lang_code or profile.target_lang_code:
             raise UsageError(f"This model takes no language codes, such as {code!r}. Does it need --source_prefix?")
         return profile
     target = _choose("target", profile.target_lang_code, profile.target_lang, known)
-    if is_prefix_code(target):
+    if is_tag(target):
         if profile.source_lang_code:
             raise UsageError("This model takes a code for the target only. Leave out --source_lang_code.")
         return replace(profile, target_lang_code=target)
@@ -74,26 +102,21 @@ def apply_languages(tokenizer: Any, generation_config: Any, profile: TextProfile
 
 
 def missing_codes(tokenizer: Any, profile: TextProfile) -> list[str]:
-    """Those of real languages that the model lacks. The tokenizers of mBART and M2M100 have fixed lists of them."""
-    known = known_codes(tokenizer)
-    takes_tags = is_plain_marian(tokenizer) and not tokenizer.init_kwargs.get(TAGS_IN_SOURCES)
-    if not (takes_tags or isinstance(tokenizer, NllbTokenizer)) or not known or profile.directions:
+    """Return the codes that the model must gain for these languages, if its family takes new ones."""
+    family = family_of_tokenizer(tokenizer)
+    known = family.language_codes(tokenizer)
+    if not (known and family.takes_new_codes(tokenizer)) or profile.directions or _needs_no_code(tokenizer, profile):
         return []
-    sides = ("target",) if takes_tags else ("source", "target")
-    named = ((side, getattr(profile, f"{side}_lang_code"), getattr(profile, f"{side}_lang")) for side in sides)
-    codes = dict.fromkeys(_choose(*each, known, may_be_new=True) for each in named)
-    return [code for code in codes if code not in known]
-
-
-def is_plain_marian(tokenizer: Any) -> bool:
-    """Whether it has one vocabulary that ends with `<pad>`, as opus-mt's and ours have."""
-    is_joint = isinstance(tokenizer, MarianTokenizer) and not tokenizer.separate_vocabs
-    return is_joint and tokenizer.pad_token_id == len(tokenizer) - 1
+    codes = []
+    for side in ("target",) if family.tag_form else ("source", "target"):
+        given = getattr(profile, f"{side}_lang_code")
+        codes.append(_choose(side, given, getattr(profile, f"{side}_lang"), known, family))
+    return [code for code in dict.fromkeys(codes) if code not in known]
 
 
 def related_code(tokenizer: Any, language: str) -> str:
     known = known_codes(tokenizer)
-    if len(matches := closest_codes(language, known)) != 1:
+    if len(matches := _closest(language, known)) != 1:
         raise UsageError(f"related_lang must be one of the model's languages, such as {known[0]}, not {language!r}.")
     return matches[0]
 
@@ -103,46 +126,40 @@ def require_tags(tokenizer: Any, directions: Sequence[Direction]) -> None:
     known, targets = known_codes(tokenizer), dict.fromkeys(direction.target for direction in directions)
     tags = [_tag(target, known) for target in targets]
     if (known or tags[1:]) and (None in tags or len({*tags}) < len(tags)):
-        has = ", ".join([*filter(is_prefix_code, known)][:12]) or "none"
+        has = ", ".join([*filter(is_tag, known)][:12]) or "none"
         raise UsageError(
             f"language_pairs needs a tag such as >>de<< for each target ({', '.join(targets)}), and this vocabulary "
-            f"has {has}. Start from a multilingual Marian model, or from scratch."
+            f"has {has}. Start from a multilingual Marian model or MADLAD, or from scratch."
         )
 
 
-def known_codes(tokenizer: Any) -> list[str]:
-    if codes := getattr(tokenizer, "supported_language_codes", None) or getattr(tokenizer, "lang_code_to_id", None):
-        return list(codes)
-    tokens = tokenizer.get_added_vocab() if hasattr(tokenizer, "src_lang") else ()
-    return [token for token in tokens if re.fullmatch(r"[a-z]{2,3}_[A-Z]\w{1,3}", token)]
-
-
-def is_prefix_code(code: str | None) -> bool:
-    """Multilingual Marian reads the target's code at the start of the source."""
-    return bool(code and code.startswith(">>"))
-
-
 def source_prefix(profile: TextProfile) -> str:
-    code = f"{profile.target_lang_code} " if is_prefix_code(profile.target_lang_code) else ""
+    code = f"{profile.target_lang_code} " if is_tag(profile.target_lang_code) else ""
     return code + profile.prefix
 
 
+def _closest(language: str, codes: Iterable[str]) -> list[str]:
+    by_language = {language_in(code): code for code in codes}
+    return [by_language[match] for match in closest_codes(language, by_language)]
+
+
 def _tag(language: str, known: list[str]) -> str | None:
-    matches = closest_codes(language, filter(is_prefix_code, known))
+    matches = _closest(language, filter(is_tag, known))
     return matches[0] if len(matches) == 1 else None
 
 
-def _choose(side: str, given: str | None, language: str | None, known: list[str], may_be_new: bool = False) -> str:
-    wanted = (given or language or "").strip("><")
+def _choose(side: str, given: str | None, language: str | None, known: list[str], growing: Family | None = None) -> str:
+    """Return one side's code. If a `growing` family is named, it may be a new one in that family's form."""
+    wanted = language_in(given or language or "")
     if not wanted:
         raise UsageError(f"This model is multilingual. Name the {side} language, with --{side}_lang.")
-    if len(matches := closest_codes(wanted, known)) == 1:
+    if len(matches := _closest(wanted, known)) == 1:
         return matches[0]
-    is_new = may_be_new and not matches and is_real_language(wanted)
-    new = _new_code(wanted, is_prefix_code(known[0])) if is_new else None
-    related = matches or [code for code in known if same_language(code.strip("><"), wanted)]
-    if new and (new.strip("><") == wanted or not related):  # Another script of a language is added if it is spelt out.
-        return new
+    related = matches or [code for code in known if same_language(language_in(code), wanted)]
+    if growing and not matches and is_real_language(wanted):
+        new = _new_code(wanted, growing.tag_form)
+        if not related or language_in(new) == wanted:  # Another script of a language is added if it is spelt out.
+            return new
     if related:
         raise UsageError(
             f"This model has no one code for {wanted}. Give --{side}_lang_code, from: {', '.join(related[:8])}."
@@ -153,9 +170,10 @@ def _choose(side: str, given: str | None, language: str | None, known: list[str]
     )
 
 
-def _new_code(wanted: str, is_tag: bool) -> str:
-    """As NLLB writes it or, as a tag, opus-mt, which leaves out a language's usual script."""
-    language, script = base_language(wanted), script_of(wanted)
-    if not is_tag:
-        return f"{language}_{script}"
-    return f">>{language}<<" if script == script_of(language) else f">>{language}_{script}<<"
+def _new_code(wanted: str, tag_form: str | None) -> str:
+    """A code is written as NLLB's are. A tag leaves out the language's usual script."""
+    language = base_language(wanted)
+    with_script = f"{language}_{script_of(wanted)}"
+    if tag_form is None:
+        return with_script
+    return tag_form.format(language if script_of(wanted) == script_of(language) else with_script)

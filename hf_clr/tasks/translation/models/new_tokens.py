@@ -1,148 +1,172 @@
 """Give a pretrained model the language codes and the characters that a corpus has and its tokenizer lacks."""
 
-import base64
-import copy
-import json
+import hashlib
 import logging
+import shutil
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import torch
-from sentencepiece import SentencePieceNormalizer
-from sentencepiece.sentencepiece_model_pb2 import ModelProto, NormalizerSpec  # type: ignore[attr-defined]
-from transformers import MarianTokenizer
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ....data.cache import cached_folder
+from ....errors import UsageError
+from ....models.families.family import Additions
+from ....models.families.table import family_of, family_of_tokenizer
 from ....models.loading import load_tokenizer
-from ....storage.files import write_json
-from ..languages import base_language, language_name
-from .language_codes import TAGS_IN_SOURCES, is_plain_marian
-from .pretrained import make_room, token_tables
+from ....models.probe import Probe
+from ....models.token_tables import token_tables
+from ..languages import language_name
+from .language_codes import language_in
 
 logger = logging.getLogger(__name__)
 
-# A rarer one would not be learned, and `translate` carries an unknown one through better than an unlearned one.
+# A rarer character would not be learned, and `translate` carries an unknown one better than an unlearned one.
 _FEWEST_USES = 5
+# With more of a side's characters unknown than this, the model cannot learn that language.
+_MOST_UNKNOWN_SHARE = 0.01
 _CHARACTERS_NAMED = 120
+# A new row differs from the mean row by this share of the rows' spread.
 _NOISE = 0.1
 # SentencePiece turns these into spaces, though Persian and the Indic scripts spell with them.
 _JOINERS = "\u200c\u200d"
-_MARIAN_SETTINGS = ("source_lang", "target_lang", "model_max_length", "clean_up_tokenization_spaces", TAGS_IN_SOURCES)
+_SPACE_MARK = "\u2581"
 
 
-def with_codes(tokenizer: Any, codes: list[str]) -> Any:
-    for code in codes:
-        logger.info(
-            "The model has no code for %s, so %s is added.", language_name(base_language(code.strip("><"))), code
-        )
+def with_codes(tokenizer: PreTrainedTokenizerBase, codes: Sequence[str]) -> PreTrainedTokenizerBase:
+    """Return a tokenizer that has these language codes too."""
     if not codes:
         return tokenizer
-    if isinstance(tokenizer, MarianTokenizer):
-        return _extended_marian(tokenizer, [], codes)
-    extended = copy.deepcopy(tokenizer)
-    extended.add_special_tokens({"extra_special_tokens": codes}, replace_extra_special_tokens=False)
-    return extended
+    grown = _grown(tokenizer, Additions(codes=codes))
+    if grown is None:
+        raise UsageError(f"This model's vocabulary cannot gain the code {codes[0]}. Name a related language's code.")
+    for code in codes:
+        logger.info("The model has no code for %s, so %s is added.", language_name(language_in(code)), code)
+    return grown
 
 
-def with_characters(tokenizer: Any, texts: Iterable[str]) -> Any:
-    """A tokenizer with a piece for each. Where that cannot be had, the same one, and they are named."""
-    counts = Counter[str]()
-    for text in texts:
-        counts.update(text)
-    common = "".join(sorted(character for character, count in counts.items() if count >= _FEWEST_USES))
-    read = {each for character in common for each in _normalized(tokenizer, character) if not each.isspace()}
-    wiped = [each for each in common if each in _JOINERS and not _normalized(tokenizer, each).strip()]
-    if not (missing := sorted({*wiped, *(each for each in read if _is_unknown(tokenizer, each))})):
+def with_characters(
+    tokenizer: PreTrainedTokenizerBase, batches: Iterable[Sequence[Sequence[str]]]
+) -> PreTrainedTokenizerBase:
+    """Return a tokenizer that can read the sources and write the targets.
+
+    Each batch is a list of sources and a list of targets. Where the vocabulary cannot grow, the characters that it
+    lacks are named, and a corpus with many of them is refused.
+    """
+    source_counts = Counter[str]()
+    target_counts = Counter[str]()
+    for sources, targets in batches:
+        source_counts.update("".join(sources))
+        target_counts.update("".join(targets))
+    common = [each for each, count in (source_counts + target_counts).items() if count >= _FEWEST_USES]
+    common = sorted(filter(_is_spelling, common))
+
+    def missing_from(candidate: PreTrainedTokenizerBase) -> list[str]:
+        return [
+            each
+            for each in common
+            if (each in source_counts and not _reads(candidate, each))
+            or (each in target_counts and not _writes(candidate, each))
+        ]
+
+    missing = missing_from(tokenizer)
+    if not missing:
         return tokenizer
-    named = " ".join(each if each.isprintable() else ascii(each) for each in missing[:_CHARACTERS_NAMED])
-    extended = tokenizer
-    if tokenizer.is_fast:
-        extended = _extended_fast(tokenizer, missing)
-    elif is_plain_marian(tokenizer):
-        extended = _extended_marian(tokenizer, missing, [])
-    if any(_is_unknown(extended, each) for each in missing):
-        logger.warning("This kind of vocabulary cannot be extended, so these characters are <unk>: %s", named)
-        return tokenizer
-    logger.info("Added %d characters to the vocabulary: %s", len(missing), named)
-    return extended
-
-
-def _normalized(tokenizer: Any, character: str) -> str:
-    if isinstance(tokenizer, MarianTokenizer):
-        return tokenizer.spm_target.normalize(character).replace("\u2581", " ")
-    normalizer = tokenizer.backend_tokenizer.normalizer if tokenizer.is_fast else None
-    return normalizer.normalize_str(character) if normalizer else character
-
-
-def _is_unknown(tokenizer: Any, character: str) -> bool:
-    ids = tokenizer(character, add_special_tokens=False)["input_ids"]
-    return tokenizer.unk_token_id in ids or (character in _JOINERS and character not in tokenizer.decode(ids))
-
-
-def _extended_fast(tokenizer: Any, characters: list[str]) -> Any:
-    """`add_tokens` would put a space after each, so they become pieces. It must load as plain transformers loads it."""
-    content, earlier = json.loads(tokenizer.backend_tokenizer.to_str()), tokenizer.get_vocab()
-    model, pieces = content["model"], [*dict.fromkeys([*sorted(earlier, key=earlier.get), *characters])]
-    normalizer = content["normalizer"] or {}
-    for step in normalizer.get("normalizers", [normalizer]):
-        if step.get("precompiled_charsmap") and {*characters} & {*_JOINERS}:
-            rules = _without_rules(base64.b64decode(step["precompiled_charsmap"]), characters)
-            step["precompiled_charsmap"] = base64.b64encode(rules).decode()
-    if model["type"] == "Unigram":
-        scores = dict(model["vocab"])
-        lowest = min(scores.values())
-        model["vocab"] = [[piece, scores.get(piece, lowest)] for piece in pieces]
+    verbatim = [each for each in missing if each not in family_of_tokenizer(tokenizer).normalized(tokenizer, each)]
+    grown = _grown(tokenizer, Additions(characters=missing, verbatim=verbatim)) or tokenizer
+    left = missing_from(grown)
+    if left == missing:
+        grown = tokenizer
     else:
-        model["vocab"] = {piece: index for index, piece in enumerate(pieces)}
-    with TemporaryDirectory() as folder:
-        tokenizer.save_pretrained(folder)
-        write_json(Path(folder, "tokenizer.json"), content)
-        extended = load_tokenizer(folder)
-    is_sound = earlier.items() <= extended.get_vocab().items() and len(extended) == len(pieces)
-    return extended if is_sound else tokenizer
+        added = [each for each in missing if each not in left]
+        logger.info("Added %d characters to the vocabulary: %s", len(added), _named(added))
+    for counts, is_target in ((source_counts, False), (target_counts, True)):
+        _refuse_many_unknown(grown, [each for each in left if each in counts], counts, is_target)
+    if left:
+        logger.warning("This vocabulary cannot gain these characters, so they are lost or changed: %s", _named(left))
+    return grown
 
 
-def _extended_marian(tokenizer: Any, characters: list[str], tags: list[str]) -> Any:
-    """The new tokens go before `<pad>`, which CTranslate2 needs to be the last."""
-    earlier, sides = tokenizer.get_vocab(), [Path(file).read_bytes() for file in tokenizer.spm_files]
-    tokens = dict.fromkeys([*sorted(earlier, key=earlier.get)[:-1], *tags, *characters, tokenizer.pad_token])
-    names = ("source.spm", "target.spm", "vocab.json")
-
-    def build(folder: Path) -> None:
-        for name, model in zip(names, map(ModelProto.FromString, sides), strict=False):
-            scores, spec = {piece.piece: piece.score for piece in model.pieces}, model.normalizer_spec
-            lowest = min(scores.values())
-            for character in (each for each in characters if each not in scores):
-                model.pieces.add(piece=character, score=lowest)
-            if spec.precompiled_charsmap and {*characters} & {*_JOINERS}:
-                spec.precompiled_charsmap = _without_rules(spec.precompiled_charsmap, characters)
-            (folder / name).write_bytes(model.SerializeToString())
-        write_json(folder / names[2], {token: index for index, token in enumerate(tokens)})
-
-    folder = cached_folder("vocabulary", [sides, [*tokens], characters], build)  # The tokenizer reads its files again.
-    kept = {name: tokenizer.init_kwargs[name] for name in _MARIAN_SETTINGS if name in tokenizer.init_kwargs}
-    return MarianTokenizer(*(str(folder / name) for name in names), **kept)
+def _is_spelling(character: str) -> bool:
+    return character in _JOINERS or (character.isprintable() and character not in (" ", _SPACE_MARK))
 
 
-def _without_rules(charsmap: bytes, characters: list[str]) -> bytes:
-    """SentencePiece's table of replacements, without those of these characters."""
-    spec = NormalizerSpec(precompiled_charsmap=charsmap)
-    rules = SentencePieceNormalizer(normalizer_spec=spec.SerializeToString()).decompile()
-    kept = SentencePieceNormalizer(norm_map=[(old, new) for old, new in rules if old not in characters])
-    return NormalizerSpec.FromString(kept.serialized_normalizer_spec()).precompiled_charsmap
+def _ids(tokenizer: PreTrainedTokenizerBase, character: str, is_target: bool) -> list[int]:
+    """Twice over, since SentencePiece joins characters that it lacks into one piece, which no vocabulary has."""
+    side = "text_target" if is_target else "text"
+    return tokenizer(**{side: character * 2}, add_special_tokens=False)["input_ids"]
+
+
+def _reads(tokenizer: PreTrainedTokenizerBase, character: str) -> bool:
+    """A source may be normalised, as it was in pretraining, but not wiped out."""
+    ids = _ids(tokenizer, character, is_target=False)
+    return _shows(tokenizer, ids, character) if character in _JOINERS else tokenizer.unk_token_id not in ids
+
+
+def _writes(tokenizer: PreTrainedTokenizerBase, character: str) -> bool:
+    return _shows(tokenizer, _ids(tokenizer, character, is_target=True), character)
+
+
+def _shows(tokenizer: PreTrainedTokenizerBase, ids: list[int], character: str) -> bool:
+    return character in tokenizer.decode(ids, skip_special_tokens=True)
+
+
+def _named(characters: Sequence[str]) -> str:
+    return " ".join(each if each.isprintable() else ascii(each) for each in characters[:_CHARACTERS_NAMED])
+
+
+def _refuse_many_unknown(
+    tokenizer: PreTrainedTokenizerBase, characters: Sequence[str], counts: Counter[str], is_target: bool
+) -> None:
+    unknown = [each for each in characters if tokenizer.unk_token_id in _ids(tokenizer, each, is_target)]
+    share = sum(counts[each] for each in unknown) / counts.total()
+    if share > _MOST_UNKNOWN_SHARE:
+        raise UsageError(
+            f"This model's vocabulary cannot grow, and it lacks {share:.0%} of the characters in the "
+            f"{'targets' if is_target else 'sources'}: {_named(unknown)}. Start from another model, such as NLLB."
+        )
+
+
+def _grown(tokenizer: PreTrainedTokenizerBase, additions: Additions) -> PreTrainedTokenizerBase | None:
+    """Return the tokenizer with its additions, as transformers loads it. None if it cannot keep its earlier ids."""
+    family = family_of_tokenizer(tokenizer)
+    if not family.can_grow(tokenizer):
+        return None
+    with TemporaryDirectory() as scratch:
+        family.write_grown_tokenizer(tokenizer, additions, Path(scratch))
+        content = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in Path(scratch).iterdir()}
+        # Some tokenizers read their files again when they are copied or saved.
+        folder = cached_folder("vocabulary", content, partial(shutil.copytree, scratch, dirs_exist_ok=True))
+    grown = load_tokenizer(str(folder))
+    earlier = tokenizer.get_vocab()
+    now = grown.get_vocab()
+    expected = earlier.keys() | {*additions.codes, *additions.characters}
+    keeps_ids = all(now.get(token) == index for token, index in earlier.items() if token != tokenizer.pad_token)
+    return grown if keeps_ids and now.keys() == expected else None
 
 
 @torch.no_grad()
-def add_embeddings(network: Any, tokenizer: Any, new_tokens: list[int], copies: Mapping[int, int]) -> None:
-    """The rows of `new_tokens` start near the mean of the others, or as the row that `copies` names for them.
+def add_embeddings(
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, new_tokens: list[int], copies: Mapping[int, int]
+) -> None:
+    """Give the model rows for `new_tokens`, and check that it computes what it did for all earlier tokens.
 
-    T5 has spare rows there, which were never trained.
+    A new row starts near the mean of the others, or as the row that `copies` names for it. That holds too for T5's
+    spare rows, which were never trained.
     """
-    make_room(network, tokenizer)
-    for table in (module.weight for module in token_tables(network).values()):
-        known = table[: min(new_tokens)]
+    known_tokens = min(new_tokens)
+    probe = Probe(model, known_tokens)
+    family_of(model).make_room(model, tokenizer)
+    for module in token_tables(model).values():
+        table = module.weight
+        known = table[:known_tokens]
         table[new_tokens] = known.mean(0) + _NOISE * known.std(0) * torch.randn_like(table[new_tokens])
-        table[[*copies]] = table[[*copies.values()]]
+        table[list(copies)] = table[list(copies.values())]
+    if fault := probe.fault(model):
+        raise UsageError(
+            f"Adding {len(new_tokens)} tokens for this corpus changed what the model computes: {fault}. "
+            "It cannot be fine-tuned on text that its vocabulary lacks. Nothing was trained."
+        )

@@ -1,7 +1,6 @@
 """Load a sequence-to-sequence or decoder-only model from a folder or the Hub, with the settings that it decodes by."""
 
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +9,16 @@ from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCa
 
 from ....config.declaring import BEAMS, COUNT, COUNT_OR_ZERO, POSITIVE, Range
 from ....errors import UsageError, require_extra
+from ....models.adapters import merge_adapters
+from ....models.families.table import family_of
 from ....models.loading import base_of, damaged, explained, find_file, load_tokenizer, load_weights, read_settings
-from ....models.marian import MAX_POSITIONS, grow_before_pad
+from ....models.marian import MAX_POSITIONS
+from ....models.token_tables import resize_tables, vocab_size
 from ....models.weights import weights_fingerprint
 from ....storage.manifest import BASE_FILE, GENERATION_FILE, PROFILE_FILE
 
-# Lengths that nobody chose: `generate`'s default, which old config.json files spell out, and fairseq's, which NLLB,
-# M2M100 and mBART-50 were converted with.
-_STOCK_MAX_LENGTH, _FAIRSEQ_MAX_LENGTH = 20, 200
-_FROM_FAIRSEQ = ("m2m_100", "nllb-moe", "mbart")
+# `generate`'s default, which old config.json files spell out, though nobody chose it.
+_STOCK_MAX_LENGTH = 20
 _GENERATION_RANGES = {
     "num_beams": BEAMS,
     "length_penalty": Range(),
@@ -55,8 +55,9 @@ def load_model(name: str, dropout: float | None = None) -> Any:
     path = Path(name, GENERATION_FILE if stored is not None else "config.json")
     check_generation(generation, path, vocab_size(model), config.is_encoder_decoder)
     unchosen = [None, _STOCK_MAX_LENGTH] if stored is None else [None]
-    is_from_fairseq = config.model_type in _FROM_FAIRSEQ and not is_ours
-    if generation.max_length in unchosen or (is_from_fairseq and generation.max_length == _FAIRSEQ_MAX_LENGTH):
+    if not is_ours:
+        unchosen.append(family_of(model).unchosen_max_length)
+    if generation.max_length in unchosen:
         generation.max_length = max_positions(config)
     return model
 
@@ -84,27 +85,6 @@ def _config_and_class(name: str) -> tuple[Any, Any]:
     return config, AutoModelForCausalLM
 
 
-def vocab_size(model: Any) -> int:
-    return len(model.get_output_embeddings().weight)
-
-
-def make_room(model: Any, tokenizer: Any) -> None:
-    """Give the model a row for each of the tokenizer's tokens."""
-    if model.config.model_type == "marian" and model.config.pad_token_id < tokenizer.pad_token_id == len(tokenizer) - 1:
-        grow_before_pad(model, len(tokenizer))
-    elif len(tokenizer) > vocab_size(model):
-        model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
-
-
-def token_tables(model: Any) -> dict[str, Any]:
-    """By name, the modules that have a row for each token. Of those that share their weight, only the first."""
-    decoder = model.get_decoder() if model.config.is_encoder_decoder else model
-    names, tables = {module: name for name, module in model.named_modules()}, dict[Any, Any]()
-    for module in (model.get_input_embeddings(), decoder.get_input_embeddings(), model.get_output_embeddings()):
-        tables.setdefault(module.weight, module)
-    return {names[module]: module for module in tables.values()}
-
-
 def check_generation(generation: Any, path: Path, vocab_size: int, has_encoder: bool) -> None:
     """Refuse stored settings that cannot decode, and give the limit on length one name."""
     token = Range(at_least=0, below=vocab_size, whole=True)
@@ -130,17 +110,6 @@ def max_positions(config: Any) -> int:
     return min(getattr(config.get_text_config(), "max_position_embeddings", 2 * MAX_POSITIONS) // 2, MAX_POSITIONS)
 
 
-def add_lora(model: Any, rank: int, new_tokens: Sequence[int] = ()) -> Any:
-    """The embeddings of `new_tokens` are trained too."""
-    require_extra("peft", "lora", "lora_rank")
-    from peft import LoraConfig, get_peft_model
-
-    rows = {"trainable_token_indices": {name: [*new_tokens] for name in token_tables(model)}} if new_tokens else {}
-    task = "SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM"
-    adapters = LoraConfig(task_type=task, r=rank, lora_alpha=2 * rank, target_modules="all-linear", **rows)
-    return get_peft_model(model, adapters)
-
-
 def require_base(checkpoint: Path, name: str, fingerprint: str) -> None:
     """Adapters and a vocabulary mean nothing on another model than the one that the checkpoint's run began from."""
     if (read_settings(checkpoint, BASE_FILE) or {}).get("weights", fingerprint) != fingerprint:
@@ -158,12 +127,12 @@ def _load_merged(name: str, base_name: str, dropout: float | None) -> Any:
     base = load_model(base_name, dropout)
     require_base(Path(name), base_name, weights_fingerprint(base))
     # Adapters bring the rows of any added tokens: as whole tables, which may have been cut or padded, or one by one.
-    make_room(base, load_tokenizer(name))
-    if (size := _stored_rows(name, base)) not in (None, vocab_size(base)):
-        base.resize_token_embeddings(size, mean_resizing=False)
+    family_of(base).make_room(base, load_tokenizer(name))
+    if (size := _stored_rows(name, base)) and size != vocab_size(base):
+        resize_tables(base, size)
     with explained(name, "adapters"), warnings.catch_warnings():
         warnings.filterwarnings("error", "Found missing adapter keys")
-        return PeftModel.from_pretrained(base, name).merge_and_unload().requires_grad_()
+        return merge_adapters(PeftModel.from_pretrained(base, name)).requires_grad_()
 
 
 def _stored_rows(name: str, base: Any) -> int | None:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ....errors import UsageError
+from ....models.families.table import language_in_tag
 from ....models.loading import base_of, damaged, read_settings
 from ....storage.files import write_json
 from ....storage.manifest import PROFILE_FILE
@@ -50,6 +51,8 @@ class TextProfile:
     task_prefixes: dict | None = None
     # What a decoder-only model is given, with {message} for the prefix and the source.
     prompt: str | None = None
+    # The spaces between a chat template's prompt and its answer. Unset, a target is tokenised on its own.
+    answer_start: str | None = None
     # A model's `language_pairs`, with spaces between. Its languages are then those of the direction in use.
     directions: str | None = None
 
@@ -128,12 +131,13 @@ class TextProfile:
         form = "Translate from {} to {}: " if self.prompt else "translate {} to {}: "
         return form.format(language_name(source), language_name(target))
 
-    def with_instruction(self) -> "TextProfile":
-        """With its languages' prefix written out, so that a model keeps the one that it was trained with."""
+    def with_instruction(self, instruction: str | None = None) -> "TextProfile":
+        """Write out the prefix for these languages, so that a model keeps the one that it was trained with."""
         if self.source_prefix is not None:
             return self
         pair = ":".join(standard_language(getattr(self, side)) for side in _SIDES)
-        return replace(self, task_prefixes={**(self.task_prefixes or {}), pair: self.prefix})
+        prefix = self.prefix if instruction is None else instruction
+        return replace(self, task_prefixes={**(self.task_prefixes or {}), pair: prefix})
 
     def require_direction(self, needs_source: bool) -> None:
         if self.directions and (not self.target_lang or (needs_source and not self.source_lang)):
@@ -143,7 +147,7 @@ class TextProfile:
     def _direction(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The languages that follow from those that are given."""
         code = given.get("target_lang_code")
-        wanted = given.get("source_lang"), given.get("target_lang") or (code and code.strip("><"))
+        wanted = given.get("source_lang"), given.get("target_lang") or (code and (language_in_tag(code) or code))
         if not any(wanted):
             return {}
         own = [*map(Direction.read, str(self.directions).split())]

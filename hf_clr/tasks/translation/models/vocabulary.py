@@ -14,9 +14,10 @@ from transformers import MarianTokenizer
 
 from ....data.cache import cached_folder, scan_table
 from ....errors import UsageError
+from ....models.families.marian import TAGS_IN_SOURCES
 from ....models.loading import load_tokenizer
 from ....models.marian import MAX_POSITIONS
-from .language_codes import TAGS_IN_SOURCES, find_tags, split_tag
+from .language_codes import find_tags, split_tag
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional
 
 from ....data.splits import LOCATIONS
-from ....models import fast_marian
 from ....models.chunked_forward import targets_of
+from ....models.families.table import family_of
 from ....models.loading import load_tokenizer
 from ....runs.folder import RunFolder
 from ....trainer.loaders import PairCollator
@@ -57,14 +57,14 @@ class SliceLoss:
             }
             for batch in TokenBatchSampler(measure_lengths(rows), max(_BATCH_TOKENS, 2 * limit), shuffle=False)
         ]
-        self._is_fast = fast_marian.supports_model(self.model)
+        self._fast_forward = family_of(self.model).fast_forward(self.model)
 
     @torch.no_grad()
     def __call__(self) -> float:
         return float(sum(map(self._summed_nll, self._batches))) / self._tokens
 
     def _summed_nll(self, batch: dict[str, torch.Tensor]) -> torch.Tensor:
-        if self._is_fast:
-            return fast_marian.forward(self.model, 0, 0, **batch)[0]
+        if self._fast_forward:
+            return self._fast_forward(self.model, 0, 0, **batch)[0]
         logits = self.model(**batch).logits.flatten(0, 1)
         return functional.cross_entropy(logits, targets_of(self.model, batch["labels"]).flatten(), reduction="sum")

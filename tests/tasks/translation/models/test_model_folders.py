@@ -9,8 +9,9 @@ from helpers import ROOT, quick_settings
 from safetensors.torch import load_file, save_file
 
 import hf_clr
+from hf_clr.models.adapters import add_lora
 from hf_clr.tasks.language_model.evaluate import load_lstm
-from hf_clr.tasks.translation.models.pretrained import add_lora, load_model
+from hf_clr.tasks.translation.models.pretrained import load_model
 from hf_clr.tasks.translation.models.profile import TextProfile
 
 SOURCES = ["Der Hund sieht die Katze."]

@@ -1,0 +1,85 @@
+"""Check that an export is the same function as its model, as far as its precision allows."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ...errors import UsageError
+from ...models.families.family import Float16
+from ...models.families.table import family_of
+from ...models.probe import Probe, draw_rows
+from ...models.token_tables import vocab_size
+from .decoding.ctranslate2_engine import open_export
+from .decoding.engine import Engine
+from .decoding.open_engine import engine_for
+
+# Real text may take the states further than the probe's few rows do.
+_FLOAT16_MARGIN = 4
+# The most that the tokens' log-probabilities may move on average, as a share of their mean size.
+_TOLERANCES = {"float32": 1e-3, "float16": 1e-2, "bfloat16": 2e-2}
+_INT8_TOLERANCE = 0.1
+
+
+def require_float16_range(model: PreTrainedModel, quantization: str) -> None:
+    """Refuse float16 for a family that is known to overflow it, and for a model that comes near to that."""
+    known = family_of(model).float16
+    if known is Float16.OVERFLOWS or _largest_state(model) * _FLOAT16_MARGIN > torch.finfo(torch.float16).max:
+        raise UsageError(
+            "This model's hidden states can overflow float16, which would ruin its translations on a GPU. "
+            f"Use --quantization {quantization.replace('float16', 'bfloat16')}."
+        )
+
+
+def _largest_state(model: PreTrainedModel) -> float:
+    sizes = [0.0]
+
+    def note(_: nn.Module, inputs: tuple[object, ...], output: object) -> None:
+        sizes.extend(float(each.abs().max()) for each in (*inputs, output) if isinstance(each, Tensor))
+
+    with ExitStack() as hooks:
+        for module in model.modules():
+            # A norm's input is the sum of all the layers so far, which is where an overflow begins.
+            if isinstance(module, nn.Linear) or "Norm" in type(module).__name__:
+                hooks.enter_context(module.register_forward_hook(note))
+        Probe(model)
+    return max(sizes)
+
+
+class ExportProbe:
+    """A model's scores of a few rows. They are taken first, since the converter takes the model apart."""
+
+    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
+        ordinary = {*range(min(len(tokenizer), vocab_size(model)))} - {*tokenizer.all_special_ids}
+        self._tokenizer = tokenizer
+        # Each target repeats its source, which a trained model finds far likelier than other tokens.
+        self._targets = draw_rows(sorted(ordinary))
+        ending = [tokenizer.eos_token_id] if model.config.is_encoder_decoder else []
+        self._sources = [row + ending for row in self._targets]
+        dropped = family_of(model).tokens_dropped_in_export(model)
+
+        def ban_dropped(_: nn.Module, inputs: object, logits: Tensor) -> None:
+            logits[..., dropped] = -torch.inf
+
+        with model.get_output_embeddings().register_forward_hook(ban_dropped):
+            self._expected = self._scores(engine_for(model, tokenizer))
+
+    def change_in(self, export: Path) -> float:
+        """Return how far the export's log-probabilities are from the model's, as a share of their mean size."""
+        found = self._scores(open_export(export, self._tokenizer, torch.device("cpu")))
+        return float(np.abs(found - self._expected).mean() / np.abs(self._expected).mean())
+
+    def require_agreement(self, export: Path, quantization: str) -> None:
+        change = self.change_in(export)
+        if not change <= _TOLERANCES.get(quantization, _INT8_TOLERANCE):
+            remedy = "Use the model as it is." if quantization == "float32" else "Try --quantization float32."
+            raise UsageError(
+                f"CTranslate2 does not convert this model faithfully in {quantization}: the scores of a few rows "
+                f"moved by {change:.1%}. Nothing was exported. {remedy}"
+            )
+
+    def _scores(self, engine: Engine) -> np.ndarray:
+        return np.array(engine.log_probabilities(self._sources, self._targets))
