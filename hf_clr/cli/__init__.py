@@ -1,4 +1,7 @@
-"""The command line. Each verb is a function that parses, calls its namesake in the package, and prints."""
+"""The command line. Each verb is a function that parses, calls its namesake in the package, and prints.
+
+A verb prints with `print_result`. Whatever else is printed while it runs goes to standard error.
+"""
 
 import os
 import sys
@@ -6,14 +9,8 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import TrainingError, UsageError, unknown_name
-from .process import (
-    configure_output,
-    flush_subnormals,
-    import_quickly,
-    leave_process_group,
-    notices_aside,
-    tune_allocator,
-)
+from ..runtime.standard_output import print_result, reserved_for_results
+from .process import configure_output, flush_subnormals, import_quickly, leave_process_group, tune_allocator
 
 # Each verb's module, and its purpose.
 _GROUPS = {
@@ -45,17 +42,17 @@ BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 def main(argv: Sequence[str] | None = None) -> None:
     verb, *words = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if verb in ("-h", "--help", "--version"):
-        print(f"hf-clr {__version__}" if verb == "--version" else _usage())
+        print_result(f"hf-clr {__version__}" if verb == "--version" else _usage())
         return
     tune_allocator()
     configure_output()
     try:
         if verb not in VERBS:
             raise unknown_name("command", verb, VERBS)
-        with notices_aside():
+        with reserved_for_results():
             module = import_quickly(f"{__name__}.{VERBS[verb][0]}")
-        flush_subnormals()
-        getattr(module, verb.replace("-", "_"))(words)
+            flush_subnormals()
+            getattr(module, verb.replace("-", "_"))(words)
         sys.stdout.flush()
         leave_process_group()
     except BrokenPipeError:  # As after `| head`.

@@ -7,7 +7,6 @@ import os
 import platform
 import sys
 import warnings
-from contextlib import AbstractContextManager, redirect_stdout
 from importlib import import_module
 from types import ModuleType
 
@@ -60,11 +59,6 @@ def configure_output() -> None:
     warnings.showwarning = lambda message, *_, **__: logger.warning("Warning: %s", message)
     # The bars for reading and writing weights would cut across ours.
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
-
-
-def notices_aside() -> AbstractContextManager[object]:
-    """Standard output is for results, and libraries print their notices."""
-    return redirect_stdout(sys.stderr)
 
 
 def import_quickly(name: str) -> ModuleType:

@@ -11,9 +11,10 @@ from ..config.declaring import setting
 from ..config.flags import Parser
 from ..config.values import pick, resolve
 from ..errors import TrainingError, UsageError
+from ..runtime.standard_output import print_result
 from ..tasks.translation.settings import CorpusSettings
 from ..tasks.translation.task import SETTINGS
-from .process import is_main_process, notices_aside
+from .process import is_main_process
 
 
 @dataclass
@@ -38,7 +39,7 @@ def sweep(words: list[str]) -> None:
     summary = ", ".join(f"{count} {status}" for status, count in counts.items())
     if counts["unfinished"]:
         raise TrainingError(f"Trials: {summary}. The same command resumes the unfinished ones.")
-    print(f"Trials: {summary}. To compare them: hf-clr report {own['output_dir']} --output_dir OUT")
+    print_result(f"Trials: {summary}. To compare them: hf-clr report {own['output_dir']} --output_dir OUT")
 
 
 def report(words: list[str]) -> None:
@@ -47,21 +48,19 @@ def report(words: list[str]) -> None:
     parser.add_argument("--output_dir", required=True, metavar="OUT")
     parser.add_argument("--baseline", metavar="RUN", help="the run, by name or path, to test the others' BLEU against")
     flags = parser.parse_args(words)
-    with notices_aside():
-        page = hf_clr.report(flags.runs, flags.output_dir, baseline=flags.baseline)
-    print(f"The report is {page}. runs.csv and the figures are beside it.")
+    page = hf_clr.report(flags.runs, flags.output_dir, baseline=flags.baseline)
+    print_result(f"The report is {page}. runs.csv and the figures are beside it.")
 
 
 def landscape(words: list[str]) -> None:
     parser = Parser("landscape", usage="landscape RUN [RUN ...] --output_dir OUT [--flag value ...]")
     parser.add_settings(LandscapeSettings, CorpusSettings)
     runs, settings = parser.parse_settings(words, most=len(words))
-    with notices_aside():
-        content = hf_clr.landscape(*runs, **settings)
+    content = hf_clr.landscape(*runs, **settings)
     if is_main_process():
         explained, loss = sum(content["explained_variance"]), content["final_loss"]
-        print(f"The plane explains {explained:.0%} of the variance. The final model's NLL is {loss:.3f}.")
-        print(f"landscape.json, contours.png and surface.png are in {settings['output_dir']}")
+        print_result(f"The plane explains {explained:.0%} of the variance. The final model's NLL is {loss:.3f}.")
+        print_result(f"landscape.json, contours.png and surface.png are in {settings['output_dir']}")
 
 
 def average(words: list[str]) -> None:
@@ -70,4 +69,5 @@ def average(words: list[str]) -> None:
     parser.add_argument("--last", type=int, required=True, metavar="N", help="how many checkpoints")
     parser.add_argument("--output_dir", required=True, metavar="OUT")
     flags = parser.parse_args(words)
-    print(f"The mean of {flags.last} checkpoints is in {hf_clr.average(flags.run, flags.output_dir, last=flags.last)}")
+    folder = hf_clr.average(flags.run, flags.output_dir, last=flags.last)
+    print_result(f"The mean of {flags.last} checkpoints is in {folder}")

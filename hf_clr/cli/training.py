@@ -1,22 +1,17 @@
 """The verbs that train: demo, range-test, train and train-lm."""
 
-from itertools import islice
-from pathlib import Path
-
 import hf_clr
 
 from ..config.flags import parse_flags
-from ..data.lines import read_lines
 from ..optim.table import OPTIMIZERS
 from ..range_test.ramp import RangeTestSettings
-from ..storage.manifest import SOURCES_FILE, TRANSLATIONS_FILE
+from ..runtime.standard_output import print_result
 from ..tasks.language_model.task import SETTINGS as LANGUAGE_MODEL
 from ..tasks.translation.task import SETTINGS as TRANSLATION
 from .process import is_main_process
 from .summary import print_run
 
 _USAGE = "[RECIPE.yaml] --output_dir OUT [--flag value ...]"
-_SAMPLES = 4
 _TRAIN_OPENING = """Train, score and save a translation model. Whatever you do not set is chosen for you.
 
   hf-clr train --dataset_name my-corpus --source_lang de --target_lang en --output_dir out/mine
@@ -50,19 +45,12 @@ def range_test(words: list[str]) -> None:
     result = hf_clr.run_range_test(recipe, **flags)  # It prints its own verdict.
     if is_main_process():
         if (optim := result.curve.optimizer) in OPTIMIZERS:  # A given rate would otherwise train with AdamW.
-            print(
+            print_result(
                 f"These are {optim.title()}'s bounds. To give them: --optim {optim} --learning_rate {result.max_lr:g}"
             )
-        print(f"range_test.json and range_test.png are in {flags.get('output_dir', 'the output_dir')}")
+        print_result(f"range_test.json and range_test.png are in {flags.get('output_dir', 'the output_dir')}")
 
 
 def demo(words: list[str]) -> None:
     recipe, flags = parse_flags(words, "demo [--output_dir out/demo] [--flag value ...]", TRANSLATION)
-    results = hf_clr.demo(recipe, **flags)
-    if is_main_process() and "test_bleu" in results:
-        folder = Path(results["output_dir"])
-        print("Translations of synthetic sentences that the model has not seen:")
-        pairs = zip(read_lines(folder / SOURCES_FILE), read_lines(folder / TRANSLATIONS_FILE), strict=False)
-        for source, translation in islice(pairs, _SAMPLES):
-            print(f"  {source}\n    {translation}")
-    print_run(results)
+    print_run(hf_clr.demo(recipe, **flags))
