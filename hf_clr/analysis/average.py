@@ -7,6 +7,7 @@ from ..config.declaring import COUNT
 from ..config.recipes import TRANSLATION
 from ..errors import UsageError
 from ..models.loading import load_tokenizer
+from ..runs.decoding_settings import decode_as
 from ..storage.manifest import list_checkpoints
 from ..storage.ownership import OwnedFiles, output_folder
 from ..tasks.table import task_of_model, task_part
@@ -22,7 +23,8 @@ def average(run: str | Path, output_dir: str | Path, *, last: int) -> Path:
         last: How many checkpoints to average. Any LoRA adapters are merged first.
 
     Returns:
-        `output_dir`, which `translate`, `evaluate` and `export` take as they take a run.
+        `output_dir`, which `translate`, `evaluate` and `export` take as they take a run. It has the run's
+        decoding settings.
 
     Example:
         ```python
@@ -50,6 +52,7 @@ def average(run: str | Path, output_dir: str | Path, *, last: int) -> Path:
             sums[name] = sums.get(name, 0) + weight.double()
     model.load_state_dict({name: total / len(checkpoints) for name, total in sums.items()})
     model.config.use_cache = True  # Trainer turned it off.
+    decode_as(source, model)
     with files.writing() as draft:
         model.save_pretrained(draft)
         load_tokenizer(str(checkpoints[-1])).save_pretrained(draft)

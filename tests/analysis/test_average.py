@@ -1,7 +1,9 @@
+import shutil
+
 import pytest
 import torch
 from helpers import ROOT, weights
-from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
+from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, GenerationConfig
 
 import hf_clr
 from hf_clr.storage.manifest import list_checkpoints
@@ -30,3 +32,10 @@ def test_bad_counts_and_another_models_folder_are_refused(finished_run, refusal,
     assert cause in refusal("average", finished_run, last=last, output_dir=tmp_path)
     assert "own model" in refusal("average", finished_run, last=2, output_dir=finished_run)
     assert (tmp_path / "config.json").read_text() == "mine"
+
+
+def test_an_average_decodes_as_its_run_does_though_the_checkpoints_do_not(tmp_path):
+    run = shutil.copytree(ROOT / "tests/stored/format-2/finished", tmp_path / "run")
+    GenerationConfig.from_pretrained(run, num_beams=3, length_penalty=1.5).save_pretrained(run)
+    own = GenerationConfig.from_pretrained(hf_clr.average(run, tmp_path / "average", last=1))
+    assert (own.num_beams, own.length_penalty) == (3, 1.5)

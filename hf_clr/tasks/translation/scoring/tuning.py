@@ -28,17 +28,29 @@ class _Trial(NamedTuple):
 
 
 def tune_decoding(
-    mix: Mix, translators: Mapping[str, Translator], scorers: Mapping[str, Scorer], metric_for_best_model: str | None
+    mix: Mix,
+    translators: Mapping[str, Translator],
+    scorers: Mapping[str, Scorer],
+    metric_for_best_model: str | None,
+    is_ban_given: bool,
 ) -> None:
     """Change the generation config, which all directions share.
 
     Longer output raises chrF and often lowers BLEU. So both count, unless the user has named one.
+
+    A continuation arrives with its origin's choices, which its new weights may not need. So each choice that can be
+    made here is made afresh. A ban on repeats that the user gave stays.
     """
     metrics = [name for name in SACRE_METRICS if str(metric_for_best_model).endswith(name)] or SACRE_METRICS
     corpora, generation = mix.having("validation"), next(iter(translators.values())).engine.generation
     if (pairs := sum(corpus.sizes["validation"] for corpus in corpora.values())) < _FEWEST_FOR_LOOPS:
         return
     stock = {name: getattr(generation, name) for name in ("length_penalty", *ban_on_repeats(0))}
+    tries_penalties = generation.num_beams > 1 and pairs >= _FEWEST_FOR_A_PENALTY
+    if tries_penalties:
+        stock["length_penalty"] = None
+    if not is_ban_given:
+        stock |= dict.fromkeys(ban_on_repeats(0))
 
     def attempt(**settings: Any) -> _Trial:
         vars(generation).update(stock | settings)
@@ -52,11 +64,11 @@ def tune_decoding(
         return _Trial(settings, fmean(scores), fmean(loops))
 
     best = attempt()
-    for penalty in _LENGTH_PENALTIES if generation.num_beams > 1 and pairs >= _FEWEST_FOR_A_PENALTY else ():
+    for penalty in _LENGTH_PENALTIES if tries_penalties else ():
         if (trial := attempt(length_penalty=penalty)).score <= best.score + _TIE:
             break
         best = trial
-    for size in () if stock["no_repeat_ngram_size"] else _NO_REPEAT:
+    for size in () if is_ban_given else _NO_REPEAT:
         if best.loops <= _MANY_LOOPS:
             break
         trial = attempt(**best.settings | ban_on_repeats(size))
