@@ -14,7 +14,7 @@ from ..tasks.translation.decoding.loops import words
 from ..tasks.translation.formats.readers import read_texts
 from ..tasks.translation.models.profile import TextProfile
 from ..tasks.translation.scoring.faults import FAULTS
-from ..tasks.translation.scoring.metrics import RESAMPLES, SEED, Scorer, resample
+from ..tasks.translation.scoring.metrics import RESAMPLES, SEED, Scorer, resample, without_blanks
 
 METRICS = {"bleu": "BLEU", "chrf": "chrF"}
 _LENGTH_EDGES = (10, 20, 30, 40, 60)
@@ -31,7 +31,8 @@ class Texts:
     files: list[Path]
 
     def references_of(self, row: int) -> list[str]:
-        return [reference[row] for reference in self.references]
+        """Return the distinct references of one sentence."""
+        return [*dict.fromkeys(reference[row] for reference in self.references)]
 
 
 def gather(systems: Sequence[Path], references: Sequence[Path], sources: Path | None) -> Texts:
@@ -49,7 +50,8 @@ def gather(systems: Sequence[Path], references: Sequence[Path], sources: Path | 
     if len({bool(profile.lowercase) for profile in profiles}) > 1:
         profiles[0] = replace(profiles[0], bleu_lowercase=True)  # Case would count against those that have none.
     named = {name: next(texts) for name in _names(systems)}
-    return Texts(named, [next(texts) for _ in references], next(texts, None), profiles[0], files)
+    whole_references = without_blanks([next(texts) for _ in references])
+    return Texts(named, whole_references, next(texts, None), profiles[0], files)
 
 
 def _shared(runs: list[Path], name: str) -> list[Path]:

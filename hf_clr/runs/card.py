@@ -10,6 +10,7 @@ import yaml
 
 from .. import __version__
 from ..storage.manifest import CARD_SIGNATURE, CURVES_FILE
+from .caveats import caveats
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ def _as_text(value: Any) -> str:
 
 
 def scores_in(results: Mapping[str, Any]) -> dict[str, Any]:
-    warning = results["verdict"] if results.get("useless") else results.get("gain_warning")
+    """Return the facts of a card's table of scores, after any warnings about them."""
+    first = results["verdict"] if results.get("useless") else results.get("gain_warning")
+    warning = " ".join(filter(None, [first, *caveats(results)]))
     return ({"Warning": warning} if warning else {}) | {
         name: value for name, value in results.items() if "test_" in name or "eval_" in name or name == "saved_update"
     }

@@ -1,6 +1,7 @@
 """Train one stage, and read from its trainer what every task reports."""
 
 import logging
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from ..optim.scheduler import cycle_of
 from ..trainer.guard.diagnosis import first_trouble
+from .caveats import FEWEST_TO_TELL, chance_warnings
 from .curves import further_losses
 from .protocol import Scored
 from .run_trainer import RunTrainer, measure
@@ -16,8 +18,8 @@ from .selection import Assessment
 
 logger = logging.getLogger(__name__)
 
-# On fewer sentences, a bootstrap is too sure of itself.
-_FEWEST_TO_TELL = 50
+# Of the starting model, only the scores themselves are kept.
+_ABOUT_A_SCORE = re.compile(r"trained_on|chance_(bleu|chrf)$|(bleu|chrf)_(low|high)$")
 
 
 def fit(trainer: RunTrainer, checkpoint: Path | None) -> dict[str, Any]:
@@ -56,13 +58,23 @@ def verdict(assessment: Assessment, is_validated: bool, found_rate: bool, chose_
     return {"useless": True, "verdict": text, "failed": chose_all}
 
 
+def with_test(results: Mapping[str, Any], test: Scored, start: Scored | None) -> dict[str, Any]:
+    """Add the test scores, and any gains over the `start`. A model that is little above chance is not called usable."""
+    whole = {**results, **test.scores, **(gains(start, test) if start else {})}
+    if not whole["useless"] and (warnings := chance_warnings(whole)):
+        whole["verdict"] = " ".join(warnings)
+    return whole
+
+
 def validation_losses(evaluation: Mapping[str, Any]) -> dict[str, float]:
     return {"eval_nll": evaluation["eval_nll"]} | {f"eval_{name}_nll": nll for name, nll in further_losses(evaluation)}
 
 
 def scores_before(scores: Mapping[str, Any]) -> dict[str, float]:
     """The starting model's."""
-    kept = {name: score for name, score in scores.items() if isinstance(score, float) and "trained_on" not in name}
+    kept = {
+        name: score for name, score in scores.items() if isinstance(score, float) and not _ABOUT_A_SCORE.search(name)
+    }
     if kept:
         logger.info("Before training: %s.", ", ".join(f"{name} {score:.4g}" for name, score in kept.items()))
     return {f"before_{name}": score for name, score in kept.items()}
@@ -86,7 +98,7 @@ def gains(start: Scored, end: Scored) -> dict[str, Any]:
             f"gain_{name}_high": high,
         }
         is_told |= low > 0 or high < 0
-    if found and end.rows != start.rows and (len(end.rows) < _FEWEST_TO_TELL or not is_told):
+    if found and end.rows != start.rows and (len(end.rows) < FEWEST_TO_TELL or not is_told):
         found["gain_warning"] = (
             f"The test set's {len(end.rows):,} sentences are too few to tell whether training helped. "
             "A larger test_size or test_file would tell more."

@@ -29,6 +29,8 @@ from .models.profile import TextProfile
 from .settings import CorpusSettings, MixSettings
 
 _READING = ("source_lang", "source_column", "target_column", "dataset_config_name", "standard_split")
+# Among a record's held-out sets, this one has the pairs that the model or an ancestor cut from a training corpus.
+_CUT_FROM_CORPUS = "cut-from-corpus"
 
 
 def load_run_data(recipe: Recipe, settings: DataSettings, learned: TrainedOn) -> Mix:
@@ -69,8 +71,28 @@ def record_of(mix: Mix, learned: TrainedOn) -> TrainedOn:
         for languages, sets in mix.evaluation_sets().items()
         for split, pairs in sets.items()
     }
+    held_out[_CUT_FROM_CORPUS] = _cut_from_corpus(mix, held_out, learned)
     reading = {name: value for name in _READING if (value := getattr(mix.corpora[0].settings, name))}
     return TrainedOn(learned.joined_sources(*map(_source_hashes, mix.directions.values())), held_out, reading)
+
+
+def _cut_from_corpus(mix: Mix, held_out: Mapping[str, np.ndarray], learned: TrainedOn) -> np.ndarray:
+    """Return the hashes of the pairs that were cut from a training corpus, and not given as a set of their own."""
+    hashes = [learned.held_out.get(_CUT_FROM_CORPUS, pair_hashes([]))]
+    for corpus in mix.corpora:
+        names = {set_name(split, corpus.settings.languages) for split in corpus.held_out}
+        for name in names & held_out.keys():
+            # A continuation holds out all the sets of its origin, whose record tells which of them were cut.
+            is_inherited = name in learned.held_out and np.array_equal(held_out[name], learned.held_out[name])
+            if not is_inherited:
+                hashes.append(held_out[name])
+    return np.unique(np.concatenate(hashes))
+
+
+def was_cut_from_corpus(pairs: Iterable[Pair], learned: TrainedOn) -> bool:
+    """Return whether most of these pairs were cut from a corpus that the model was trained on."""
+    is_cut = np.isin(pair_hashes(pairs), learned.held_out.get(_CUT_FROM_CORPUS, pair_hashes([])))
+    return bool(is_cut.mean() > 0.5)
 
 
 def set_name(split: str, languages: Iterable[str]) -> str:

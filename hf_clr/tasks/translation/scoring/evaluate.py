@@ -24,7 +24,9 @@ from ..lineage import pair_hashes, set_name, trained_on
 from ..models.model_files import load_profile
 from ..models.profile import TextProfile
 from ..settings import CorpusSettings, MixSettings, Prompt, ScoringSettings
-from .metrics import Scorer
+from .examples import choose_examples
+from .metrics import Scorer, without_blanks
+from .worth import score_test_set
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +54,7 @@ SETTINGS = (EvaluationSettings, ScoringSettings, SearchSettings, CorpusSettings)
 
 
 def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]:
-    """Return the scores that `hf-clr evaluate` prints: `bleu`, `chrf`, their signatures, and any further metrics'."""
+    """Return what `hf-clr evaluate` prints: the scores of `score_test_set`, and three `examples`."""
     values = resolve({"model_name_or_path": model} | settings, *SETTINGS)
     wanted, scoring = build(EvaluationSettings, values), build(ScoringSettings, values)
     decoding, name = build(DecodingSettings, values), wanted.model_name_or_path
@@ -66,7 +68,8 @@ def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]
         from ..decoding.translator import Translator
 
         translations = Translator.from_settings(name, profile, decoding).translate_test_set(sources)
-    return scorer(translations, references[0], sources or None, references[1:], learned)
+    scores = score_test_set(scorer, translations, references, sources or None, learned).scores
+    return scores | {"examples": choose_examples(sources, translations, references[0])}
 
 
 def _texts(
@@ -79,7 +82,7 @@ def _texts(
         files = [wanted.sources, wanted.translations]
         texts = iter(read_texts([*filter(None, files), *wanted.references]))
         sources, translations = (next(texts) if file else [] for file in files)
-        return sources, translations, [*texts]
+        return sources, translations, without_blanks([*texts])
     sources, references = load_evaluation_set(profile, values, wanted.split, learned)
     translations = list(read_lines(Path(wanted.translations))) if wanted.translations else []
     if wanted.translations and len(translations) != len(references):

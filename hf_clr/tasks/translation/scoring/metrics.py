@@ -1,5 +1,6 @@
 """BLEU and chrF with no network, their paired bootstrap, and any other metric that the user names."""
 
+import logging
 from collections.abc import Sequence
 from copy import copy
 from itertools import compress
@@ -11,15 +12,18 @@ import evaluate
 import numpy as np
 import regex
 import sacrebleu
-from sacrebleu.significance import estimate_ci
 
 from ....data.trained_on import TrainedOn
 from ....errors import UsageError, first_line, unknown_name
 from ..languages import base_language, moses_tokenizer, script_of
 from ..models.profile import TextProfile
 
+logger = logging.getLogger(__name__)
+
 SACRE_METRICS = ("bleu", "chrf")
-RESAMPLES, SEED = 1000, 12345
+RESAMPLES = 1000
+SEED = 12345
+_RESAMPLES_IN_A_TAIL = RESAMPLES // 40
 
 # By script. sacreBLEU's own choice for Japanese needs MeCab, and it has none for the others without spaces.
 _UNSPACED = (
@@ -60,9 +64,16 @@ class Resampled(NamedTuple):
     samples: np.ndarray
 
     @property
+    def bounds(self) -> tuple[float, float]:
+        """The ends of the 95% interval, as sacreBLEU finds them."""
+        ordered = np.sort(self.samples)
+        return float(ordered[_RESAMPLES_IN_A_TAIL]), float(ordered[-1 - _RESAMPLES_IN_A_TAIL])
+
+    @property
     def interval(self) -> float:
         """Half of the 95% interval."""
-        return float(estimate_ci(self.samples)[1])
+        low, high = self.bounds
+        return (high - low) / 2
 
     def p_value(self, baseline: "Resampled") -> float:
         if self.score == baseline.score:  # No resample exceeds no difference, which would make it significant.
@@ -81,6 +92,28 @@ def resample(metric: Any, systems: Sequence[Sequence[str]], references: Sequence
         samples[:, column] = [metric._compute_score_from_stats((times @ own).tolist()).score for own in counts]
     scores = [metric._compute_score_from_stats(own.sum(0).tolist()).score for own in counts]
     return [*map(Resampled, scores, samples)]
+
+
+def without_blanks(references: Sequence[Sequence[str]]) -> list[list[str]]:
+    """Return the lists of references, with each blank line replaced by another reference of the same sentence.
+
+    As a reference of no words, a blank would excuse a short translation from BLEU's brevity penalty. A reference that
+    comes twice changes neither BLEU nor chrF.
+
+    >>> without_blanks([["Yes.", "", ""], [" ", "No.", ""]])
+    [['Yes.', 'No.', ''], ['Yes.', 'No.', '']]
+    """
+    filled = [list(lines) for lines in references]
+    blanks = 0
+    for row, own in enumerate(zip(*references, strict=True)):
+        written = [text for text in own if text.strip()]
+        for lines in filled:
+            if written and not lines[row].strip():
+                lines[row] = written[0]
+                blanks += 1
+    if blanks:
+        logger.warning("Blank lines among the references: %d. Their sentences are scored against the others.", blanks)
+    return filled
 
 
 class _SacreMetric(evaluate.Metric):
@@ -163,9 +196,11 @@ class Scorer:
         self, name: str, systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]]
     ) -> list[Resampled]:
         """Each system's "bleu" or "chrf", for a paired bootstrap."""
-        if name == "bleu":
-            systems, references = [*map(self.for_bleu, systems)], [*map(self.for_bleu, references)]
-        return resample(self.sacre_metric(name), systems, references)
+        if name != "bleu":
+            return resample(self.sacre_metric(name), systems, references)
+        # Without `force`, sacreBLEU would repeat its warning of tokenised text for every system.
+        bleu = sacrebleu.BLEU(**self.bleu_options | {"force": True})
+        return resample(bleu, [*map(self.for_bleu, systems)], [*map(self.for_bleu, references)])
 
     def __call__(
         self,
