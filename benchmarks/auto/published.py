@@ -3,9 +3,11 @@
 Each has one core, and by default 60 minutes. With 0 minutes it has no budget either.
 """
 
+import random
 import sys
 import time
 
+import sacrebleu
 import torch
 
 import hf_clr
@@ -56,6 +58,7 @@ def measure(work, minutes):
     texts = [[*read_lines(folder / f"test_{kind}.txt")] for kind in ("translations", "references")]
     loops = sum(is_loop(text, [reference], None) for text, reference in zip(*texts, strict=True)) / len(texts[0])
     figures = {key: results[key] for key in ("updates", "epoch", "learning_rate", "eval_nll", "test_bleu", "test_chrf")}
+    figures |= {key: results[key] for key in ("test_chance_bleu", "test_chance_chrf")}
     figures |= {"loops": loops, "expected_minutes": expected, "minutes_taken": results["train_runtime"] / 60}
     figures["share_of_core"] = share
     figures["length_ratio"] = sum(map(len, texts[0])) / sum(map(len, texts[1]))
@@ -64,15 +67,40 @@ def measure(work, minutes):
     }
 
 
+def random_words_chrf(name):
+    """Return the test chrF of words drawn from the training targets, which use only the length of each source."""
+    corpus = CORPORA[name]()
+
+    def sides(split):
+        (sources,) = corpus[f"{split}_file"]
+        return [*read_lines(sources)], [*read_lines(sources.with_suffix(f".{corpus['target_lang']}"))]
+
+    sources, targets = sides("train")
+    length_ratio = sum(map(len, targets)) / sum(map(len, sources))
+    words = " ".join(targets).split()
+    generator = random.Random(0)
+
+    def babble(source):
+        text = ""
+        while len(text) < length_ratio * len(source):
+            text += f"{generator.choice(words)} "
+        return text
+
+    sources, references = sides("test")
+    return sacrebleu.corpus_chrf([*map(babble, sources)], [references]).score
+
+
 def main(minutes="60", *works):
     rows = []
     for work in works or WORKS:
         row = Record("published").once(
             lambda work=work: measure(work, float(minutes)), work=work, minutes=float(minutes)
         )
-        *_, metric, published = WORKS[work]
-        rows.append([work, metric, row[f"test_{metric}"], published or "", f"{row['loops']:.1%}", row["minutes_taken"]])
-    print_table(["Work", "Metric", "Ours", "Published", "Loops", "Minutes"], rows)
+        name, _, metric, published = WORKS[work]
+        random_words = f"{random_words_chrf(name):.1f}" if metric == "chrf" else ""
+        scores = [row[f"test_{metric}"], published or "", random_words]
+        rows.append([work, metric, *scores, f"{row['loops']:.1%}", row["minutes_taken"]])
+    print_table(["Work", "Metric", "Ours", "Published", "Random words", "Loops", "Minutes"], rows)
 
 
 if __name__ == "__main__":
