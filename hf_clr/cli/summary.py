@@ -38,8 +38,8 @@ def print_scores(results: dict[str, Any]) -> None:
 def print_run(results: dict[str, Any]) -> None:
     """Print what a run returned. Raises a `TrainingError` at the end, if the run has failed."""
     if is_main_process() and not results.get("dry_run"):
-        _print_examples(_examples_of_run(Path(results["output_dir"])))
         _print_training(results)
+        _print_examples(_examples_of_run(Path(results["output_dir"])))
         _print_figures(results)
         print_result(
             f"The model, its scores (all_results.json) and its curves (curves.png) are in {results['output_dir']}"
@@ -60,10 +60,12 @@ def _examples_of_run(folder: Path) -> list[dict[str, str]]:
 
 
 def _print_examples(examples: Sequence[Mapping[str, str]]) -> None:
+    if examples:
+        print_result("Some of the sentences that were scored:")
     for example in examples:
         for role, text in example.items():
             shown = text if len(text) <= _LONGEST_EXAMPLE else f"{text[:_LONGEST_EXAMPLE]}..."
-            print_result(f"{role.title() + ':':<13}{_CONTROL_CHARACTER.sub(' ', shown)}")
+            print_result(f"  {role.title() + ':':<13}{_CONTROL_CHARACTER.sub(' ', shown)}")
         print_result("")
 
 

@@ -199,8 +199,8 @@ class Scorer:
         if name != "bleu":
             return resample(self.sacre_metric(name), systems, references)
         # Without `force`, sacreBLEU would repeat its warning of tokenised text for every system.
-        bleu = sacrebleu.BLEU(**self.bleu_options | {"force": True})
-        return resample(bleu, [*map(self.for_bleu, systems)], [*map(self.for_bleu, references)])
+        options: dict[str, Any] = self.bleu_options | {"force": True}
+        return resample(sacrebleu.BLEU(**options), [*map(self.for_bleu, systems)], [*map(self.for_bleu, references)])
 
     def __call__(
         self,

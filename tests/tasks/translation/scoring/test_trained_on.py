@@ -110,7 +110,8 @@ def test_no_set_is_drawn_for_a_model_that_has_lost_its_record(base, tmp_path, re
 def test_a_stored_model_with_no_record_gets_it_from_its_corpus_wherever_that_is(name):
     stored = ROOT / "tests/stored/format-1-682eec7"
     texts = {"sources": stored / "finished/test_sources.txt", "references": stored / "finished/test_references.txt"}
-    assert hf_clr.evaluate(stored / name, dataset_name=stored / "pairs.tsv") == hf_clr.evaluate(stored / name, **texts)
+    expected = hf_clr.evaluate(stored / name, **texts) | {"held_out": True}  # Only the corpus can tell that.
+    assert hf_clr.evaluate(stored / name, dataset_name=stored / "pairs.tsv") == expected
 
 
 @pytest.mark.slow

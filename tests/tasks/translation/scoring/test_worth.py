@@ -69,7 +69,7 @@ def test_fluent_text_that_ignores_its_source_is_called_near_chance(tmp_path, cli
     interval = f"95% interval {scores['chrf_low']:.2f} to {scores['chrf_high']:.2f}"
     assert f"chrF: {scores['chrf']:.2f}  ({interval}; by chance {scores['chance_chrf']:.2f};" in printed
     assert printed.count("Translation: ") == 3
-    assert f"{SOURCES[40]}\nTranslation: {translations[40]}\nReference:   {TARGETS[40]}\n" in printed
+    assert f"{SOURCES[40]}\n  Translation: {translations[40]}\n  Reference:   {TARGETS[40]}\n" in printed
 
     test = Scored({f"test_de-en_{name}": score for name, score in scores.items()})
     verdict = with_test({"useless": False, "verdict": "usable"}, test, None)["verdict"]
