@@ -17,6 +17,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 from tokenizers import ByteLevelBPETokenizer
+from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES as NLLB_CODES
 
 from hf_clr.tasks.translation.synthetic import sentence
 
@@ -119,7 +120,7 @@ def opus_mt(folder, separate_vocabs=False):
 
 def nllb(folder):
     (folder / "sentencepiece.bpe.model").write_bytes(pieces(model_type="bpe"))
-    tokenizer = transformers.NllbTokenizer.from_pretrained(folder)
+    tokenizer = transformers.NllbTokenizer.from_pretrained(folder, extra_special_tokens=NLLB_CODES)
     config = transformers.M2M100Config(
         vocab_size=len(tokenizer) + 2, encoder_layerdrop=0.0, decoder_layerdrop=0.0, **BART_SHAPE
     )

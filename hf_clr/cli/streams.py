@@ -15,6 +15,7 @@ from tqdm import tqdm
 from ..data.lines import read_lines, split_lines
 from ..data.opening import compressing
 from ..errors import UsageError
+from ..runtime.standard_output import results_stream
 from ..tasks.translation.models.model_files import is_model_file
 
 Item = TypeVar("Item")
@@ -106,9 +107,10 @@ class Output:
         name = STANDARD if name is None else name
         if not name or name.endswith(("/", os.sep)) or os.path.isdir(name):  # noqa: PTH112
             raise UsageError(f"--output_file must name a file, not {'a folder' if name else 'nothing'}.")
-        self._stdout, status = sys.stdout, _status(name, sys.stdout)
+        self._stdout = results_stream()
+        status = _status(name, self._stdout)
         # /dev/stdout is written as it stands, so that `>>` still appends.
-        self._path = None if name == STANDARD or _is_same(status, _status(STANDARD, sys.stdout)) else Path(name)
+        self._path = None if name == STANDARD or _is_same(status, _status(STANDARD, self._stdout)) else Path(name)
         self._label = "standard output" if name == STANDARD else name
         is_kept = status is not None and (stat.S_ISREG(status.st_mode) or stat.S_ISFIFO(status.st_mode))
         if is_kept and any(_is_same(status, _status(source, sys.stdin)) for source in inputs):

@@ -14,8 +14,8 @@ from ..config.values import pick, resolve
 from ..data.file_kinds import extension
 from ..data.lines import json_line, side_by_side
 from ..errors import UsageError
+from ..runtime.standard_output import print_result
 from ..tasks.translation.decoding.options import DecodingSettings, Device, ModelText
-from .process import notices_aside
 from .streams import STANDARD, Output, Windows, input_lines, may_pause
 from .summary import print_scores
 
@@ -75,21 +75,20 @@ def compare(words: list[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print the scores and the counts of faults as JSON")
     parser.add_settings(ComparisonSettings)
     flags = parser.parse_intermixed_args(words)
-    with notices_aside():
-        settings = resolve(pick(vars(flags), ComparisonSettings), ComparisonSettings)
-        results = hf_clr.compare(flags.systems, output_dir=flags.output_dir, **settings)
+    settings = resolve(pick(vars(flags), ComparisonSettings), ComparisonSettings)
+    results = hf_clr.compare(flags.systems, output_dir=flags.output_dir, **settings)
     if flags.json:
-        print(json.dumps(results, indent=2))
+        print_result(json.dumps(results, indent=2))
         return
     from ..analysis.compare_page import score_table
 
     rows = score_table(results["systems"])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
-    print(f"± is the 95% interval, and p is against {rows[1][0]}, by paired bootstrap.")
-    print(f"BLEU: {results['bleu_kind']}; {results['bleu_signature']}\nchrF: {results['chrf_signature']}")
-    print(f"The page is {results['page']}")
+        print_result("  ".join(map(str.ljust, row, widths)).rstrip())
+    print_result(f"± is the 95% interval, and p is against {rows[1][0]}, by paired bootstrap.")
+    print_result(f"BLEU: {results['bleu_kind']}; {results['bleu_signature']}\nchrF: {results['chrf_signature']}")
+    print_result(f"The page is {results['page']}")
 
 
 def prepare(words: list[str]) -> None:
@@ -98,7 +97,7 @@ def prepare(words: list[str]) -> None:
     recipe, overrides = parse_flags(words, "prepare [RECIPE.yaml] --output_dir OUT [--flag value ...]", SETTINGS)
     summary = hf_clr.prepare(recipe, **overrides)
     files = ", ".join(f"{split}.jsonl ({rows:,} pairs)" for split, rows in summary["rows"].items())
-    print(f"Wrote {files} to {summary['output_dir']}")
+    print_result(f"Wrote {files} to {summary['output_dir']}")
 
 
 def translate(words: list[str]) -> None:
@@ -124,17 +123,16 @@ def translate(words: list[str]) -> None:
     inputs = [source, *filter(None, [settings.get("glossary")])]
     lines, output = input_lines(source), Output(flags.output_file, inputs, model)
 
-    with notices_aside():
-        windows = Windows(lines, may_pause(source), len)
-        translator = hf_clr.Translator.load(model, **settings)
+    windows = Windows(lines, may_pause(source), len)
+    translator = hf_clr.Translator.load(model, **settings)
 
-        def answers(first_line: int, window: list[str]) -> Iterator[str]:
-            if not flags.json:
-                return iter(translator(window, first_line=first_line, progress=False))
-            rows = translator.alternatives(window, first_line=first_line, progress=False)
-            return (json_line(row) for row in rows)
+    def answers(first_line: int, window: list[str]) -> Iterator[str]:
+        if not flags.json:
+            return iter(translator(window, first_line=first_line, progress=False))
+        rows = translator.alternatives(window, first_line=first_line, progress=False)
+        return (json_line(row) for row in rows)
 
-        output.write(answers(*window) for window in windows.with_progress("Translating"))
+    output.write(answers(*window) for window in windows.with_progress("Translating"))
 
 
 def score(words: list[str]) -> None:
@@ -154,15 +152,14 @@ def score(words: list[str]) -> None:
     sides, output = [*map(input_lines, names)], Output(flags.output_file, names, model)
     is_streamed = any(map(may_pause, names))
 
-    with notices_aside():
-        from ..tasks.translation.scoring.pair_losses import pair_losses
+    from ..tasks.translation.scoring.pair_losses import pair_losses
 
-        if not is_streamed and STANDARD not in names:  # Files that are out of step are refused before any work.
-            sum(1 for _ in side_by_side([*map(input_lines, names)], names))
-        windows = Windows(side_by_side(sides, names), is_streamed, lambda pair: len(pair[0]) + len(pair[1]))
-        translator = hf_clr.Translator.load(model, **settings)
-        losses = (pair_losses(translator, pairs, first) for first, pairs in windows.with_progress("Scoring"))
-        output.write((f"{loss:.6f}" for loss in window) for window in losses)
+    if not is_streamed and STANDARD not in names:  # Files that are out of step are refused before any work.
+        sum(1 for _ in side_by_side([*map(input_lines, names)], names))
+    windows = Windows(side_by_side(sides, names), is_streamed, lambda pair: len(pair[0]) + len(pair[1]))
+    translator = hf_clr.Translator.load(model, **settings)
+    losses = (pair_losses(translator, pairs, first) for first, pairs in windows.with_progress("Scoring"))
+    output.write((f"{loss:.6f}" for loss in window) for window in losses)
 
 
 def evaluate(words: list[str]) -> None:
@@ -174,10 +171,9 @@ def evaluate(words: list[str]) -> None:
 
         classes += (TextSettings, CacheSettings)
     model, settings = parse_flags([word for word in words if word != "--json"], _EVALUATE_USAGE, classes)
-    with notices_aside():
-        scores = hf_clr.evaluate(model, **settings)
+    scores = hf_clr.evaluate(model, **settings)
     if "--json" in words:
-        print(json.dumps(scores, indent=2))
+        print_result(json.dumps(scores, indent=2))
     else:
         print_scores(scores)
 
@@ -193,6 +189,5 @@ def export(words: list[str]) -> None:
     parser.add_argument("--quantization", default="float32", choices=types, help="by default float32")
     model, flags, profile = parser.parse(words)
 
-    with notices_aside():
-        folder = hf_clr.export(model, flags.output_dir, quantization=flags.quantization, **profile)
-    print(f"The {flags.quantization} CTranslate2 model is in {folder}")
+    folder = hf_clr.export(model, flags.output_dir, quantization=flags.quantization, **profile)
+    print_result(f"The {flags.quantization} CTranslate2 model is in {folder}")

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from ..errors import UsageError
+from ..runtime.standard_output import results_stream
 from .values import declarations
 
 logger = logging.getLogger(__name__)
@@ -85,6 +86,9 @@ class Parser(argparse.ArgumentParser):
             else:
                 words.append(word)
         return super().parse_known_args(words, namespace)
+
+    def print_help(self, file: Any = None) -> None:
+        super().print_help(file or results_stream())
 
     def error(self, message: str) -> NoReturn:
         message = re.sub(r"^argument (--\w+)\S*: expected (at least )?one argument", r"\1 needs a value", message)

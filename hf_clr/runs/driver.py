@@ -45,7 +45,7 @@ from .keeper import FolderKeeper
 from .origin import Origin
 from .protocol import Data, Model, Pretrained, Scored, Task
 from .recipe import make_recipe
-from .results import first_entry, gains, in_float32, scores_before, validation_losses, verdict
+from .results import first_entry, in_float32, scores_before, validation_losses, verdict, with_test
 from .run_trainer import RunTrainer
 from .saved_model import check_saved_model
 from .selection import Assessment, Selection
@@ -329,7 +329,7 @@ class Run(Generic[Data, Model]):
         on_main_process(partial(check_saved_model, model.network, model.tokenizer, self.folder.path))
         on_main_process(self.writer.settle)
         test = self.task.test(data, model)
-        results = results | test.scores | (gains(start, test) if start else {})
+        results = with_test(results, test, start)
         on_main_process(save_results)
         track_results(trainer.args, results, test.rows)
 

@@ -72,8 +72,9 @@ def evaluate(model: str | Path | None = None, **settings: Unpack[EvaluateKeyword
             files of `references` with their `sources` or `translations`. The rest say how to decode and to score.
 
     Returns:
-        For translation, `bleu`, `chrf`, their signatures, `bleu_kind` and any further metrics' scores. For an AWD-LSTM,
-        `nll`, `perplexity`, `cache_perplexity`, `tokens` and `unknown_words`.
+        For translation, `bleu` and `chrf`, each with its signature, its 95% interval (`bleu_low`, `bleu_high`) and its
+        score by chance (`chance_bleu`). With them come `bleu_kind`, `near_chance`, any further metrics' scores and
+        three `examples`. For an AWD-LSTM, `nll`, `perplexity`, `cache_perplexity`, `tokens` and `unknown_words`.
 
     Example:
         ```python

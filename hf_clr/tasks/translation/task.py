@@ -21,6 +21,7 @@ from ...models.shapes import read_overrides
 from ...optim.table import OPTIMIZERS
 from ...runs.card import Card
 from ...runs.checks import build_arguments
+from ...runs.decoding_settings import decode_as, store_in_checkpoints
 from ...runs.driver import Run
 from ...runs.origin import Origin
 from ...runs.protocol import Pretrained, Scored
@@ -55,8 +56,9 @@ from .models.model_files import load_profile
 from .models.profile import TextProfile
 from .models.vocabulary import learn_vocabulary, log_vocabulary, reuse_vocabulary
 from .scoring.assessment import assess
-from .scoring.metrics import SACRE_METRICS, Scorer
+from .scoring.metrics import Scorer
 from .scoring.tuning import tune_decoding
+from .scoring.worth import score_test_set
 from .settings import TEMPERATURE, CorpusSettings, MixSettings, ModelSettings, ScoringSettings
 from .validation_sets import needs_translations, prefixed, validation_sets
 
@@ -177,6 +179,8 @@ class TranslationTask:
             network, tokenizer = pretrained.network, self.base.extend(pretrained, data, stored)
         else:
             network, tokenizer = self._from_scratch(data, tokenizer)
+            if self.origin:
+                decode_as(self.origin.folder.path, network)
         translators = self._translators(network, tokenizer)
         for translator in translators.values():
             translator.encoder.is_word_by_word = not (pretrained or self.model_settings.tokenizer_name)
@@ -249,7 +253,9 @@ class TranslationTask:
         if self.model_settings.lora_rank and self.base:
             self.base.merge(trainer.model, self.recipe.folder.path)
         if self.recipe.values["auto_recipe"] and not (self.base or self.args.generation_config):
-            tune_decoding(data, model.translators, self.scorers, self.args.metric_for_best_model)
+            is_ban_given = bool(self.model_settings.no_repeat_ngram_size)
+            tune_decoding(data, model.translators, self.scorers, self.args.metric_for_best_model, is_ban_given)
+            on_main_process(partial(store_in_checkpoints, self.recipe.folder.path, model.network))
         mix = "; ".join(f"{name}: {text}" for name, text in trainer.describe_mix().items())
         return {"mix": mix} if mix else {}
 
@@ -258,12 +264,11 @@ class TranslationTask:
         for name, corpus in data.having("test").items():
             sources, references = corpus.raw("test")
             translations = model.translators[name].translate_test_set(sources, progress=not self.args.disable_tqdm)
-            own = on_main_process(partial(self.scorers[name], translations, references, sources, (), model.trained_on))
-            scores |= prefixed(name, own)
+            score = partial(score_test_set, self.scorers[name], translations, [references], sources, model.trained_on)
+            own = on_main_process(score)
+            scores |= prefixed(name, own.scores)
+            samples |= prefixed(name, own.samples)
             rows += zip(sources, translations, references, strict=True)
-            for metric in SACRE_METRICS if self.base or self.origin else ():
-                (found,) = self.scorers[name].fitted(references).resampled(metric, [translations], [references])
-                samples |= prefixed(name, {metric: found.samples})
         return Scored(prefixed("test", scores), rows, prefixed("test", samples))
 
     def card(self, data: Mix, model: TranslationModel, trainer: RunTrainer, results: dict[str, Any]) -> Card:
