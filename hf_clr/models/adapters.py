@@ -1,10 +1,10 @@
 """Add LoRA adapters to a model and merge them into it, and check that neither changes what it computes."""
 
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import torch
 from torch import nn
 from transformers import PreTrainedModel
 
@@ -33,6 +33,9 @@ def add_lora(model: PreTrainedModel, rank: int, new_tokens: Sequence[int] = ()) 
     adapted = get_peft_model(model, config)
     if fault := probe.fault(adapted):
         raise UsageError(f"Adding LoRA adapters changed what this model computes: {fault}. Leave out lora_rank.")
+    for name, module in token_modules(model).items() if new_tokens else ():
+        if not any(weight.requires_grad for weight in module.parameters()):
+            raise UsageError(f"Under LoRA, the new tokens' rows in {name} would not be trained. Leave out lora_rank.")
     return adapted
 
 
@@ -40,11 +43,10 @@ def merge_adapters(adapted: "PeftModel", new_tokens: Sequence[int] = ()) -> PreT
     """Merge the adapters into their base model, in place, and return that model."""
     probe = Probe(adapted, tokens=new_tokens)
     is_tied = getattr(adapted.config, "tie_word_embeddings", False)
-    untied = _untie_adapted_tables(adapted)
+    _untie_adapted_layers(adapted)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*tie_word_embeddings")  # They are about the ties that are handled here.
         model = adapted.merge_and_unload()
-    _tie_equal_tables(model, untied)
     if is_tied:
         # PEFT turns this off for an output layer of its own. But an encoder and a decoder then lose their shared
         # embeddings as they load, while transformers leaves apart any tables that were saved apart.
@@ -56,28 +58,17 @@ def merge_adapters(adapted: "PeftModel", new_tokens: Sequence[int] = ()) -> PreT
     return model
 
 
-def _untie_adapted_tables(adapted: "PeftModel") -> list[nn.Module]:
-    """Give each layer that shared the embeddings' weight a copy, so that merging into one leaves the others alone."""
+def _untie_adapted_layers(adapted: "PeftModel") -> None:
+    """Give each adapted layer that shares its weight a copy, so that merging into it leaves the others alone.
+
+    Trained rows of new tokens are left tied, since PEFT applies them wherever the weight is used.
+    """
+    from peft.tuners.trainable_tokens import TrainableTokensLayer
     from peft.tuners.tuners_utils import BaseTunerLayer
 
-    layers = [module.get_base_layer() for module in adapted.modules() if isinstance(module, BaseTunerLayer)]
-    owners: dict[torch.Tensor, list[nn.Module]] = {}
+    uses = Counter(weight for _, weight in adapted.named_parameters(remove_duplicate=False))
     for module in adapted.modules():
-        if isinstance(module, nn.Embedding | nn.Linear):
-            owners.setdefault(module.weight, []).append(module)
-
-    untied = []
-    for weight, modules in owners.items():
-        if len(modules) > 1 and any(module in layers for module in modules):
-            for module in modules[1:]:
-                module.weight = nn.Parameter(weight.detach().clone(), weight.requires_grad)
-            untied += modules
-    return untied
-
-
-def _tie_equal_tables(model: PreTrainedModel, untied: list[nn.Module]) -> None:
-    """Tie again those that the merge changed alike."""
-    embeddings, *others = token_modules(model).values()
-    for module in others:
-        if module in untied and torch.equal(module.weight, embeddings.weight):
-            module.weight = embeddings.weight
+        if isinstance(module, BaseTunerLayer) and not isinstance(module, TrainableTokensLayer):
+            layer = module.get_base_layer()
+            if isinstance(layer, nn.Embedding | nn.Linear) and uses[layer.weight] > 1:
+                layer.weight = nn.Parameter(layer.weight.detach().clone(), layer.weight.requires_grad)

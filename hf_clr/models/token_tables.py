@@ -35,9 +35,10 @@ def resize_tables(model: PreTrainedModel, size: int) -> None:
     transformers ties the tables again as it resizes them, even where the checkpoint had them apart. So the weights
     are resized here, and transformers is left to update the config and anything else that it knows of.
     """
-    modules = token_modules(model)
+    tables = {module.weight for module in token_modules(model).values()}
+    modules = {name: module for name, module in model.named_modules() if getattr(module, "weight", None) in tables}
     weights = {name: module.weight for name, module in modules.items()}
-    for weight in {*weights.values()}:
+    for weight in tables:
         weight.data = _resized(weight.data, size)
     for module in modules.values():
         setattr(module, "out_features" if isinstance(module, nn.Linear) else "num_embeddings", size)

@@ -94,6 +94,10 @@ def test_new_language(name, shared, tmp_path):
         model, tokenizer = load_plainly(folder)
         assert tokenizer.decode(tokenizer(text_target=target)["input_ids"], skip_special_tokens=True).strip() == target
 
+        (ids,) = hf_clr.Translator.load(folder).encoder.sources(["Hund"])
+        told = tokenizer.decode([*ids, *tokenizer(text_target="a")["input_ids"]])
+        assert "chr" in told or "Cherokee" in told or name in ("mT5", "ByT5")
+
         base, base_tokenizer = load_plainly(shared.base(name))
         known = len(base_tokenizer) - 1
         before, after = (
@@ -101,10 +105,6 @@ def test_new_language(name, shared, tmp_path):
             for each, own in ((base, base_tokenizer), (model, tokenizer))
         )
         torch.testing.assert_close(after, before, atol=1e-4, rtol=1e-4)
-
-        (ids,) = hf_clr.Translator.load(folder).encoder.sources(["Hund"])
-        told = tokenizer.decode([*ids, *tokenizer(text_target="a")["input_ids"]])
-        assert "chr" in told or "Cherokee" in told or name in ("mT5", "ByT5")
 
 
 def test_bf16(name, shared, tmp_path):

@@ -19,7 +19,7 @@ from ....models.families.table import family_of, family_of_tokenizer
 from ....models.loading import load_tokenizer
 from ....models.probe import Probe
 from ....models.token_tables import token_tables
-from ..languages import language_name
+from ..languages import base_language, language_name
 from .language_codes import language_in
 
 logger = logging.getLogger(__name__)
@@ -44,7 +44,8 @@ def with_codes(tokenizer: PreTrainedTokenizerBase, codes: Sequence[str]) -> PreT
     if grown is None:
         raise UsageError(f"This model's vocabulary cannot gain the code {codes[0]}. Name a related language's code.")
     for code in codes:
-        logger.info("The model has no code for %s, so %s is added.", language_name(language_in(code)), code)
+        language = language_name(base_language(language_in(code)))
+        logger.info("The model has no code for %s, so %s is added.", language, code)
     return grown
 
 

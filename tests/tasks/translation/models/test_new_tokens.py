@@ -160,8 +160,8 @@ def test_a_new_tag_names_an_unusual_script(tmp_path, language, tag):
 def test_a_vocabulary_that_cannot_be_extended_is_kept_and_its_gaps_are_named(caplog):
     tokenizer = marian()[0]
     tokenizer.add_tokens(["after-the-pad"])
-    assert with_characters(tokenizer, [TARGET] * 5) is tokenizer
-    assert "cannot be extended, so these characters are <unk>: Ꭹ Ꮃ Ꮳ" in caplog.text
+    assert with_characters(tokenizer, [(["abc"], [TARGET * 5 + "ab" * 2000])]) is tokenizer
+    assert "cannot gain these characters, so they are lost or changed: Ꭹ Ꮃ Ꮳ" in caplog.text
 
 
 def test_the_guides_commands_run(tmp_path, monkeypatch, cli):
@@ -203,10 +203,33 @@ def test_a_typo_is_no_new_language(tmp_path, refusal, changes, message):
 def test_a_joiner_that_the_normaliser_wipes_out_survives(tmp_path):
     own, text = AutoTokenizer.from_pretrained("google-t5/t5-small"), "می\u200cروم ﬁne"
     assert "\u200c" not in own.backend_tokenizer.normalizer.normalize_str(text)
-    with_characters(own, [text] * 5).save_pretrained(tmp_path)
+    with_characters(own, [([text] * 5, ["a"])]).save_pretrained(tmp_path)
     tokenizer = AutoTokenizer.from_pretrained(tmp_path)
     assert tokenizer.decode(tokenizer(text).input_ids, skip_special_tokens=True) == "می\u200cروم fine"
     assert tokenizer("Grüße,\u00a0Welt").input_ids == own("Grüße,\u00a0Welt").input_ids
+
+
+@pytest.mark.parametrize("load", [partial(AutoTokenizer.from_pretrained, "google-t5/t5-small"), lambda: marian()[0]])
+def test_a_target_is_taught_as_it_is_written(tmp_path, load):
+    """The normaliser would give it an ASCII comma and a plain 3, and take the Thai vowel apart."""
+    target = "ab，cd 10³ น้ำ"
+    with_characters(load(), [(["a"] * 5, [target] * 5)]).save_pretrained(tmp_path)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    assert tokenizer.decode(tokenizer(text_target=target).input_ids, skip_special_tokens=True) == target
+
+
+def test_the_real_flan_t5_scores_as_before_once_it_has_gained_letters(tmp_path):
+    pair = ("translate English to German: The house is small.", "Das Haus ist klein.")
+    write_pairs(tmp_path, "train", [(f"Line {each}", "".join(map(chr, range(0x13A0, 0x13C8)))) for each in "abcde"])
+    settings = {"source_lang": "de", "target_lang": "en", "validation_size": 0, "test_size": 0, "save_strategy": "no"}
+    settings |= {"max_steps": 1, "learning_rate": 1e-12, "max_length_ratio": math.inf, "dataset_name": tmp_path}
+    hf_clr.train(model_name_or_path=(name := "google/flan-t5-small"), output_dir=tmp_path / "run", **settings)
+    tokenizers = [AutoTokenizer.from_pretrained(each) for each in (name, tmp_path / "run")]
+    batch = tokenizers[0](pair[0], text_target=pair[1], return_tensors="pt")
+    before, after = (
+        AutoModelForSeq2SeqLM.from_pretrained(each)(**batch).loss.item() for each in (name, tmp_path / "run")
+    )
+    assert len(tokenizers[1]) == len(tokenizers[0]) + 40 and after == pytest.approx(before, abs=1e-3)
 
 
 @pytest.mark.parametrize("added", [0, 3])
@@ -234,11 +257,11 @@ def large_t5():
     return tokenizer, model
 
 
-@pytest.mark.parametrize("rank", [None, 2])
-def test_the_automatic_recipe_gives_only_the_new_rows_a_rate_that_suits_their_size(tmp_path, rank):
+@pytest.mark.parametrize(("rank", "optim"), [(None, None), (2, None), (None, "muon")])
+def test_only_the_new_rows_get_a_rate_that_suits_their_size(tmp_path, rank, optim):
     def table(rate):
         settings = small_run(tmp_path, large_t5, TARGET, target_lang="en", lora_rank=rank, learning_rate=rate)
-        settings |= {"max_steps": 1, "lr_scheduler_type": "constant", "weight_decay": 0.1, "auto_recipe": True}
+        settings |= {"max_steps": 1, "lr_scheduler_type": "constant", "weight_decay": 0.1, "optim": optim}
         hf_clr.train(**settings, overwrite_output_dir=True)
         return AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "run").shared.weight.detach()
 
