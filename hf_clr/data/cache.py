@@ -17,7 +17,7 @@ from ..errors import UsageError
 from ..storage.files import remove, staged
 
 # Raise it whenever the same files and settings come to give other pairs, pieces or ids.
-_REVISION = 5
+_REVISION = 6
 
 BATCH_ROWS = 10_000
 

@@ -1,6 +1,8 @@
 """Text files, a line at a time. Only a line feed ends a line, so that two sides of a corpus stay aligned."""
 
+import codecs
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, zip_longest
@@ -12,11 +14,26 @@ from .file_kinds import HEAD_BYTES, unreadable_as_text
 from .opening import MAX_LINE_BYTES, open_bytes
 
 MAX_BLANK_LINES = 1_000_000
+_ASCII_SPACES = re.compile(r"\s+", re.ASCII)
 
 
 def read_lines(path: Path, *, keep_ends: bool = False) -> Iterator[str]:
     with open_bytes(path) as file:
         yield from split_lines(file, str(path), keep_ends=keep_ends)
+
+
+def read_raw_lines(path: Path) -> Iterator[bytes]:
+    """Yield the lines undecoded, for a format that names its own encoding."""
+    with open_bytes(path) as file:
+        for number, raw in enumerate(_raw_lines(file, str(path)), 1):
+            if len(raw) > MAX_LINE_BYTES:
+                raise too_long(f"{path}, line {number}")
+            yield raw.removeprefix(codecs.BOM_UTF8)
+
+
+def one_line(text: str) -> str:
+    """Put one space for each run of spaces, tabs and line breaks. A no-break space is part of the text, and stays."""
+    return _ASCII_SPACES.sub(" ", text)
 
 
 def split_lines(file: IO[bytes], name: str, *, keep_ends: bool = False) -> Iterator[str]:

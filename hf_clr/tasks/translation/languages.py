@@ -1,6 +1,7 @@
 """Language codes and scripts, by CLDR's data, and each language's Moses tokens."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cache
 
@@ -11,6 +12,8 @@ from ...errors import UsageError
 
 # Here a region stands for a script, so a bare code says nothing about whether it goes with a regional one.
 _SEVERAL_SCRIPTS = ("zh", "sr")
+# The scripts that put no spaces between words, for a class of the `regex` package.
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # Each is some language's code too.
 _NAMES_OF_SIDES = ("src", "tgt", "trg", "ref", "und")
 
@@ -135,9 +138,22 @@ def match_language(wanted: str, found: Iterable[str], where: object) -> list[str
     return others
 
 
-def preparer(language: str, moses: bool | None, lowercase: bool | None) -> Callable[[str], str]:
+def composed(text: str) -> str:
+    """Return the text in Unicode's form NFC, in which a letter and its accent are one character, as when typed."""
+    return unicodedata.normalize("NFC", text)
+
+
+def preparer(
+    language: str, moses: bool | None, lowercase: bool | None, compose: bool | None = None
+) -> Callable[[str], str]:
+    """Return the function that makes a sentence what the model is trained on."""
     tokenize = moses_tokenizer(language) if moses else str.strip
-    return (lambda text: tokenize(text).lower()) if lowercase else tokenize
+
+    def prepare(text: str) -> str:
+        tokens = tokenize(composed(text) if compose else text)
+        return tokens.lower() if lowercase else tokens
+
+    return prepare
 
 
 @cache

@@ -1,7 +1,9 @@
 """Work out from their names which files make up each split."""
 
+import logging
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +15,29 @@ from ....data.splits import (
     loaded_splits,
     named_files,
     require_one_set,
+    set_name,
     split_of,
     warn_unused,
     without_copies,
 )
 from ....errors import UsageError
-from ..formats.delimited import is_anki_list
-from ..formats.readers import XLIFF_SUFFIXES, AlignedFiles, LoadedSplit, PairFile, Part, holds_pairs
+from ..formats.gettext import catalogues_in
+from ..formats.readers import (
+    XLIFF_SUFFIXES,
+    AlignedFiles,
+    Catalogues,
+    LoadedSplit,
+    PairFile,
+    Part,
+    holds_pairs,
+    is_last_resort,
+)
+from ..formats.tatoeba import is_anki_list
 from ..languages import base_language, standard_language
 from ..settings import CorpusSettings
 from .sides import SIDE_ENDING, align_files, lacks_other_side
+
+logger = logging.getLogger(__name__)
 
 # For de-en, 6,750 pairs.
 _IWSLT14_TEST = ("ted.dev2010", "tedx.dev2012", "ted.tst2010", "ted.tst2011", "ted.tst2012")
@@ -84,6 +99,9 @@ def named_parts(name: str, split: str, root: Any, settings: CorpusSettings, flag
         parts += _archive_parts(path, split, settings, flag) if is_archive(path) else [PairFile(path)]
     if parts:
         unused = [path for path in rest if path not in tables and (not is_prefix or path in lone)]
+        last_resorts = [path for path in unused if is_last_resort(path)]
+        warn_unused(last_resorts, "a workbook or a termbase beside other files must be named by itself")
+        unused = [path for path in unused if path not in last_resorts]
         warn_unused(unused, f"it is neither a table nor one of two sides in {' and '.join(settings.languages)}")
     else:
         for path in rest:
@@ -132,6 +150,17 @@ def _leading_name(path: Path) -> str:
     return re.split(r"[-.]", path.name.lstrip("-."))[0]
 
 
+def _may_be_trained_on(path: Path, folder: Path) -> bool:
+    """A .json whose name gives no split is most likely metadata."""
+    split = split_of(str(path.relative_to(folder)))
+    return split == "train" or (split is None and extension(path) != ".json")
+
+
+def _are_catalogues(names: Collection[str]) -> bool:
+    """Whether these are several gettext catalogues, and not the shards of one."""
+    return len({*map(set_name, names)}) > 1 and all(extension(Path(name)) == ".po" for name in names)
+
+
 def _folder_parts(
     folder: Path, settings: CorpusSettings, wanted: list[str], taken: list[Part], is_only_set: bool = True
 ) -> dict[str, list[Part]]:
@@ -144,10 +173,18 @@ def _folder_parts(
         texts = [path for path in files if not unreadable_by_name(path) and not _NOTES.match(path.name)]
         tables = [path for path in texts if _is_table(path, settings)]
     candidates |= {PairFile(path): path for path in tables if path not in sides}
+    # Excel keeps a lock beside a workbook that is open.
+    last_resorts = [path for path in files if is_last_resort(path) and not path.name.startswith("~$")]
+    trainable = [str(path.relative_to(folder)) for path in candidates.values() if _may_be_trained_on(path, folder)]
+    if not candidates or ("train" in wanted and not trainable):
+        candidates |= {PairFile(path): path for path in last_resorts}
+    is_project = _are_catalogues(trainable) and not any(map(split_of, trainable))
     by_split: dict[str | None, dict[Part, str]] = defaultdict(dict)
     for part, path in candidates.items():
         name = path.relative_to(folder).as_posix()
         split = split_of(name.replace("wmt", "") if extension(path) == ".xml" else name)  # As in wmttest2022.
+        if is_project and extension(path) == ".po":  # de/LC_MESSAGES/dev-tools.po is no validation set.
+            split = split_of(Path(name).parts[0])
         if part not in taken and (split or extension(path) != ".json"):  # Such a .json is most likely metadata.
             by_split[split][part] = name
 
@@ -162,7 +199,11 @@ def _folder_parts(
             if split == "train" or is_only_set:
                 raise lacks_other_side(path, settings)
             warn_unused([path], "it has no other side")  # As a shared task's test set, before its references are out.
-    for path, kind in ((path, kind) for path in files if (kind := unreadable_by_name(path))):
+    for path in (path for path in last_resorts if PairFile(path) not in candidates):
+        if (split := split_of(str(path.relative_to(folder)))) in wanted:
+            warn_unused([path], f"a workbook or a termbase beside other files must be named, with --{split}_file")
+    unreadable = {path: kind for path in files if (kind := unreadable_by_name(path)) and not is_last_resort(path)}
+    for path, kind in unreadable.items():
         split = split_of(str(path.relative_to(folder)))
         is_needed = split in wanted and not by_split[split]
         if not candidates or (is_needed and split == "train"):
@@ -204,6 +245,10 @@ def _choose(split: str, names: dict[Part, str], folder: Path, settings: CorpusSe
         part: name for part, name in names.items() if part not in sgm or _leading_name(Path(name)) not in plain_sets
     }
     names = _plainest(names, settings)
+    if _are_catalogues(names.values()):
+        paths = catalogues_in(settings.languages, [folder / name for name in names.values()], folder)
+        logger.info("Of the %s catalogues in %s, %s are for these languages.", len(names), folder, len(paths))
+        return [Catalogues(folder, tuple(paths))]
     are_documents = all(isinstance(part, AlignedFiles) and extension(part.source) == ".xml" for part in names)
     if not are_documents:
         require_one_set(names.values(), folder, split)

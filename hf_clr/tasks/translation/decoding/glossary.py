@@ -1,33 +1,50 @@
 """Fix the translation of terms, or leave them alone."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
+import regex
+
+from ....data.lines import one_line
 from ....errors import UsageError
-from ..formats.columns import Columns, MissingColumn, Pair
+from ..formats.columns import Columns
 from ..formats.readers import PairFile
-from ..languages import is_known_language
+from ..languages import UNSPACED, standard_language
 from .protected import TOKEN
+
+logger = logging.getLogger(__name__)
 
 _MOST_TOKENS = 50
 _ENTRIES = ""  # The key of a node's own terms. No token is empty.
+# A mark between two letters makes one word of them, as in can't, e-mail and invoice.pdf.
+_LETTER = rf"[^\W{UNSPACED}]"
+_JOINT = regex.compile(rf"(?<={_LETTER})['’.@\u00ad\u2010\u2011-](?={_LETTER})")
+# These languages join an article to the next word, as in l'écran.
+_ELIDING_LANGUAGES = ("fr", "it", "ca", "oc", "co", "rm", "mt", "ga", "gd", "lb")
 
 
 class Glossary:
-    """A term in lower case matches in any case. One with a capital matches as it is spelt, or in capitals."""
+    """Terms, which match whole words, and their translations.
 
-    def __init__(self, entries: Iterable[tuple[str, str]] = (), name: str = "The glossary") -> None:
+    A term in lower case matches in any case. One with a capital matches as it is spelt, or in capitals. A term with no
+    translation changes nothing, and so is kept in a compound too, as in Acme's. `language` is that of the terms.
+    """
+
+    def __init__(
+        self, entries: Iterable[tuple[str, str]] = (), name: str = "The glossary", language: str | None = None
+    ) -> None:
+        self._elides = standard_language(language or "") in _ELIDING_LANGUAGES
         self._tree: dict[str, Any] = {}
         for number, (term, translation) in enumerate(entries, 1):
             if not (tokens := TOKEN.findall(term)):
                 continue
             if len(tokens) > _MOST_TOKENS:
                 raise UsageError(f"{name}, entry {number}: a term may have {_MOST_TOKENS} words, not {len(tokens)}.")
-            node, wanted = self._tree, " ".join(translation.split())
+            node, wanted = self._tree, one_line(translation).strip()
             for token in tokens:
                 node = node.setdefault(_folded(token), {})
             first, earlier = node.setdefault(_ENTRIES, {}).setdefault(
@@ -43,15 +60,20 @@ class Glossary:
     def load(
         cls, given: str | os.PathLike[str] | Mapping[str, str], source: str | None, target: str | None
     ) -> "Glossary":
-        """A file's columns are named for the languages or their roles. With no header, the terms come first."""
+        """Read a dict, or any file that a corpus may be. In two columns with no header, the terms come first."""
         if isinstance(given, Mapping):
-            return cls((str(term), str(translation or "")) for term, translation in given.items())
+            return cls(((str(term), str(translation or "")) for term, translation in given.items()), language=source)
         if not (path := Path(given).expanduser()).is_file():
             raise UsageError(f"Cannot read the glossary {path}: there is no such file.")
-        entries = _read_entries(path, (source or "source", target or "target"))
+        columns = Columns((source or "source", target or "target"), is_glossary=True)
+        entries = [*PairFile(path).pairs(columns)]
         if not any(term.strip() for term, _ in entries):
             raise UsageError(f"The glossary {path} holds no term.")
-        return cls(entries, str(path))
+        if lone := sum(bool(translation.strip()) for term, translation in entries if not term.strip()):
+            columns.note(path, f"passed over {lone:,} translations that have no term")
+        for note in columns.notes:
+            logger.warning(note)
+        return cls(entries, str(path), source)
 
     def apply(self, line: str, hide: Callable[[str], str]) -> str:
         """Put what `hide` makes of its translation in the place of each term. Of two that overlap, the longer wins."""
@@ -74,18 +96,15 @@ class Glossary:
                     written = normalize("NFC", " ".join(token[0] for token in found[first:last]))
                     fitting = (written, written.lower(), *(terms if written.isupper() else ()))
                     if entry := next(filter(None, map(terms.get, fitting)), None):
-                        yield found[first].start(), found[last - 1].end(), entry[1]
+                        start, end = found[first].start(), found[last - 1].end()
+                        if not entry[1] or self._is_whole(line, start, end):
+                            yield start, end, entry[1]
+
+    def _is_whole(self, line: str, start: int, end: int) -> bool:
+        before = _JOINT.match(line, start - 1) if start else None
+        is_after_article = before and self._elides and before[0] in "'’"
+        return not _JOINT.match(line, end) and (not before or bool(is_after_article))
 
 
 def _folded(token: str) -> str:
     return normalize("NFC", token).casefold()
-
-
-def _read_entries(path: Path, languages: Pair) -> list[Pair]:
-    for names in ((None, None), ("source", "target"), ("term", "translation")):
-        with suppress(MissingColumn):
-            return [*PairFile(path).pairs(Columns(languages, names, pads_rows=True))]
-    entries = [*PairFile(path).pairs(Columns(languages, ("1", "2"), pads_rows=True))]
-    if entries and all(len(cell) == 2 and is_known_language(cell) for cell in entries[0]):
-        raise UsageError(f"{path} is for {' and '.join(entries[0])}, and not for {' and '.join(languages)}.")
-    return entries

@@ -1,5 +1,6 @@
-"""XML that holds both sides and names their languages: TMX, XLIFF 1.2 and 2, and WMT's test sets since 2021."""
+"""XML that holds both sides and names their languages: TMX, XLIFF 1.2 and 2, TBX, and WMT's test sets since 2021."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,13 +15,16 @@ Versions = dict[str, str]
 
 # XLIFF 1.2's states of a target, and XLIFF 2's of a segment.
 _UNTRANSLATED = ("new", "needs-translation", "needs-l10n", "initial")
+# The root elements of TBX 2 and TBX 3.
+TERMBASE_ROOTS = ("martif", "tbx")
+_BANNED_TERM = re.compile("deprecated|superseded|notRecommended|not recommended|obsolete|forbidden", re.IGNORECASE)
 
 
 def read_bilingual_xml(path: Path, wanted: Columns) -> Iterator[Pair]:
     read = XML_READERS.get(root_name(path) or "", _tmx)
     found = {language for versions in read(path, wanted) for language in versions}
     if not found and root_name(path) not in XML_READERS:
-        raise UsageError(f"{path} is XML, but neither TMX, XLIFF nor a WMT test set that has both sides.")
+        raise UsageError(f"{path} is XML, but neither TMX, XLIFF, TBX nor a WMT test set that has both sides.")
     sides = [match_language(language, found, path) for language in wanted.languages]
     for language, codes in zip(wanted.languages, sides, strict=True):
         if not codes:
@@ -39,7 +43,7 @@ def read_bilingual_xml(path: Path, wanted: Columns) -> Iterator[Pair]:
 
 
 def _tmx(path: Path, wanted: Columns) -> Iterator[Versions]:
-    for _, unit in read_units(path, {"tu"}):
+    for _, unit in read_units(path, {"tu"}, note=wanted.note):
         versions: Versions = {}
         for variant in unit.iter("tuv"):
             if (segment := variant.find("seg")) is not None:
@@ -49,7 +53,7 @@ def _tmx(path: Path, wanted: Columns) -> Iterator[Versions]:
 
 
 def _xliff(path: Path, wanted: Columns) -> Iterator[Versions]:
-    for around, unit in read_units(path, {"trans-unit", "segment"}, ignored=("alt-trans", "matches")):
+    for around, unit in read_units(path, {"trans-unit", "segment"}, ignored=("alt-trans", "matches"), note=wanted.note):
         source, target = unit.find("source"), unit.find("target")
         if source is None:
             continue
@@ -86,9 +90,33 @@ def _marked_segments(element: Element | None) -> dict[str | None, Element]:
     return {mark.get("mid"): mark for mark in marks if mark.get("mtype") == "seg"}
 
 
+def _tbx(path: Path, wanted: Columns) -> Iterator[Versions]:
+    """Each of a concept's terms in the source language, with the best of its terms in every other."""
+    for _, concept in read_units(path, {"termEntry", "conceptEntry"}, note=wanted.note):
+        best: Versions = {}
+        synonyms = []
+        for section in concept.iter("langSet", "langSec"):
+            language = section.get(XML_LANG, section.get("lang", ""))
+            for term in sorted(section.iter("term"), key=lambda term: "preferred" not in _status(term).lower()):
+                if not (text := sentence(term, path).strip()):
+                    continue
+                # A term that is not to be written may still be read.
+                if same_language(language, wanted.languages[0]):
+                    synonyms.append({language: text})
+                if not _BANNED_TERM.search(_status(term)):
+                    best.setdefault(language, text)
+        yield from (best | synonym for synonym in synonyms or [{}])
+
+
+def _status(term: Element) -> str:
+    notes = term.getparent().iter("termNote")
+    kinds = ("administrativeStatus", "normativeAuthorization", "usageStatus")
+    return " ".join(note.text or "" for note in notes if note.get("type") in kinds)
+
+
 def _wmt(path: Path, wanted: Columns) -> Iterator[Versions]:
     """Each source segment, with the first reference by translator's name that has it. Systems' outputs are not read."""
-    for _, document in read_units(path, {"doc"}, ignored=("hyp",)):
+    for _, document in read_units(path, {"doc"}, ignored=("hyp",), note=wanted.note):
         references = sorted(document.iter("ref"), key=lambda reference: reference.get("translator", ""))
         if len({reference.get("lang") for reference in references}) < len(references):
             wanted.note(path, "of several references, the first by translator's name is used")
@@ -112,4 +140,9 @@ def _segments(side: Element, path: Path) -> dict[tuple[str | None, int], str]:
 
 
 # By the name of the root element.
-XML_READERS: dict[str, Callable[[Path, Columns], Iterator[Versions]]] = {"tmx": _tmx, "xliff": _xliff, "dataset": _wmt}
+XML_READERS: dict[str, Callable[[Path, Columns], Iterator[Versions]]] = {
+    "tmx": _tmx,
+    "xliff": _xliff,
+    "dataset": _wmt,
+    **dict.fromkeys(TERMBASE_ROOTS, _tbx),
+}

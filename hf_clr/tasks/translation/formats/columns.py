@@ -1,31 +1,35 @@
-"""Which columns hold the two sides, and pairs in records: JSON, Parquet, and what `datasets` has loaded."""
+"""Which columns of a table hold the two sides. Corpora and glossaries, in every format, are read by this one rule."""
 
-import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-from ....data.lines import too_long
-from ....data.opening import MAX_LINE_BYTES, first_text
-from ....data.records import read_json_array, read_json_lines, read_parquet_rows
 from ....errors import UsageError
 from ..languages import is_variant, language_name, match_language, names_language, normalise, same_script
+from .labels import (
+    GLOSSARY_ROLES,
+    ROLES,
+    Row,
+    are_keys,
+    are_swapped,
+    filled_cells,
+    is_code,
+    language_columns,
+    language_of,
+    standard_code,
+)
 
 Pair = tuple[str, str]
+# Those of the source and the target and then, if each row names them, of their languages.
+Places = tuple[int, ...]
 
-_NESTED = "translation"
-# What tables call the two sides, and the columns in which each row names its languages.
-ROLES = (
-    ("source", "src", "source_text", "src_text"),
-    ("target", "tgt", "trg", "reference", "ref", "target_text", "tgt_text"),
-)
-_LANGUAGE_COLUMNS = [
-    re.compile(rf"({side})[ _.-]?lang(uage)?([ _.-]?code)?") for side in ("source|src", "target|tgt|trg")
-]
+NESTED = "translation"
+# So many of a table's first rows are looked at, to check its header.
+CHECKED_ROWS = 60
+_LISTED = 12
+_LISTED_CHARACTERS = 40
 
 
 class MissingColumn(UsageError):
@@ -36,48 +40,122 @@ class MissingColumn(UsageError):
 class Columns:
     """Which two columns to take: the named ones, or else those named after the languages.
 
-    Where each row names its languages, rows of the other direction are turned round, or with `turns_rows` off left out.
-    With `pads_rows`, a row may leave out its last cells, as a glossary's term with no translation does.
-    `notes` gathers what the readers passed over. It is stored with the corpus, and so is shown on a cached one too.
+    Attributes:
+        turns_rows: Where each row names its languages, rows of the other direction are turned round, not left out.
+        is_glossary: The columns may be named for their roles or not at all, and a row may leave out its last cells.
+        is_begun: A run has begun on these files, so a doubt about them must not stop it.
+        notes: What the readers passed over. It is stored with the corpus, and so is shown on a cached one too.
+        doubts: What would have stopped a run that had not begun.
     """
 
     languages: Pair
     named: tuple[str | None, str | None] = (None, None)
     turns_rows: bool = True
-    pads_rows: bool = False
+    is_glossary: bool = False
+    is_begun: bool = False
     notes: dict[str, None] = field(default_factory=dict)
+    doubts: dict[str, None] = field(default_factory=dict)
 
     def note(self, path: Path, remark: str) -> None:
         self.notes[f"{path.name}: {remark}."] = None
 
-    def find(self, names: Sequence[str], where: object) -> tuple[int, ...] | None:
-        """The places of the source and the target and then, if each row names them, of their languages."""
-        names = [name.strip().removeprefix(f"{_NESTED}.") for name in names]
-        positions, row_languages = [], language_columns(names)
-        for language, named, roles in zip(self.languages, self.named, ROLES, strict=True):
-            if named:
-                matches = [name for name in names if name.lower() == named.lower()]
-            elif row_languages:
-                matches = [name for role in roles for name in names if name.lower() == role]
-            else:
-                spelled_out = [name for name in names if name.lower() == language_name(language).lower()]
-                matches = match_language(language, names, where) or (spelled_out if len(spelled_out) == 1 else [])
-            if not matches:
-                return None
-            if [name.lower() for name in names].count(matches[0].lower()) > 1:
-                raise UsageError(f"{where} has two columns named {matches[0]!r}. Rename one.")
-            positions.append(names.index(matches[0]))
-        return (*positions, *row_languages) if positions[0] != positions[1] else None
+    def doubt(self, message: str) -> None:
+        """Refuse a file that can be read, but most likely not as it was meant."""
+        if not self.is_begun:
+            raise UsageError(message)
+        self.doubts[message] = None
 
-    def require(self, names: Sequence[str], where: object) -> tuple[int, ...]:
-        if positions := self.find(names, where):
-            return positions
-        wanted = [named or language for named, language in zip(self.named, self.languages, strict=True)]
-        raise MissingColumn(
-            f"{where} has no columns for {wanted[0]!r} and {wanted[1]!r}. Found: "
-            f"{', '.join(repr(name[:40]) for name in names[:12]) or 'nothing'}. "
-            "Name them with --source_column and --target_column (with no header, as 1 and 2)."
-        )
+    @property
+    def numbered(self) -> tuple[int, int] | None:
+        numbers = [int(name) - 1 for name in self.named if name and name.isdecimal() and int(name)]
+        return (numbers[0], numbers[1]) if len(numbers) == 2 else None
+
+    @property
+    def advice(self) -> str:
+        """How to say which columns are meant."""
+        if self.is_glossary:
+            return "Name its columns {} and {}, in a header.".format(*self.languages)
+        return "Name them with --source_column and --target_column (with no header, as 1 and 2)."
+
+    def find(self, header: Row, rows: Sequence[Row], where: object) -> Places | None:
+        """Return the places that `header` gives, once the first `rows` under it bear them out."""
+        names = [name.strip().removeprefix(f"{NESTED}.") for name in header]
+        row_languages = language_columns(names)
+        source, target = (self._side(side, names, rows, where) for side in (0, 1))
+        is_by_role = self.is_glossary and (source is None or target is None)
+        if is_by_role:
+            source, target = _by_roles(names, (source, target))
+        if source is None or target is None or source == target:
+            return None
+        for place in (source, target):
+            if [name.lower() for name in names].count(names[place].lower()) > 1:
+                raise UsageError(f"{where} has two columns named {names[place]!r}. Rename one.")
+        self.check_cells(names, rows, (source, target), where)
+        if is_by_role and not row_languages:
+            self.check_direction(names, rows, (source, target), where)
+        return source, target, *row_languages
+
+    def require(self, header: Row, rows: Sequence[Row], where: object) -> Places:
+        if places := self.find(header, rows, where):
+            return places
+        raise self.missing(header, where)
+
+    def missing(self, header: Row, where: object) -> MissingColumn:
+        source, target = (named or language for named, language in zip(self.named, self.languages, strict=True))
+        found = ", ".join(repr(name[:_LISTED_CHARACTERS]) for name in header[:_LISTED]) or "nothing"
+        return MissingColumn(f"{where} has no columns for {source!r} and {target!r}. Found: {found}. {self.advice}")
+
+    def _side(self, side: int, names: list[str], rows: Sequence[Row], where: object) -> int | None:
+        """A column of text goes before one of keys, as `indonesian` does before `id`."""
+        first = None
+        for name in self._candidates(side, names, where):
+            place = names.index(name)
+            if not are_keys(filled_cells(rows, place)):
+                return place
+            first = place if first is None else first
+        return first
+
+    def _candidates(self, side: int, names: list[str], where: object) -> Iterator[str]:
+        """The names that may stand for one side, the surest first."""
+        language = self.languages[side]
+        if named := self.named[side]:
+            yield from (name for name in names if name.lower() == named.lower())
+        elif language_columns(names):
+            roles = (GLOSSARY_ROLES if self.is_glossary else ROLES)[side]
+            yield from (name for role in roles for name in names if name.lower() == role)
+        else:
+            yield from match_language(language, names, where)
+            yield from (name for name in names if name.lower() == language_name(language).lower())
+            codes = {name: code for name in names if (code := language_of(name, self.languages))}
+            for code in match_language(standard_code(language), codes.values(), where)[:1]:
+                own = [name for name in codes if codes[name] == code]
+                if len(own) == 1:
+                    yield own[0]
+
+    def check_cells(self, names: Row, rows: Sequence[Row], places: Places, where: object) -> None:
+        """Doubt a column that we chose ourselves, if it holds keys where the other holds text."""
+        sides = [filled_cells(rows, place) for place in places]
+        for side, cells in enumerate(sides):
+            if not self.named[side] and len(cells) > 1 and are_keys(cells) and not are_keys(sides[1 - side]):
+                self.doubt(
+                    f"{where}: the column {names[places[side]]!r} holds numbers or keys, such as {cells[0]!r}, and not "
+                    f"text in {language_name(self.languages[side])}. Which two columns are meant? {self.advice}"
+                )
+
+    def check_direction(self, names: Row, rows: Sequence[Row], places: Places, where: object) -> None:
+        """Refuse columns that are not named for their languages, if the cells show that they are in others."""
+        if are_swapped([filled_cells(rows, place) for place in places], self.languages):
+            raise UsageError(f"{where} seems to have its {language_name(self.languages[1])} terms first. {self.advice}")
+        for place in (place for place in range(len(names)) if place not in places):
+            cells = {cell.lower() for cell in filled_cells(rows, place)}
+            if not all(is_code(cell, self.languages) for cell in cells):
+                continue
+            own = [code for code in self.languages if any(names_language(cell, code) for cell in cells)]
+            if own and len({standard_code(cell).split("-")[0] for cell in cells}) > 1:
+                raise UsageError(
+                    f"{where}: the column {names[place]!r} shows that its rows are in several languages. "
+                    "Name each row's two, in the columns source_language and target_language."
+                )
 
     def oriented(self, rows: Iterable[Sequence[str]], where: object) -> Iterator[Pair]:
         """From each row's cells at the places that `find` gave to a pair in the wanted direction."""
@@ -103,19 +181,19 @@ class Columns:
         if lost := counts.total() - own - other:
             self.notes[f"{lost:,} rows are in other languages, and are left out."] = None
 
-    @property
-    def numbered(self) -> tuple[int, int] | None:
-        numbers = [int(name) - 1 for name in self.named if name and name.isdecimal() and int(name)]
-        return (numbers[0], numbers[1]) if len(numbers) == 2 else None
 
+def _by_roles(names: Row, by_language: tuple[int | None, int | None]) -> tuple[int | None, int | None]:
+    """Two roles that go together, as `term` and `translation` do. Or else a side's only role, or its language."""
+    labels = [name.lower() for name in names]
+    for source, target in zip(*GLOSSARY_ROLES, strict=True):
+        if source in labels and target in labels:
+            return labels.index(source), labels.index(target)
 
-def language_columns(names: Sequence[str]) -> tuple[int, ...]:
-    """The places of `source_language` and `target_language`, or the like, if a header has both."""
-    places = [
-        [at for at, name in enumerate(names) if pattern.fullmatch(name.strip().lower())]
-        for pattern in _LANGUAGE_COLUMNS
-    ]
-    return (places[0][0], places[1][0]) if all(places) else ()
+    def place_of(side: int) -> int | None:
+        places = [place for place, label in enumerate(labels) if label in GLOSSARY_ROLES[side]]
+        return places[0] if by_language[side] is None and len(places) == 1 else by_language[side]
+
+    return place_of(0), place_of(1)
 
 
 @lru_cache
@@ -128,52 +206,3 @@ def _is_direction(found: tuple[str, ...], wanted: Pair) -> bool:
         else is_variant(word, code) or (names_language(word, code) and same_script(word, code))
         for word, code in zip(found, wanted, strict=True)
     )
-
-
-def read_json(path: Path, columns: Columns) -> Iterator[Pair]:
-    """One array of records, or JSON Lines. Each is found under the other's extension."""
-    if first_text(path).lstrip().startswith("["):
-        return read_records(read_json_array(path), columns, f"{path}, record")
-    return read_records(read_json_lines(path), columns, f"{path}, line")
-
-
-def read_parquet(path: Path, columns: Columns) -> Iterator[Pair]:
-    return read_records(read_parquet_rows(path), columns, f"{path}, row")
-
-
-def read_records(records: Iterable[tuple[int, Any]], columns: Columns, where: str) -> Iterator[Pair]:
-    """Numbered records that have a `translation` dictionary, or a key for each language."""
-    return columns.oriented(_record_cells(records, columns, where), where.rpartition(", ")[0])
-
-
-def _record_cells(records: Iterable[tuple[int, Any]], columns: Columns, where: str) -> Iterator[list[str]]:
-    number = 0
-
-    @lru_cache
-    def keys_of(names: tuple[str, ...]) -> list[str]:
-        return [names[position] for position in columns.require(names, f"{where} {number}")]
-
-    for number, record in records:
-        if not isinstance(record, dict):
-            raise UsageError(f"{where} {number}: expected an object with a key for each language.")
-        if isinstance(record.get(_NESTED), dict):
-            record = record | record.pop(_NESTED)
-        values = (record[key] for key in keys_of(tuple(record)))
-        cells = [_as_text(value, where, number) for value in values]
-        if "\0" in cells[0] or "\0" in cells[1]:
-            raise UsageError(f"{where} {number}: holds a NUL byte. Remove it.")
-        yield cells
-
-
-def _as_text(value: Any, where: str, number: int) -> str:
-    if isinstance(value, dict | list | bytes | bool):
-        raise UsageError(f"{where} {number}: expected a sentence, but found a {type(value).__name__}.")
-    # pandas writes a missing value as NaN.
-    text = "" if value is None or (isinstance(value, float) and not math.isfinite(value)) else str(value)
-    try:
-        size = len(text.encode())
-    except UnicodeEncodeError:
-        raise UsageError(f"{where} {number}: holds half of a surrogate pair, which is no character.") from None
-    if size > MAX_LINE_BYTES:
-        raise too_long(f"{where} {number}")
-    return text

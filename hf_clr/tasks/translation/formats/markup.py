@@ -3,23 +3,33 @@
 import html
 import re
 from collections import ChainMap
-from collections.abc import Collection, Iterable, Iterator, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from pathlib import Path
 from typing import TypeAlias
 
+import regex
 from lxml import etree
 
 from ....data.file_kinds import HEAD_BYTES, unreadable_as_text
-from ....data.lines import read_lines
+from ....data.lines import one_line, read_lines, too_long
 from ....data.opening import MAX_LINE_BYTES, first_text, open_bytes
 from ....errors import UsageError, first_line
+from ..languages import UNSPACED
+from .control_characters import ControlFilter
 
 MAX_UNIT_BYTES = 10_000_000
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _CHUNK_BYTES = 2**16
 # The content of these is the original document's formatting.
 _INLINE_CODES = {"bpt", "ept", "it", "ph", "ut"}
-_SPACES = re.compile(r"[ \t\r\n]+")
+# These stand for something between two pieces of text, where the others enclose text.
+_STANDALONE_CODES = {"ph", "x", "cp"}
+# A line break or a tab, as TMX and XLIFF name it, or as HTML, OOXML, RTF and a program's source write it.
+_BREAK_TYPES = {"lb", "pb", "cb", "xlf:lb", "xlf:pb", "x-lb", "x-br", "x-tab"}
+_BREAK_CODE = re.compile(r"(?i)</?(w:)?(br|cr|tab|p|div|li|td|th|tr|h\d)\b|\\(line|par|tab|[nrt])\b")
+_FORMATTING_CODE = re.compile(r"<|\\|&shy;|\xad")
+_GAP = "\0"  # No XML holds it.
+_GAP_BETWEEN_WORDS = regex.compile(rf"(?V1)(?<=[[\w.,;:!?…%”»)\]]--[{UNSPACED}]])\0++(?=[[\w(„¿¡]--[{UNSPACED}]])")
 
 Element: TypeAlias = etree.ElementBase
 # The attributes of an element's ancestors, the nearest winning, and the element.
@@ -37,9 +47,16 @@ def root_name(path: Path) -> str | None:
 
 
 def read_units(
-    path: Path, names: Set[str], ignored: Collection[str] = (), text: Iterable[str] | None = None
+    path: Path,
+    names: Set[str],
+    ignored: Collection[str] = (),
+    text: Iterable[str] | None = None,
+    note: Callable[[Path, str], None] | None = None,
 ) -> Iterator[Unit]:
-    """Each element with one of the names, less its `ignored` descendants. `text` replaces the file's content."""
+    """Yield each element that has one of the names, less its `ignored` descendants.
+
+    `text` replaces the file's content, and `note` is told of the control characters that had to go.
+    """
     parser = etree.XMLPullParser(
         tag=[f"{{*}}{name}" for name in names],
         resolve_entities=False,
@@ -48,8 +65,9 @@ def read_units(
         remove_pis=True,
     )
     pending = 0
+    controls = ControlFilter()
     try:
-        for chunk in _chunks(path) if text is None else (line.encode() for line in text):
+        for chunk in controls.filtered(_chunks(path) if text is None else (line.encode() for line in text)):
             parser.feed(chunk)
             if (pending := pending + len(chunk)) > MAX_UNIT_BYTES:
                 raise UsageError(f"{path}: a unit is longer than the limit of {MAX_UNIT_BYTES:,} bytes.")
@@ -58,11 +76,15 @@ def read_units(
                 pending = 0
                 _forget(element)
         parser.close()
+    except UnicodeError:
+        raise UsageError(f"{path} begins as UTF-16 does, but is damaged or cut short.") from None
     except etree.XMLSyntaxError as error:
         problem = first_line(error).partition(", line")[0]
         if "XML_PARSE_HUGE" in problem:  # libxml2 advises lifting its limits.
             raise UsageError(f"{path}, line {error.lineno}: past the limit ({problem.rpartition(',')[0]}).") from None
         raise UsageError(f"{path}, line {error.lineno}: malformed XML ({problem}).") from None
+    if controls.count and note:
+        note(path, f"took out {controls.count:,} control characters, which XML does not allow")
 
 
 def _as_unit(element: Element, path: Path, ignored: Collection[str]) -> Unit:
@@ -85,16 +107,30 @@ def _forget(element: Element) -> None:
 
 
 def sentence(element: Element, path: Path) -> str:
-    """The element's text on one line. Inline codes go, and the text around them stays."""
+    """Return the element's text on one line. Inline codes go, and two words that one of them parted stay apart."""
+    whole = _text(element)
+    if len(whole.encode()) > MAX_LINE_BYTES:
+        raise too_long(f"{path}, the segment at line {element.sourceline}")
+    if _GAP in whole:
+        whole = _GAP_BETWEEN_WORDS.sub(" ", whole).replace(_GAP, "")
+    return one_line(whole)
 
-    def text(node: Element) -> str:
-        if node.tag in _INLINE_CODES or node.get("mtype") == "x-sdl-deleted":
-            return ""
-        return (node.text or "") + "".join(text(child) + (child.tail or "") for child in node)
 
-    if len(whole := text(element)) > MAX_LINE_BYTES:
-        raise UsageError(f"{path}: a segment is longer than the limit of {MAX_LINE_BYTES:,} characters.")
-    return _SPACES.sub(" ", whole)
+def _text(node: Element) -> str:
+    if node.get("mtype") == "x-sdl-deleted":
+        return ""
+    if node.tag in _INLINE_CODES or node.tag in _STANDALONE_CODES:
+        return _left_by(node)
+    return (node.text or "") + "".join(_text(child) + (child.tail or "") for child in node)
+
+
+def _left_by(code: Element) -> str:
+    """A space for a break, and nothing for formatting. Any other code that stands alone is a gap in the text."""
+    content = "".join(code.itertext()) or code.get("equiv-text") or code.get("equiv") or ""
+    is_break = any(code.get(name) in _BREAK_TYPES for name in ("type", "ctype", "subType"))
+    if is_break or content.isspace() or _BREAK_CODE.search(content):
+        return " "
+    return _GAP if code.tag in _STANDALONE_CODES and not _FORMATTING_CODE.match(content) else ""
 
 
 def _chunks(path: Path) -> Iterator[bytes]:

@@ -3,6 +3,7 @@
 A new format is a file with a reader, and a line in `TABLE_READERS` or, if it holds one language, in `SIDE_READERS`.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,26 +14,29 @@ from typing import Any, Protocol
 from ....data.cache import file_fingerprint
 from ....data.file_kinds import extension
 from ....data.lines import read_lines, side_by_side
+from ....data.opening import first_text
+from ....data.workbooks import WORKBOOK_SUFFIXES
 from ....errors import UsageError
-from . import columns, markup
-from .bilingual_xml import XML_READERS, read_bilingual_xml
+from . import markup, records
+from .bilingual_xml import TERMBASE_ROOTS, XML_READERS, read_bilingual_xml
 from .columns import Columns, Pair
 from .delimited import read_delimited
-from .gettext import read_gettext
+from .gettext import read_catalogues, read_gettext
 from .markup import root_name
+from .workbook import read_workbook
 
 XLIFF_SUFFIXES = (".xlf", ".xliff", ".sdlxliff")
 TABLE_READERS: dict[str, Callable[[Path, Columns], Iterator[Pair]]] = {
     ".csv": partial(read_delimited, usual_separator=","),
     ".tsv": partial(read_delimited, usual_separator="\t"),
-    ".json": columns.read_json,
-    ".jsonl": columns.read_json,
-    ".ndjson": columns.read_json,
-    ".parquet": columns.read_parquet,
-    **dict.fromkeys((".tmx", *XLIFF_SUFFIXES), read_bilingual_xml),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), records.read_json),
+    ".parquet": records.read_parquet,
+    **dict.fromkeys(WORKBOOK_SUFFIXES, read_workbook),
+    **dict.fromkeys((".tmx", ".tbx", *XLIFF_SUFFIXES), read_bilingual_xml),
     ".po": read_gettext,
 }
 SIDE_READERS = {".sgm": markup.read_sgm, ".xml": markup.read_xml}
+_XML_START = re.compile(rf"\s*<(\?xml|!DOCTYPE|({'|'.join(XML_READERS)})\b)")
 
 
 class Part(Protocol):
@@ -42,8 +46,17 @@ class Part(Protocol):
 
 
 def holds_pairs(path: Path) -> bool:
-    """Whether the file's format has both sides."""
+    """Say whether the file's format has both sides, and it is no last resort."""
+    if is_last_resort(path):
+        return False
     return extension(path) in TABLE_READERS or (extension(path) == ".xml" and root_name(path) in XML_READERS)
+
+
+def is_last_resort(path: Path) -> bool:
+    """Say whether the file is a workbook or a termbase, which beside a corpus is its origin or its glossary."""
+    if extension(path) == ".xml":
+        return root_name(path) in TERMBASE_ROOTS
+    return extension(path) in (*WORKBOOK_SUFFIXES, ".tbx")
 
 
 def read_side(path: Path) -> Iterator[str]:
@@ -91,7 +104,9 @@ class PairFile:
     path: Path
 
     def pairs(self, wanted: Columns) -> Iterator[Pair]:
-        if extension(self.path) == ".xml":
+        # A glossary needs no header, so XML under any name would pass for a list of terms.
+        is_xml_glossary = wanted.is_glossary and _XML_START.match(first_text(self.path))
+        if extension(self.path) == ".xml" or is_xml_glossary:
             return read_bilingual_xml(self.path, wanted)
         return TABLE_READERS.get(extension(self.path), TABLE_READERS[".tsv"])(self.path, wanted)
 
@@ -103,6 +118,23 @@ class PairFile:
 
 
 @dataclass(frozen=True)
+class Catalogues:
+    """The gettext catalogues of one language in a folder."""
+
+    folder: Path
+    paths: tuple[Path, ...]
+
+    def pairs(self, wanted: Columns) -> Iterator[Pair]:
+        return read_catalogues(self.paths, self.folder, wanted)
+
+    def fingerprint(self) -> Any:
+        return [*map(file_fingerprint, self.paths)]
+
+    def __str__(self) -> str:
+        return f"{len(self.paths):,} catalogues in {self.folder}"
+
+
+@dataclass(frozen=True)
 class LoadedSplit:
     name: str
     dataset: Any
@@ -110,7 +142,7 @@ class LoadedSplit:
     def pairs(self, wanted: Columns) -> Iterator[Pair]:
         tables = self.dataset.with_format("arrow").iter(batch_size=10_000)
         rows = (row for table in tables for row in table.to_pylist())
-        return columns.read_records(enumerate(rows, 1), wanted, f"{self.name}, row")
+        return records.read_records(enumerate(rows, 1), wanted, f"{self.name}, row")
 
     def fingerprint(self) -> Any:
         return [file_fingerprint(Path(file["filename"])) for file in self.dataset.cache_files] or self.dataset[:]
