@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -26,11 +27,15 @@ def exact_hashes(texts: Iterable[str]) -> np.ndarray:
 
 
 def bare_form(sentence: str) -> str:
-    """Without case, spacing and punctuation, so that a sentence is known again however it was tokenised.
+    """Return a sentence composed, and without case, spacing and punctuation, to know it again however it is written.
 
     >>> bare_form("Hello, world!"), bare_form("hello , world"), bare_form("?!")
     ('helloworld', 'helloworld', '?!')
     """
+    return _letters(unicodedata.normalize("NFC", sentence))
+
+
+def _letters(sentence: str) -> str:
     return _NOT_WRITING.sub("", sentence).casefold() or sentence
 
 
@@ -69,9 +74,18 @@ class TrainedOn:
 
     def holds(self, texts: Iterable[str]) -> np.ndarray:
         """Whether each text was trained on."""
-        hashes = sentence_hashes(texts)
+        texts = [*texts]
         if not len(self.sources):
-            return np.zeros(len(hashes), bool)
+            return np.zeros(len(texts), bool)
+        known = self._has(sentence_hashes(texts))
+        # A record may have the hash of a sentence as its corpus spelt it, and a hash cannot be composed afterwards.
+        rows = [row for row, text in enumerate(texts) if not (known[row] or text.isascii())]
+        as_given = [texts[row] for row in rows]
+        for spelt in (as_given, [unicodedata.normalize("NFD", text) for text in as_given]):
+            known[rows] |= self._has(exact_hashes(map(_letters, spelt)))
+        return known
+
+    def _has(self, hashes: np.ndarray) -> np.ndarray:
         return self.sources.take(self.sources.searchsorted(hashes), mode="clip") == hashes
 
     def joined_sources(self, *hashes: np.ndarray) -> np.ndarray:

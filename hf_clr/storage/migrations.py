@@ -27,6 +27,7 @@ _DEFAULTS = {
     **{"architecture": "small", "vocab_size": 8000, "dropout": 0.1, "tie_embeddings": True, "max_tokens": 4096},
     **{"max_words": 250, "max_length_ratio": 9.0, "max_dropped_share": 0.3, "split_seed": 0},
     **{"drop_duplicates": True, "drop_overlap": True, "per_device_train_batch_size": 20, "max_grad_norm": 0.25},
+    "compose_unicode": False,
 }
 _GIVEN_TO_A_CONTINUATION = ("continue_from", "num_train_epochs", "max_steps", "max_minutes")
 
@@ -37,8 +38,15 @@ def current_recipe(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
     version = str(record.get("format_version")) if isinstance(record, dict) else ""
     if version.isdecimal() and int(version) > FORMAT_VERSION:
         raise UsageError(f"{folder} was written by a newer hf-clr. Upgrade to open it.")
-    if version != "1" or len(stored) == 1:
+    if not version or len(stored) == 1:
         return stored
+    if stored[RECORD_KEY].get("task") == "translation":
+        # Its vocabulary was learned from the text as the files have it.
+        stored = {"compose_unicode": False} | stored
+    return _from_format_1(stored, folder) if version == "1" else stored
+
+
+def _from_format_1(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
     settings, record = {name: stored[name] for name in stored if name != RECORD_KEY}, dict(stored[RECORD_KEY])
     chosen = {
         *record.pop("defaults", ()),

@@ -15,7 +15,7 @@ from ...errors import UsageError
 from ...keywords import PrepareKeywords
 from ...storage.manifest import RECORD_KEY
 from ...storage.ownership import OwnedFiles, output_folder
-from .corpus.mix import DataSettings, Mix, load_mix, log_supplies
+from .corpus.mix import DataSettings, Mix, load_mix
 from .settings import CorpusSettings, MixSettings
 
 
@@ -65,7 +65,7 @@ def prepare(recipe: str | Path | None = None, **settings: Unpack[PrepareKeywords
     files.check(outputs, inputs)
     mix = load_mix(DataSettings(wanted, mixing))
     rows = {split: size for split in SPLITS if (size := sum(each.rows.get(split, 0) for each in mix.corpora))}
-    log_supplies(mix.supplies())
+    mix.report(mix.supplies())
     with files.writing() as draft:
         for split in rows:
             with (draft / f"{split}.jsonl").open("wb") as file:

@@ -104,6 +104,9 @@ class CorpusSettings:
     )
     moses_tokenize: bool | None = setting(None, "Normalise punctuation and tokenise as Moses does.", role=Role.FIXED)
     lowercase: bool | None = setting(None, "Lower-case both sides.", role=Role.FIXED)
+    compose_unicode: bool | None = setting(
+        True, "Put the text in Unicode's form NFC, so that it is the same however accents are stored.", role=Role.FIXED
+    )
 
     def __post_init__(self) -> None:
         if not (self.dataset_name or self.train_file or self.validation_file or self.test_file):

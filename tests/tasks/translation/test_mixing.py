@@ -83,7 +83,9 @@ def test_the_batches_hold_each_corpus_by_its_weight(mixed, batching):
 
 
 def test_a_pair_that_is_too_long_is_taken_from_its_own_corpus(mixed):
-    trainer = trainer_of(mixed | {"config_overrides": "d_model=32,max_position_embeddings=24"})
+    trainer = trainer_of(
+        mixed | {"config_overrides": "d_model=32,max_position_embeddings=24", "max_dropped_share": 0.5}
+    )
     texts = trainer.processing_class.batch_decode(trainer.train_dataset[:]["input_ids"], skip_special_tokens=True)
     first, second = (supply.quota.rows for supply in trainer.supplies)
     assert [*map(str.isupper, texts)] == [False] * first + [True] * second and len(texts) < 300

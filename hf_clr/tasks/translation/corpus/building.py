@@ -18,7 +18,7 @@ from ....errors import UsageError
 from ....storage.files import write_json
 from ..formats.columns import Columns, MissingColumn, Pair
 from ..formats.readers import Part
-from ..languages import preparer, standard_language
+from ..languages import composed, preparer, standard_language
 from ..settings import CorpusSettings
 from . import cleaning
 from .cleaning import AlignmentCheck
@@ -34,7 +34,8 @@ _SAMPLE_CHARACTERS = range(20, 200)
 class PairPreparer:
     def __init__(self, settings: CorpusSettings) -> None:
         self.sides = self.source, self.target = [
-            preparer(code, settings.moses_tokenize, settings.lowercase) for code in settings.languages
+            preparer(code, settings.moses_tokenize, settings.lowercase, settings.compose_unicode)
+            for code in settings.languages
         ]
 
 
@@ -81,13 +82,13 @@ class Builder:
         self.read, self.kept = [0] * len(inputs.sections), [0] * len(inputs.sections)
         self.dropped = [Counter[str]() for _ in inputs.sections]
         named = self.settings.source_column, self.settings.target_column
-        self.wanted = Columns(self.settings.languages, named)
+        self.wanted = Columns(self.settings.languages, named, is_begun=inputs.is_begun)
 
     def evaluation_pairs(self, split: str) -> list[Pair]:
-        return self._limited(split, self._all_pairs(split, self.inputs.splits[split]))
+        return self._limited(split, [*self._composed(self._all_pairs(split, self.inputs.splits[split]))])
 
     def raw_pairs(self, parts: list[Part]) -> Iterator[Pair]:
-        return self._pairs("train", parts, self.wanted)
+        return self._composed(self._pairs("train", parts, self.wanted))
 
     def choose_sets(self) -> list[set[str]]:
         """Read or draw the evaluation sets, and return the sources and the targets that they reserve."""
@@ -111,7 +112,7 @@ class Builder:
             ] = None
         # The draw is the same with these as without.
         given |= {extra_split(name): self._all_pairs(name, parts) for name, parts in self.inputs.extras.items()}
-        self.sets = given | held_out
+        self.sets = {split: [*self._composed(pairs)] for split, pairs in (given | held_out).items()}
         self.drawn = ["validation", *held_out] if self.takes_every_23rd else [*held_out]
         self.held_out_keys = self._sentences(held_out, side)
         sides = (0, 1) if self.inputs.has_directions else (0,)
@@ -141,8 +142,15 @@ class Builder:
             "read": sum(self.read),
             "dropped": sum(self.dropped, Counter()),
             "held_out": self.drawn,
+            "doubts": list(self.wanted.doubts),
         }
         write_json(folder / SUMMARY_FILE, summary | {"sample": _sample(table), "warnings": list(self.wanted.notes)})
+
+    def _composed(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
+        """A model that writes composed text is scored against composed references."""
+        if not self.settings.compose_unicode:
+            return iter(pairs)
+        return ((composed(source), composed(target)) for source, target in pairs)
 
     def _limited(self, split: str, pairs: list[Pair]) -> list[Pair]:
         return pairs[: self.settings.max_predict_samples if split == "test" else self.settings.max_eval_samples]
@@ -184,10 +192,11 @@ class Builder:
             self.read[number], self.dropped[number] = 0, Counter()
             pairs = self._pairs(Path(section.name).name if self.read[1:] else "train", section.parts, self.wanted)
             takes_every_23rd = self.takes_every_23rd and not section.is_synthetic
-            for raw in tqdm(pairs, "Reading the corpus", unit=" pairs", delay=2, leave=False, unit_scale=True):
+            shown = tqdm(pairs, "Reading the corpus", unit=" pairs", delay=2, leave=False, unit_scale=True)
+            for raw, is_in_range in cleaning.with_ranges(shown):
                 self.read[number] += 1
                 prepared = self.prepare.source(raw[0]), self.prepare.target(raw[1])
-                if reason := cleaning.flaw(*prepared, self.settings):
+                if reason := cleaning.VERSE_RANGE if is_in_range else cleaning.flaw(*prepared, self.settings):
                     self.dropped[number][reason] += 1
                 else:
                     sound += 1

@@ -16,11 +16,16 @@ TOO_LONG = "too long"
 RATIO = "length ratio"
 DUPLICATE = "duplicate"
 OVERLAP = "in validation or test"
+VERSE_RANGE = "in a range of verses"
+OVER_POSITIONS = "too many tokens for the model"
+# In the eBible corpus, a range's first line has the text of all its verses, and each further line only this.
+_RANGE_MARK = "<range>"
 
 _LIKELY_CAUSES = {
     EMPTY: "Is a column wrong, or much of the file untranslated?",
     TOO_LONG: "Are the lines paragraphs? Split them into sentences, or raise --max_words.",
     RATIO: "Are the two sides out of step? If not, raise --max_length_ratio.",
+    OVER_POSITIONS: "Are the lines paragraphs? Split them into sentences.",
 }
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han are written without spaces.
 _UNSPACED = re.compile("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]{1,5}|[\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]{1,2}")
@@ -49,6 +54,26 @@ def flaw(source: str, target: str, settings: CorpusSettings) -> str | None:
     if longer > settings.max_words:
         return TOO_LONG
     return RATIO if longer > settings.max_length_ratio * shorter else None
+
+
+def with_ranges(pairs: Iterable[Pair]) -> Iterator[tuple[Pair, bool]]:
+    """Yield each pair, and whether a range of verses keeps its two sides from saying the same.
+
+    A range's first line is sound only if both sides join the same verses.
+    """
+    first = None
+    is_uneven = False
+    for pair in pairs:
+        if _RANGE_MARK in pair:
+            is_uneven |= pair[0] != pair[1]
+            yield pair, True
+            continue
+        if first:
+            yield first, is_uneven
+        first = pair
+        is_uneven = False
+    if first:
+        yield first, is_uneven
 
 
 class Repeats:

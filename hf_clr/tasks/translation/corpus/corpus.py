@@ -1,6 +1,7 @@
 """A corpus that has been read, split and cleaned, once, into cached Arrow tables."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -37,6 +38,7 @@ class Corpus:
     read: int
     dropped: dict[str, int]
     held_out: list[str]
+    doubts: list[str]
     sample: list[str]
     warnings: list[str]
     is_reversed: bool = False
@@ -74,17 +76,16 @@ class Corpus:
             [[*map(prepare.source, sources)], [*map(prepare.target, targets)]] for sources, targets in self._scan(split)
         )
 
-    def summary(self) -> str:
+    def summary(self, fitting: int | None = None) -> str:
+        """Give the sizes and the losses in words. `fitting` is how many training pairs fit the model, if not all."""
+        fitting = self.rows["train"] if fitting is None else fitting
         sizes = [
             f"{rows:,} {split}" + (" (held out)" if split in self.held_out else "")
-            for split, rows in self.sizes.items()
+            for split, rows in (self.sizes | {"train": fitting}).items()
         ]
-        lost = (
-            f"dropped {sum(self.dropped.values()):,} ({cleaning.describe(self.dropped)})"
-            if self.dropped
-            else "dropped none"
-        )
-        return f"Pairs: {', '.join(sizes)}. Cleaning read {self.read:,} training pairs and {lost}."
+        dropped = Counter(self.dropped) + Counter({cleaning.OVER_POSITIONS: self.rows["train"] - fitting})
+        lost = f"{dropped.total():,} ({cleaning.describe(dropped)})" if dropped else "none"
+        return f"Pairs: {', '.join(sizes)}. Cleaning read {self.read:,} training pairs and dropped {lost}."
 
     def sample_pair(self) -> str:
         """For the user to see that each side is in its language."""
@@ -103,7 +104,7 @@ def load_corpus(settings: CorpusSettings) -> Corpus:
 
 
 def load_corpora(inputs: list[Inputs]) -> list[Corpus]:
-    """One for each pair of languages."""
+    """Return one for each pair of languages. Their sizes are not logged yet, since a model may take fewer pairs."""
     for each in (each for each in inputs if not each.sections):
         found = " and ".join(each.splits) or "no split"
         which = "{}-{} ".format(*each.settings.languages) if each.has_directions else ""
@@ -114,9 +115,10 @@ def load_corpora(inputs: list[Inputs]) -> list[Corpus]:
     for number, each in enumerate(inputs):
         own = folder / str(number)
         corpora.append(corpus := Corpus(own, each.settings, content, each.sections, **read_json(own / SUMMARY_FILE)))
-        logger.info(corpus.summary())
+        if corpus.doubts and not each.is_begun:  # It was cached for a run that had begun.
+            raise UsageError(corpus.doubts[0])
         logger.info(corpus.sample_pair())
-        for warning in (*corpus.warnings, *_unused_sizes(each)):
+        for warning in (*corpus.doubts, *corpus.warnings, *_unused_sizes(each)):
             logger.warning(warning)
     return corpora
 
@@ -132,6 +134,7 @@ def load_split(inputs: Inputs, split: str) -> tuple[list[str], list[str]]:
         return [source for source, _ in pairs], [target for _, target in pairs]
     if not inputs.sections or split not in (corpus := load_corpora([inputs])[0]).rows:
         raise UsageError(f"Found no {split} set. Name one with --{split}_file.")
+    logger.info(corpus.summary())
     return corpus.raw(split)
 
 

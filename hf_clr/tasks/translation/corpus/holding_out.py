@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ....data.splits import SPLITS
-from ....data.trained_on import TrainedOn, exact_hashes, text_hash
+from ....data.trained_on import TrainedOn, bare_form, exact_hashes, text_hash
 from ....errors import UsageError
 from ....storage.files import read_json, write_json
 from ....storage.manifest import KEPT_SETS_FILE
@@ -27,29 +27,33 @@ def hold_out(
 ) -> dict[str, list[Pair]]:
     """For each split that is `asked` for, the pairs whose keys hash lowest.
 
-    No key comes twice or is in `taken`, and neither side of a pair is one that the model has `learned`.
+    No key comes twice or is in `taken`, and neither side of a pair is one that the model has `learned`. A set's usual
+    size is a share of the distinct keys, since repeats and near copies leave the training set with the pair itself.
     """
     reserved, room = set(taken), sum(size or _HELD_OUT_PAIRS for size in asked.values())
     lowest: list[tuple[int, int, Pair]] = []
-    position = 0
+    forms: set[str] = set()
+    enough = max(_HELD_OUT_PAIRS / _HELD_OUT_SHARE, room + 1)  # Counting further would change no size.
     for position, (key, pair) in enumerate(pairs, 1):
+        if len(forms) < enough:
+            forms.add(bare_form(key))
         entry = (-text_hash(f"{seed} {key}"), position, pair)
         if key not in reserved and (len(lowest) < room or entry > lowest[0]) and not learned.holds(pair).any():
             reserved.add(key)
             (heapq.heappush if len(lowest) < room else heapq.heappushpop)(lowest, entry)
     given = [size for size in asked.values() if size]
     spare = max(len(lowest) - sum(given), 0) / max(len(asked) - len(given), 1)
-    usual = min(_HELD_OUT_PAIRS, int(position * _HELD_OUT_SHARE))
+    usual = min(_HELD_OUT_PAIRS, int(len(forms) * _HELD_OUT_SHARE))
     # Of an odd number, the validation set gets one more: a run can do without a test set.
     sizes = {
         split: size or min(usual, math.ceil(spare) if split == "validation" else int(spare))
         for split, size in asked.items()
     }
-    if position and (sum(sizes.values()) > len(lowest) or sum(sizes.values()) >= position):
-        which = ", that the model was not trained on" if len(learned.sources) else ""
+    if forms and (sum(sizes.values()) > len(lowest) or sum(sizes.values()) >= len(forms)):
+        which = " that is new to the model" if len(learned.sources) else ""
         raise UsageError(
-            f"Cannot hold {sum(sizes.values()):,} of {position:,} clean pairs out with sources of their own{which}. "
-            "Lower --validation_size or --test_size."
+            f"Cannot hold {sum(sizes.values()):,} pairs out and still train: only {min(len(lowest), len(forms)):,} "
+            f"clean pairs have a source of their own{which}. Lower --validation_size or --test_size."
         )
     drawn = iter(sorted(lowest, reverse=True))
     return {

@@ -39,6 +39,7 @@ class Inputs:
         drawn_by: The side whose text chooses the held-out pairs.
         kept: An earlier run's evaluation sets. They take the place of the corpus's own, and no others are drawn.
         learned: What the model has been trained on already, which is never held out.
+        is_begun: Whether a run has begun on these files. It goes on past what would stop a new one.
     """
 
     settings: CorpusSettings
@@ -49,6 +50,7 @@ class Inputs:
     has_directions: bool = False
     kept: Sets | None = None
     learned: TrainedOn = field(default_factory=TrainedOn)
+    is_begun: bool = False
 
     def all_parts(self) -> list[Part]:
         synthetic = (section.parts for section in self.sections if section.is_synthetic)
@@ -198,4 +200,5 @@ def _require_known_languages(inputs: list[Inputs]) -> None:
 
 
 def _first_pairs(part: Part, settings: CorpusSettings) -> list[Pair]:
-    return [*islice(part.pairs(Columns(settings.languages)), _TELLING_PAIRS)]
+    """Any doubt about the part is raised when it is read in full."""
+    return [*islice(part.pairs(Columns(settings.languages, is_begun=True)), _TELLING_PAIRS)]

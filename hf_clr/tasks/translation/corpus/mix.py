@@ -3,12 +3,14 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from ....trainer.token_batches import Quota
 from ..settings import CorpusSettings, Direction, MixSettings
+from .cleaning import OVER_POSITIONS, require_most_kept
 from .corpus import Corpus, load_corpora
 from .holding_out import Sets, read_sets
 from .inputs import Inputs, find_inputs
@@ -44,6 +46,7 @@ class Mix:
     settings: MixSettings
     corpora: list[Corpus]  # One for each pair of languages.
     directions: dict[str, Corpus]
+    is_begun: bool = False
 
     @property
     def fingerprint(self) -> str:
@@ -55,9 +58,43 @@ class Mix:
     def evaluation_sets(self) -> dict[str, Sets]:
         return {name: sets for corpus in self.corpora for name, sets in read_sets(corpus.folder).items()}
 
-    def summary(self) -> str:
-        names = ["{}-{}. ".format(*corpus.settings.languages) if self.corpora[1:] else "" for corpus in self.corpora]
-        return " ".join(name + corpus.summary() for name, corpus in zip(names, self.corpora, strict=True))
+    def summary(self, supplies: Sequence[Supply] | None = None) -> str:
+        """Give each corpus's sizes and losses in words, as they are once a model has these `supplies` from them."""
+        fitting = self._fitting(supplies or self.supplies())
+        summaries = []
+        for corpus in self.corpora:
+            name = "{}-{}. ".format(*corpus.settings.languages) if self.corpora[1:] else ""
+            summaries.append(name + corpus.summary(fitting[corpus.folder]))
+        return " ".join(summaries)
+
+    def report(self, supplies: Sequence[Supply]) -> None:
+        """Log the final counts and shares, unless too much was too long for the model."""
+        fitting = self._fitting(supplies)
+        for corpus in self.corpora:
+            self._require_most_fit(corpus, fitting[corpus.folder])
+        logger.info(self.summary(supplies))
+        for supply in supplies if supplies[1:] else ():
+            logger.info("%s: %s.", supply.name, supply.describe())
+
+    def fitting_pairs(self, share: float) -> int:
+        """Return how many training pairs a plan may count on, if this share of a sample fits the model."""
+        for corpus in self.corpora:
+            self._require_most_fit(corpus, round(share * corpus.rows["train"]))
+        return max(round(share * sum(corpus.rows["train"] for corpus in self.directions.values())), 1)
+
+    def _fitting(self, supplies: Sequence[Supply]) -> dict[Path, int]:
+        """By each corpus's folder, the pairs of whichever of its two directions keeps fewer."""
+        remaining = iter(supplies)
+        fitting: dict[Path, int] = {}
+        for corpus in self.directions.values():
+            rows = sum(supply.quota.rows for supply in islice(remaining, len(corpus.sections)))
+            fitting[corpus.folder] = min(rows, fitting.get(corpus.folder, rows))
+        return fitting
+
+    def _require_most_fit(self, corpus: Corpus, fitting: int) -> None:
+        overlong = corpus.rows["train"] - fitting
+        if overlong and not self.is_begun:
+            require_most_kept(Counter({OVER_POSITIONS: overlong}), fitting, corpus.settings)
 
     def supplies(self, sizes: Sequence[int] | None = None) -> list[Supply]:
         """Direction by direction. `sizes` are the sections' once tokenised. An epoch is as long as all of them."""
@@ -73,17 +110,17 @@ class Mix:
         return supplies
 
 
-def log_supplies(supplies: Sequence[Supply]) -> None:
-    for supply in supplies if supplies[1:] else ():
-        logger.info("%s: %s.", supply.name, supply.describe())
+def load_mix(
+    settings: DataSettings, adapt: Callable[[list[Inputs]], list[Inputs]] = list, is_begun: bool = False
+) -> Mix:
+    """`adapt` gives the files that were found an earlier run's sets, or what a model has learned.
 
-
-def load_mix(settings: DataSettings, adapt: Callable[[list[Inputs]], list[Inputs]] = list) -> Mix:
-    """`adapt` gives the files that were found an earlier run's sets, or what a model has learned."""
+    A run that `is_begun` goes on with a warning where a new one would be refused.
+    """
     wanted = settings.mix.directions
-    corpora = load_corpora(adapt(find_inputs(*settings)))
+    corpora = load_corpora([replace(each, is_begun=is_begun) for each in adapt(find_inputs(*settings))])
     both_ways = {Direction(*way.settings.languages): way for corpus in corpora for way in (corpus, corpus.reversed())}
-    return Mix(settings.mix, corpora, {each.name: both_ways[each] for each in wanted} or {PLAIN: corpora[0]})
+    return Mix(settings.mix, corpora, {each.name: both_ways[each] for each in wanted} or {PLAIN: corpora[0]}, is_begun)
 
 
 def share_out(sizes: Sequence[int], places: Sequence[int], weights: Sequence[float], temperature: float) -> list[float]:

@@ -1,0 +1,106 @@
+adam_beta1: 0.9
+adam_beta2: 0.999
+adam_epsilon: 1.0e-08
+architecture: small
+auto_find_batch_size: false
+auto_recipe: false
+average_tokens_across_devices: true
+batch_eval_metrics: false
+bf16: false
+bf16_full_eval: false
+config_overrides: encoder_layers=1,decoder_layers=1,d_model=8,encoder_ffn_dim=8,decoder_ffn_dim=8,encoder_attention_heads=2,decoder_attention_heads=2
+consistency_weight: 0.0
+dataloader_drop_last: false
+debug: ''
+disable_tqdm: true
+drop_duplicates: true
+drop_overlap: true
+dropout: 0.1
+enable_jit_checkpoint: false
+eval_delay: 0
+eval_do_concat_batches: true
+eval_on_start: false
+eval_strategy: epoch
+eval_use_gather_object: false
+fast_path: true
+fp16: false
+fp16_full_eval: false
+full_determinism: false
+generation_max_length: 8
+gradient_accumulation_steps: 1
+ignore_data_skip: false
+include_num_input_tokens_seen: 'no'
+initialization: stock
+joined_share: 0.0
+label_smoothing_factor: 0.0
+learning_rate: 0.001
+length_column_name: length
+logging_steps: 0.01
+lr_scheduler_type: triangular
+max_dropped_share: 0.3
+max_grad_norm: 1.0
+max_length_ratio: 9.0
+max_steps: 12
+max_tokens: 128
+max_words: 250
+num_beams: 1
+on_collapse: warn
+optim: adamw_torch_fused
+output_dir: unfinished
+per_device_eval_batch_size: 8
+predict_with_generate: false
+prediction_loss_only: false
+remove_unused_columns: true
+restore_callback_states_from_checkpoint: false
+save_on_each_node: false
+save_only_model: false
+save_steps: 6.0
+save_strategy: steps
+seed: 42
+skip_memory_metrics: true
+sortish_sampler: false
+source_lang: de
+split_seed: 0
+stand_in_share: 0.0
+subword_dropout: 0.0
+target_lang: en
+tie_embeddings: true
+torch_compile: false
+train_file:
+- verses.tsv
+- memory.tmx
+- shop.po
+train_sampling_strategy: random
+two_way_share: 0.0
+use_cache: false
+use_liger_kernel: false
+vocab_size: 100
+warmup_steps: 0
+weight_averaging: none
+weight_decay: 0.0
+hf_clr:
+  format_version: 2
+  task: translation
+  corpus: e6b8dc7208f07bd9a0f4b8c6
+  given:
+  - config_overrides
+  - disable_tqdm
+  - generation_max_length
+  - learning_rate
+  - max_steps
+  - max_tokens
+  - num_beams
+  - output_dir
+  - save_steps
+  - source_lang
+  - target_lang
+  - train_file
+  - vocab_size
+  versions:
+    hf-clr: 0.2.0
+    torch: 2.13.0+cpu
+    transformers: 5.27.1
+    accelerate: 1.16.0
+    datasets: 5.2.0
+    sentencepiece: 0.2.3
+    sacrebleu: 2.6.0
