@@ -24,7 +24,7 @@ def make_card(
     profile, base = translator.profile, wanted.model_name_or_path
     facts = {
         "Corpus": public_names(corpus.dataset_name, *(corpus.train_file or ())),
-        "Splits": data.summary(),
+        "Splits": data.summary(trainer.supplies),
         "Moses tokens": "yes" if profile.moses_tokenize else None,
         "Lower-cased": "yes" if profile.lowercase else None,
         "Source prefix": profile.prefix or None,

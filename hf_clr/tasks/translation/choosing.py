@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
+from ...models.marian import MAX_POSITIONS
 from ...models.shapes import read_overrides
 from ...trainer.auto_recipe import mean_length
 from ...trainer.auto_rule import (
@@ -19,6 +21,7 @@ from ...trainer.auto_rule import (
 from ...trainer.situation import Device, Network, Situation
 from .corpus.mix import Mix
 from .models.encoding import Encoder
+from .models.pretrained import max_positions
 
 _Sides = tuple[list[list[int]], list[list[int]]]
 
@@ -44,7 +47,8 @@ def choose_from_scratch(
     given = {**given, "dropout": overrides["dropout"]} if "dropout" in overrides else given
     network = Network.of_shape(shape, len(tokenizer), overrides)
     encoder = Encoder(tokenizer)
-    tokens = pairs * _mean_length(_encoded(sample, encoder), encoder)
+    pairs, sides = _fitting(data, _encoded(sample, encoder), overrides.get("max_position_embeddings", MAX_POSITIONS))
+    tokens = pairs * _mean_length(sides, encoder)
     situation = Situation(pairs, tokens, network, device, _with_implied(given, args))
     choices |= choose_training(situation)
     if not situation.is_large:  # A large corpus keeps the known good recipe.
@@ -65,11 +69,11 @@ def choose_fine_tuning(
     data: Mix, args: Any, given: Mapping[str, Any], model: Any, encoder: Encoder, has_new_language: bool
 ) -> Choices:
     network = replace(Network.of(model), is_fresh=False)  # A named model keeps its weights, whatever they look like.
-    pairs, device = _count_pairs(data), Device.of(args)
+    device = Device.of(args)
     choices = {} if "lora_rank" in given else choose_adapters(network, device)
     if rank := choices["lora_rank"].value if choices else given.get("lora_rank"):
         network = with_adapters(network, rank)
-    sides = _encoded([*_sample(data)], encoder)
+    pairs, sides = _fitting(data, _encoded([*_sample(data)], encoder), max_positions(model.config))
     tokens, is_new = pairs * _mean_length(sides, encoder), has_new_language or _has_new_script(sides, encoder)
     return choices | choose_training(Situation(pairs, tokens, network, device, _with_implied(given, args), is_new))
 
@@ -96,6 +100,13 @@ def _sample(data: Mix) -> Iterator[tuple[str, str]]:
 def _encoded(sample: list[tuple[str, str]], encoder: Encoder) -> _Sides:
     sources, targets = map(list, zip(*sample, strict=True))
     return encoder.sources(sources), encoder.targets(targets)
+
+
+def _fitting(data: Mix, sample: _Sides, positions: int) -> tuple[int, _Sides]:
+    """About how many training pairs are short enough for the model, and those of the sample that are."""
+    fits = [max(len(source), len(target)) <= positions for source, target in zip(*sample, strict=True)]
+    sources, targets = ([*compress(side, fits)] for side in sample)
+    return data.fitting_pairs(sum(fits) / len(fits)), (sources, targets) if any(fits) else sample
 
 
 def _mean_length(sides: _Sides, encoder: Encoder) -> float:

@@ -39,10 +39,10 @@ def load_run_data(recipe: Recipe, settings: DataSettings, learned: TrainedOn) ->
     is_begun = not recipe.overwrites and own.is_run and own.is_occupied and (own.path / KEPT_SETS_FILE).is_file()
     if origin:
         first = own if is_begun and Origin.of(own.settings()) == origin else origin.folder
-        return load_mix(settings, partial(with_sets, kept=_continued_sets(recipe, origin, first)))
-    mix = load_mix(settings, lambda found: [replace(each, learned=learned) for each in found])
+        return load_mix(settings, partial(with_sets, kept=_continued_sets(recipe, origin, first)), first == own)
+    mix = load_mix(settings, lambda found: [replace(each, learned=learned) for each in found], is_begun)
     if is_begun and (kept := read_sets(own.path)) != mix.evaluation_sets():
-        return load_mix(settings, partial(with_drawn_sets, kept=kept))
+        return load_mix(settings, partial(with_drawn_sets, kept=kept), is_begun)
     return mix
 
 
@@ -141,7 +141,7 @@ def _own_corpus(model: Path, elsewhere: Mapping[str, Any]) -> Mix | None:
         with suppress(UsageError):
             mixing = MixSettings(**pick(values, MixSettings))
             values = asdict(TextProfile.load(model)) | values | mixing.first_languages({})
-            mix = load_mix(DataSettings(CorpusSettings(**pick(values, CorpusSettings)), mixing), adapt)
+            mix = load_mix(DataSettings(CorpusSettings(**pick(values, CorpusSettings)), mixing), adapt, is_begun=True)
             if splits_fingerprint(mix.fingerprint) == splits_fingerprint(fingerprint):
                 return mix
     return None

@@ -41,7 +41,7 @@ from .choosing import choose_fine_tuning, choose_from_scratch
 from .corpus.corpus import Corpus
 from .corpus.holding_out import write_sets
 from .corpus.inputs import find_inputs, inputs_fingerprint
-from .corpus.mix import PLAIN, DataSettings, Mix, log_supplies
+from .corpus.mix import PLAIN, DataSettings, Mix
 from .decoding.open_engine import engine_for
 from .decoding.protected import MARKUP
 from .decoding.sentences import share_of_paragraphs
@@ -206,7 +206,7 @@ class TranslationTask:
         ]
         rows = concatenate_datasets([own for own, _ in encoded])
         supplies = data.supplies([size for _, sizes in encoded for size in sizes])
-        log_supplies(supplies)
+        data.report(supplies)
         first, further = validation_sets(data, translators, self.scorers if args.predict_with_generate else None)
         if model.is_fresh:
             initialize(model.network, rows, self.model_settings.initialization)

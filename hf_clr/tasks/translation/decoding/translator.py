@@ -78,8 +78,9 @@ class Translator:
         self._prompt_tokens = 0 if engine.has_encoder else len(self.encoder.sources([""])[0])
         if self._prompt_tokens >= engine.max_positions:
             raise UsageError(f"The prompt leaves no room for a source among the model's {engine.max_positions} tokens.")
-        self.prepare = preparer(profile.source_lang or "en", profile.moses_tokenize, profile.lowercase)
-        self.prepare_target = preparer(profile.target_lang or "en", profile.moses_tokenize, profile.lowercase)
+        steps = profile.moses_tokenize, profile.lowercase, profile.compose_unicode
+        self.prepare = preparer(profile.source_lang or "en", *steps)
+        self.prepare_target = preparer(profile.target_lang or "en", *steps)
         self.restore: Callable[[str], str] = (
             moses_detokenizer(profile.target_lang or "en") if profile.moses_tokenize else str
         )

@@ -35,6 +35,7 @@ class TextProfile:
     target_lang_code: str | None = None
     moses_tokenize: bool | None = None
     lowercase: bool | None = None
+    compose_unicode: bool | None = None
     bleu_tokenize: str | None = None
     bleu_lowercase: bool | None = None
     # 99% of the sources that the model was trained on had at most this many tokens.

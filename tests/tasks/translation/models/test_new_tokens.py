@@ -42,6 +42,13 @@ def t5():
     return tokenizer, T5ForConditionalGeneration(T5Config(vocab_size=len(tokenizer) + 1, **shape))
 
 
+def large_t5():
+    """As the public ones, whose embeddings are about forty times the size of their other weights."""
+    tokenizer, model = t5()
+    torch.nn.init.normal_(model.shared.weight, std=20)
+    return tokenizer, model
+
+
 def nllb():
     vocab = {piece: index for index, piece in enumerate(["<s>", "<pad>", "</s>", "<unk>", *LETTERS])}
     tokenizer, sizes = NllbTokenizer(vocab=vocab, merges=[]), {"layers": 1, "ffn_dim": 32, "attention_heads": 2}
@@ -65,7 +72,7 @@ def marian(tie_embeddings=True):
 
 
 @pytest.mark.parametrize("rank", [None, 8])
-@pytest.mark.parametrize("build", [t5, nllb, marian])
+@pytest.mark.parametrize("build", [large_t5, nllb, marian])
 def test_they_hold_after_resuming_plain_loading_and_export(tmp_path, cli, build, rank):
     torch.manual_seed(0)
     for part in build():
@@ -248,13 +255,6 @@ def test_adapters_from_elsewhere_load_without_a_tokenizer(tmp_path, added):
 def test_a_run_with_a_related_language_can_be_continued(tmp_path):
     hf_clr.train(**small_run(tmp_path, nllb, related_lang="fr", max_steps=2))
     assert hf_clr.train(continue_from=tmp_path / "run", output_dir=tmp_path / "on", max_steps=1)["updates"] == 1
-
-
-def large_t5():
-    """As the public ones, whose embeddings are about forty times the size of their other weights."""
-    tokenizer, model = t5()
-    torch.nn.init.normal_(model.shared.weight, std=20)
-    return tokenizer, model
 
 
 @pytest.mark.parametrize(("rank", "optim"), [(None, None), (2, None), (None, "muon")])
