@@ -38,6 +38,7 @@ class _Group2(TypedDict, total=False):
     drop_duplicates: bool | None
     drop_overlap: bool | None
     max_dropped_share: float | None
+    compose_unicode: bool | None
 
 
 class _Group3(TypedDict, total=False):

@@ -1,4 +1,4 @@
-"""Write the two reference pages, from the settings' declarations and the docstrings. Run `make generated`."""
+"""Write the reference pages from the settings, the docstrings and the table of models. Run `make generated`."""
 
 import ast
 import inspect
@@ -10,6 +10,7 @@ from pkgutil import resolve_name
 import hf_clr
 from hf_clr.config.declaring import Range
 from hf_clr.config.values import declarations
+from tests.model_families import COLUMNS, FAMILIES
 
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"
 SETTINGS_OPENING = """# Settings
@@ -49,6 +50,23 @@ API = {
     "Sweeps, reports and landscapes": ("analysis",),
     "Errors": ("errors",),
 }
+MODELS_OPENING = """# Models
+
+`--model_name_or_path` takes any sequence-to-sequence or decoder-only model of transformers. The tests hold the families
+below to every column, against plain transformers. Each is tested as a tiny model with the real classes, and with the
+oddities of the real config and tokenizer. A refusal comes before any training.
+
+For a family that is not listed, and for these too, a run [checks its own work](runs.md#what-a-run-checks)."""
+MODELS_CLOSING = """| Column | What must hold |
+|---|---|
+| Scores | `score` gives the loss that transformers gives. |
+| New letters and language | The model can write the new letters and is told the new language. All that it knew is unchanged. |
+| bf16 | It learns in bf16, and the saved model has the reported loss. |
+| LoRA | The merged model scores as PEFT scores the adapters. |
+| Two processes | It trains on two processes with activation checkpointing. |
+| Resuming | A run that is killed and resumed ends with the weights of an unbroken one. |
+| Plain loading | Loaded without hf_clr, the run's folder has the reported loss. |
+| Export | CTranslate2 gives the loss that transformers gives. |"""
 FOOTER = "<!-- `make generated` writes this page: do not edit it. -->\n"
 
 
@@ -110,7 +128,18 @@ def _markdown(docstring):
     return re.sub(r"(?m)^(Args|Attributes|Returns|Raises|Example):\n((?:    .*\n?|\n)+)", section, docstring).strip()
 
 
-PAGES = {"settings.md": settings_page, "api.md": api_page}
+def models_page():
+    rows = [["Family", "Told its languages by", *COLUMNS.values()], ["---"] * (len(COLUMNS) + 2)]
+    reasons = []
+    for name, family in FAMILIES.items():
+        rows.append([name, family.told_by, *("Refused" if each in family.refusals else "Yes" for each in COLUMNS)])
+        reasons += [f"- {name}, {COLUMNS[each].lower()}: {why}" for each, (_, why) in family.refusals.items()]
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    refusals = "\n".join(reasons)
+    return "\n\n".join([MODELS_OPENING, table, "These are refused:", refusals, MODELS_CLOSING, FOOTER])
+
+
+PAGES = {"settings.md": settings_page, "api.md": api_page, "models.md": models_page}
 
 if __name__ == "__main__":
     for page, write in PAGES.items():

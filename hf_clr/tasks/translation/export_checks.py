@@ -1,5 +1,6 @@
 """Check that an export is the same function as its model, as far as its precision allows."""
 
+import logging
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -18,10 +19,11 @@ from .decoding.engine import Engine
 from .decoding.open_engine import engine_for
 
 # Real text may take the states further than the probe's few rows do.
-_FLOAT16_MARGIN = 4
-# The most that the tokens' log-probabilities may move on average, as a share of their mean size.
-_TOLERANCES = {"float32": 1e-3, "float16": 1e-2, "bfloat16": 2e-2}
-_INT8_TOLERANCE = 0.1
+_FLOAT16_MARGIN = 2
+# The most that the tokens' log-probabilities may move on average, in nats. For t5-small, flan-t5-small and
+# SmolLM2, rounding to half precision moved them by up to 0.02, and rounding to int8 by up to 0.5.
+_TOLERANCES = {"float32": 0.01, "float16": 0.2, "bfloat16": 0.2}
+_INT8_TOLERANCE = 1.5
 
 
 def require_float16_range(model: PreTrainedModel, quantization: str) -> None:
@@ -67,18 +69,22 @@ class ExportProbe:
         with model.get_output_embeddings().register_forward_hook(ban_dropped):
             self._expected = self._scores(engine_for(model, tokenizer))
 
-    def change_in(self, export: Path) -> float:
-        """Return how far the export's log-probabilities are from the model's, as a share of their mean size."""
-        found = self._scores(open_export(export, self._tokenizer, torch.device("cpu")))
-        return float(np.abs(found - self._expected).mean() / np.abs(self._expected).mean())
-
     def require_agreement(self, export: Path, quantization: str) -> None:
-        change = self.change_in(export)
+        """Score the same rows with the export, on the CPU, and refuse it if it disagrees."""
+        import ctranslate2
+
+        level = ctranslate2.get_log_level()
+        ctranslate2.set_log_level(logging.ERROR)  # It would warn that this CPU lacks a type that is meant for a GPU.
+        try:
+            found = self._scores(open_export(export, self._tokenizer, torch.device("cpu")))
+        finally:
+            ctranslate2.set_log_level(level)
+        change = np.abs(found - self._expected).mean()
         if not change <= _TOLERANCES.get(quantization, _INT8_TOLERANCE):
             remedy = "Use the model as it is." if quantization == "float32" else "Try --quantization float32."
             raise UsageError(
                 f"CTranslate2 does not convert this model faithfully in {quantization}: the scores of a few rows "
-                f"moved by {change:.1%}. Nothing was exported. {remedy}"
+                f"moved by {change:.2g} nats a token. Nothing was exported. {remedy}"
             )
 
     def _scores(self, engine: Engine) -> np.ndarray:
