@@ -60,7 +60,7 @@ For a family that is not listed, and for these too, a run [checks its own work](
 MODELS_CLOSING = """| Column | What must hold |
 |---|---|
 | Scores | `score` gives the loss that transformers gives. |
-| New letters and language | The model can write the new letters and is told the new language. All that it knew is unchanged. |
+| New letters and language | The model can write the letters, is told the language, and knows all that it knew. |
 | bf16 | It learns in bf16, and the saved model has the reported loss. |
 | LoRA | The merged model scores as PEFT scores the adapters. |
 | Two processes | It trains on two processes with activation checkpointing. |

@@ -6,13 +6,15 @@ from transformers import PreTrainedModel
 
 from .._upstream import forget_broken_ties
 
+Table = nn.Embedding | nn.Linear
+
 
 def vocab_size(model: PreTrainedModel) -> int:
     """Return how many tokens the model can write."""
     return len(model.get_output_embeddings().weight)
 
 
-def token_modules(model: PreTrainedModel) -> dict[str, nn.Module]:
+def token_modules(model: PreTrainedModel) -> dict[str, Table]:
     """Return the embeddings and the output layer by name. The model's own input embeddings come first."""
     halves = (model.get_encoder(), model.get_decoder()) if model.config.is_encoder_decoder else ()
     modules = [owner.get_input_embeddings() for owner in (model, *halves)] + [model.get_output_embeddings()]
@@ -20,9 +22,9 @@ def token_modules(model: PreTrainedModel) -> dict[str, nn.Module]:
     return {names[module]: module for module in modules}
 
 
-def token_tables(model: PreTrainedModel) -> dict[str, nn.Module]:
+def token_tables(model: PreTrainedModel) -> dict[str, Table]:
     """Return the `token_modules`, but of those that share a weight only the first."""
-    first_by_weight: dict[Tensor, tuple[str, nn.Module]] = {}
+    first_by_weight: dict[Tensor, tuple[str, Table]] = {}
     for name, module in token_modules(model).items():
         first_by_weight.setdefault(module.weight, (name, module))
     return dict(first_by_weight.values())

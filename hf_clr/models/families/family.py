@@ -11,7 +11,7 @@ from enum import Enum
 from pathlib import Path
 from typing import ClassVar
 
-from sentencepiece import SentencePieceNormalizer
+from sentencepiece import SentencePieceNormalizer, set_min_log_level
 from sentencepiece.sentencepiece_model_pb2 import NormalizerSpec  # type: ignore[attr-defined]
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -26,6 +26,8 @@ QuickEncoder = Callable[[list[str], bool], list[list[int]]]
 
 # As NLLB and mBART write them: eng_Latn, en_XX.
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}_[A-Z]\w{1,3}")
+# SentencePiece's log level. It would report each table that it builds.
+_ERRORS_ONLY = 2
 
 
 class Float16(Enum):
@@ -165,6 +167,7 @@ class Family:
 
 def without_rules(charsmap: bytes, characters: Sequence[str]) -> bytes:
     """Return SentencePiece's table of replacements, without the rules that rewrite any of these characters."""
+    set_min_log_level(_ERRORS_ONLY)
     spec = NormalizerSpec(precompiled_charsmap=charsmap)
     rules = SentencePieceNormalizer(normalizer_spec=spec.SerializeToString()).decompile()
     verbatim = set(characters)

@@ -54,7 +54,7 @@ def load_model(name: str, dropout: float | None = None) -> Any:
         vars(generation).update(_NOT_FOR_CHATTING)
     path = Path(name, GENERATION_FILE if stored is not None else "config.json")
     check_generation(generation, path, vocab_size(model), config.is_encoder_decoder)
-    unchosen = [None, _STOCK_MAX_LENGTH] if stored is None else [None]
+    unchosen: list[int | None] = [None, _STOCK_MAX_LENGTH] if stored is None else [None]
     if not is_ours:
         unchosen.append(family_of(model).unchosen_max_length)
     if generation.max_length in unchosen:
