@@ -20,6 +20,9 @@ runs, folder, token = json.loads(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]
 for name, settings in runs.items():
     hf_clr.train(**settings, push_to_hub=True, hub_model_id=f"me/{name}", hub_token=token)
 
+(folder / "_written-by-run.json").unlink()  # The first runs kept no list of their files.
+hf_clr.train(**runs["scratch"], push_to_hub=True, hub_model_id="me/unlisted", hub_token=token)
+
 model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
 tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
 args = hf_clr.CLRSeq2SeqTrainingArguments(
@@ -60,7 +63,7 @@ def uploaded(root, name):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("name", ["scratch", "lora"])
+@pytest.mark.parametrize("name", ["scratch", "lora", "unlisted"])
 def test_a_run_uploads_its_model_its_card_and_its_scores_and_nothing_else(pushed, name):
     files = uploaded(pushed, name)
     assert files.keys() == MODEL | {"translation.json", "README.md", "curves.png", "all_results.json"}

@@ -1,6 +1,7 @@
 """What a GPU would run, checked on whatever device there is."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -16,6 +17,7 @@ from hf_clr.models.families.t5 import T5
 from hf_clr.runtime import processes
 from hf_clr.tasks.translation.decoding import open_engine
 from hf_clr.tasks.translation.decoding.open_engine import decoding_precision
+from hf_clr.trainer.situation import Device, Network
 
 
 @pytest.fixture
@@ -122,3 +124,11 @@ def test_quick_products_are_exact_and_leave_no_setting_behind():
     with kernels.quick_products():
         torch.testing.assert_close(matrix @ matrix, (matrix.double() @ matrix.double()).float(), atol=1e-4, rtol=0)
     assert torch.backends.mkldnn.matmul.fp32_precision == before
+
+
+def test_apples_gpu_counts_the_copies_on_the_host_against_its_memory(monkeypatch):
+    monkeypatch.setattr(torch.mps, "recommended_max_memory", lambda: 20e9)
+    apple = Device.of(SimpleNamespace(device=torch.device("mps"), world_size=1))
+    network = Network.of_shape("base", 32_000)
+    on_a_card = network.memory(Device(True), 1024, False)
+    assert apple.memory == 20e9 and network.memory(apple, 1024, False) > on_a_card + 8 * network.weights
