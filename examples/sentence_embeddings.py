@@ -1,4 +1,4 @@
-"""SentenceTransformerTrainer, at a rate that is found.
+"""SentenceTransformerTrainer, at a rate chosen for it.
 
 It needs `pip install sentence-transformers`: python examples/sentence_embeddings.py [MODEL]
 """
@@ -36,6 +36,7 @@ rows = [
 random.Random(0).shuffle(rows)
 train, valid = Dataset.from_list(rows[16:]), Dataset.from_list(rows[:16])
 
+# These rows make a short run, so the peak is estimated. From about 200 updates on, a range test finds it.
 args = Arguments("out/embeddings", lr_scheduler_type="triangular", auto_find_lr=True)
 trainer = Trainer(model, args, train, valid, MultipleNegativesRankingLoss(model))
 before = trainer.evaluate()["eval_loss"]

@@ -1,4 +1,4 @@
-"""TRL's SFTTrainer, at a rate that is found. It needs `pip install trl`: python examples/trl_sft.py [MODEL]"""
+"""TRL's SFTTrainer, at a rate chosen for it. It needs `pip install trl`: python examples/trl_sft.py [MODEL]"""
 
 import random
 import sys
@@ -31,6 +31,7 @@ rows = [
 random.Random(0).shuffle(rows)
 train, valid = Dataset.from_list(rows[16:]), Dataset.from_list(rows[:16])
 
+# These rows make a short run, so the peak is estimated. From about 200 updates on, a range test finds it.
 args = Config(
     "out/sft",
     lr_scheduler_type="triangular",

@@ -39,13 +39,12 @@ def save_model(script, folder):
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda script: script.stem)
-def test_an_example_searches_learns_and_saves(script, tmp_path, monkeypatch, capsys):
+def test_an_example_learns_and_saves(script, tmp_path, monkeypatch, capsys):
     save_model(script, tmp_path / "model")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [str(script), "model"])
-    monkeypatch.setattr("hf_clr.range_test.ramp.MIN_UPDATES", 20)
     runpy.run_path(str(script), run_name="__main__")
     before, after = re.search(r"Validation loss: (\S+) before, and (\S+) after", capsys.readouterr().out).groups()
     (run,) = (tmp_path / "out").iterdir()
     assert float(after) < 0.9 * float(before)
-    assert {"model.safetensors", "range_test.png"} <= {path.name for path in run.iterdir()}
+    assert (run / "model.safetensors").is_file()

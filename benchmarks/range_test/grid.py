@@ -5,12 +5,14 @@ import sys
 from dataclasses import astuple
 from functools import partial
 
+from benchmarks.range_test.other_tasks import OTHER_TASKS
 from benchmarks.range_test.tasks import TASKS
 from benchmarks.records import Record, rounded
 from hf_clr.errors import TrainingError
 
 TRIALS = Record("rate_trials")
 SEED = 42
+ALL_TASKS = TASKS | OTHER_TASKS
 
 
 def validation_nll(trainer):
@@ -23,7 +25,7 @@ def trial(name, peak, base=None, seed=SEED):
     """The final validation NLL of one whole run, or infinity if it diverged."""
 
     def measure():
-        task = TASKS[name]
+        task = ALL_TASKS[name]
         trainer = task.build(name, task.updates, peak, base, seed)
         try:
             trainer.train()
@@ -47,7 +49,7 @@ def grown_grid(nll_at, start, neighbours=(2, 0.5)):
 
 
 def grid(name):
-    return grown_grid(partial(trial, name), TASKS[name].grid_start)
+    return grown_grid(partial(trial, name), ALL_TASKS[name].grid_start)
 
 
 if __name__ == "__main__":

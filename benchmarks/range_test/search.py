@@ -13,15 +13,21 @@ CURVES = Record("rate_curves")
 NOISE_TASK, NOISE_SEEDS = "m30k-256", (SEED, 1, 2)
 
 
+def compact(result):
+    """A range test's curve, to five digits."""
+    curve = result.to_dict()["curve"]
+    for column in ("rates", "losses"):
+        curve[column] = [value and float(f"{value:.5g}") for value in curve[column]]
+    return curve
+
+
 def sweep(name, loss="validation", seed=SEED):
     """The task's range test. The curve is on record, and today's rule reads it."""
     task = TASKS[name]
 
     def measure():
         trainer = task.build(name, task.updates, task.grid_start, None, seed)
-        curve = find_learning_rate(trainer, loss=loss).to_dict()["curve"]
-        for column in ("rates", "losses"):
-            curve[column] = [value and float(f"{value:.5g}") for value in curve[column]]
+        curve = compact(find_learning_rate(trainer, loss=loss))
         before = validation_nll(trainer) if task.fine_tuning else None
         return {"run_updates": task.updates, "nll_before": before, "curve": curve}
 

@@ -86,6 +86,11 @@ def in_place_of(adamw: Optimizer, name: str, model: nn.Module, optim_args: str |
     return OPTIMIZERS[name].build(model, groups, **shared, bf16=bf16, **OPTIMIZERS[name].read_settings(optim_args))
 
 
+def has_adamw_scale(optim: str) -> bool:
+    """Whether the optimizer of this name takes AdamW's rates and weight decay."""
+    return optim in OPTIMIZERS or optim.startswith("adamw")
+
+
 def kind_of(optimizer: Any) -> str:
     """The key of an optimizer's profile. It goes by name, since few variants of SGD derive from torch's."""
     for name in _WRAPPED:

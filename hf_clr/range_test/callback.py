@@ -15,7 +15,7 @@ from ..optim.scheduler import peak_of, require_lambda_scheduler, set_peak, set_s
 from ..optim.table import PROFILES, kind_of
 from .ramp import Ramp, RangeTestSettings
 from .result import RangeTestResult
-from .rule import Curve, has_diverged
+from .rule import Curve, Limits, has_diverged
 
 # What a callback has no other way to turn off. Trainer's filter would log a NaN as the recent mean.
 QUIET_ARGUMENTS = {"save_strategy": SaveStrategy.NO, "logging_nan_inf_filter": False}
@@ -46,6 +46,7 @@ class RangeTestCallback(TrainerCallback):
 
     result: RangeTestResult | None = None
     rise_updates: float | None = None
+    limits: Limits | None = None
     ramp: Ramp
 
     def __init__(
@@ -141,7 +142,7 @@ class RangeTestCallback(TrainerCallback):
         curve = Curve(
             self._rates, self._losses, self.ramp.loss, kind, state.global_step, self._pretrained, self._has_scaled_start
         )
-        self.result = RangeTestResult.read(curve, self._run_updates, self.rise_updates)
+        self.result = RangeTestResult.read(curve, self._run_updates, self.rise_updates, self.limits)
         if state.is_world_process_zero:
             self.result.report(args.report_to)
 

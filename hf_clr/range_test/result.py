@@ -15,7 +15,7 @@ from ..errors import UsageError, first_line
 from ..storage.files import read_json, staged, write_json
 from ..storage.manifest import FORMAT_VERSION, RANGE_TEST_FILE
 from ..storage.migrations import current_range_test
-from .rule import Curve, Reading, read_curve
+from .rule import Curve, Limits, Reading, read_curve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,12 +46,15 @@ class RangeTestResult:
     curve: Curve
 
     @classmethod
-    def read(cls, curve: Curve, run_updates: int, rise_updates: float | None = None) -> "RangeTestResult":
+    def read(
+        cls, curve: Curve, run_updates: int, rise_updates: float | None = None, limits: Limits | None = None
+    ) -> "RangeTestResult":
         """Read a curve for a run of `run_updates` updates.
 
         For a sequence-to-sequence model with random weights, `rise_updates` are those before the run's first peak.
+        The peak is held within any `limits`.
         """
-        reading = read_curve(curve, run_updates, rise_updates)
+        reading = (limits or Limits()).apply(read_curve(curve, run_updates, rise_updates))
         stalls = reading.first_stall, reading.second_stall
         return cls(reading.base_lr, reading.max_lr, not reading.advice, curve.updates, *stalls, reading.advice, curve)
 

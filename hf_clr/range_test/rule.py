@@ -36,6 +36,8 @@ _LONG_RUN, _LONG_RUN_POWER = 10, 0.2
 _SCALED_SWEEP = 90
 # A cold encoder bears the stall's rate after a rise of this many sweeps, and less by the square root of a shorter one.
 _SLOW_RISE, _LEAST_RISE_SHARE = 2, 0.25
+# That of a sweep of 100 updates over Adam's range, which is a decade wider for a pretrained model.
+_USUAL_UPDATES_PER_DECADE = {False: 25, True: 20}
 # With no fall to go by, the peak stays this far below a rate that does harm.
 _CAUTIOUS_SHARE = 0.05
 
@@ -94,6 +96,18 @@ class Reading:
     advice: str | None = None
 
 
+@dataclass(frozen=True)
+class Limits:
+    """What is known of the peak before any sweep."""
+
+    lowest: float = 0
+    highest: float = math.inf
+
+    def apply(self, reading: Reading) -> Reading:
+        base, peak = _bounds(min(max(reading.max_lr, self.lowest), self.highest))
+        return replace(reading, base_lr=base, max_lr=peak)
+
+
 def has_diverged(losses: Sequence[float], loss: str) -> bool:
     """Whether a sweep can stop. A single bad batch, or a spike that the model recovers from, does not count."""
     if not math.isfinite(losses[-1]):
@@ -135,9 +149,19 @@ def read_curve(curve: Curve, run_updates: int, rise_updates: float | None = None
     if not curve.pretrained:
         end = _end_of_floor(rates[edge:], smooth[edge:], floor + _LEVEL * fall)
         stall = max(stall, min(end / _FLAT_FLOOR_WIDTH, first * _DEEPEST_INTO_FLOOR))
-    peak = stall * profile.share_of_stall * _long_run_share(curve, run_updates)
+    peak = stall * profile.share_of_stall
+    sweep_updates: float = curve.updates
+    # With fewer updates for each decade, Adam stalls at a higher rate. That harms a pretrained model or a translator.
+    if curve.optimizer == "adam":
+        share = _share_of_usual_updates(curve)
+        sweep_updates /= share
+        if curve.pretrained:
+            peak *= math.sqrt(share)
+        elif rise_updates is not None or curve.scaled_start:
+            peak *= share
+    peak *= _long_run_share(curve, sweep_updates, run_updates)
     if profile.needs_slow_rise and rise_updates is not None:
-        peak *= _quick_rise_share(curve.updates, rise_updates)
+        peak *= _quick_rise_share(sweep_updates, rise_updates)
     if second is None and rates[lowest] > rates[-1] / 2:
         advice = f"The loss was still falling at {rates[-1]:.2g}. {_try(rates[-1] / 100, rates[-1] * 100)}"
         return _unsure(peak, advice)
@@ -180,15 +204,24 @@ def _bounds(peak: float) -> tuple[float, float]:
     return float(f"{peak * DEFAULT_BASE_SHARE:.2g}"), peak
 
 
-def _long_run_share(curve: Curve, run_updates: int) -> float:
+def _share_of_usual_updates(curve: Curve) -> float:
+    """The sweep's updates for each decade of rates, as a share of the usual number. It is at most 1."""
+    decades = math.log10(curve.rates[-1] / curve.rates[0])
+    if not (curve.updates and decades):
+        return 1
+    return min(curve.updates / decades / _USUAL_UPDATES_PER_DECADE[curve.pretrained], 1)
+
+
+def _long_run_share(curve: Curve, sweep_updates: float, run_updates: int) -> float:
     profile = PROFILES[curve.optimizer]
     if run_updates <= SHORT_RUN and profile.most_before_a_short_run < profile.most_updates:
         return 1  # Such an optimizer's shorter sweep stalls at the same rate.
-    sweep_updates = min(curve.updates, _SCALED_SWEEP) if curve.scaled_start else curve.updates
+    if curve.scaled_start:
+        sweep_updates = min(sweep_updates, _SCALED_SWEEP)
     return min(_LONG_RUN * sweep_updates / run_updates, 1) ** _LONG_RUN_POWER if sweep_updates else 1
 
 
-def _quick_rise_share(sweep_updates: int, rise_updates: float) -> float:
+def _quick_rise_share(sweep_updates: float, rise_updates: float) -> float:
     return float(np.clip(math.sqrt(rise_updates / (_SLOW_RISE * max(sweep_updates, 1))), _LEAST_RISE_SHARE, 1))
 
 

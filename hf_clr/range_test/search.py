@@ -23,11 +23,19 @@ from ..optim.scheduler import CyclicalLRCallback, peak_of
 from ..optim.table import PROFILES, kind_for
 from ..runtime.sharding import is_sharded_otherwise, shard, uses_fsdp2
 from .callback import QUIET_ARGUMENTS, RangeTestCallback
+from .estimate import peak_limits, writes_text
 from .ramp import RangeTestSettings
 from .result import RangeTestResult
 from .snapshot import Snapshot
 
+# A search that the user did not start costs at most this share of its run, with its readings of the loss.
+MOST_COST = 0.2
+# In updates. A loss with one label for each row, such as a classifier's, is noisier than one over all the tokens.
+_SHORTEST_ON_TOKENS = 30
+_SHORTEST_ON_ROWS = 60
 _VALIDATION_ROWS = (8, 96)
+# Training on a row costs as much as reading its loss this many times.
+_READINGS_PER_TRAINING = 3
 # Of our own arguments, those that are declared with `in_search=False` go back to their defaults too.
 _SEARCH_ARGUMENTS = {
     **QUIET_ARGUMENTS,
@@ -83,8 +91,7 @@ def find_learning_rate(
         print(result.max_lr)
         ```
     """
-    # A fixed slice shows the turn far more clearly than the loss of one batch after another.
-    if loss is None and trainer.eval_dataset is not None and (trainer.label_names or trainer.can_return_loss):
+    if loss is None and _has_validation_loss(trainer):
         # From scratch, overfitting or another domain would turn the validation loss long before the rate does.
         is_sampled = _is_fresh_translator(trainer.model) and isinstance(trainer.train_dataset, Sized)
         loss = "sample" if is_sampled and num_epochs is None else "validation"
@@ -100,8 +107,27 @@ def find_learning_rate(
 
 
 def search_updates(trainer: Trainer, run_updates: int) -> int:
-    """The length of the default range test before such a run."""
-    return RangeTestSettings().length(run_updates, None, PROFILES[kind_for(trainer)])
+    """The length of the range test that such a run can afford, or zero if the run is too short for any."""
+    settings = RangeTestSettings(loss="validation" if _has_validation_loss(trainer) else "train")
+    per_epoch = count_epoch_updates(trainer.get_train_dataloader(), trainer.args.gradient_accumulation_steps)
+    per_update = _rows_per_update(trainer, per_epoch)
+
+    def cost(updates: int) -> float:
+        """In updates."""
+        interval = settings.interval(updates)
+        readings = updates // interval if settings.reads_validation else 0
+        rows_read = readings * _affordable_rows(per_update, interval)
+        return updates + rows_read / (_READINGS_PER_TRAINING * per_update)
+
+    usual = settings.length(run_updates, None, PROFILES[kind_for(trainer)])
+    shortest = _SHORTEST_ON_TOKENS if writes_text(trainer.model) else _SHORTEST_ON_ROWS
+    lengths = range(min(shortest, usual), usual + 1)
+    return max((updates for updates in lengths if cost(updates) <= MOST_COST * run_updates), default=0)
+
+
+def _has_validation_loss(trainer: Trainer) -> bool:
+    """A fixed slice shows the turn far more clearly than the loss of one batch after another."""
+    return trainer.eval_dataset is not None and bool(trainer.label_names or trainer.can_return_loss)
 
 
 def seconds_per_update(trainer: Trainer) -> float:
@@ -111,7 +137,7 @@ def seconds_per_update(trainer: Trainer) -> float:
 
 
 def _run(trainer: Trainer, test: RangeTestCallback, validation_rows: int | None = None) -> None:
-    _require_restorable(trainer)
+    require_restorable(trainer)
     if uses_fsdp2(trainer):
         shard(trainer)
     # Within train(), a subclass has done its own setting up, and running out of memory is for the outer retry.
@@ -121,6 +147,7 @@ def _run(trainer: Trainer, test: RangeTestCallback, validation_rows: int | None 
         each.name: each.default for each in fields(trainer.args) if (rules := rules_of(each)) and not rules.in_search
     }
     rise = PlannedRise(trainer)
+    test.limits = peak_limits(trainer)
     with Snapshot(trainer) as snapshot, replaced_arguments(trainer, **_SEARCH_ARGUMENTS, **changes) as args:
         _set_up(trainer, test)
         loader = trainer.get_train_dataloader()
@@ -130,7 +157,8 @@ def _run(trainer: Trainer, test: RangeTestCallback, validation_rows: int | None 
         updates = test.settings.length(test.run_updates, per_epoch, PROFILES[kind_for(trainer)])
         args.max_steps = 3 * updates  # The callback stops it. The rest is room for updates that fp16 skips.
         if test.settings.reads_validation:
-            rows = validation_rows or _affordable_rows(trainer, per_epoch, test.settings.interval(updates))
+            per_update = _rows_per_update(trainer, per_epoch)
+            rows = validation_rows or _affordable_rows(per_update, test.settings.interval(updates))
             source = trainer.train_dataset if test.settings.loss == "sample" else trainer.eval_dataset
             trainer.eval_dataset = _validation_slice(source, rows)
         label = "Timing" if isinstance(test, _Stopwatch) else "Range test"
@@ -139,7 +167,7 @@ def _run(trainer: Trainer, test: RangeTestCallback, validation_rows: int | None 
             train()
 
 
-def _require_restorable(trainer: Trainer) -> None:
+def require_restorable(trainer: Trainer) -> None:
     if is_sharded_otherwise(trainer):
         raise UsageError(
             "The search cannot restore weights under FSDP1 or DeepSpeed. Use FSDP2, or search without sharding "
@@ -179,14 +207,16 @@ def _set_up(trainer: Trainer, test: RangeTestCallback) -> None:
     restart_accelerator(trainer)
 
 
-def _affordable_rows(trainer: Trainer, updates_per_epoch: int | None, updates_between: int) -> int:
-    """Reading a row costs a third of training on it, so this many add a third to the sweep's time at most."""
-    args = trainer.args
+def _rows_per_update(trainer: Trainer, updates_per_epoch: int | None) -> float:
     if updates_per_epoch and isinstance(trainer.train_dataset, Sized):
-        per_update = len(trainer.train_dataset) / updates_per_epoch
-    else:
-        per_update = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
-    return int(np.clip(per_update * updates_between, *_VALIDATION_ROWS))
+        return len(trainer.train_dataset) / updates_per_epoch
+    args = trainer.args
+    return args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+
+
+def _affordable_rows(rows_per_update: float, updates_between: int) -> int:
+    """As many as are trained on between two readings."""
+    return int(np.clip(rows_per_update * updates_between, *_VALIDATION_ROWS))
 
 
 def _validation_slice(dataset: Any, rows: int) -> Any:

@@ -28,6 +28,7 @@ OptimizerName = Enum("OptimizerName", {name.upper(): name for name in _OPTIMIZER
 _CYCLE_SETTINGS = [field.name for field in fields(CycleSettings) if field.name != "shape"]
 _SCHEDULE_SETTINGS = ["base_lr", *_CYCLE_SETTINGS]
 _OPEN_ENDED_SCHEDULES = ("constant", "constant_with_warmup", "inverse_sqrt")
+_UNSET = {"max_steps": -1, "learning_rate": None}
 _LOWER_IS_BETTER = ("nll", "perplexity")
 _LOCAL_PATHS = ("output_dir", "logging_dir", "run_name", "resume_from_checkpoint", "generation_config", "deepspeed")
 
@@ -155,8 +156,7 @@ class CLRArgumentsMixin:
         """A keyword or a flag counts as given even at its default."""
         self = super().__new__(cls)
         vars(self)["named_by_user"] = names_given(named, caller=sys._getframe(1))
-        if named.get("max_steps") == -1:  # It stands for unset.
-            self.named_by_user.discard("max_steps")
+        self.named_by_user.difference_update(name for name, unset in _UNSET.items() if named.get(name) == unset)
         return self
 
     def __post_init__(self) -> None:
@@ -212,6 +212,10 @@ class CLRArgumentsMixin:
     def stock_learning_rate(self) -> float:
         """The other base's default, such as TRL's 2e-5."""
         return getattr(super(), "learning_rate", None) or TrainingArguments.learning_rate
+
+    @property
+    def has_given_rate(self) -> bool:
+        return "learning_rate" in self.named_by_user
 
     @property
     def is_cyclical(self) -> bool:

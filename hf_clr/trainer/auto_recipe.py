@@ -134,7 +134,7 @@ def expected_minutes(trainer: Any) -> float:
 
 def describe_minutes(minutes: float, args: Any) -> str:
     amount = f"{minutes / 60:,.1f} hours" if minutes >= 90 else f"{minutes:.0f} minutes"
-    search = ", with a search for the learning rate" if args.auto_find_lr else ""
+    search = ", with any search for the learning rate" if args.auto_find_lr else ""
     brief = "at most a minute" if (args.max_minutes or math.inf) <= 1 else "under 2 minutes"
     return f"Training will take {f'about {amount}' if minutes >= 1.5 else brief}{search}. Scoring comes on top."
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._upstream import CHECKPOINTING
-from ..optim.table import OPTIMIZERS, PROFILES
+from ..optim.table import PROFILES, has_adamw_scale
+from ..range_test.estimate import fine_tuning_peak
 from .situation import Device, Network, Situation
 
 # A corpus of fewer tokens than this does not fill the next shape.
@@ -24,9 +25,7 @@ _FEWEST_TOKENS, _EFFICIENT_TOKENS, _MOST_CPU_TOKENS = 256, 1024, 4096
 _FEWEST_OPERATIONS_FOR_BF16 = 1e12
 _LORA_RANK = 16
 _RATE_SETTINGS = {"learning_rate", "base_lr", "auto_find_lr"}
-# A pretrained model's rate is this times its usual weight, over its width. Adapters take more.
-_FINE_TUNING_RATE, _LORA_RATE_FACTOR = 1.0, 3
-# At that rate a smaller corpus is memorised.
+# At the rate that suits its weights, a smaller corpus is memorised.
 _TOKENS_FOR_THE_WHOLE_RATE = 3e6
 # The search's 100 updates and its readings are then at most a fifth of the run, even on a device slower than its kind.
 _FEWEST_UPDATES_FOR_A_SEARCH = 1500
@@ -159,10 +158,9 @@ def _fine_tuning(situation: Situation, usual_weight: float) -> Choices:
     choices: Choices = {}  # With smoothing, the validation loss could not be compared with the starting model's.
     if _is_rise_open(given):
         choices["rise_fraction"] = Choice(0.1, "a trained model needs little warm-up")
-    is_open = _has_adamw_scale(given.get("optim", "adamw")) and not given.keys() & _RATE_SETTINGS
+    is_open = has_adamw_scale(given.get("optim", "adamw")) and not given.keys() & _RATE_SETTINGS
     if is_open and situation.updates < _FEWEST_UPDATES_FOR_A_SEARCH:
-        has_adapters = network.trained < network.weights / 2
-        rate = _FINE_TUNING_RATE * usual_weight / network.width * (_LORA_RATE_FACTOR if has_adapters else 1)
+        rate = fine_tuning_peak(usual_weight, network.width, network.trained / network.weights)
         if not situation.has_new_language:
             rate *= np.clip((situation.tokens / _TOKENS_FOR_THE_WHOLE_RATE) ** (1 / 3), 0.25, 1)
         reason = f"for these weights and this corpus: about {situation.updates:,.0f} updates do not repay a search"
@@ -170,13 +168,9 @@ def _fine_tuning(situation: Situation, usual_weight: float) -> Choices:
     return choices
 
 
-def _has_adamw_scale(optim: str) -> bool:
-    return optim in OPTIMIZERS or optim.startswith("adamw")
-
-
 def _optimization(situation: Situation) -> Choices:
     optim = situation.given.get("optim", "muon")
-    if not _has_adamw_scale(optim):
+    if not has_adamw_scale(optim):
         return {}
     # At the usual peak, this makes the weights forget within about two passes.
     decay = np.clip(80 * situation.batch / situation.tokens * min(situation.passes / 10, 1), 0.1, 1)

@@ -12,7 +12,7 @@ from transformers import ProgressCallback, TrainerCallback
 
 from .._upstream import replaced_arguments
 from ..errors import UsageError
-from ..range_test.search import search_updates, seconds_per_update
+from ..range_test.search import seconds_per_update
 from ..runtime.processes import sum_of_all
 from ..storage.manifest import DEADLINE_FILE
 from .host import Host, restore
@@ -23,7 +23,6 @@ OPEN_ENDED = 10**9
 _AIM = 0.98
 # The length is estimated again after this share of what remains, from the speed over so many such stretches.
 _REFIT_SHARE, _REMEMBERED_FITS = 0.05, 5
-_LONGEST_SEARCH_SHARE = 0.5
 
 
 class Deadline(TrainerCallback):
@@ -38,17 +37,10 @@ class Deadline(TrainerCallback):
         self._step_ended = self._longest_report = 0.0
 
     def affordable_updates(self, trainer: Host) -> int:
-        """About how many updates the budget holds, which the search needs to know. Too few for a search are refused."""
+        """About how many updates the budget holds, which the search needs to know."""
         pace = _agreed(trainer, seconds_per_update(trainer))
         updates = int(_agreed(trainer, self._seconds_left) / max(pace, 1e-6))
-        search = search_updates(trainer, updates)
-        if _LONGEST_SEARCH_SHARE * updates < search:
-            least = math.ceil(10 * search * pace / _LONGEST_SEARCH_SHARE / 60 + 1) / 10
-            raise UsageError(
-                f"max_minutes ({self.minutes:g}) holds about {max(updates, 0)} updates, and the search for a rate "
-                f"takes {search}. Give at least {least:g} minutes, or max_steps in their place, or a learning_rate."
-            )
-        return min(updates, OPEN_ENDED)
+        return min(max(updates, 1), OPEN_ENDED)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._first_step = self._next_step = state.global_step

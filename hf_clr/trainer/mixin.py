@@ -36,7 +36,7 @@ from .guard.rewinding import with_rewinds
 from .host import Stateful, restore
 from .loaders import TokenLoaders, avoid_data_parallel, token_budget
 from .loss import TokenLoss
-from .peak import PeakSearch
+from .peak import PeakSearch, remark_on_given_peak
 from .plan import Plan, Rewind
 from .planner import Planner, require_one_schedule
 from .signals import StopRequest, TrainingInterrupted
@@ -80,6 +80,7 @@ class CLRMixin(TrainerHooks):
     _token_loss = cached_property(lambda self: TokenLoss())
     _exact_evaluation = cached_property(lambda self: ExactEvaluation(self._token_loss))
     _deadline: Deadline | None = None
+    remarks_on_rate = cached_property(lambda self: self.args.has_given_rate)
 
     @property
     def plan(self) -> Plan | None:
@@ -88,7 +89,7 @@ class CLRMixin(TrainerHooks):
 
     @property
     def range_test(self) -> RangeTestResult | None:
-        """What `auto_find_lr` found."""
+        """What `auto_find_lr` found, or None if the run was too short for a search."""
         return self._peak_search.result
 
     @property
@@ -142,10 +143,10 @@ class CLRMixin(TrainerHooks):
             self._peak_search, first_rewinds = PeakSearch(self._deadline), tuple[Rewind, ...]()
             if self.args.auto_find_lr:
                 self._planner.require_fitting_cycle(self)
-                found = self._peak_search.find(self, checkpoint, self.stored_range_test)
-                stack.enter_context(replaced_arguments(self, learning_rate=found.max_lr))
-            elif action == "rewind" and not checkpoint:
-                first_rewinds = self._peak_search.check_given(self)
+                peak = self._peak_search.find(self, checkpoint, self.stored_range_test)
+                stack.enter_context(replaced_arguments(self, learning_rate=peak))
+            elif not (checkpoint or self._is_range_test):
+                first_rewinds = self._check_given_peak(action)
             stack.enter_context(self._stop_request.listening())
             attempt = partial(self._attempt, action, first_rewinds, partial(super().run_training, loop=loop))
             return (
@@ -153,6 +154,13 @@ class CLRMixin(TrainerHooks):
                 if action == "rewind"
                 else attempt(checkpoint)
             )
+
+    def _check_given_peak(self, action: str | None) -> tuple[Rewind, ...]:
+        rewinds = self._peak_search.check_given(self) if action == "rewind" else ()
+        if self.remarks_on_rate and not rewinds:
+            remark_on_given_peak(self)
+        self.remarks_on_rate = False  # Once is enough.
+        return rewinds
 
     def _repaired_arguments(self) -> dict[str, Any]:
         repairs: dict[str, Any] = {}

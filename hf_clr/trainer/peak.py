@@ -1,4 +1,4 @@
-"""Find the peak rate with a range test, or check a given one with it."""
+"""Find the peak rate, with a range test if the run can afford one, or check a given peak."""
 
 import logging
 import warnings
@@ -10,15 +10,18 @@ from ..errors import UsageError
 from ..models.weights import usual_weight
 from ..optim.cycle import DEFAULT_BASE_SHARE
 from ..optim.scheduler import peak_of
-from ..optim.table import kind_for
+from ..optim.table import PROFILES, has_adamw_scale, kind_for
+from ..range_test.estimate import estimate_peak
 from ..range_test.result import RangeTestResult
-from ..range_test.search import find_learning_rate
+from ..range_test.search import find_learning_rate, require_restorable, search_updates
 from ..runtime.processes import largest_of_all
 from ..runtime.sharding import is_sharded
-from ..storage.manifest import RANGE_TEST_FILE
+from ..storage.files import read_json
+from ..storage.manifest import PLAN_FILE, RANGE_TEST_FILE
+from .auto_recipe import announce
 from .deadline import Deadline
 from .host import Host, restore
-from .plan import Rewind
+from .plan import Plan, Rewind
 
 logger = logging.getLogger(__name__)
 
@@ -27,10 +30,12 @@ _SUSPECT_SHARE_OF_WEIGHT = 0.3
 _HARMFUL_MULTIPLE = 2
 # A search would add too much to a shorter run.
 _SHORTEST_CHECKED_RUN = 300
+# A given peak is far off at this many times the estimate, or this many times less.
+_FAR = 10
 
 
 class PeakSearch:
-    """`result` is what `auto_find_lr` found. Each checkpoint holds it, so that a resumed run does not search again."""
+    """`result` is the run's range test, if it had one. Each checkpoint holds it, so a resume does not search."""
 
     state_file = RANGE_TEST_FILE
 
@@ -38,26 +43,36 @@ class PeakSearch:
         self.result: RangeTestResult | None = None
         self._deadline = deadline
 
-    def find(self, trainer: Host, checkpoint: Path | None, earlier: RangeTestResult | None) -> RangeTestResult:
-        """Search, unless the checkpoint has a result or there is an `earlier` one."""
+    def find(self, trainer: Host, checkpoint: Path | None, earlier: RangeTestResult | None) -> float:
+        """The peak. There is no search if the checkpoint has a peak, or there is an `earlier` result."""
         args = trainer.args
         if args.learning_rate is not None:  # Set since the arguments were checked, as by a hyperparameter search.
             raise UsageError("auto_find_lr searches for learning_rate: give one or the other.")
-        if checkpoint is None:
-            self.result = earlier or self._search(trainer)
-            if args.should_save:
-                self.result.save(trainer.run_folder())
-            if not self.result.confident:
-                warnings.warn(f"Training with cautious bounds. {self.result.advice}", stacklevel=2)
-        elif not restore(self, checkpoint):
-            raise UsageError(f"{checkpoint} holds no range test. Give learning_rate in place of auto_find_lr.")
-        assert self.result
-        if args.is_cyclical and (args.base_lr or 0) > (peak := self.result.max_lr):
+        peak = self._resume(checkpoint) if checkpoint else self._find_afresh(trainer, earlier)
+        if args.is_cyclical and (args.base_lr or 0) > peak:
             raise UsageError(
-                f"base_lr ({args.base_lr:g}) is above the peak that the range test found ({peak:g}). "
+                f"base_lr ({args.base_lr:g}) is above the peak that was found ({peak:g}). "
                 f"Leave it out, or try {peak * DEFAULT_BASE_SHARE:.1g}."
             )
-        return self.result
+        return peak
+
+    def _resume(self, checkpoint: Path) -> float:
+        if restore(self, checkpoint) and self.result:
+            return self.result.max_lr
+        if not (checkpoint / PLAN_FILE).is_file():
+            raise UsageError(f"{checkpoint} holds no range test. Give learning_rate in place of auto_find_lr.")
+        plan = Plan.from_dict(read_json(checkpoint / PLAN_FILE))
+        return plan.rewinds[0].old_max_lr if plan.rewinds else plan.max_lr
+
+    def _find_afresh(self, trainer: Host, earlier: RangeTestResult | None) -> float:
+        self.result = earlier or self._search(trainer)
+        if self.result is None:
+            return _estimate(trainer)
+        if trainer.args.should_save:
+            self.result.save(trainer.run_folder())
+        if not self.result.confident:
+            warnings.warn(f"Training with cautious bounds. {self.result.advice}", stacklevel=3)
+        return self.result.max_lr
 
     def check_given(self, trainer: Host) -> tuple[Rewind, ...]:
         """A rewind to the peak that a range test finds, if the given one is far above that.
@@ -77,7 +92,7 @@ class PeakSearch:
         except UsageError as error:
             logger.warning("It goes unchecked. %s", error)
             return ()
-        if not found.confident or peak <= _HARMFUL_MULTIPLE * found.max_lr:
+        if not (found and found.confident) or peak <= _HARMFUL_MULTIPLE * found.max_lr:
             return ()
         logger.warning("Starting with the peak that the test found, %g, in place of %g.", found.max_lr, peak)
         return (Rewind(0, 0, "had a peak of over twice what a range test finds", peak, found.max_lr),)
@@ -88,8 +103,39 @@ class PeakSearch:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.result = RangeTestResult.from_dict(state)
 
-    def _search(self, trainer: Host) -> RangeTestResult:
-        """For a run of the planned length, which under a deadline is timed first."""
+    def _search(self, trainer: Host) -> RangeTestResult | None:
+        """None if the run is too short. Under a deadline, its length is timed first."""
+        require_restorable(trainer)
         length = {"max_steps": self._deadline.affordable_updates(trainer)} if self._deadline else {}
         with replaced_arguments(trainer, **length):
-            return find_learning_rate(trainer)
+            updates = search_updates(trainer, trainer.planned_updates())
+            return find_learning_rate(trainer, num_updates=updates) if updates else None
+
+
+def remark_on_given_peak(trainer: Host) -> None:
+    """Say so if `learning_rate` is far from what the weights suggest. An optimizer that was passed in has its own."""
+    given = trainer.args.learning_rate
+    if not given or trainer.optimizer is not None or trainer.optimizer_cls_and_kwargs or is_sharded(trainer):
+        return
+    usual = estimate_peak(trainer) if has_adamw_scale(trainer.args.optim.value) else None
+    if usual is None or 1 / _FAR < given / usual < _FAR:
+        return
+    side, effect = ("above", "harm the model") if given > usual else ("below", "teach it little")
+    announce(
+        trainer,
+        f"learning_rate ({given:g}) is far {side} the {usual:g} that this model's weights suggest, and may {effect}. "
+        "To have a rate chosen, give auto_find_lr in its place.",
+    )
+
+
+def _estimate(trainer: Host) -> float:
+    if peak := estimate_peak(trainer, is_short=True):
+        announce(trainer, f"This run is too short to repay a range test, so its peak is an estimate: {peak:g}.")
+        return peak
+    peak = PROFILES[kind_for(trainer)].cautious_lr
+    warnings.warn(
+        f"This run is too short to repay a range test, so it trains at a cautious peak of {peak:g}, and may learn "
+        "little. Give learning_rate, which find_learning_rate or `hf-clr range-test` can find.",
+        stacklevel=2,
+    )
+    return peak

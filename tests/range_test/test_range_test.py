@@ -129,6 +129,7 @@ def test_nan_is_seen_as_divergence_and_stored_as_json(tmp_path, build):
 
 @pytest.mark.slow
 def test_auto_find_lr_trains_within_the_bounds_and_a_resume_does_not_search(tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_clr.range_test.search.MOST_COST", 100)
     settings = {"lr_scheduler_type": "triangular", "auto_find_lr": True, "max_steps": 8, "logging_steps": 1}
     run = trainer(tmp_path, data=rows(400), save_strategy="steps", save_steps=3, **settings)
     run.train()
@@ -142,7 +143,8 @@ def test_auto_find_lr_trains_within_the_bounds_and_a_resume_does_not_search(tmp_
 
 
 @pytest.mark.slow
-def test_an_unsure_search_warns_and_a_given_base_is_kept(tmp_path):
+def test_an_unsure_search_warns_and_a_given_base_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_clr.range_test.search.MOST_COST", 100)
     model = marian()
     model.requires_grad_(False).model.encoder.layers[0].self_attn.k_proj.bias.requires_grad_()  # It has no effect.
     run = trainer(

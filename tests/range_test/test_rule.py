@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_clr.optim.table import PROFILES
-from hf_clr.range_test.rule import Curve, has_diverged, read_curve
+from hf_clr.range_test.rule import Curve, Limits, has_diverged, read_curve
 
 RATES = np.geomspace(1e-5, 1e-1, 200)
 
@@ -36,11 +36,32 @@ def test_recorded_curves_give_a_peak_beside_one_that_trained_within_2_percent_of
     assert reading.advice is None or "loss='validation'" in reading.advice
 
 
+@pytest.mark.parametrize(
+    ("task", "run_updates"),
+    [("m30k-short", 400), ("iwslt-short", 400), ("t5-lora", 200), ("ptb-gpt2", 200), ("trl", 200), ("muon", 1000)],
+)
+def test_a_recorded_sweep_of_30_updates_gives_a_peak_beside_the_grids_best(task, run_updates):
+    (search,) = (each for each in on_record("rate_sweeps") if (each["task"], each["num_updates"]) == (task, 30))
+    losses = {trial["peak"]: trial["nll"] or math.inf for trial in on_record("rate_trials") if trial["task"] == task}
+    good = [peak for peak, nll in losses.items() if nll <= 1.01 * min(losses.values())]
+    curve = Curve.from_dict(search["curve"])
+    reading = read_curve(curve, run_updates, None if curve.pretrained else run_updates / 2)
+    assert min(good) / 1.3 <= reading.max_lr <= max(good) * 1.3
+
+
 @pytest.mark.parametrize("spread", [0, 0.2])
 def test_a_valley_gives_two_stalls_and_a_peak_before_its_lowest_point(spread):
     reading = read(valley(1e-3) + noise(spread))
     assert reading.advice is None and reading.base_lr == pytest.approx(reading.max_lr / 100)
     assert 2e-4 < reading.max_lr <= RATES[valley(1e-3).argmin()] < reading.second_stall
+
+
+@given(st.floats(0, 1e-2), st.floats(1e-5, 1))
+def test_limits_move_a_peak_only_as_far_as_they_must_and_the_base_with_it(lowest, width):
+    reading = read(valley(1e-3))
+    limited = Limits(lowest, lowest + width).apply(reading)
+    assert limited.max_lr == pytest.approx(np.clip(reading.max_lr, lowest, lowest + width), rel=0.05)
+    assert limited.base_lr == pytest.approx(limited.max_lr / 100)
 
 
 def test_sgd_takes_the_second_stall_and_a_long_run_a_lower_peak():

@@ -21,6 +21,7 @@ from hf_clr.trainer import auto_rule
 @pytest.fixture(autouse=True)
 def _short_search(monkeypatch):
     monkeypatch.setattr("hf_clr.range_test.ramp.MIN_UPDATES", 12)
+    monkeypatch.setattr("hf_clr.range_test.search.MOST_COST", 100)
 
 
 def automatic(folder, model=None, **arguments):

@@ -57,24 +57,22 @@ def test_a_resumed_run_counts_its_earlier_sitting_and_not_the_pause(tmp_path, cl
 
 
 @pytest.mark.slow
-def test_the_search_counts_and_a_budget_too_short_for_it_is_refused(tmp_path, clock):
+def test_the_search_counts_and_a_budget_too_short_for_it_has_none(tmp_path, clock):
     settings = RUN | {"learning_rate": None, "auto_find_lr": True}
-    with pytest.raises(UsageError, match=r"takes 100. Give at least 3\.5 minutes"):
-        trainer(tmp_path, **settings).train()
-    with pytest.raises(UsageError, match=r"takes 60. Give at least 2\.1 minutes"):
-        trainer(tmp_path, **settings, optim="muon").train()
+    short = trainer(tmp_path, **settings)
+    short.train()
+    assert 54 <= clock.now <= 63 and short.range_test is None
     clock.now, clock.pace = 0, lambda: 0.25
     run = trainer(tmp_path, data=rows(99), **settings)
     run.train()
     assert 54 <= clock.now <= 63 and run.range_test.updates + run.state.global_step < 240
+    assert run.range_test.updates <= run.state.global_step / 5
 
 
 @pytest.mark.slow
-def test_a_dry_run_refuses_a_budget_that_the_run_would(corpus, tmp_path, clock):
+def test_a_dry_run_expects_the_whole_budget(corpus, tmp_path, clock):
     settings = quick_settings(corpus, tmp_path / "run", max_steps=None, learning_rate=None, dry_run=True)
-    with pytest.raises(UsageError, match="Give at least"):
-        hf_clr.train(**settings, auto_find_lr=True, max_minutes=1)
-    assert hf_clr.train(**settings, auto_find_lr=True, max_minutes=10)["expected_minutes"] == 10
+    assert hf_clr.train(**settings, auto_find_lr=True, max_minutes=1)["expected_minutes"] == 1
 
 
 @pytest.mark.parametrize(

@@ -145,6 +145,7 @@ def test_stop_raises_and_warn_is_the_default_for_a_given_rate(tmp_path):
 @pytest.mark.slow
 def test_rewind_is_the_default_for_a_found_rate(tmp_path, monkeypatch):
     monkeypatch.setattr("hf_clr.range_test.ramp.MIN_UPDATES", 10)
+    monkeypatch.setattr("hf_clr.range_test.search.MOST_COST", 100)
     run = build(tmp_path, auto_find_lr=True, learning_rate=None, max_steps=4)
     run.train()
     assert run.guard.action == "rewind"
@@ -233,6 +234,7 @@ def test_a_given_peak_that_is_large_beside_the_weights_gives_way_to_a_found_one(
 ):
     monkeypatch.setattr("hf_clr.trainer.peak._SHORTEST_CHECKED_RUN", 30)
     monkeypatch.setattr("hf_clr.range_test.ramp.MIN_UPDATES", 60)
+    monkeypatch.setattr("hf_clr.range_test.search.MOST_COST", 100)
     run = build(tmp_path, applied := AppliedRates(), on_collapse="rewind", learning_rate=peak)
     run.train()
     assert [(rewind.step, rewind.old_max_lr) for rewind in run.plan.rewinds] == [(0, peak)] * is_lowered

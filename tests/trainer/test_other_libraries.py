@@ -82,6 +82,7 @@ def sentence_transformer(folder, **changes):
 )
 def test_an_automatic_run_is_interrupted_and_resumes_exactly(tmp_path, monkeypatch, build, optim):
     monkeypatch.setattr("hf_clr.range_test.ramp.MIN_UPDATES", 10)
+    monkeypatch.setattr("hf_clr.range_test.search.MOST_COST", 100)
 
     def trained(run):
         return torch.cat(
@@ -113,3 +114,11 @@ def test_the_other_librarys_defaults_stay():
     from trl import SFTConfig
 
     assert mixed_arguments(SFTConfig)("unused", use_cpu=True).learning_rate == SFTConfig.learning_rate
+
+
+def test_a_short_run_of_dpo_keeps_its_own_low_default(tmp_path):
+    from trl import DPOConfig
+
+    run = dpo(tmp_path, max_steps=2)
+    run.train()
+    assert run.range_test is None and run.plan.max_lr == DPOConfig.learning_rate

@@ -37,6 +37,7 @@ AUTOMATIC = {"lr_scheduler_type": "triangular", "auto_find_lr": True, "max_steps
 @pytest.fixture(autouse=True)
 def _short_searches(monkeypatch):
     monkeypatch.setattr("hf_clr.range_test.ramp.MIN_UPDATES", 10)
+    monkeypatch.setattr("hf_clr.range_test.search.MOST_COST", 100)
 
 
 class Counter:

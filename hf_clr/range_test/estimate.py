@@ -1,0 +1,113 @@
+"""What the size of a model's weights says of its peak: an estimate for when there is no range test, and limits for one.
+
+The trials behind the constants are in `benchmarks/range_test/`.
+"""
+
+import math
+
+from torch import Tensor, nn
+from transformers import Trainer
+
+from ..models.kinds import generates_text, is_decoder_only
+from ..models.weights import is_trained, usual_weight
+from ..optim.table import kind_for
+from ..runtime.processes import on_main_process
+from .rule import Limits
+
+# An adaptive optimizer's rate is a usual weight over the model's width, times whichever of these apply.
+_ADAPTER_FACTOR = 3
+_SHORT_FINE_TUNING_FACTOR = 2
+_FRESH_FACTOR = 17
+# That rate is the size of a step, which must stay within this share of a usual weight.
+_LARGEST_STEP = 0.2
+# The norm of SGD's clipped update is this share of the norm of the weights, and at most the second.
+_SGD_STEP = 0.1
+_LARGEST_SGD_STEP = 2
+# A model of which a smaller share is trained has adapters, or a frozen body.
+_MOST_OF_A_MODEL = 0.5
+# A Trainer whose default is below this, such as TRL's DPOTrainer, must keep its model close to where it began.
+_LOWEST_USUAL_DEFAULT = 1e-5
+
+
+def estimate_peak(trainer: Trainer, is_short: bool = False) -> float | None:
+    """The peak that the weights suggest. `is_short` is for a run that cannot afford a search.
+
+    It is None for a model with no matrix, and under SGD unless the model is fresh and its gradients are clipped.
+    """
+    if trainer.args.stock_learning_rate < _LOWEST_USUAL_DEFAULT:
+        return trainer.args.stock_learning_rate
+    # Shards differ from one process to the next.
+    if kind_for(trainer) == "sgd":
+        return on_main_process(lambda: _sgd_peak(trainer))
+    return on_main_process(lambda: _adaptive_peak(trainer.model, is_short))
+
+
+def peak_limits(trainer: Trainer) -> Limits:
+    """For the two cases in which a sweep misleads.
+
+    Under clipped SGD, a fresh model's loss rises at rates that a whole run bears well. A pretrained text encoder's
+    goes on falling at rates that harm it over a whole run.
+    """
+    model = trainer.model
+    if kind_for(trainer) == "sgd":
+        return Limits(lowest=on_main_process(lambda: _sgd_peak(trainer)) or 0)
+    if _is_text_encoder(model) and _trained_share(model) >= _MOST_OF_A_MODEL:
+        highest = on_main_process(lambda: is_trained(model) and _adaptive_peak(model, is_short=True))
+        return Limits(highest=highest or math.inf)
+    return Limits()
+
+
+def fine_tuning_peak(usual: float, width: int, trained_share: float) -> float:
+    """For a pretrained model whose usual weight has this size, and of whose weights this share is trained."""
+    return usual / width * (_ADAPTER_FACTOR if trained_share < _MOST_OF_A_MODEL else 1)
+
+
+def writes_text(model: nn.Module) -> bool:
+    """Whether it can generate, with or without an encoder."""
+    return generates_text(model) or is_decoder_only(model)
+
+
+def _sgd_peak(trainer: Trainer) -> float | None:
+    """The size of an update is known only with clipping, and for the stock optimizer, which has no momentum."""
+    model, args = trainer.model, trainer.args
+    is_stock = trainer.optimizer is None and not trainer.optimizer_cls_and_kwargs and not args.optim_args
+    if not (is_stock and args.optim == "sgd" and args.max_grad_norm) or is_trained(model):
+        return None
+    usual = usual_weight(model.parameters())
+    if usual is None:
+        return None
+    norm = usual * math.sqrt(sum(weight.numel() for weight in model.parameters()))
+    return _two_digits(min(_SGD_STEP * norm, _LARGEST_SGD_STEP) / args.max_grad_norm)
+
+
+def _adaptive_peak(model: nn.Module, is_short: bool) -> float | None:
+    usual = usual_weight(model.parameters())
+    if usual is None:
+        return None
+    # The second longest side is the width, whether the matrix is an embedding, a kernel or a stack of experts.
+    width = sorted(max(_matrices(model), key=Tensor.numel).shape)[-2]
+    if is_trained(model):
+        peak = fine_tuning_peak(usual, width, _trained_share(model)) * (_SHORT_FINE_TUNING_FACTOR if is_short else 1)
+    else:
+        peak = usual / width * _FRESH_FACTOR
+    return _two_digits(min(peak, _LARGEST_STEP * usual))
+
+
+def _is_text_encoder(model: nn.Module) -> bool:
+    """Its largest matrix is its vocabulary's."""
+    largest = max(_matrices(model), key=Tensor.numel, default=None)
+    tables = (module.weight for module in model.modules() if isinstance(module, nn.Embedding))
+    return any(table is largest for table in tables) and not writes_text(model)
+
+
+def _matrices(model: nn.Module) -> list[Tensor]:
+    return [weight for weight in model.parameters() if weight.ndim > 1 and weight.is_floating_point()]
+
+
+def _trained_share(model: nn.Module) -> float:
+    trained = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
+    return trained / sum(weight.numel() for weight in model.parameters())
+
+
+def _two_digits(rate: float) -> float:
+    return float(f"{rate:.2g}")
