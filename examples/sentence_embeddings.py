@@ -36,7 +36,7 @@ rows = [
 random.Random(0).shuffle(rows)
 train, valid = Dataset.from_list(rows[16:]), Dataset.from_list(rows[:16])
 
-# These rows make a short run, so the peak is estimated. From about 200 updates on, a range test finds it.
+# These rows make a short run, so the peak is estimated. For a few hundred updates, a range test finds it.
 args = Arguments("out/embeddings", lr_scheduler_type="triangular", auto_find_lr=True)
 trainer = Trainer(model, args, train, valid, MultipleNegativesRankingLoss(model))
 before = trainer.evaluate()["eval_loss"]

@@ -23,7 +23,7 @@ random.Random(0).shuffle(pairs)
 # T5 wants its task named. A Marian model needs no prefix.
 rows = [tokenizer(f"translate English to German: {source}", text_target=target) for source, target in pairs]
 
-# These rows make a short run, so the peak is estimated. From about 200 updates on, a range test finds it.
+# These rows make a short run, so the peak is estimated. For a few hundred updates, a range test finds it.
 args = CLRSeq2SeqTrainingArguments(
     "out/seq2seq", lr_scheduler_type="triangular", auto_find_lr=True, max_tokens=128, num_train_epochs=1
 )

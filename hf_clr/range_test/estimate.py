@@ -43,18 +43,12 @@ def estimate_peak(trainer: Trainer, is_short: bool = False) -> float | None:
 
 
 def peak_limits(trainer: Trainer) -> Limits:
-    """For the two cases in which a sweep misleads.
-
-    Under clipped SGD, a fresh model's loss rises at rates that a whole run bears well. A pretrained text encoder's
-    goes on falling at rates that harm it over a whole run.
-    """
-    model = trainer.model
+    """For the cases in which a sweep misleads. Under clipped SGD, the loss rises at rates that a whole run bears."""
     if kind_for(trainer) == "sgd":
         return Limits(lowest=on_main_process(lambda: _sgd_peak(trainer)) or 0)
-    if _is_text_encoder(model) and _trained_share(model) >= _MOST_OF_A_MODEL:
-        highest = on_main_process(lambda: is_trained(model) and _adaptive_peak(model, is_short=True))
-        return Limits(highest=highest or math.inf)
-    return Limits()
+    if writes_text(trainer.model):
+        return Limits()
+    return Limits(highest=on_main_process(lambda: _highest_peak(trainer.model)) or math.inf)
 
 
 def fine_tuning_peak(usual: float, width: int, trained_share: float) -> float:
@@ -93,11 +87,21 @@ def _adaptive_peak(model: nn.Module, is_short: bool) -> float | None:
     return _two_digits(min(peak, _LARGEST_STEP * usual))
 
 
+def _highest_peak(model: nn.Module) -> float | None:
+    """A loss over a few rows' labels can go on falling, or dip by luck, at rates that harm a whole run."""
+    if not is_trained(model):
+        usual = usual_weight(model.parameters())
+        return usual and _LARGEST_STEP * usual
+    if _is_text_encoder(model) and _trained_share(model) >= _MOST_OF_A_MODEL:
+        return _adaptive_peak(model, is_short=True)
+    return None
+
+
 def _is_text_encoder(model: nn.Module) -> bool:
     """Its largest matrix is its vocabulary's."""
     largest = max(_matrices(model), key=Tensor.numel, default=None)
     tables = (module.weight for module in model.modules() if isinstance(module, nn.Embedding))
-    return any(table is largest for table in tables) and not writes_text(model)
+    return any(table is largest for table in tables)
 
 
 def _matrices(model: nn.Module) -> list[Tensor]:

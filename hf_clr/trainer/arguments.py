@@ -97,7 +97,7 @@ class CLRArgumentsMixin:
     )
     auto_find_lr: bool = setting(
         False,
-        "Run a range test, then train with the bounds that it finds.",
+        "Run a range test, then train with the bounds that it finds. A run too short for one gets an estimate.",
         replaces=("learning_rate", "base_lr"),
         in_search=False,
     )

@@ -36,6 +36,8 @@ _ROWS_SAMPLED = 50_000
 _OF_THE_MODEL = ("initialization", "dropout", "subword_dropout")
 # Reading the loss adds about a third to a search.
 _SEARCH_COST = 1.3
+# The few updates that time a run would add over a fifth to a shorter one.
+_SHORTEST_TIMED_RUN = 30
 
 
 class AutoRecipe:
@@ -115,6 +117,11 @@ def announce(trainer: Host, text: str) -> None:
     """A script shows no library's log by default."""
     if trainer.args.process_index == 0:
         print(text, file=sys.stderr)
+
+
+def announce_minutes(trainer: Host) -> None:
+    if trainer.args.max_minutes or trainer.planned_updates() >= _SHORTEST_TIMED_RUN:
+        announce(trainer, describe_minutes(expected_minutes(trainer), trainer.args))
 
 
 def mean_length(sources: Any, targets: Any) -> float:

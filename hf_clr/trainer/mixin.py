@@ -26,7 +26,7 @@ from ..range_test.result import RangeTestResult
 from ..runtime.processes import largest_of_all
 from ..runtime.sharding import is_sharded, keep_optimizer_fresh
 from .arguments import CLRArgumentsMixin
-from .auto_recipe import AutoRecipe, announce, describe_minutes, expected_minutes
+from .auto_recipe import AutoRecipe, announce_minutes
 from .averaging import averaging_as_asked
 from .checkpoints import Checkpoints
 from .deadline import Deadline, keeping_deadline
@@ -138,7 +138,7 @@ class CLRMixin(TrainerHooks):
             if repairs := self._repaired_arguments():
                 stack.enter_context(replaced_arguments(self, **repairs))
             if self.args.auto_recipe and not checkpoint and (self.args.auto_find_lr or self._auto_recipe.chose_rate):
-                announce(self, describe_minutes(expected_minutes(self), self.args))
+                announce_minutes(self)
             self._deadline = stack.enter_context(keeping_deadline(self, checkpoint))
             self._peak_search, first_rewinds = PeakSearch(self._deadline), tuple[Rewind, ...]()
             if self.args.auto_find_lr:

@@ -89,6 +89,13 @@ def test_a_text_encoders_peak_is_limited_unless_only_its_head_is_trained(tmp_pat
     assert peak_limits(run) == Limits()
 
 
+def test_a_fresh_classifiers_peak_is_at_most_a_fifth_of_a_weight_and_a_translators_is_free(tmp_path):
+    model = torch.nn.Linear(4, 2)
+    torch.nn.init.constant_(model.weight, 0.5)
+    assert peak_limits(CLRTrainer(model, CLRTrainingArguments(str(tmp_path), **QUIET))) == Limits(highest=0.1)
+    assert peak_limits(trainer(tmp_path)) == Limits()
+
+
 def test_sgds_least_peak_keeps_the_size_of_a_clipped_update_and_needs_the_stock_optimizer(tmp_path):
     loose, tight = (trainer(tmp_path, optim="sgd", max_grad_norm=norm) for norm in (1.0, 0.1))
     assert peak_limits(tight).lowest == pytest.approx(10 * peak_limits(loose).lowest)
