@@ -164,12 +164,17 @@ def run(command, **options):
     return done
 
 
-def through(model, line, language="de", mode="always", glossary=(), reads_markup=False):
-    """A line's translation by a function of one sentence, whose vocabulary is Latin-1 and Chinese punctuation."""
+def line_translator(language="de", mode="always", glossary=(), reads_markup=False, target_language=""):
+    """For a model whose vocabulary is Latin-1 and Chinese punctuation."""
     alphabet = Alphabet(lambda character: ord(character) < 256 or character in "。！")
     truecase = Truecaser(
-        lambda word: [99] * (word not in ("Hund", "Straße", "NASA") and 1 + word.isupper()), alphabet.reads
+        lambda word: [99] * (word not in ("Hund", "Straße", "NASA") and 1 + word.isupper()), alphabet.reads, language
     )
     split = Splitter(language, mode, lambda text: len(text) > 40)
-    lines = LineTranslator(split, alphabet, truecase, Glossary(dict(glossary).items()), reads_markup)
-    return lines([line], 7, lambda texts, _: [[Hypothesis(model(text))] for text in texts], False)[0][0].text
+    return LineTranslator(split, alphabet, truecase, Glossary(dict(glossary).items()), reads_markup, target_language)
+
+
+def through(model, line, *arguments, **options):
+    """A line's translation by a function of one sentence. The other arguments are those of `line_translator`."""
+    lines = line_translator(*arguments, **options)
+    return lines([line], lambda texts, _: [[Hypothesis(model(text))] for text in texts], False)[0][0].text

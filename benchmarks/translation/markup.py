@@ -21,6 +21,7 @@ from hf_clr.data.lines import read_lines
 
 TAG, CAPTIONS, TERMS = re.compile(r"</?\w[^<>]*>"), 200, 50_000
 HOSTILE = ["<", "<a ", "<b>x</b> ", "<b>", "{", "%1", "`", "www.", "a@", "a.", "a-", "{x} word ", "&lt;", "A "]
+HOSTILE += ["[a", "[a](", "*a ", "{% ", "{n, plural, a {", "\\n", "a&nbsp;", "1,", "1 ", "a_", "%s: ", "<%", "a\tb "]
 
 
 def read(name, language):
@@ -107,7 +108,7 @@ def hostile(load, source, target):
 
     def seconds(line):
         began = time.process_time()
-        lines([line], 1, lambda texts, _: [[Hypothesis(text)] for text in texts], False)
+        lines([line], lambda texts, _: [[Hypothesis(text)] for text in texts], False)
         return time.process_time() - began
 
     lines = load()._lines

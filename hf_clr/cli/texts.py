@@ -1,7 +1,8 @@
 """The verbs that read text and train nothing. Each imports what it needs, once its flags have proved sound."""
 
 import json
-from collections.abc import Iterator
+import logging
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,13 @@ from ..config.values import pick, resolve
 from ..data.file_kinds import extension
 from ..data.lines import json_line, side_by_side
 from ..errors import UsageError
+from ..tasks.translation.decoding.line_warnings import log_warnings
 from ..tasks.translation.decoding.options import DecodingSettings, Device, ModelText
 from .process import notices_aside
 from .streams import STANDARD, Output, Windows, input_lines, may_pause
 from .summary import print_scores
+
+logger = logging.getLogger(__name__)
 
 _EVALUATE_USAGE = """evaluate MODEL --dataset_name CORPUS [--json] [--flag value ...]
        hf-clr evaluate MODEL --sources FILE --references FILE ... [--json]
@@ -29,6 +33,7 @@ _STRUCTURED = {
     **dict.fromkeys((".po", ".pot"), "a gettext"),
     **dict.fromkeys((".srt", ".vtt", ".ass", ".ssa"), "a subtitle"),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "a JSON"),
+    **dict.fromkeys((".md", ".markdown", ".mdx"), "a Markdown"),
     ".tmx": "a TMX",
 }
 
@@ -110,7 +115,9 @@ def translate(words: list[str]) -> None:
     )
     parser.add_argument("--input_file", action="append", default=[], metavar="FILE", help="FILE, as a flag")
     parser.add_argument("--output_file", metavar="FILE", help="by default, or as -, standard output")
-    parser.add_argument("--json", action="store_true", help="a JSON object a line, with the source and scores")
+    parser.add_argument(
+        "--json", action="store_true", help="a JSON object a line, with the source, scores and warnings"
+    )
     model, flags, settings = parser.parse(words, takes_files=True)
     source, *others = [*flags.files, *flags.input_file] or [STANDARD]
     if others:
@@ -128,13 +135,25 @@ def translate(words: list[str]) -> None:
         windows = Windows(lines, may_pause(source), len)
         translator = hf_clr.Translator.load(model, **settings)
 
-        def answers(first_line: int, window: list[str]) -> Iterator[str]:
-            if not flags.json:
-                return iter(translator(window, first_line=first_line, progress=False))
-            rows = translator.alternatives(window, first_line=first_line, progress=False)
-            return (json_line(row) for row in rows)
+        counts = Counter[str]()
+
+        def answers(first_line: int, window: list[str]) -> list[str]:
+            if flags.json:
+                rows = translator.alternatives(window, first_line=first_line, progress=False)
+                answered = [json_line(row) for row in rows]
+                warnings = [row["warnings"] for row in rows]
+            else:
+                translations = translator.translate_with_warnings(window, progress=False)
+                answered = [each.text for each in translations]
+                warnings = [each.warnings for each in translations]
+                log_warnings(warnings, first_line)
+            counts.update(lines=len(window), warned=sum(map(bool, warnings)))
+            return answered
 
         output.write(answers(*window) for window in windows.with_progress("Translating"))
+    if counts["warned"]:
+        advice = "" if flags.json else " With --json, each line has its own."
+        logger.warning("Lines with warnings: %s of %s.%s", f"{counts['warned']:,}", f"{counts['lines']:,}", advice)
 
 
 def score(words: list[str]) -> None:

@@ -35,8 +35,8 @@ def test_lines_are_kept_and_an_over_long_one_is_reported(finished_run, source, e
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
     status, output, errors = cli("translate", finished_run, split_sentences="never")
     one, two = expected.splitlines()
-    assert status == 0 and output.split("\n")[:4] == [one, "", "", two] and output.count("\n") == 5
-    assert "Line 5 has" in errors
+    assert status == 0 and output.split("\n")[:4] == [one, "", " ", two] and output.count("\n") == 5
+    assert "Line 5: A sentence has" in errors
 
 
 @pytest.mark.slow

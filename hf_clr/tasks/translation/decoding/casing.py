@@ -1,18 +1,49 @@
-"""Give a sentence in capitals, or in lower case, the spelling that a model is used to."""
+"""Give a sentence in capitals the spelling that a model is used to, and write its translation in capitals."""
 
 import math
+import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 
 import regex
 
-_WORD = regex.compile(r"(?<![\w'’])\p{Cased}[\p{Cased}\p{M}]*|(?<=\w['’])\p{Cased}+")
-_CAPITAL, _OTHER_LETTER = regex.compile(r"\p{Lu}"), regex.compile(r"[^\P{L}\p{Lu}ß]")
-_FEWEST_CAPITALS, _WORDS_REMEMBERED = 3, 100_000
+from .checks import LITERAL
+
+_WORD = regex.compile(r"(?<![\w'’])\p{Cased}[\p{Cased}\p{M}]*+(?!\w)|(?<=\w['’])\p{Cased}+")
+_CAPITAL = regex.compile(r"\p{Lu}")
+_OTHER_LETTER = regex.compile(r"[^\P{L}\p{Lu}ß]")
+_GREEK_ACCENT = regex.compile(r"(?<=\p{Greek}\p{M}?)\u0301")
+_FEWEST_CAPITALS = 3
+_WORDS_REMEMBERED = 100_000
+# These have an i with a dot and one without, in both cases.
+_TURKIC = {"tr", "az", "crh", "gag"}
 
 
 def is_in_capitals(sentence: str) -> bool:
     return not _OTHER_LETTER.search(sentence) and len(_CAPITAL.findall(sentence)) >= _FEWEST_CAPITALS
+
+
+def upper(text: str, language: str) -> str:
+    """Return the text in capitals, as the language writes them.
+
+    >>> upper("kedi", "tr"), upper("καλημέρα", "el")
+    ('KEDİ', 'ΚΑΛΗΜΕΡΑ')
+    """
+    if language == "el":
+        return unicodedata.normalize("NFC", _GREEK_ACCENT.sub("", unicodedata.normalize("NFD", text.upper())))
+    return (text.replace("i", "İ") if language in _TURKIC else text).upper()
+
+
+def lower(text: str, language: str) -> str:
+    """Return the text in lower case, as the language writes it."""
+    return (text.replace("I", "ı") if language in _TURKIC else text).replace("İ", "i").lower()
+
+
+def capitalized(text: str, language: str) -> str:
+    """Return the text as it begins a sentence. A first word with a capital of its own, such as iPhone, stays."""
+    if not text.partition(" ")[0].islower():
+        return text
+    return ("İ" if text[0] == "i" and language in _TURKIC else text[0].title()) + text[1:]
 
 
 class Truecaser:
@@ -21,29 +52,40 @@ class Truecaser:
     `encode` gives a text's ids, and `reads` says whether the model knows all of its characters.
     """
 
-    def __init__(self, encode: Callable[[str], list[int]], reads: Callable[[str], bool]) -> None:
-        self._encode, self._reads = encode, reads
+    def __init__(self, encode: Callable[[str], list[int]], reads: Callable[[str], bool], language: str) -> None:
+        self._encode = encode
+        self._reads = reads
+        self._language = language
         self._usual = lru_cache(_WORDS_REMEMBERED)(self._spell)
 
     def __call__(self, sentence: str) -> str:
-        """Any other sentence stays as it is."""
-        if not (is_in_capitals(sentence) or sentence.islower()):
-            return sentence
+        """Respell a sentence that is in capitals. Codes and names for programs, such as MP3 and MAX_SIZE, stay."""
         first = (regex.search(r"[^\s\p{P}]", sentence) or regex.match("", "")).start()
+        literal = {index for found in LITERAL.finditer(sentence) for index in range(*found.span())}
 
         def respell(word: regex.Match) -> str:
-            follows_apostrophe = sentence[word.start() - 1 : word.start()] in ("'", "’") and word.start() != first
-            return word[0].lower() if follows_apostrophe else self._usual(word[0], word.start() == first)
+            if word.start() in literal:
+                return word[0]
+            if sentence[word.start() - 1 : word.start()] in ("'", "’") and word.start() != first:
+                return lower(word[0], self._language)
+            return self._usual(word[0], word.start() == first)
 
         return _WORD.sub(respell, sentence)
 
     def _spell(self, word: str, is_first: bool) -> str:
-        plain = [word.lower(), word.lower().replace("ss", "ß")] if word.isupper() else [word.lower()]
-        forms = [form for each in plain for form in (each, each.capitalize())] + [word]
-        usual = min(filter(self._reads, forms), key=self._rarity, default=word)
-        opening = usual[0].upper() + usual[1:]
+        small = lower(word, self._language)
+        usual = self._commonest([small, capitalized(small, self._language), word])
+        if self._language == "de" and "ss" in small:
+            sharp = self._commonest([small.replace("ss", "ß"), capitalized(small.replace("ss", "ß"), "de")])
+            # Where the vocabulary knows both as well, as it may Masse and Maße, the letters stay as they were typed.
+            if self._reads(sharp) and len(self._encode(sharp)) < len(self._encode(usual)):
+                usual = sharp
+        opening = capitalized(usual, self._language)
         is_as_usual = self._reads(opening) and len(self._encode(opening)) <= len(self._encode(usual))
         return opening if is_first and is_as_usual else usual
+
+    def _commonest(self, spellings: list[str]) -> str:
+        return min(filter(self._reads, spellings), key=self._rarity, default=spellings[-1])
 
     def _rarity(self, word: str) -> float:
         """By Zipf's law, from each piece's rank. A tie goes to lower case."""

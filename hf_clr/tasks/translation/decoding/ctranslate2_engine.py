@@ -14,7 +14,7 @@ from ....models.loading import damaged, explained, read_settings
 from ....storage.manifest import GENERATION_FILE
 from ..models.model_files import export_facts
 from ..models.pretrained import check_generation, start_token
-from .engine import Batcher, length_limit, longest_target
+from .engine import USUAL_LENGTH_RATIO, Batcher, length_limit, longest_target
 
 logger = logging.getLogger(__name__)
 
@@ -77,10 +77,14 @@ class CTranslate2Engine:
     def _try(self, translator: Any, end: list[str]) -> None:
         translator.translate_batch([end], [end] if self._takes_start else None, max_decoding_length=2)
 
-    def generate(self, sources: list[list[int]], max_length: int, count: int = 1) -> list[list[int]]:
+    def generate(
+        self, sources: list[list[int]], max_length: int, count: int = 1, ratio: float = USUAL_LENGTH_RATIO
+    ) -> list[list[int]]:
         # A call takes one limit on length. Sources come sorted by length, so that few calls are needed.
         groups = ([*group] for _, group in groupby(sources, len))
-        return [ids for group in groups for ids in self._generate(group, length_limit(group[0], max_length), count)]
+        return [
+            ids for group in groups for ids in self._generate(group, length_limit(group[0], max_length, ratio), count)
+        ]
 
     def _generate(self, sources: list[list[int]], limit: int, count: int) -> list[list[int]]:
         generation, names = self.generation, self.tokenizer.convert_ids_to_tokens
@@ -104,6 +108,7 @@ class CTranslate2Engine:
             "length_penalty": 1 if generation.length_penalty is None else generation.length_penalty,
             "repetition_penalty": generation.repetition_penalty or 1,
             "no_repeat_ngram_size": generation.no_repeat_ngram_size or 0,
+            "disable_unk": self.tokenizer.unk_token_id in (generation.suppress_tokens or ()),
             **self._sampling(),
         }
 

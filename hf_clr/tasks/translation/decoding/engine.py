@@ -4,7 +4,9 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from transformers import GenerationConfig
 
 from ....errors import UsageError
@@ -21,7 +23,11 @@ _FLOAT_BYTES, _COPIES_OF_LOGITS = 4, 4
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "bad_alloc", "failed to allocate", "alloc_failed")
 
 # A translation that runs this far past its source is a loop, and would hold up its whole batch.
-_LENGTH_FACTOR, _LENGTH_MARGIN = 3, 10
+USUAL_LENGTH_RATIO = 3.0
+_LENGTH_MARGIN = 10
+# A corpus's own ratio leaves this much room above that of all but its most uneven pairs.
+_RATIO_PERCENTILE = 99
+_RATIO_HEADROOM = 1.5
 
 
 def cache_width(config: Any) -> int:
@@ -86,16 +92,24 @@ class Engine(Protocol):
     vocab_size: int
     batcher: Batcher
 
-    def generate(self, sources: list[list[int]], max_length: int, count: int = 1) -> list[list[int]]:
+    def generate(
+        self, sources: list[list[int]], max_length: int, count: int = 1, ratio: float = USUAL_LENGTH_RATIO
+    ) -> list[list[int]]:
         """`count` targets for each source in turn, each within that source's own `length_limit`."""
 
     def log_probabilities(self, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
         """Of each token of each target, and then of the end token."""
 
 
-def length_limit(source: list[int], max_length: int) -> int:
-    """As `generate` counts it, with the start token."""
-    return min(_LENGTH_FACTOR * len(source) + _LENGTH_MARGIN, max_length)
+def length_limit(source: list[int], max_length: int, ratio: float = USUAL_LENGTH_RATIO) -> int:
+    """As `generate` counts it, with the start token. `ratio` is the most target tokens for each of the source's."""
+    return int(min(ratio * len(source) + _LENGTH_MARGIN, max_length))
+
+
+def corpus_length_ratio(source_lengths: ArrayLike, target_lengths: ArrayLike) -> float:
+    """Return the `ratio` for `length_limit` that lets a model write targets as long as those of these pairs."""
+    ratios = (np.asarray(target_lengths, float) - _LENGTH_MARGIN) / np.maximum(source_lengths, 1)
+    return max(round(_RATIO_HEADROOM * float(np.percentile(ratios, _RATIO_PERCENTILE)), 1), USUAL_LENGTH_RATIO)
 
 
 def longest_target(limit: int, generation: GenerationConfig) -> int:

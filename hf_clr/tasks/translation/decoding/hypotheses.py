@@ -1,36 +1,82 @@
 """Search and score token ids in batches, on any engine and any number of processes."""
 
-from collections.abc import Callable, Sequence
-from heapq import nlargest
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from heapq import nsmallest
+from typing import Any, NamedTuple
 
 from tqdm.auto import tqdm
+from transformers import GenerationConfig
 
 from ....runtime.processes import map_across_processes, rank_and_size
 from .engine import Engine, length_limit, longest_target
+
+# How many hypotheses a search holds when its first has failed.
+WIDE_SEARCH = 4
 
 
 class Target(NamedTuple):
     ids: list[int]
     is_cut: bool
+    avoids_unknown: bool = False
 
 
 class Hypothesis(NamedTuple):
+    """A translation, with the checks that it failed (`faults`) and what else its reader should know (`notes`)."""
+
     text: str
     score: float = 0.0
     is_cut: bool = False
+    faults: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
-def search(engine: Engine, sources: list[list[int]], count: int, progress: bool) -> list[list[Target]]:
-    """`count` targets for each source."""
+@contextmanager
+def changed(generation: GenerationConfig, **settings: Any) -> Iterator[None]:
+    """Decode with other settings for a while."""
+    stock = {name: getattr(generation, name) for name in settings}
+    vars(generation).update(settings)
+    try:
+        yield
+    finally:
+        vars(generation).update(stock)
+
+
+def search(
+    engine: Engine, sources: list[list[int]], count: int, ratio: float, unknown: int | None, progress: bool
+) -> list[list[Target]]:
+    """Return `count` targets for each source, none of which has the token `unknown`. `ratio` limits their length."""
+    generation = engine.generation
+    with _beams_for(generation, count):
+        found = _search(engine, sources, count, ratio, progress)
+    # The token is not banned from the start, since the user is to be told that the model wanted it.
+    rows = [row for row, targets in enumerate(found) if any(unknown in target.ids for target in targets)]
+    if rows:
+        banned = [*(generation.suppress_tokens or ()), unknown]
+        with _beams_for(generation, max(count, WIDE_SEARCH)), changed(generation, suppress_tokens=banned):
+            again = _search(engine, [sources[row] for row in rows], count, ratio, progress=False)
+        for row, targets in zip(rows, again, strict=True):
+            clean = [target.ids for target in found[row]]
+            found[row] = [target._replace(avoids_unknown=target.ids not in clean) for target in targets]
+    return found
+
+
+def _beams_for(generation: GenerationConfig, count: int) -> AbstractContextManager[None]:
+    """Widen the beam to hold `count` hypotheses. Plain sampling needs none."""
+    beams = generation.num_beams or 1
+    is_wide_enough = beams >= count or (generation.do_sample and beams == 1)
+    return changed(generation, num_beams=generation.num_beams if is_wide_enough else count)
+
+
+def _search(engine: Engine, sources: list[list[int]], count: int, ratio: float, progress: bool) -> list[list[Target]]:
     generation = engine.generation
     max_length, beams = min(generation.max_length, engine.max_positions), max(generation.num_beams or 1, count)
 
     def search_share(share: Sequence[list[int]]) -> list[list[Target]]:
-        limits = [length_limit(ids, max_length) for ids in share]
+        limits = [length_limit(ids, max_length, ratio) for ids in share]
         costs = [engine.batcher.search_cost(len(ids), limit, beams) for ids, limit in zip(share, limits, strict=True)]
         batches = engine.batcher.run(
-            lambda rows: engine.generate([share[row] for row in rows], max_length, count), costs
+            lambda rows: engine.generate([share[row] for row in rows], max_length, count, ratio), costs
         )
         found: list[list[Target]] = [[] for _ in share]
         hidden = not progress or rank_and_size()[0] > 0
@@ -64,7 +110,7 @@ def beam_scores(engine: Engine, sources: list[list[int]], targets: list[Target],
     It takes a second pass, because `generate` gives its own scores only with every step's logits, and none for samples.
     """
     generation, scores = engine.generation, []
-    for target, terms in zip(targets, log_probabilities(engine, sources, [ids for ids, _ in targets]), strict=True):
+    for target, terms in zip(targets, log_probabilities(engine, sources, [each.ids for each in targets]), strict=True):
         if generation.forced_bos_token_id is not None:  # A forced token costs nothing.
             terms[0] = 0
         if target.is_cut:
@@ -73,24 +119,30 @@ def beam_scores(engine: Engine, sources: list[list[int]], targets: list[Target],
     return scores
 
 
-def combine(parts: list[list[Hypothesis]], join: Callable[[list[str]], str], are_samples: bool) -> list[Hypothesis]:
-    """Translations of a whole from those of its parts, best first, each with the mean of its parts' scores.
+def choose(parts: list[list[Hypothesis]], are_samples: bool) -> list[list[Hypothesis]]:
+    """Return the best ways to take one translation of each part: those with the fewest faults, and then by score.
 
     >>> parts = [Hypothesis("a", -1), Hypothesis("b", -2)], [Hypothesis("c", -1), Hypothesis("d", -4)]
-    >>> [(one.text, one.score) for one in combine([*parts], " ".join, are_samples=False)]
-    [('a c', -1.0), ('b c', -1.5)]
+    >>> [[one.text for one in row] for row in choose([*parts], are_samples=False)]
+    [['a', 'c'], ['b', 'c']]
     """
     if not parts:
-        return [Hypothesis(join([]))]
+        return [[]]
     count = len(parts[0])
     if are_samples or count == 1:  # Picking among samples would make them something else.
-        chosen = [(sum(one.score for one in row), [*row]) for row in zip(*parts, strict=True)]
-    else:
-        chosen = [(0.0, [])]
-        for part in parts:
-            options = ((total + one.score, row, one) for total, row in chosen for one in part)
-            chosen = [(total, [*row, one]) for total, row, one in nlargest(count, options, lambda option: option[0])]
-    return [
-        Hypothesis(join([one.text for one in row]), total / len(parts), any(one.is_cut for one in row))
-        for total, row in chosen
-    ]
+        return [[*row] for row in zip(*parts, strict=True)]
+    chosen: list[tuple[int, float, list[Hypothesis]]] = [(0, 0.0, [])]
+    for part in parts:
+        options = (
+            (faults + len(one.faults), cost - one.score, row, one) for faults, cost, row in chosen for one in part
+        )
+        best = nsmallest(count, options, key=lambda option: option[:2])
+        chosen = [(faults, cost, [*row, one]) for faults, cost, row, one in best]
+    return [row for _, _, row in chosen]
+
+
+def merge(parts: list[Hypothesis], text: str, faults: Sequence[str], notes: Sequence[str]) -> Hypothesis:
+    """Return the translation of a whole, whose score is the mean of its parts'. Each warning is in it once."""
+    score = sum(one.score for one in parts) / max(len(parts), 1)
+    is_cut = any(one.is_cut for one in parts)
+    return Hypothesis(text, score, is_cut, tuple(dict.fromkeys(faults)), tuple(dict.fromkeys(notes)))

@@ -1,66 +1,62 @@
 """Translate lines of real text with something that translates plain sentences."""
 
-import logging
-from collections.abc import Callable, Iterator, Sequence
+import unicodedata
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import accumulate, pairwise
 
-from .casing import Truecaser, is_in_capitals
+import regex
+
+from .attempts import Attempts, Translate, run_attempts
+from .casing import Truecaser, capitalized, is_in_capitals, upper
 from .glossary import Glossary
-from .hypotheses import Hypothesis, combine
-from .protected import KEY, Vault, keeps_markup
-from .sentences import LINE_BREAK, Splitter, spaced, take_tag
-from .stand_ins import Alphabet, Shielded
+from .hypotheses import Hypothesis, choose, merge
+from .message import Message, Reading, Restored
+from .protected import KEY, MARKUP, Role
+from .sentences import Splitter, spaced, take_tag
+from .spacing import Spacing
+from .stand_ins import Alphabet
 from .tags import Range, Segment, TaggedLine
 
-logger = logging.getLogger(__name__)
-
 _CHARACTERS_NAMED = 20
-
-# From texts and their lines' numbers to each text's translations, best first.
-Translate = Callable[[list[str], list[int]], list[list[Hypothesis]]]
+_FIRST_OF_SENTENCE = regex.compile(r"[^\s\p{P}]")
+_LETTER = regex.compile(r"\p{L}")
 
 
 @dataclass
 class _Sentence:
-    """`lead` is kept as it is, and `prefix` is the line's target tag."""
+    """`lead` is the space and the list markers before it, which are kept as they are."""
 
-    number: int
-    prefix: str
     lead: str
     text: str
-    shielded: Shielded
-    in_capitals: bool
-    found: list[Hypothesis] = field(default_factory=list)
-
-    def written(self, translation: str) -> str:
-        if not self.shielded.forms:
-            return self.text
-        translation = translation.upper() if self.in_capitals else translation
-        return self.shielded.before + translation + self.shielded.after
+    spacing: Spacing
+    attempts: Attempts
+    begins_with_capital: bool
 
 
 @dataclass
-class _Line:
-    vault: Vault
+class _Passage:
+    """A message, taken apart into sentences. `phrases` are what its pairs of tags enclose."""
+
+    message: Message
     tagged: TaggedLine
     blocks: list[list[_Sentence]]
-    phrases: dict[str, _Sentence]
+    phrases: dict[str, Attempts]
+    branches: dict[str, list["_Passage"]]
 
     @property
     def sentences(self) -> list[_Sentence]:
         return [sentence for block in self.blocks for sentence in block]
 
-    def join(self, translations: list[str]) -> str:
-        remaining, pieces = iter(translations), list[str]()
-        for block in self.blocks:
-            texts = [each.written(next(remaining) if each.shielded.forms else "") for each in block]
-            pieces += spaced([each.lead for each in block], texts)
-        ranges = zip(_ranges(self.sentences), [*pairwise(accumulate(map(len, pieces)))][::2], strict=True)
-        segments = [Segment(source, target) for source, target in ranges if source[0] < source[1]]
-        return self.vault.restore(self.tagged.render("".join(pieces), segments, self._phrase).rstrip())
+    def walk(self) -> Iterator["_Passage"]:
+        """Yield the passage, and then its branches."""
+        yield self
+        for branches in self.branches.values():
+            for branch in branches:
+                yield from branch.walk()
 
-    def _phrase(self, text: str) -> str:
+    def phrase(self, text: str) -> str:
         found = self.phrases[text].found
         return found[0].text if found else text
 
@@ -79,62 +75,112 @@ class LineTranslator:
     truecase: Truecaser
     glossary: Glossary = field(default_factory=Glossary)
     reads_markup: bool = False
+    target_language: str = ""
 
-    def __call__(
-        self, lines: list[str], first_line: int, translate: Translate, are_samples: bool
-    ) -> list[list[Hypothesis]]:
-        """Each line's translations, best first."""
-        numbered, found = dict(enumerate(lines, first_line)), {}
+    def __call__(self, lines: list[str], translate: Translate, are_samples: bool) -> list[list[Hypothesis]]:
+        """Return each line's translations, best first."""
+        found = {}
         if self.reads_markup:
-            unguarded = {number: line for number, line in numbered.items() if not KEY.search(line)}
-            for number, own in self._translate(unguarded, translate, are_samples, hides_markup=False):
-                if all(keeps_markup(numbered[number], one.text) for one in own):
-                    found[number] = own
-        rest = {number: line for number, line in numbered.items() if number not in found}
+            marked = {row: line for row, line in enumerate(lines) if MARKUP.search(line)}
+            for row, own in self._translate(marked, translate, are_samples, hides_markup=False):
+                if not any(each.faults for each in own):
+                    found[row] = own
+        rest = {row: line for row, line in enumerate(lines) if row not in found}
         found |= self._translate(rest, translate, are_samples, hides_markup=True)
-        return [found[number] for number in numbered]
+        return [found[row] for row in range(len(lines))]
 
     def _translate(
         self, lines: dict[int, str], translate: Translate, are_samples: bool, hides_markup: bool
     ) -> Iterator[tuple[int, list[Hypothesis]]]:
-        parsed = {number: self._parse(number, line, hides_markup) for number, line in lines.items()}
-        _carry([each for line in parsed.values() for each in (*line.sentences, *line.phrases.values())], translate)
-        for number, line in parsed.items():
-            self._report_copied(number, line)
-            parts = [sentence.found for sentence in line.sentences if sentence.shielded.forms]
-            yield number, sorted(combine(parts, line.join, are_samples), key=lambda one: -one.score)
+        # A corpus that Moses has escaped has &quot; and never the mark itself.
+        reads_escapes = self.alphabet.reads("&quot;") and not self.alphabet.reads('"')
+        reading = Reading(markup=not hides_markup, escapes=reads_escapes or not hides_markup)
+        parsed = {}
+        attempts: list[Attempts] = []
+        for row, line in lines.items():
+            prefix, text = take_tag(line)
+            parsed[row] = self._parse(Message(text, reading), prefix, mends_faults=hides_markup)
+            for passage in parsed[row].walk():
+                attempts += [*(each.attempts for each in passage.sentences), *passage.phrases.values()]
+        run_attempts(attempts, translate)
+        for row, passage in parsed.items():
+            parts = [each.attempts.found for own in passage.walk() for each in own.sentences if each.attempts.found]
+            joined = [merge(chosen, *self._join(passage, iter(chosen))) for chosen in choose(parts, are_samples)]
+            yield row, sorted(joined, key=lambda each: (len(each.faults), -each.score))
 
-    def _parse(self, number: int, text: str, hides_markup: bool) -> _Line:
-        (prefix, text), vault = take_tag(LINE_BREAK.sub(" ", text)), Vault()
-        written = vault.hide_markup(text) if hides_markup else text
-        tagged = TaggedLine(text := self.glossary.apply(written, vault.hide_text), vault.spans)
-        hides_case = text != written and not (written.isupper() or written.islower())
+    def _parse(self, message: Message, prefix: str, mends_faults: bool) -> _Passage:
+        written = unicodedata.normalize("NFC", message.text)
+        text = self.glossary.apply(written, message.hide_term)
+        hides_case = text != written and not written.isupper()  # The small letters may all be in the terms.
+        spans = message.vault.spans
+        gaps = {key for key, span in spans.items() if span.role is Role.GAP}
+        stand_ins = {key: span.stand_in for key, span in spans.items()}
+        reserved_marks = message.reserved_marks
 
-        def sentence(number: int, lead: str, text: str) -> _Sentence:
-            is_recased = not (hides_case and KEY.search(text))
-            shielded = self.alphabet.shield(self.truecase(text) if is_recased else text, vault.stand_ins)
-            return _Sentence(number, prefix, lead, text, shielded, is_recased and is_in_capitals(text))
+        def attempts(source: str, mends_faults: bool) -> Attempts:
+            is_recased = is_in_capitals(source) and not (hides_case and KEY.search(source))
+            shield = partial(self.alphabet.shield, self.truecase(source) if is_recased else source, stand_ins)
+            recase = partial(upper, language=self.target_language) if is_recased else str
+            return Attempts(source, shield, prefix, recase, reserved_marks, mends_faults)
 
-        blocks = [[sentence(number, *each) for each in self.split(block)] for block in tagged.blocks]
+        def sentence(lead: str, text: str) -> _Sentence:
+            spacing = Spacing(text, gaps)
+            first = _FIRST_OF_SENTENCE.search(text)
+            if first and KEY.match(first[0]):  # A term hides its own case, so the line's first letter has to tell.
+                first = _LETTER.search(written)
+            begins_with_capital = bool(first and not first[0].islower())
+            return _Sentence(lead, text, spacing, attempts(spacing.text, mends_faults), begins_with_capital)
+
+        tagged = TaggedLine(text, spans)
+        blocks = [[sentence(*each) for each in self.split(block)] for block in tagged.blocks]
         ranges = [own for own in _ranges([each for block in blocks for each in block]) if own[0] < own[1]]
-        return _Line(vault, tagged, blocks, {phrase: sentence(0, "", phrase) for phrase in tagged.phrases(ranges)})
+        phrases = {each: attempts(Spacing(each, gaps).text, mends_faults=False) for each in tagged.phrases(ranges)}
+        branches = {
+            key: [self._parse(branch, prefix, mends_faults) for branch in choice.branches]
+            for key, choice in message.choices.items()
+        }
+        return _Passage(message, tagged, blocks, phrases, branches)
 
-    def _report_copied(self, number: int, line: _Line) -> None:
-        if unseen := self.alphabet.unseen(" ".join(each.text for each in line.sentences if not each.shielded.forms)):
-            named = " ".join(one if one.isprintable() else ascii(one) for one in unseen[:_CHARACTERS_NAMED])
-            logger.warning(
-                "Line %d: the model's vocabulary cannot hold %s, so that sentence is copied as it is.", number, named
-            )
+    def _join(self, passage: _Passage, chosen: Iterator[Hypothesis]) -> Restored:
+        """Put a passage together from a translation of each of its sentences, in the order of `walk`."""
+        message = passage.message
+        faults: list[str] = []
+        notes: list[str] = []
+        pieces: list[str] = []
+        for block in passage.blocks:
+            texts = []
+            for sentence in block:
+                if sentence.attempts.found:
+                    hypothesis = next(chosen)
+                    texts.append(self._written(sentence, hypothesis.text, message))
+                    faults += map(message.named, hypothesis.faults)
+                    notes += map(message.named, hypothesis.notes)
+                else:
+                    texts.append(sentence.text)
+                    notes += self._why_copied(sentence.text)
+            pieces += spaced([each.lead for each in block], texts)
+        ranges = zip(_ranges(passage.sentences), [*pairwise(accumulate(map(len, pieces)))][::2], strict=True)
+        segments = [Segment(source, target) for source, target in ranges if source[0] < source[1]]
+        translation = passage.tagged.render("".join(pieces), segments, passage.phrase)
 
+        branches = {key: [self._join(each, chosen) for each in own] for key, own in passage.branches.items()}
+        whole = message.restore(translation, {key: [each.text for each in own] for key, own in branches.items()})
+        for part in (*(each for own in branches.values() for each in own), whole):
+            faults += part.faults
+            notes += part.notes
+        return Restored(whole.text, tuple(faults), tuple(notes))
 
-def _carry(sentences: list[_Sentence], translate: Translate) -> None:
-    """All first forms are translated together, then the second forms of the sentences that lost a stand-in."""
-    waiting, attempt = [each for each in sentences if each.shielded.forms], 0
-    while waiting:
-        texts = [each.prefix + each.shielded.forms[attempt].text for each in waiting]
-        numbers = [0 if attempt else each.number for each in waiting]  # A line is reported once.
-        for sentence, found in zip(waiting, translate(texts, numbers), strict=True):
-            carried = [sentence.shielded.forms[attempt].unmask(KEY.sub("", one.text)) for one in found]
-            if None not in carried:
-                sentence.found = [Hypothesis(str(text), one.score) for text, one in zip(carried, found, strict=True)]
-        waiting, attempt = [each for each in waiting if not each.found], attempt + 1
+    def _written(self, sentence: _Sentence, translation: str, message: Message) -> str:
+        """Return a sentence's translation with its gaps, and with a capital for a term that begins it."""
+        first = _FIRST_OF_SENTENCE.search(translation)
+        span = message.vault.spans.get(first[0]) if first else None
+        # A term that the source spells the same way is a name, such as npm.
+        if span and span.role is Role.TERM and sentence.begins_with_capital and span.text not in message.source:
+            key = message.hide_term(capitalized(span.text, self.target_language))
+            translation = translation.replace(first[0], key, 1)
+        return sentence.spacing.put_back(translation)
+
+    def _why_copied(self, sentence: str) -> list[str]:
+        unseen = self.alphabet.unseen(sentence)[:_CHARACTERS_NAMED]
+        named = " ".join(each if each.isprintable() else ascii(each) for each in unseen)
+        return [f"The model's vocabulary cannot hold {named}, so that sentence is copied as it is."] if unseen else []

@@ -5,7 +5,7 @@ from typing import Any
 
 import regex
 
-from .hypotheses import Hypothesis
+from .hypotheses import Hypothesis, changed
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 WORD = regex.compile(rf"(?=\w){_UNSPACED}\p{{M}}*|[\w--{_UNSPACED}]+", regex.V1)
@@ -43,15 +43,13 @@ def without_loops(
     generation: Any,
 ) -> list[list[Hypothesis]]:
     """`found` has each source's translations, best first. `translate` follows the `generation` config."""
-    found, stock = [*found], {name: getattr(generation, name) for name in ban_on_repeats(0)}
+    found = [*found]
     rows = [row for row, source in enumerate(sources) if repeats(found[row][0].text) and not repeats(source)]
-    try:
-        for size in _BANS:
-            if rows and size < (stock["no_repeat_ngram_size"] or size + 1):
-                vars(generation).update(ban_on_repeats(size))
-                for row, again in zip(rows, translate([sources[row] for row in rows]), strict=True):
-                    found[row] = again if again[0].text and not repeats(again[0].text) else found[row]
-                rows = [row for row in rows if repeats(found[row][0].text)]
-    finally:
-        vars(generation).update(stock)
+    for size in _BANS:
+        if rows and size < (generation.no_repeat_ngram_size or size + 1):
+            with changed(generation, **ban_on_repeats(size)):
+                retried = translate([sources[row] for row in rows])
+            for row, again in zip(rows, retried, strict=True):
+                found[row] = again if again[0].text and not repeats(again[0].text) else found[row]
+            rows = [row for row in rows if repeats(found[row][0].text)]
     return found

@@ -43,7 +43,9 @@ class SearchSettings(Device):
         None, "A score is divided by its length to this power.", Range(at_least=-10, at_most=10)
     )
     generation_max_length: int | None = setting(
-        None, "The most tokens in a translation.", Range(at_least=3, whole=True)
+        None,
+        "The most tokens in a translation. If given, it replaces the limit that follows the source's length.",
+        Range(at_least=3, whole=True),
     )
 
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import regex
 import sentencex
 
+from .protected import KEY
+
 _TAG = regex.compile(r"\s*(>>[^<>\s]+<<\s*)")
 _LEAD = regex.compile(
     r"""\s*(?:
@@ -18,8 +20,9 @@ _LEAD = regex.compile(
     )*""",
     regex.VERBOSE,
 )
-LINE_BREAK = regex.compile(r"[\n-\r\x1c-\x1e\x85\u2028\u2029]+")
-_OPENER, _CLOSER = regex.compile(r"""[(\[„“«»‘‚「『（"](?=\w)"""), regex.compile(r"""[()\[\]„“”«»「」『』（）"]""")
+_OPENER = regex.compile(rf"""[(\[„“«»‘‚「『（"](?=\w|{KEY.pattern})""")
+_CLOSER = regex.compile(r"""[()\[\]„“”«»「」『』（）"]""")
+_INSIDE_WORD = regex.compile(rf"(?<=[.!?])(?:[!-~]|{KEY.pattern})")  # As in System.Console, or v%u.%u.
 _SURE_END = r"(?<=(?:\p{L}{5}| )[.!?] )"  # After a word that is too long for most abbreviations, or in tokenised text.
 _DIGIT_START, _ANY_START = regex.compile(rf"{_SURE_END}\d"), regex.compile(rf"{_SURE_END}\w")
 _CLOSING_TAG = regex.compile(r"(?:</\w+>)+\s*")
@@ -44,7 +47,6 @@ class Splitter:
 
     def __call__(self, line: str) -> list[Sentence]:
         """A line's sentences. Only the last may have no text. Together they are the line."""
-        line = LINE_BREAK.sub(" ", line)
         start = _LEAD.match(line).end()
         sentences, lead = [], line[:start]
         for piece in self._split(line[start:]):
@@ -77,6 +79,7 @@ class Splitter:
             starts += [at + each["start_index"] for each in found]
             at = max([at + _WINDOW // 2, *starts[-1:]]) if at + _WINDOW < len(guide) else len(guide)
         starts = [tag.end() if (tag := _CLOSING_TAG.match(text, start)) else start for start in starts]
+        starts = [start for start in starts if not _INSIDE_WORD.match(text, start)]
         if self.language in _ORDINALS_WITH_A_DOT:  # The library would cut "im 19. Jahrhundert" in two.
             starts = [start for start in starts if not _ORDINAL.match(text, endpos=start)]
         return [text[start:end] for start, end in pairwise(sorted({0, *starts, len(text)}))]

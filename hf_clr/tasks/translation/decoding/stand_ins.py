@@ -1,7 +1,7 @@
 """Carry through a translation what the model is not to read: hidden spans, emoji, and names in another script."""
 
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache
 from itertools import accumulate, chain
 from typing import NamedTuple
@@ -9,16 +9,23 @@ from typing import NamedTuple
 import regex
 
 from ..models.stand_in_pairs import NUMBERS
+from .checks import LITERAL
 from .protected import KEY, UNSPACED
 
 _CHARACTER = regex.compile(r"\X")  # As a reader sees one: a flag, or a letter with its accent.
-_PICTURE = regex.compile(r"[\p{Extended_Pictographic}\p{Regional_Indicator}\u20e3]")
+_PICTURE = regex.compile(r"(?![©®™])[\p{Extended_Pictographic}\p{Regional_Indicator}\u20e3]")
+# Their plain forms mean something else: 10² is not 102.
+_HAS_NO_PLAIN_FORM = regex.compile(rf"[\p{{No}}™]|{_PICTURE.pattern}")
 _NEVER_READ = regex.compile(rf"[\p{{Emoji_Presentation}}\ufe0f\u20e3]|{KEY.pattern}")
 # "5 €" is one word, and so is each character of a script without spaces.
 _WORD = regex.compile(
     rf"\d[\d.,]{{0,20}} \p{{S}}|(?=[{UNSPACED}])\X|[^\s\p{{P}}](?:\p{{P}}{{0,9}}+[^\s\p{{P}}{UNSPACED}])*+"
 )
-_WORD_OR_MARK = regex.compile(rf"{_WORD.pattern}|\S")
+# In "%d-byte", the word is prose.
+_WORD_OR_MARK = regex.compile(rf"{KEY.pattern}(?=-\p{{L}}{{3}})|{_WORD.pattern}|\S")
+# As in "%s: no such file: %s". These are outside the sentence's grammar, and so need no stand-in.
+_LEADING_LABELS = regex.compile(rf"(?:{KEY.pattern}[^\p{{L}} ]*+(?<=:) ++)*+")
+_TRAILING_VALUE = regex.compile(rf"(?r): ++[^\p{{L}}:]{{0,9}}{KEY.pattern}[^\p{{L}}]*$")
 _LETTER = regex.compile(r"\p{L}")
 _PLAIN_FORMS = str.maketrans(
     dict.fromkeys("„“”«»", '"') | dict.fromkeys("‚‘’‹›", "'") | dict.fromkeys("‐‑–—−", "-") | {"。": "."}
@@ -82,18 +89,25 @@ class Alphabet:
     def unseen(self, text: str) -> list[str]:
         return [*dict.fromkeys(each for each in _CHARACTER.findall(text) if each[0].isalpha() and not self.reads(each))]
 
-    def shield(self, sentence: str, stand_ins: Mapping[str, str]) -> Shielded:
-        """A sentence with nothing for the model to translate is all `before`. `stand_ins` are by key."""
-        if not _LETTER.search(sentence):
+    def shield(self, sentence: str, stand_ins: Mapping[str, str], carried: Collection[str] = ()) -> Shielded:
+        """Return the forms in which the model can read a sentence. One with nothing to translate is all `before`.
+
+        `stand_ins` are by key. `carried` are pieces of the sentence that get a stand-in although the model reads them.
+        """
+        if not _LETTER.search(LITERAL.sub("", sentence)):
             return Shielded(before=sentence)
-        if self.reads(sentence):
+        if self.reads(sentence) and not carried:
             return Shielded((Bare(sentence),))
-        before, text, after = self._without_pictures([*map(self._plain, _CHARACTER.findall(sentence))])
+        start = _LEADING_LABELS.match(sentence).end()
+        end = value.start() if (value := _TRAILING_VALUE.match(sentence)) else len(sentence)
+        before, text, after = self._without_pictures([*map(self._plain, _CHARACTER.findall(sentence[start:end]))])
+        before = sentence[:start] + before
+        after += sentence[end:]
         text = _WORD.sub(lambda word: self._without_accents(word[0]), text)
-        spans = self._unreadable_spans(text)
+        spans = self._spans_to_carry(text, carried)
         edges = [0, *chain.from_iterable(spans), len(text)]
         rest = [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
-        if not self._has_known_letters("".join(rest)):
+        if not self._has_known_letters(LITERAL.sub("", " ".join(rest))):
             return Shielded(before=sentence)
         originals = [text[start:end] for start, end in spans]
         *earlier, words = accumulate(len(_WORD.findall(part)) for part in rest)
@@ -104,9 +118,9 @@ class Alphabet:
         return any(map(self._knows, _LETTER.findall(text)))
 
     def _plain(self, character: str) -> str:
-        """Another way to write it that the model reads, as ü is of u with two dots, if there is one."""
-        forms = [character, unicodedata.normalize("NFC", character), character.translate(_PLAIN_FORMS)]
-        if not (_PICTURE.search(character) or unicodedata.category(character[0]) == "No"):  # 10² is not 102.
+        """Another way to write it that the model reads, as u with two dots is of ü, if there is one."""
+        forms = [character, unicodedata.normalize("NFD", character), character.translate(_PLAIN_FORMS)]
+        if not _HAS_NO_PLAIN_FORM.search(character):
             forms.append(" " if character.isspace() else unicodedata.normalize("NFKC", character))
         return next(filter(self.reads, forms), character)
 
@@ -128,13 +142,17 @@ class Alphabet:
         )
         return bare if self.reads(bare) else word
 
-    def _unreadable_spans(self, text: str) -> list[tuple[int, int]]:
-        """Whole words, and marks on their own. Neighbours are joined."""
+    def _spans_to_carry(self, text: str, carried: Collection[str]) -> list[tuple[int, int]]:
+        """The `carried` pieces, and the words and lone marks that the model cannot read. Neighbours are joined."""
+        found = [each.span() for each in _WORD_OR_MARK.finditer(text) if not self.reads(each[0])]
+        if carried:
+            found += [each.span() for each in _alone(*carried).finditer(text)]
         spans: list[tuple[int, int]] = []
-        for found in _WORD_OR_MARK.finditer(text):
-            if not self.reads(found[0]):
-                follows = spans and not text[spans[-1][1] : found.start()].strip()
-                spans.append((spans.pop()[0] if follows else found.start(), found.end()))
+        for start, end in sorted(found):
+            if spans and not text[spans[-1][1] : start].strip():
+                spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
+            else:
+                spans.append((start, end))
         return spans
 
     def _masked(self, rest: list[str], originals: list[str], stand_ins: Mapping[str, str]) -> Iterator[Masked]:
@@ -145,11 +163,14 @@ class Alphabet:
         kinds = [(stand_ins, _NAMES), ({}, _NAMES), ({}, NUMBERS)]
         is_taught = self._carries_numbers and self.reads("".join(NUMBERS))  # What loses numbers loses names too.
         if is_taught or not regex.search(rf"\p{{L}}|{KEY.pattern}", "".join(originals)):
-            kinds = [({}, NUMBERS)]
+            counts = {key: stand_ins[key] for key in originals if stand_ins.get(key, "").isdigit()}
+            kinds = [(counts, NUMBERS), ({}, NUMBERS)]
         for own, kind in kinds:
             chosen: dict[str, str] = {}
             for original in originals:
-                offered = (each for each in (own.get(original), *kind) if each and self.reads(each))
+                is_number = own.get(original, "").isdigit() or original[0].isdigit()
+                options = (own.get(original), *(NUMBERS if is_number else ()), *kind)
+                offered = (each for each in options if each and self.reads(each))
                 free = (each for each in offered if not _alone(each).search(" ".join([text, *chosen])))
                 chosen[next(free, "")] = original
             if "" not in chosen and chosen not in tried:

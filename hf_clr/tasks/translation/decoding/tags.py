@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import regex
 
-from .protected import KEY, TAG, TOKEN, UNSPACED
+from .checks import UNBROKEN
+from .protected import KEY, TOKEN, UNSPACED, Role, Span
 
-_BLOCK = regex.compile(r"(?i)p|br|hr|div|[uod]l|li|d[td]|t[rdh]|table|h[1-6]|title|section|blockquote|option")
+_READ_BY_MODEL = (Role.WORD, Role.TERM, Role.GAP)
 _IN_WORD = regex.compile(rf"[^\W{UNSPACED}]{{1,50}}")
 _WORD_START = regex.compile(f"(?r){_IN_WORD.pattern}")
 # Past these, a search would be slow, and tags keep their order and their share of the way through the sentence.
@@ -47,25 +48,29 @@ class Element:
 
 
 class TaggedLine:
-    """`blocks` are the plain line, cut where its tags part the text, as those of list items do."""
+    """`blocks` are the plain line, cut where its layout or its tags part the text, as those of list items do."""
 
-    def __init__(self, line: str, spans: Mapping[str, str]) -> None:
-        tags = {each.start(): tag for each in KEY.finditer(line) if (tag := TAG.fullmatch(spans[each[0]]))}
-        pairs = _pair(tags) if len(tags) <= _MOST_PAIRED_TAGS else {}
+    def __init__(self, line: str, spans: Mapping[str, Span]) -> None:
+        tags = {
+            each.start(): span for each in KEY.finditer(line) if (span := spans[each[0]]).role not in _READ_BY_MODEL
+        }
+        pairs = _pair(tags)
         closing = {*pairs.values()}
-        # A lone tag among the words, such as an image, is translated as a word.
-        places = [at for at in tags if at in pairs or at in closing or _is_block(tags[at]) or not _is_word(line, at)]
+        places = [at for at in tags if at in pairs or at in closing or not _is_word(line, at, tags[at])]
         self.plain = "".join(line[start + 1 : end] for start, end in pairwise([-1, *places, len(line)]))
         self._root, cuts = Element("", 0, len(self.plain)), {0, len(self.plain)}
         open_elements = [self._root]
         for count, at in enumerate(places):
-            if _is_block(tags[at]) or (at in closing and at + 1 in pairs):
+            if tags[at].is_break or (at in closing and at + 1 in pairs):
                 cuts.add(at - count)
             if at in closing:
                 element = open_elements.pop()
                 text = self.plain[element.start : at - count]
                 element.end, element.closing = element.start + len(text.rstrip()), line[at]
                 element.start = element.end - len(text.strip())
+                if element.children:  # The spaces round a line break stay on their side of it.
+                    element.start = min(element.start, element.children[0].start)
+                    element.end = max(element.end, element.children[-1].end)
             else:
                 open_elements[-1].children.append(element := Element(line[at], at - count, at - count))
                 if at in pairs:
@@ -83,23 +88,25 @@ class TaggedLine:
         return _Placer(self.plain, translation, segments, translate).render(self._root, (0, len(translation)))
 
 
-def _pair(tags: Mapping[int, regex.Match]) -> dict[int, int]:
+def _pair(tags: Mapping[int, Span]) -> dict[int, int]:
     """The place of each opening tag's closing one. Tags that cross a pair stay lone."""
+    halves = {at: tag for at, tag in tags.items() if tag.role in (Role.OPENING, Role.CLOSING)}
+    if len(halves) > _MOST_PAIRED_TAGS:
+        return {}
     pairs, waiting = {}, list[int]()
-    for at, tag in tags.items():
-        if tag["closes"] and (depths := [n for n, other in enumerate(waiting) if tags[other]["name"] == tag["name"]]):
+    for at, tag in halves.items():
+        if tag.role is Role.OPENING:
+            waiting.append(at)
+        elif depths := [depth for depth, other in enumerate(waiting) if tags[other].name == tag.name]:
             pairs[waiting[depths[-1]]] = at
             del waiting[depths[-1] :]
-        elif tag["name"] and not tag["closes"] and not tag[0].endswith("/>"):
-            waiting.append(at)
     return pairs
 
 
-def _is_block(tag: regex.Match) -> bool:
-    return bool(_BLOCK.fullmatch(tag["name"] or "p"))
-
-
-def _is_word(line: str, at: int) -> bool:
+def _is_word(line: str, at: int, tag: Span) -> bool:
+    """A lone tag among the words, such as an image, is translated as a word."""
+    if tag.is_break or tag.role is Role.MARK:
+        return False
     before, after = line[max(at - 1, 0) : at], line[at + 1 : at + 2]
     return before == " " and not (after.isalnum() or KEY.match(after))
 
@@ -115,7 +122,7 @@ class _Placer:
     def __init__(self, plain: str, text: str, segments: Sequence[Segment], translate: Callable[[str], str]) -> None:
         self._plain, self._text, self._segments, self._translate = plain, text, segments, translate
         self._sentences = [segment.source for segment in segments]
-        self._tokens = [token.span() for each in segments for token in TOKEN.finditer(text, *each.target)]
+        self._tokens = [token.span() for each in segments for token in UNBROKEN.finditer(text, *each.target)]
 
     def render(self, element: Element, within: Range) -> str:
         """Each child gets a range that no other has, so the result is well nested whatever the search finds."""

@@ -11,7 +11,7 @@ from ...._upstream import CACHE_NAME
 from ....models.kernels import quick_products
 from ....trainer.loaders import PairCollator
 from ..models.pretrained import max_positions, start_token, vocab_size
-from .engine import Batcher, cache_width, length_limit
+from .engine import USUAL_LENGTH_RATIO, Batcher, cache_width, length_limit
 
 
 class TransformersEngine:
@@ -25,8 +25,10 @@ class TransformersEngine:
 
     @torch.inference_mode()
     @quick_products()
-    def generate(self, sources: list[list[int]], max_length: int, count: int = 1) -> list[list[int]]:
-        limits = [length_limit(source, max_length) for source in sources]
+    def generate(
+        self, sources: list[list[int]], max_length: int, count: int = 1, ratio: float = USUAL_LENGTH_RATIO
+    ) -> list[list[int]]:
+        limits = [length_limit(source, max_length, ratio) for source in sources]
         forced_end = self.generation.forced_eos_token_id
         rows = self.model.eval().generate(
             **self._batch(sources),

@@ -1,12 +1,12 @@
 """Raw text in, plain text out, line for line."""
 
-import logging
+import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, NamedTuple, TypedDict, Unpack, overload
 
 from ....config.values import build, resolve
 from ....errors import UsageError
@@ -19,22 +19,29 @@ from ..models.model_files import load_profile
 from ..models.profile import TextProfile
 from ..models.prompts import PromptEncoder, apply_prompt
 from .casing import Truecaser
-from .engine import Engine
+from .engine import USUAL_LENGTH_RATIO, Engine
 from .glossary import Glossary
-from .hypotheses import Hypothesis, beam_scores, combine, search
+from .hypotheses import WIDE_SEARCH, Hypothesis, beam_scores, choose, merge, search
 from .line_layout import LineTranslator
+from .line_warnings import log_warnings
 from .loops import without_loops
 from .open_engine import open_engine
 from .options import DecodingSettings, TextOptions
 from .sentences import Splitter
 from .stand_ins import Alphabet
 
-logger = logging.getLogger(__name__)
-
 # For a model that has no record of its sources' lengths. Most were trained on sentences, of which few are longer.
 _LONG_SENTENCE_TOKENS = 40
 _BYTE_PIECE = re.compile(r"<0x[0-9A-F]{2}>")
-_LINES_NAMED = 10
+_CUT_OFF = "The translation was cut off at the limit on length. To raise the limit, set generation_max_length."
+_AVOIDS_UNKNOWN = "The model wanted a character that its vocabulary lacks, and wrote something else in its place."
+
+
+class Translation(NamedTuple):
+    """A line's translation, and a sentence for each thing that is wrong with it. Most have no warning."""
+
+    text: str
+    warnings: list[str]
 
 
 class ScoredText(TypedDict):
@@ -45,6 +52,16 @@ class ScoredText(TypedDict):
 class Alternatives(TypedDict):
     source: str
     translations: list[ScoredText]
+    warnings: list[str]
+
+
+class _Request(NamedTuple):
+    """What is wanted of a search. With `minds_length`, a source that is long for the model gets a warning."""
+
+    count: int = 1
+    with_scores: bool = False
+    progress: bool = False
+    minds_length: bool = False
 
 
 class Translator:
@@ -92,9 +109,10 @@ class Translator:
         self._lines = LineTranslator(
             Splitter(language, mode, self._is_long),
             alphabet,
-            Truecaser(self._bare_ids, alphabet.reads),
+            Truecaser(self._bare_ids, alphabet.reads, language),
             Glossary.load(terms, profile.source_lang, profile.target_lang) if terms else Glossary(),
             bool(self.profile.reads_markup),
+            standard_language(self.profile.target_lang or self.profile.target_lang_code or ""),
         )
 
     @classmethod
@@ -124,7 +142,9 @@ class Translator:
         return cls(open_engine(model, tokenizer, settings), tokenizer, profile, settings)
 
     def __call__(self, sentences: Iterable[str], *, first_line: int = 1, progress: bool = True) -> list[str]:
-        """Translate lines of text. Tags, placeholders and addresses come through unchanged, and blank lines stay blank.
+        """Translate lines of text. Layout, tags and placeholders come through unchanged, and blank lines stay blank.
+
+        Each translation is checked against its source, and what is wrong with it is logged as a warning.
 
         Args:
             sentences: The lines.
@@ -134,7 +154,22 @@ class Translator:
         Returns:
             One translation for each line.
         """
-        return [best.text for best, *_ in self._translate_lines(checked_lines(sentences), first_line, None, progress)]
+        translations = self.translate_with_warnings(sentences, progress=progress)
+        log_warnings((each.warnings for each in translations), first_line)
+        return [each.text for each in translations]
+
+    def translate_with_warnings(self, sentences: Iterable[str], *, progress: bool = True) -> list[Translation]:
+        """Translate as a call does, but return each line's warnings and log none.
+
+        Args:
+            sentences: The lines.
+            progress: Whether long work shows a bar.
+
+        Returns:
+            For each line, a named tuple of its `text` and its `warnings`, a list of sentences that is empty for most.
+        """
+        found = self._translate_lines(checked_lines(sentences), None, progress)
+        return [Translation(best.text, _warnings(best)) for best, *_ in found]
 
     def alternatives(
         self, sentences: Iterable[str], *, first_line: int = 1, progress: bool = True
@@ -142,23 +177,31 @@ class Translator:
         """The `n_best` translations of each line. The arguments are those of a call.
 
         Returns:
-            For each line, `{"source": ..., "translations": [{"text": ..., "score": ...}]}`, best first. A score is the
+            For each line, `{"source": ..., "translations": [{"text": ..., "score": ...}], "warnings": [...]}`. The
+            translations that pass the checks come first, and the warnings are those of the very first. A score is the
             log-probability over the length to the power of `length_penalty`, and a split line's is its sentences' mean.
         """
         lines = checked_lines(sentences)
-        found = self._translate_lines(lines, first_line, int(self.settings.n_best or 1), progress)
+        found = self._translate_lines(lines, int(self.settings.n_best or 1), progress)
+        log_warnings((_warnings(best) for best, *_ in found), first_line)
         return [
-            {"source": line, "translations": [{"text": one.text, "score": one.score} for one in hypotheses]}
+            {
+                "source": line,
+                "translations": [{"text": one.text, "score": one.score} for one in hypotheses],
+                "warnings": _warnings(hypotheses[0]),
+            }
             for line, hypotheses in zip(lines, found, strict=True)
         ]
 
     def translate_test_set(self, sources: Sequence[str], *, progress: bool = True) -> list[str]:
         """Translate each source as it is, with nothing split off or carried through, so that scores are comparable."""
-        return [best.text for (best,) in self._translate(sources, range(1, len(sources) + 1), None, progress)]
+        found = [best for (best,) in self._translate(sources, _Request(progress=progress))]
+        log_warnings(map(_warnings, found))
+        return [best.text for best in found]
 
     def try_out(self, sources: Sequence[str]) -> list[str]:
         """As `translate_test_set`, for judging a model: in silence, and with its loops left in."""
-        return [best.text for (best,) in self._translate_once(sources, [0] * len(sources), None, False)]
+        return [best.text for (best,) in self._translate_once(sources, _Request())]
 
     def encode_pairs(self, sources: Iterable[str], targets: Iterable[str]) -> tuple[list[list[int]], list[list[int]]]:
         """Each side's token ids, as the engine scores them."""
@@ -167,59 +210,67 @@ class Translator:
         bare = [ids[: len(ids) - 1 - ids[::-1].index(end)] if end in ids else ids for ids in labels]
         return self.encoder.sources([*map(self.prepare, sources)]), bare
 
-    def _translate_lines(
-        self, lines: list[str], first_line: int, n_best: int | None, progress: bool
-    ) -> list[list[Hypothesis]]:
-        translate = partial(self._translate, n_best=n_best, progress=progress, minds_length=True)
-        return self._lines(lines, first_line, translate, bool(self.engine.generation.do_sample))
+    def _translate_lines(self, lines: list[str], n_best: int | None, progress: bool) -> list[list[Hypothesis]]:
+        def translate(texts: list[str], is_retry: bool) -> list[list[Hypothesis]]:
+            count = max(n_best or 1, WIDE_SEARCH if is_retry else 1)
+            return self._translate(texts, _Request(count, bool(n_best), progress, minds_length=True))
 
-    def _translate(
-        self, texts: Sequence[str], lines: Sequence[int], n_best: int | None, progress: bool, minds_length: bool = False
-    ) -> list[list[Hypothesis]]:
-        """Each text's translations: one, or `n_best` with their scores. `lines` number them in warnings, unless 0."""
-        found, generation = self._translate_once(texts, lines, n_best, progress, minds_length), self.engine.generation
-        if self.profile.retry_loops and not generation.do_sample:
-            found = without_loops(
-                texts, found, lambda again: self._translate_once(again, [0] * len(again), n_best, False), generation
-            )
-        if cut := sorted({line for line, own in zip(lines, found, strict=True) if line and own[0].is_cut}):
-            logger.warning(
-                "Cut off at the limit on length (%d tokens, or 3 times the source's plus 10): line%s %s%s.",
-                *(generation.max_length, "s" if len(cut) > 1 else "", ", ".join(map(str, cut[:_LINES_NAMED]))),
-                f" and {len(cut) - _LINES_NAMED:,} more" if len(cut) > _LINES_NAMED else "",
-            )
-        return found
+        return self._lines(lines, translate, bool(self.engine.generation.do_sample))
 
-    def _translate_once(
-        self, texts: Sequence[str], lines: Sequence[int], n_best: int | None, progress: bool, minds_length: bool = False
-    ) -> list[list[Hypothesis]]:
+    def _translate(self, texts: Sequence[str], request: _Request) -> list[list[Hypothesis]]:
+        """Return each text's translations, best first."""
+        found = self._translate_once(texts, request)
+        generation = self.engine.generation
+        if not self.profile.retry_loops or generation.do_sample:
+            return found
+        quiet = request._replace(progress=False)
+        return without_loops(texts, found, lambda again: self._translate_once(again, quiet), generation)
+
+    def _translate_once(self, texts: Sequence[str], request: _Request) -> list[list[Hypothesis]]:
         prepared = [*map(self.prepare, texts)]
-        pieces, usual = [], self.profile.long_source_tokens
-        for line, text, ids in zip(lines, prepared, self.encoder.sources(prepared), strict=True):
-            pieces.append(self._fit(text, ids) if text else [])
-            if line and len(pieces[-1]) > 1:
-                message = "Line %d has %d tokens, over the model's %d. It is translated in %d pieces."
-                logger.warning(message, line, len(ids), self.engine.max_positions, len(pieces[-1]))
-            elif minds_length and usual and len(ids) > 2 * usual:
-                message = (
-                    "Line %d has %d tokens in one piece, and the model was trained on few over %d: it may omit some."
-                )
-                logger.warning(message, line, len(ids), usual)
-        found = iter(self._search([ids for own in pieces for ids in own], n_best, progress))
-        join, are_samples = lambda parts: self.restore(" ".join(filter(None, parts))), self.engine.generation.do_sample
-        return [combine([*islice(found, len(own))], join, are_samples) for own in pieces]
+        sources = self.encoder.sources(prepared)
+        pieces = [self._fit(text, ids) if text else [] for text, ids in zip(prepared, sources, strict=True)]
+        found = iter(self._search([ids for own in pieces for ids in own], request))
+        translations = []
+        for ids, own in zip(sources, pieces, strict=True):
+            notes = self._notes_on_length(len(ids), len(own), request.minds_length)
+            rows = choose([*islice(found, len(own))], self.engine.generation.do_sample) if own else [[]] * request.count
+            translations.append([self._join(row, notes) for row in rows])
+        return translations
 
-    def _search(self, sources: list[list[int]], n_best: int | None, progress: bool) -> list[list[Hypothesis]]:
-        count, generation = n_best or 1, self.engine.generation
-        found = search(self.engine, sources, count, progress)
+    def _join(self, pieces: list[Hypothesis], notes: list[str]) -> Hypothesis:
+        text = self.restore(" ".join(piece.text for piece in pieces if piece.text))
+        return merge(pieces, text, (), [*notes, *(note for piece in pieces for note in piece.notes)])
+
+    def _notes_on_length(self, tokens: int, pieces: int, minds_length: bool) -> list[str]:
+        usual = self.profile.long_source_tokens
+        if pieces > 1:
+            most = self.engine.max_positions
+            return [f"A sentence has {tokens} tokens, over the model's {most}. It is translated in {pieces} pieces."]
+        if minds_length and usual and tokens > 2 * usual:
+            return [f"A sentence has {tokens} tokens, and the model was trained on few over {usual}: it may omit some."]
+        return []
+
+    def _search(self, sources: list[list[int]], request: _Request) -> list[list[Hypothesis]]:
+        count = request.count
+        ratio = math.inf if self.settings.generation_max_length else self.profile.length_ratio or USUAL_LENGTH_RATIO
+        found = search(self.engine, sources, count, ratio, self.tokenizer.unk_token_id, request.progress)
         targets = [target for own in found for target in own]
         texts = self.encoder.decode([target.ids for target in targets]) if targets else []
         scores = [0.0] * len(targets)
-        if n_best:
-            penalty = next(p for p in (self.settings.length_penalty, generation.length_penalty, 1) if p is not None)
+        if request.with_scores:
+            penalties = (self.settings.length_penalty, self.engine.generation.length_penalty, 1)
+            penalty = next(each for each in penalties if each is not None)
             scores = beam_scores(self.engine, [ids for ids in sources for _ in range(count)], targets, penalty)
-        lines = (" ".join(text.replace("\0", "").splitlines()) for text in texts)
-        hypotheses = map(Hypothesis, lines, scores, (target.is_cut for target in targets))
+        hypotheses = (
+            Hypothesis(
+                " ".join(text.replace("\0", "").splitlines()),
+                score,
+                target.is_cut,
+                notes=(_AVOIDS_UNKNOWN,) if target.avoids_unknown else (),
+            )
+            for text, score, target in zip(texts, scores, targets, strict=True)
+        )
         return [[*islice(hypotheses, count)] for _ in sources]
 
     def _fit(self, text: str, ids: list[int]) -> list[list[int]]:
@@ -242,9 +293,16 @@ class Translator:
     def _knows(self, character: str) -> bool:
         """A vocabulary that was made for this language has a piece for each character seen, and bytes for the rest."""
         ids = self._bare_ids(character)
+        plain = unicodedata.normalize("NFKC", character)
+        if plain != character and ids == self._bare_ids(plain):  # The tokenizer would make 103 of 10³.
+            return False
         made_for = standard_language(getattr(self.tokenizer, "source_lang", None) or "")
         is_in_bytes = any(_BYTE_PIECE.fullmatch(piece) for piece in self.tokenizer.convert_ids_to_tokens(ids))
         return self.tokenizer.unk_token_id not in ids and not (is_in_bytes and made_for == self._language)
+
+
+def _warnings(translation: Hypothesis) -> list[str]:
+    return [*translation.faults, *[_CUT_OFF] * translation.is_cut, *translation.notes]
 
 
 def checked_lines(lines: Iterable[str]) -> list[str]:

@@ -9,6 +9,7 @@ from helpers import marian, text_pairs, write_pairs
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 import hf_clr
+from hf_clr.tasks.translation.decoding.engine import corpus_length_ratio, length_limit
 from hf_clr.tasks.translation.decoding.transformers_engine import TransformersEngine
 
 pytestmark = pytest.mark.slow
@@ -68,7 +69,7 @@ def test_n_best_has_the_scores_of_beam_search(model, stock, cli, tmp_path, penal
     assert status == 0 and first["source"] == SOURCES[0] and [one["text"] for one in first["translations"]] == texts
     scores = [one["score"] for one in first["translations"]]
     assert scores == pytest.approx(expected.sequences_scores.tolist(), abs=0.02)
-    assert blank == {"source": "", "translations": [{"text": "", "score": 0}]}
+    assert blank == {"source": "", "translations": [{"text": "", "score": 0}], "warnings": []}
 
 
 def test_a_split_line_has_n_best_too_and_the_beam_widens(model):
@@ -132,3 +133,50 @@ def test_score_refuses_files_that_are_out_of_step(finished_run, corpus, refusal)
     sides = {"sources": corpus / "train.de", "targets": corpus / "test.en"}
     assert "has 240 and" in refusal("score", finished_run, **sides)
     assert "input itself" in refusal("score", finished_run, output_file=corpus / "test.en", **sides)
+
+
+def with_bias(run, folder, biases):
+    """A copy of the run whose model leans so far to each of these tokens."""
+    folder = shutil.copytree(run, folder, ignore=shutil.ignore_patterns("checkpoint-*"))
+    network = AutoModelForSeq2SeqLM.from_pretrained(folder)
+    for token, bias in biases.items():
+        network.final_logits_bias[0, token] = bias
+    network.save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize("is_exported", [False, True])
+def test_a_model_never_writes_its_unknown_token_and_the_line_is_named(finished_run, stock, tmp_path, is_exported):
+    folder = with_bias(finished_run, tmp_path / "model", {stock[1].unk_token_id: 50})
+    folder = hf_clr.export(folder, tmp_path / "served") if is_exported else folder
+    translator = hf_clr.Translator.load(folder, num_beams=1)
+    (found,) = translator.translate_with_warnings(SOURCES[:1])
+    assert found.text.strip() and any("vocabulary lacks" in warning for warning in found.warnings)
+    assert translator.engine.generation.num_beams == 1
+
+
+def test_the_limit_on_length_follows_the_corpus_and_can_be_raised(finished_run, stock, tmp_path):
+    word = stock[1](text_target="the")["input_ids"][0]
+    folder = with_bias(finished_run, tmp_path / "model", {word: 200})
+    profile = json.loads((folder / "translation.json").read_text())
+    tokens = len(stock[1](SOURCES[0])["input_ids"])
+
+    def words(ratio, **options):
+        (folder / "translation.json").write_text(json.dumps(profile | {"length_ratio": ratio, "retry_loops": False}))
+        return len(hf_clr.translate(folder, SOURCES[:1], num_beams=1, **options)[0].split())
+
+    assert words(5.0) - words(3.0) == 2 * tokens
+    assert words(3.0, generation_max_length=150) == 148  # The limit counts the start and the end.
+    assert corpus_length_ratio([20] * 100, [25] * 99 + [400]) == 3
+    assert length_limit([0] * 20, 512, corpus_length_ratio([20] * 100, [120] * 100)) > 120
+
+
+def test_the_command_names_and_counts_the_lines_that_fail(finished_run, cli, refusal, tmp_path):
+    (text := tmp_path / "input").write_text(f"{SOURCES[0]}\n\n猫\n")
+    _, output, errors = cli("translate", finished_run, text, "--json")
+    warnings = [json.loads(line)["warnings"] for line in output.splitlines()]
+    assert warnings[:2] == [[], []] and "cannot hold 猫" in warnings[2][0]
+    assert "Lines with warnings: 1 of 3." in errors
+    _, _, errors = cli("translate", finished_run, text)
+    assert f"Line 3: {warnings[2][0]}" in errors and "Lines with warnings: 1 of 3." in errors
+    assert "Markdown" in refusal("translate", finished_run, tmp_path / "README.md")

@@ -42,9 +42,9 @@ def test_a_line_is_not_called_cut_off_once_the_retry_has_ended_it(finished_run, 
     bias, word = translator.engine.model.final_logits_bias[0], translator.encoder.targets(["the"])[0][0]
     bias[word], bias[translator.encoder.end] = 200, 100
     translator(line)
-    assert caplog.text.count("Cut off") == 1
+    assert caplog.text.count("cut off") == 1
     translator.profile = replace(translator.profile, retry_loops=True)
-    assert translator(line) == ["the the"] and caplog.text.count("Cut off") == 1
+    assert translator(line) == ["the the"] and caplog.text.count("cut off") == 1
 
 
 @pytest.mark.slow

@@ -95,10 +95,10 @@ def test_a_model_that_was_trained_on_tags_is_left_to_place_them_unless_it_fails(
 
 def test_capitals_are_read_in_their_usual_case_and_written_in_capitals():
     seen = []
-    assert through(lambda text: seen.append(text) or "a dog {x}", "EIN HUND DER NASA AUF DER STRASSE") == "A DOG {X}"
+    assert through(lambda text: seen.append(text) or "a dog", "EIN HUND DER NASA AUF DER STRASSE") == "A DOG"
     assert seen == ["Ein Hund der NASA auf der Straße"]
     assert through(backwards, "OPEN {name} AT www.example.org/a") == "www.example.org/a AT {name} ÖFFNEN"
-    assert through(lambda text: f"[{text}]", "ein hund") == "[Ein Hund]"
+    assert through(str, "ein hund mit hunter2") == "ein hund mit hunter2"
 
 
 def hostile(seed):

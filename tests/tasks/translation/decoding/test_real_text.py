@@ -1,15 +1,17 @@
 """Lines as people write them: paragraphs, lists, emoji and names."""
 
 import json
+import re
 import shutil
 from itertools import pairwise
 
 import pytest
-from helpers import TINY, text_pairs, through, write_pairs
+from helpers import TINY, line_translator, text_pairs, through, write_pairs
 from hypothesis import given
 from hypothesis import strategies as st
 
 import hf_clr
+from hf_clr.tasks.translation.decoding.hypotheses import Hypothesis
 from hf_clr.tasks.translation.decoding.sentences import Splitter
 
 SOURCES = [source for source, _ in text_pairs(12)]
@@ -23,7 +25,7 @@ def bracket(text):
     ("line", "expected"),
     [
         ("Dr. Kurz kam am 3. Mai, z. B. ca. 5 Mal. Gut!", "<Dr. Kurz kam am 3. Mai, z. B. ca. 5 Mal.> <Gut!>"),
-        ("\t - Eins.  Zwei. ", "\t - <Eins.>  <Zwei.>"),
+        ("\t - Eins.  Zwei. ", "\t - <Eins.>  <Zwei.> "),
         ("  12. Tür auf", "  12. <Tür auf>"),
         ("> * [x] a) Fertig", "> * [x] a) <Fertig>"),
         ("•Punkt", "•<Punkt>"),
@@ -34,10 +36,10 @@ def bracket(text):
         (" 2.", " 2."),
         (">>en<< Eins. Zwei.", "<>>en<< Eins.> <>>en<< Zwei.>"),
         ("Im 19. Jahrhundert, um 1850. Danach.", "<Im 19. Jahrhundert, um 1850.> <Danach.>"),
-        ("Eins.\u2028Zwei.\rDrei.", "<Eins.> <Zwei.> <Drei.>"),
+        ("Eins.\u2028Zwei.\rDrei.", "<Eins.>\u2028<Zwei.>\r<Drei.>"),
         ('Er rief: "Komm heute. Es regnet."', '<Er rief: "Komm heute.> <Es regnet.">'),
         ('Er rief: "Komm sofort zu mir. Es regnet sehr."', '<Er rief: "Komm sofort zu mir.> <Es regnet sehr.">'),
-        ("ein mann steht am ufer . zwei hunde rennen .", "<Ein mann steht am ufer .> <Zwei hunde rennen .>"),
+        ("ein mann steht am ufer . zwei hunde rennen .", "<ein mann steht am ufer .> <zwei hunde rennen .>"),
         ("Es kommen gleich alle vom Bahnhof. 5 von uns.", "<Es kommen gleich alle vom Bahnhof.> <5 von uns.>"),
         ("😀 Gut so. 👍🏽", "😀 <Gut so.> 👍🏽"),
         ("Ein 🐕 läuft 🇩🇪.", "<Ein läuft.> 🐕🇩🇪"),
@@ -45,8 +47,8 @@ def bracket(text):
         ("Heute kommt 李 明 mit Łukasz.", "<Heute kommt 李 明 mit Łukasz.>"),
     ],
 )
-def test_what_the_model_is_given_and_what_is_kept(line, expected, caplog):
-    assert through(bracket, line) == expected and not caplog.text
+def test_what_the_model_is_given_and_what_is_kept(line, expected):
+    assert through(bracket, line) == expected
 
 
 def test_auto_splits_only_long_lines_and_never_splits_none():
@@ -71,25 +73,31 @@ def test_spaces_between_sentences_follow_the_target():
     [
         (lambda text: "tom comes ." if "Tom" in text else "?", "Da kommt Иван.", "Иван comes .", ""),
         (lambda text: "17 kom." if "17" in text else "Tomas kom.", "Da kommt Иван.", "Иван kom.", ""),
-        (lambda text: "Tom or Tom." if "Tom" in text else text[:9], "Da kommt Ян.", "Da kommt Ян.", ""),
-        (lambda text: "He lives in.", "Er wohnt in Łódź.", "He lives in Łódź.", ""),
+        (
+            lambda text: "Tom or Tom." if "Tom" in text else text[:9],
+            "Da kommt Ян.",
+            "Da kommt Ян.",
+            "by its position: Ян",
+        ),
+        (lambda text: "He lives in.", "Er wohnt in Łódź.", "He lives in Łódź.", "by its position: Łódź"),
         (lambda text: text.upper(), "Ein čevap.", "EIN CEVAP.", ""),
-        (lambda text: "Five!", "Я, ω und Ł, Ж oder ☃ ‰ mit 李!", "Я ω Ł Ж Five ‰ 李! ☃", ""),
+        (lambda text: "Five!", "Я, ω und Ł, Ж oder ☃ ‰ mit 李!", "Я ω Ł Ж Five ‰ 李! ☃", "by its position"),
         (lambda text: "For 17." if text == "Für 17." else "?", "Für 5,50 €.", "For 5,50 €.", ""),
-        (lambda text: "A man.", "Ein Mann mit 5€.", "A man 5€.", ""),
+        (lambda text: "A man.", "Ein Mann mit 5€.", "A man 5€.", "by its position: 5€"),
         (lambda text: "A man.", "Ein Mann. Привет!", "A man. Привет!", "copied"),
     ],
 )
-def test_what_the_model_cannot_read_takes_its_stand_ins_place_or_else_its_own(model, line, expected, report, caplog):
-    assert through(model, line) == expected
-    assert report in caplog.text and ("Line 7" in caplog.text) == bool(report)
+def test_what_the_model_cannot_read_takes_its_stand_ins_place_or_else_its_own(model, line, expected, report):
+    ((found,),) = line_translator()([line], lambda texts, _: [[Hypothesis(model(text))] for text in texts], False)
+    assert found.text == expected
+    assert report in " ".join(found.notes) and bool(found.notes) == bool(report)
 
 
 @given(st.lists(st.sampled_from([*' \t.!?"(-1😀。„李\n', "Hund", "z. B.", "3. ", "ab", "</b>"])).map("".join))
 def test_a_model_that_copies_loses_nothing(line):
     output = through(str, line)
     plain = [sorted("".join(text.replace("„", '"').lower().split())) for text in (line, output)]
-    assert plain[0] == plain[1] and len(output.splitlines()) <= 1
+    assert plain[0] == plain[1] and re.sub(r"[^\t\n]", "", output) == re.sub(r"[^\t\n]", "", line)
 
 
 @pytest.mark.slow
@@ -101,7 +109,7 @@ def test_a_paragraph_is_translated_as_its_sentences_are(finished_run, tmp_path, 
     assert translator.translate_test_set([paragraph]) != [" ".join(one_by_one)]
     assert translator([" ".join(SOURCES[:2])]) == [" ".join(one_by_one[:2])]
     assert "猫" in translator(["Der Hund sieht die Kat猫ze."])[0]
-    assert translator(["", "猫"]) == ["", "猫"] and "Line 2: the model's vocabulary cannot hold 猫" in caplog.text
+    assert translator(["", "猫"]) == ["", "猫"] and "Line 2: The model's vocabulary cannot hold 猫" in caplog.text
 
 
 @pytest.mark.slow
