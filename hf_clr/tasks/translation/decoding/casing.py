@@ -1,9 +1,10 @@
-"""Give a sentence in capitals the spelling that a model is used to, and write its translation in capitals."""
+"""Give a sentence in capitals, or in lower case, the spelling that a model is used to."""
 
 import math
 import unicodedata
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import regex
 
@@ -14,6 +15,8 @@ _CAPITAL = regex.compile(r"\p{Lu}")
 _OTHER_LETTER = regex.compile(r"[^\P{L}\p{Lu}ß]")
 _GREEK_ACCENT = regex.compile(r"(?<=\p{Greek}\p{M}?)\u0301")
 _FEWEST_CAPITALS = 3
+# A word or two in lower case may be a dictionary's entry, whose case is its meaning.
+_FEWEST_SMALL_WORDS = 3
 _WORDS_REMEMBERED = 100_000
 # These have an i with a dot and one without, in both cases.
 _TURKIC = {"tr", "az", "crh", "gag"}
@@ -46,6 +49,13 @@ def capitalized(text: str, language: str) -> str:
     return ("İ" if text[0] == "i" and language in _TURKIC else text[0].title()) + text[1:]
 
 
+class Recased(NamedTuple):
+    """What the model reads of a sentence, and how its translation is given the source's case."""
+
+    text: str
+    restore: Callable[[str], str] = str
+
+
 class Truecaser:
     """A vocabulary spends the fewest pieces, and the earliest, on the spelling that was commonest in its corpus.
 
@@ -57,9 +67,21 @@ class Truecaser:
         self._reads = reads
         self._language = language
         self._usual = lru_cache(_WORDS_REMEMBERED)(self._spell)
+        self._capital_if_sure = lru_cache(_WORDS_REMEMBERED)(self._add_capital)
 
-    def __call__(self, sentence: str) -> str:
-        """Respell a sentence that is in capitals. Codes and names for programs, such as MP3 and MAX_SIZE, stay."""
+    def __call__(self, sentence: str, target_language: str) -> Recased:
+        """Respell a sentence that is all in capitals or all in lower case. Any other stays as it is."""
+        if is_in_capitals(sentence):
+            return Recased(self._respell(sentence, self._usual), partial(upper, language=target_language))
+        if not sentence.islower() or len(sentence.split()) < _FEWEST_SMALL_WORDS:
+            return Recased(sentence)
+        text = self._respell(sentence, self._capital_if_sure)
+        # A word that the model copies, as it would a password, comes out as it was typed.
+        typed = dict(zip(_WORD.findall(text), _WORD.findall(sentence), strict=True))
+        return Recased(text, partial(_WORD.sub, lambda word: typed.get(word[0], word[0])))
+
+    def _respell(self, sentence: str, spell: Callable[[str, bool], str]) -> str:
+        """`spell` is given each word, and whether it is the first. Codes such as MP3 and MAX_SIZE stay as they are."""
         first = (regex.search(r"[^\s\p{P}]", sentence) or regex.match("", "")).start()
         literal = {index for found in LITERAL.finditer(sentence) for index in range(*found.span())}
 
@@ -68,9 +90,21 @@ class Truecaser:
                 return word[0]
             if sentence[word.start() - 1 : word.start()] in ("'", "’") and word.start() != first:
                 return lower(word[0], self._language)
-            return self._usual(word[0], word.start() == first)
+            return spell(word[0], word.start() == first)
 
         return _WORD.sub(respell, sentence)
+
+    def _add_capital(self, word: str, is_first: bool) -> str:
+        capital = capitalized(word, self._language)
+        if not (self._reads(capital) and _WORD.fullmatch(capital)):
+            return word
+        pieces = len(self._encode(word))
+        capital_pieces = len(self._encode(capital))
+        if is_first:
+            return capital if capital_pieces <= pieces else word
+        # Where the vocabulary has a piece for each, as it may for essen and Essen, they may be two words.
+        is_in_doubt = pieces == capital_pieces == len(self._encode("")) + 1
+        return word if is_in_doubt else self._commonest([word, capital])
 
     def _spell(self, word: str, is_first: bool) -> str:
         small = lower(word, self._language)

@@ -52,6 +52,7 @@ def search(
     # The token is not banned from the start, since the user is to be told that the model wanted it.
     rows = [row for row, targets in enumerate(found) if any(unknown in target.ids for target in targets)]
     if rows:
+        # With one beam, a model that is denied its word goes astray or loops.
         banned = [*(generation.suppress_tokens or ()), unknown]
         with _beams_for(generation, max(count, WIDE_SEARCH)), changed(generation, suppress_tokens=banned):
             again = _search(engine, [sources[row] for row in rows], count, ratio, progress=False)

@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 import regex
 
 from .attempts import Attempts, Translate, run_attempts
-from .casing import Truecaser, capitalized, is_in_capitals, upper
+from .casing import Recased, Truecaser, capitalized
 from .glossary import Glossary
 from .hypotheses import Hypothesis, choose, merge
 from .message import Message, Reading, Restored
@@ -111,17 +111,17 @@ class LineTranslator:
     def _parse(self, message: Message, prefix: str, mends_faults: bool) -> _Passage:
         written = unicodedata.normalize("NFC", message.text)
         text = self.glossary.apply(written, message.hide_term)
-        hides_case = text != written and not written.isupper()  # The small letters may all be in the terms.
+        hides_case = text != written and not (written.isupper() or written.islower())
         spans = message.vault.spans
         gaps = {key for key, span in spans.items() if span.role is Role.GAP}
         stand_ins = {key: span.stand_in for key, span in spans.items()}
         reserved_marks = message.reserved_marks
 
         def attempts(source: str, mends_faults: bool) -> Attempts:
-            is_recased = is_in_capitals(source) and not (hides_case and KEY.search(source))
-            shield = partial(self.alphabet.shield, self.truecase(source) if is_recased else source, stand_ins)
-            recase = partial(upper, language=self.target_language) if is_recased else str
-            return Attempts(source, shield, prefix, recase, reserved_marks, mends_faults)
+            keeps_case = hides_case and KEY.search(source)
+            recased = Recased(source) if keeps_case else self.truecase(source, self.target_language)
+            shield = partial(self.alphabet.shield, recased.text, stand_ins)
+            return Attempts(source, shield, prefix, recased.restore, reserved_marks, mends_faults)
 
         def sentence(lead: str, text: str) -> _Sentence:
             spacing = Spacing(text, gaps)

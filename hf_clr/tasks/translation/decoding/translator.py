@@ -58,7 +58,7 @@ class Alternatives(TypedDict):
 class _Request(NamedTuple):
     """What is wanted of a search. With `minds_length`, a source that is long for the model gets a warning."""
 
-    count: int = 1
+    hypotheses: int = 1
     with_scores: bool = False
     progress: bool = False
     minds_length: bool = False
@@ -234,7 +234,11 @@ class Translator:
         translations = []
         for ids, own in zip(sources, pieces, strict=True):
             notes = self._notes_on_length(len(ids), len(own), request.minds_length)
-            rows = choose([*islice(found, len(own))], self.engine.generation.do_sample) if own else [[]] * request.count
+            rows = (
+                choose([*islice(found, len(own))], self.engine.generation.do_sample)
+                if own
+                else [[]] * request.hypotheses
+            )
             translations.append([self._join(row, notes) for row in rows])
         return translations
 
@@ -252,7 +256,7 @@ class Translator:
         return []
 
     def _search(self, sources: list[list[int]], request: _Request) -> list[list[Hypothesis]]:
-        count = request.count
+        count = request.hypotheses
         ratio = math.inf if self.settings.generation_max_length else self.profile.length_ratio or USUAL_LENGTH_RATIO
         found = search(self.engine, sources, count, ratio, self.tokenizer.unk_token_id, request.progress)
         targets = [target for own in found for target in own]

@@ -65,6 +65,14 @@ def test_decomposed_text_is_read_as_composed():
     assert seen == ["Die Tür ist grün."]
 
 
+@pytest.mark.parametrize(
+    ("line", "read"),
+    [("ein hund mit hund2 in hund.txt", "Ein Hund mit hund2 in hund.txt"), ("ein hund", "ein hund")],
+)
+def test_a_line_in_lower_case_is_read_with_capitals_but_no_copied_word_keeps_one(line, read):
+    assert through({read: read}.__getitem__, line) == line
+
+
 def test_a_no_break_space_goes_back_between_its_neighbours():
     assert translated(lambda text: ["5 km is how far it is."], "It is 5&nbsp;km.")[0] == "5&nbsp;km is how far it is."
 

@@ -98,7 +98,6 @@ def test_capitals_are_read_in_their_usual_case_and_written_in_capitals():
     assert through(lambda text: seen.append(text) or "a dog", "EIN HUND DER NASA AUF DER STRASSE") == "A DOG"
     assert seen == ["Ein Hund der NASA auf der Straße"]
     assert through(backwards, "OPEN {name} AT www.example.org/a") == "www.example.org/a AT {name} ÖFFNEN"
-    assert through(str, "ein hund mit hunter2") == "ein hund mit hunter2"
 
 
 def hostile(seed):
