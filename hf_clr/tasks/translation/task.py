@@ -42,6 +42,7 @@ from .corpus.corpus import Corpus
 from .corpus.holding_out import write_sets
 from .corpus.inputs import find_inputs, inputs_fingerprint
 from .corpus.mix import PLAIN, DataSettings, Mix
+from .decoding.engine import corpus_length_ratio
 from .decoding.open_engine import engine_for
 from .decoding.protected import MARKUP
 from .decoding.sentences import share_of_paragraphs
@@ -226,12 +227,14 @@ class TranslationTask:
             trainer.add_callback(new_rows)
         paragraphs, markup = map(min, zip(*map(_shares_of_sources, data.directions.values()), strict=True))
         source_lengths: Any = measure_lengths(rows.select_columns("input_ids"))
+        target_lengths: Any = measure_lengths(rows.select_columns("labels").rename_column("labels", "input_ids"))
         if not model.translator.engine.has_encoder:  # A row has the target too.
-            source_lengths = [
-                labels.count(IGNORED_LABEL) for labels in rows[:: len(rows) // _SOURCES_SAMPLED + 1]["labels"]
-            ]
+            sample = rows[:: len(rows) // _SOURCES_SAMPLED + 1]["labels"]
+            source_lengths = [labels.count(IGNORED_LABEL) for labels in sample]
+            target_lengths = [len(labels) - labels.count(IGNORED_LABEL) for labels in sample]
+        length_ratio = corpus_length_ratio(source_lengths, target_lengths)
         for translator in translators.values():
-            translator.profile = translator.profile.trained_on(source_lengths, paragraphs, markup)
+            translator.profile = translator.profile.trained_on(source_lengths, length_ratio, paragraphs, markup)
             # The trainer has moved the model to its device, and may have given it the user's generation config.
             translator.engine = engine_for(model.network, model.tokenizer)
         return trainer

@@ -10,7 +10,7 @@ from torch.nn import functional
 from ....models.kernels import quick_products
 from ....models.token_tables import vocab_size
 from ..models.pretrained import max_positions
-from .engine import Batcher, cache_width, length_limit
+from .engine import USUAL_LENGTH_RATIO, Batcher, cache_width, length_limit
 from .transformers_engine import StopAtLimit
 
 
@@ -26,9 +26,11 @@ class DecoderEngine:
 
     @torch.inference_mode()
     @quick_products()
-    def generate(self, sources: list[list[int]], max_length: int, count: int = 1) -> list[list[int]]:
+    def generate(
+        self, sources: list[list[int]], max_length: int, count: int = 1, ratio: float = USUAL_LENGTH_RATIO
+    ) -> list[list[int]]:
         width, ends = max(map(len, sources)), self.generation.eos_token_id
-        limits = [width + length_limit(source, max_length) - 1 for source in sources]
+        limits = [width + length_limit(source, max_length, ratio) - 1 for source in sources]
         rows = self.model.eval().generate(
             input_ids=self._tensor([[ends[0]] * (width - len(ids)) + ids for ids in sources]),
             attention_mask=self._tensor([[0] * (width - len(ids)) + [1] * len(ids) for ids in sources]),

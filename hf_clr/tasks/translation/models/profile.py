@@ -40,7 +40,9 @@ class TextProfile:
     bleu_lowercase: bool | None = None
     # 99% of the sources that the model was trained on had at most this many tokens.
     long_source_tokens: int | None = None
-    # Whether many of them had several sentences.
+    # A translation may have this many tokens for each of its source's, and a few more.
+    length_ratio: float | None = None
+    # Whether many sources had several sentences.
     reads_paragraphs: bool | None = None
     # Whether many had tags or placeholders.
     reads_markup: bool | None = None
@@ -170,12 +172,15 @@ class TextProfile:
                 " Are they swapped?" if own[0] == wanted[1] or own[1] == wanted[0] else "",
             )
 
-    def trained_on(self, source_lengths: ArrayLike, paragraphs: float, markup: float) -> "TextProfile":
+    def trained_on(
+        self, source_lengths: ArrayLike, length_ratio: float, paragraphs: float, markup: float
+    ) -> "TextProfile":
         """`paragraphs` and `markup` are the shares of the sources that have them."""
         longest = int(np.percentile(np.asarray(source_lengths), 99, method="higher"))
         return replace(
             self,
             long_source_tokens=longest,
+            length_ratio=length_ratio,
             reads_paragraphs=paragraphs >= _MANY_PARAGRAPHS,
             reads_markup=markup >= _MUCH_MARKUP,
         )

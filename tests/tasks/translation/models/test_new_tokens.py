@@ -120,7 +120,7 @@ def test_a_new_language_holds_after_plain_loading_and_export(tmp_path, rank, tar
     written = tokenizer.decode(ids, skip_special_tokens=True).strip()
     assert written == target or rank  # Adapters on random weights can only make the target likely.
     served = hf_clr.export(run, tmp_path / "served")
-    assert hf_clr.translate(served, ["bg x"])[0].strip() == written
+    assert hf_clr.Translator.load(served).translate_test_set(["bg x"])[0].strip() == written
     (loss,), (served_loss,) = (hf_clr.score(each, ["bg x"], [target]) for each in (run, served))
     assert loss == pytest.approx(served_loss, abs=1e-3) and loss < 0.7 * math.log(len(tokenizer))
 

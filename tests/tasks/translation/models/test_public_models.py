@@ -75,14 +75,14 @@ def test_mbart_and_its_export_translate_and_score_as_transformers_does(tmp_path,
     served = hf_clr.export(folder, tmp_path / "served", **DE_EN)
     assert json.loads((served / "config.json").read_text())["decoder_start_token"] == ("</s>" if is_50 else None)
     for one in (folder, served):
-        assert hf_clr.translate(one, SOURCES, num_beams=1, **DE_EN) == expected
+        assert hf_clr.Translator.load(one, num_beams=1, **DE_EN).translate_test_set(SOURCES) == expected
         assert len(hf_clr.translate(one, SOURCES, n_best=2, **DE_EN)[0]["translations"]) == 2
         loss = hf_clr.score(one, SOURCES[:1], TARGETS[:1], **DE_EN)[0]
         assert loss == pytest.approx((losses if is_50 else losses[:-1]).mean().item(), rel=1e-3)
     if family == "50":  # Release 0.1 exported it so.
         config = json.loads((served / "config.json").read_text())
         (served / "config.json").write_text(json.dumps(config | {"decoder_start_token": None}))
-        assert hf_clr.translate(served, SOURCES, num_beams=1) == expected
+        assert hf_clr.Translator.load(served, num_beams=1).translate_test_set(SOURCES) == expected
 
 
 @pytest.mark.slow
@@ -94,7 +94,7 @@ def test_nllb_is_not_cut_at_200_tokens(tmp_path, caplog):
         (target,) = translator.engine.generate(sources, translator.engine.generation.max_length)
         assert len(target) == 3 * len(sources[0]) + 9 > 200  # Random weights never end a sentence.
     hf_clr.translate(folder, ["", source], generation_max_length=9, split_sentences="never", **NLLB_CODES)
-    assert "Cut off at the limit on length (9 tokens" in caplog.text and "line 2." in caplog.text
+    assert "Line 2: The translation was cut off" in caplog.text
 
 
 def test_batches_allow_for_the_vocabulary(tmp_path, monkeypatch):
