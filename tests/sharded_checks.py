@@ -10,6 +10,7 @@ from helpers import marian, trainer
 from two_process_checks import SpoiltAtAHighRate
 
 from hf_clr import find_learning_rate
+from hf_clr.range_test import search
 
 CYCLE = {"lr_scheduler_type": "triangular", "max_tokens": 30, "max_steps": 14, "optim": "adamw_torch"}
 # A large epsilon keeps AdamW from making a full step of a gradient that is only rounding error.
@@ -58,6 +59,7 @@ def measure(folder, **sharding):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
+    search.MOST_COST = 100  # These runs are too short to afford one.
     seen = {"ddp": measure(folder / "ddp")}
     allow_fsdp_on_cpus()
     seen["fsdp2"] = measure(folder / "fsdp2", **FSDP2)

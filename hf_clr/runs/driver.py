@@ -37,7 +37,6 @@ from ..storage.migrations import earlier_namings, is_migrated
 from ..trainer.auto_recipe import describe_minutes, expected_minutes
 from ..trainer.auto_rule import Choices, describe
 from ..trainer.checkpoints import find_defect, newest_checkpoint
-from ..trainer.deadline import Deadline
 from .curves import draw_curves
 from .disk import require_disk_space
 from .hub import Upload
@@ -147,6 +146,7 @@ class Run(Generic[Data, Model]):
         model = task.build_model(data, pretrained, tokenizer)
         with _refusing():
             trainer = task.build_trainer(data, model, args)
+        trainer.remarks_on_rate = "learning_rate" in self.recipe.given
         if origin:
             origin.hand_over(trainer)
         return model, trainer
@@ -163,8 +163,6 @@ class Run(Generic[Data, Model]):
             self.choose(pretrained, data)
         with TemporaryDirectory() as self.task.args.output_dir:
             trainer = self.build(pretrained, data)[1]
-            if trainer.args.max_minutes and trainer.args.auto_find_lr:  # It refuses too few minutes for the search.
-                Deadline(trainer.args.max_minutes).affordable_updates(trainer)
             minutes = expected_minutes(trainer)
         logger.info(describe_minutes(minutes, self.task.args))
         return {"dry_run": True, "settings": self.recipe.stored, "expected_minutes": minutes}

@@ -145,7 +145,10 @@ def test_range_test_saves_its_result_and_train_takes_it_up(tmp_path, corpus, cli
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("change", "is_kept"), [({"learning_rate": 1e-3}, True), ({"optim": "sgd"}, False)])
-def test_a_range_test_stays_beside_a_given_rate_and_is_redone_for_another_recipe(tmp_path, corpus, change, is_kept):
+def test_a_range_test_stays_beside_a_given_rate_and_is_redone_for_another_recipe(
+    tmp_path, corpus, change, is_kept, monkeypatch
+):
+    monkeypatch.setattr("hf_clr.range_test.search.MOST_COST", 100)
     settings = quick_settings(corpus, tmp_path, learning_rate=None, max_tokens=32, generation_max_length=4)
     found = hf_clr.run_range_test(num_updates=6, **settings)
     hf_clr.train(**settings | change)

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.slow
 def test_a_run_logs_its_search_and_scores_and_a_resume_continues_it(tmp_path, corpus):
     settings = quick_settings(corpus, tmp_path / "run", learning_rate=None, max_tokens=32, generation_max_length=4)
     script = "import os; from hf_clr.cli import main; main(); os.remove('run/all_results.json'); main()"
+    script = f"from hf_clr.range_test import search; search.MOST_COST = 100; {script}"
     run([sys.executable, "-c", script, "train", *as_flags(settings), "--report_to=wandb"], cwd=tmp_path)
 
     sittings = sorted((tmp_path / "wandb").glob("offline-run-*"))

@@ -170,7 +170,8 @@ def test_two_processes_share_the_columns_of_one(tmp_path, text):
 
 
 @pytest.mark.slow
-def test_with_no_rate_a_search_finds_one_and_leaves_no_trace(tmp_path, text, cli):
+def test_with_no_rate_a_search_finds_one_and_leaves_no_trace(tmp_path, text, cli, monkeypatch):
+    monkeypatch.setattr("hf_clr.range_test.search.MOST_COST", 100)
     settings = SMALL | {"dataset_name": text, "learning_rate": None}
     hf_clr.train_lm(**settings, output_dir=tmp_path / "found")
     bounds = json.loads((tmp_path / "found" / "range_test.json").read_text())

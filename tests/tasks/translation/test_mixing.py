@@ -129,7 +129,8 @@ def test_a_mix_resumes_exactly_on_two_processes(mixed, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_further_set_changes_neither_the_search_nor_the_training(mixed, tmp_path):
+def test_a_further_set_changes_neither_the_search_nor_the_training(mixed, tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_clr.range_test.search.MOST_COST", 100)
     settings = mixed | {"learning_rate": None, "max_steps": 6, "eval_steps": 2, "max_tokens": 64}
     watched = hf_clr.train(**settings)
     plain = hf_clr.train(**settings | {"extra_validation": None, "output_dir": tmp_path / "plain"})

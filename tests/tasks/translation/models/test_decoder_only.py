@@ -118,7 +118,8 @@ def test_a_public_model_needs_only_its_languages_and_a_source_cannot_end_its_tur
     assert translator(SOURCES[:2]) == translator(SOURCES[:2])
 
 
-def test_adapters_the_search_and_two_directions(tmp_path, corpus):
+def test_adapters_the_search_and_two_directions(tmp_path, corpus, monkeypatch):
+    monkeypatch.setattr("hf_clr.range_test.search.MOST_COST", 100)
     settings = {"model_name_or_path": save_base(tmp_path / "base"), "dataset_name": corpus, "lora_rank": 4}
     settings |= {"language_pairs": ["de:en", "en:de"], "max_steps": 20, "max_tokens": 128, "generation_max_length": 8}
     results = hf_clr.train(**settings, output_dir=(run := tmp_path / "run"))

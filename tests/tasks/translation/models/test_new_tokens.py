@@ -271,7 +271,8 @@ def test_only_the_new_rows_get_a_rate_that_suits_their_size(tmp_path, rank, opti
 
 
 @pytest.mark.parametrize("choice", [{"auto_find_lr": True}, {"lr_scheduler_type": "reduce_lr_on_plateau"}])
-def test_new_rows_train_under_a_found_rate_and_a_schedule_with_no_peak(tmp_path, choice):
+def test_new_rows_train_under_a_found_rate_and_a_schedule_with_no_peak(tmp_path, choice, monkeypatch):
+    monkeypatch.setattr("hf_clr.range_test.search.MOST_COST", 100)
     settings = small_run(tmp_path, large_t5, TARGET, target_lang="en", max_steps=3, validation_size=2, **choice)
     del settings["learning_rate"]
     assert hf_clr.train(**settings)["updates"] == 3
