@@ -92,7 +92,10 @@ class PeakSearch:
         except UsageError as error:
             logger.warning("It goes unchecked. %s", error)
             return ()
-        if not (found and found.confident) or peak <= _HARMFUL_MULTIPLE * found.max_lr:
+        if found is None:
+            logger.warning("It goes unchecked, since the run is too short to repay a range test.")
+            return ()
+        if not found.confident or peak <= _HARMFUL_MULTIPLE * found.max_lr:
             return ()
         logger.warning("Starting with the peak that the test found, %g, in place of %g.", found.max_lr, peak)
         return (Rewind(0, 0, "had a peak of over twice what a range test finds", peak, found.max_lr),)
@@ -117,7 +120,8 @@ def remark_on_given_peak(trainer: Host) -> None:
     given = trainer.args.learning_rate
     if not given or trainer.optimizer is not None or trainer.optimizer_cls_and_kwargs or is_sharded(trainer):
         return
-    usual = estimate_peak(trainer) if has_adamw_scale(trainer.args.optim.value) else None
+    optim = getattr(trainer.args.optim, "value", trainer.args.optim)
+    usual = estimate_peak(trainer) if has_adamw_scale(optim) else None
     if usual is None or 1 / _FAR < given / usual < _FAR:
         return
     side, effect = ("above", "harm the model") if given > usual else ("below", "teach it little")
