@@ -12,14 +12,18 @@ _PROJECTION_NAMES = ("weight", "proj", "kernel")
 _PROJECTION_PLACES = ("expert", "parametrizations")
 
 
-def hidden_weights(model: nn.Module) -> set[Tensor]:
-    """All matrices, stacks of them and kernels, but for those at the model's two ends."""
+def hidden_weights(model: nn.Module, with_tables: bool = False) -> set[Tensor]:
+    """Return all matrices, stacks of them and kernels, but for those at the model's two ends.
+
+    `with_tables` adds the tables of positions, biases and the like that lie inside the repeated blocks.
+    """
     ends = {weight for module in (*_embeddings(model), *_output_layers(model)) for weight in module.parameters()}
     in_blocks = {weight for each in model.modules() if isinstance(each, nn.ModuleList) for weight in each.parameters()}
     hidden: set[Tensor] = set()
     for place, module in model.named_modules():
         for name, weight in module.named_parameters(recurse=False):
-            is_layer = isinstance(module, _LAYERS) or (weight in in_blocks and _is_projection(place, name))
+            is_bare_matrix = weight in in_blocks and (with_tables or _is_projection(place, name))
+            is_layer = isinstance(module, _LAYERS) or is_bare_matrix
             if is_layer and weight not in ends and len(weight.shape) > 1 and sum(size > 1 for size in weight.shape) > 1:
                 hidden.add(weight)
     return hidden

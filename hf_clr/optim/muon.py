@@ -157,13 +157,18 @@ def _product_of_steps(gram: Tensor, steps: int) -> Tensor:
     return product
 
 
-def _build(model: nn.Module, groups: list[dict[str, Any]], **settings: Any) -> Muon:
-    return Muon(_split(groups, model), **settings)
+def _build(
+    model: nn.Module, groups: list[dict[str, Any]], stored_sizes: list[int] | None = None, **settings: Any
+) -> Muon:
+    split = _split(groups, model, hidden_weights(model))
+    if stored_sizes and stored_sizes != [len(group["params"]) for group in split]:
+        # A checkpoint may have a block's tables among Muon's matrices. Its run goes on as it began.
+        split = _split(groups, model, hidden_weights(model, with_tables=True))
+    return Muon(split, **settings)
 
 
-def _split(groups: list[dict[str, Any]], model: nn.Module) -> list[dict[str, Any]]:
+def _split(groups: list[dict[str, Any]], model: nn.Module, hidden: set[Tensor]) -> list[dict[str, Any]]:
     """Muon's matrices, then its convolutions, whose kernels count as inputs, then AdamW's weights."""
-    hidden = hidden_weights(model)
     kernels = {module.weight for module in model.modules() if isinstance(module, CONVOLUTIONS)} & hidden
     kinds: list[tuple[dict[str, bool], Callable[[Tensor], bool]]] = [
         ({"orthogonalize": True}, lambda weight: weight in hidden and weight not in kernels),

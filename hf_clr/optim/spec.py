@@ -31,7 +31,8 @@ class OptimizerSpec:
 
     Attributes:
         build: Takes the model, AdamW's groups of its weights, and as keywords `lr`, `weight_decay`, `betas`, `eps`
-            and any of its own settings. Within a Trainer it also takes `bf16`, which allows products in that precision.
+            and any of its own settings. Within a Trainer it also takes `bf16`, which allows products in that precision,
+            and `stored_sizes`, the number of weights in each group of a checkpoint that it is about to load.
         settings: Those that `optim_args` may give, with their ranges.
         profile: How the range test reads it.
     """

@@ -79,11 +79,14 @@ def get_optimizer(
     return optimizer
 
 
-def in_place_of(adamw: Optimizer, name: str, model: nn.Module, optim_args: str | None, bf16: bool) -> Optimizer:
-    """One of ours, with the same groups, rates and weight decay."""
+def in_place_of(
+    adamw: Optimizer, name: str, model: nn.Module, optim_args: str | None, bf16: bool, stored_sizes: list[int] | None
+) -> Optimizer:
+    """Build one of our optimizers with the same groups, rates and weight decay. `OptimizerSpec` explains the rest."""
     groups = [{key: group[key] for key in ("params", *_SHARED) if key in group} for group in adamw.param_groups]
     shared = {key: adamw.defaults[key] for key in _SHARED if key in adamw.defaults}
-    return OPTIMIZERS[name].build(model, groups, **shared, bf16=bf16, **OPTIMIZERS[name].read_settings(optim_args))
+    spec = OPTIMIZERS[name]
+    return spec.build(model, groups, **shared, bf16=bf16, stored_sizes=stored_sizes, **spec.read_settings(optim_args))
 
 
 def has_adamw_scale(optim: str) -> bool:

@@ -21,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 # Of the starting model, only the scores themselves are kept.
 _ABOUT_A_SCORE = re.compile(r"trained_on|chance_(bleu|chrf)$|(bleu|chrf)_(low|high)$")
+# On so many sentences, a gain that cannot be told from noise is too small to matter.
+_LARGE_TEST_SET = 1000
 
 
 def fit(trainer: RunTrainer, checkpoint: Path | None) -> dict[str, Any]:
@@ -103,6 +105,8 @@ def gains(start: Scored, end: Scored) -> dict[str, Any]:
         found["gain_warning"] = (
             f"The test set's {len(end.rows):,} sentences are too few to tell whether training helped. "
             "A larger test_size or test_file would tell more."
+            if len(end.rows) < _LARGE_TEST_SET
+            else f"On the test set's {len(end.rows):,} sentences, the scores tie with those from before training."
         )
     return found
 

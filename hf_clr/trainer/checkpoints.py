@@ -9,10 +9,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from transformers import TrainerState
+from transformers.trainer import OPTIMIZER_NAME
 from transformers.trainer_utils import sort_checkpoints
 
 from .._upstream import replaced_arguments
@@ -100,6 +102,13 @@ class Checkpoints:
 
     def can_resume(self) -> bool:
         return self._last is not None
+
+    def optimizer_group_sizes(self) -> list[int] | None:
+        """Return the number of weights in each of the last checkpoint's optimizer groups, if it has any."""
+        if self._last is None or not (self._last / OPTIMIZER_NAME).is_file():
+            return None
+        state = torch.load(self._last / OPTIMIZER_NAME, map_location="cpu", mmap=True, weights_only=True)
+        return [len(group["params"]) for group in state["param_groups"]]
 
     def go_back(self, trainer: Host, state: Path) -> None:
         """Drop the checkpoints from after a state that was written aside, and let it take their place."""

@@ -208,7 +208,8 @@ class CLRMixin(TrainerHooks):
             )
         with replaced_arguments(self, optim="adamw_torch", optim_args=None):  # The other base makes the groups.
             super().create_optimizer(*args, **kwargs)
-        self.optimizer = in_place_of(self.optimizer, name, self.model, self.args.optim_args, self.args.bf16)
+        sizes = self._checkpoints.optimizer_group_sizes()
+        self.optimizer = in_place_of(self.optimizer, name, self.model, self.args.optim_args, self.args.bf16, sizes)
         return self.optimizer
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:

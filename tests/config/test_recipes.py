@@ -88,6 +88,11 @@ def runs(tmp_path_factory, finished_run):
     folder = tmp_path_factory.mktemp("recipes")
     write_repositories(folder / "hub", finished_run)
     write_iwslt(folder / "fr-en.tgz", "gztar", 14, "fr", IWSLT14_DOCUMENTS)
+    for split, size in SPLIT_SIZES.items():
+        start = {"train": 0, "validation": 120, "test": 124}[split]
+        for code, lines in zip(("en", "vi"), zip(*text_pairs(128)[start : start + size], strict=True), strict=True):
+            (folder / "en-vi").mkdir(exist_ok=True)
+            (folder / "en-vi" / f"{split}.{code}").write_text("\n".join(lines) + "\n")
     t5 = snapshot_download("google-t5/t5-small", allow_patterns=["*.json", "model.safetensors", "spiece.model"])
     shutil.copytree(t5, folder / "hub/google-t5/t5-small")
 
@@ -99,6 +104,7 @@ def runs(tmp_path_factory, finished_run):
             settings["learning_rate"] = 1e-4
         if not name.startswith("finetune") and name != "iwslt14-de-en":
             settings["architecture"] = "tiny"
+    jobs["iwslt15-en-vi"][1] |= {"dataset_name": "en-vi"}
     jobs["multi30k"][1] |= {"push_to_hub": True, "hub_model_id": "me/multi30k"}
     with hub(folder / "hub", folder / "cache") as environment:
         command = [sys.executable, "-c", SCRIPT, ROOT / "recipes/wikitext-2.yaml"]
@@ -114,7 +120,7 @@ def test_a_recipe_trains_and_scores_its_corpus(runs, name):
     assert (runs / name / "test_translations.txt").read_text().count("\n") == lines
     assert results["updates"] == 2 and math.isfinite(results["eval_nll"])
     references = (runs / name / "test_references.txt").read_text().lower().replace(" ", "").splitlines()
-    side = ("de", "en").index(read_recipe(runs / name / "recipe.yaml")["target_lang"])
+    side = 0 if read_recipe(runs / name / "recipe.yaml")["target_lang"] == "de" else 1
     assert len(references) == lines and {*references} <= {
         pair[side].lower().replace(" ", "") for pair in text_pairs(200)
     }

@@ -6,13 +6,22 @@ import torch
 from helpers import QUIET, ROOT, collate, marian, rows, trainer, weights
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import AutoConfig, AutoModel, BertConfig, BertForSequenceClassification, Trainer, TrainingArguments
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    BertConfig,
+    BertForSequenceClassification,
+    Trainer,
+    TrainingArguments,
+)
 
-from hf_clr import UsageError, get_optimizer
+from hf_clr import CLRTrainer, CLRTrainingArguments, UsageError, get_optimizer
 from hf_clr.config.recipes import read_recipe
 from hf_clr.models.initialization import scale_initial_weights
 from hf_clr.models.marian import build_marian
-from hf_clr.optim.muon import Muon, orthogonalize
+from hf_clr.optim.hidden_weights import hidden_weights
+from hf_clr.optim.muon import Muon, _split, orthogonalize
 from hf_clr.runs.driver import Run
 from hf_clr.tasks.translation.task import TranslationTask
 
@@ -98,6 +107,30 @@ def test_a_blocks_tables_of_positions_biases_or_decays_are_left_to_adamw(family,
     matrices = {name.rpartition(".")[2] for name, weight in model.named_parameters() if weight.ndim > 1}
     names = orthogonalised_names(model, get_optimizer("muon", model, lr=1e-2))
     assert {name.rpartition(".")[2] for name in names} == {"weight", *bare} < matrices
+
+
+def test_a_checkpoint_with_a_blocks_tables_among_muons_matrices_goes_on_as_it_began(tmp_path):
+    """Release 0.2.0 wrote such checkpoints."""
+
+    def make(folder, builds_optimizer):
+        torch.manual_seed(0)
+        model = AutoModelForCausalLM.from_config(AutoConfig.for_model("mamba", **BLOCK))
+        settings = QUIET | MUON | {"save_strategy": "steps", "save_steps": 3, "lr_scheduler_type": "triangular"}
+        data = [{"input_ids": [3, 4 + row], "labels": [3, 4 + row]} for row in range(8)]
+        made = CLRTrainer(model, CLRTrainingArguments(folder, **settings), train_dataset=data)
+        if builds_optimizer:
+            groups = (
+                Trainer(model, TrainingArguments(folder, weight_decay=0.1, **QUIET)).create_optimizer().param_groups
+            )
+            hidden = hidden_weights(model, with_tables=True)
+            groups = [{"params": group["params"], "weight_decay": group["weight_decay"]} for group in groups]
+            made.optimizer = Muon(_split(groups, model, hidden), lr=1e-2)
+        return made
+
+    (unbroken := make(tmp_path / "first", builds_optimizer=True)).train()
+    (resumed := make(tmp_path / "second", builds_optimizer=False)).train(tmp_path / "first/checkpoint-3")
+    assert any(name.endswith("A_log") for name in orthogonalised_names(resumed.model, resumed.optimizer))
+    torch.testing.assert_close(weights(resumed.model), weights(unbroken.model), atol=0, rtol=0)
 
 
 def test_the_argument_gives_the_optimizer_that_the_function_builds(tmp_path):

@@ -12,10 +12,20 @@ from ...errors import UsageError
 
 # Here a region stands for a script, so a bare code says nothing about whether it goes with a regional one.
 _SEVERAL_SCRIPTS = ("zh", "sr")
-# The scripts that put no spaces between words, for a class of the `regex` package.
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+# The scripts that put no spaces between words, by their ISO 15924 codes. In the first, a character is about a syllable.
+UNSPACED_SYLLABIC_SCRIPTS = ("Hani", "Hira", "Kana", "Bopo", "Yiii")
+UNSPACED_ALPHABETS = ("Thai", "Laoo", "Khmr", "Mymr", "Tibt", "Lana", "Tale", "Talu", "Tavt", "Java", "Bali", "Bugi")
+UNSPACED_SCRIPTS = (*UNSPACED_SYLLABIC_SCRIPTS, *UNSPACED_ALPHABETS)
 # Each is some language's code too.
 _NAMES_OF_SIDES = ("src", "tgt", "trg", "ref", "und")
+
+
+def characters_of(scripts: Iterable[str]) -> str:
+    """Return the content of a character class, for the `regex` package, that matches these scripts."""
+    return "".join(rf"\p{{{script}}}" for script in scripts)
+
+
+UNSPACED = characters_of(UNSPACED_SCRIPTS)
 
 
 def normalise(code: str) -> str:

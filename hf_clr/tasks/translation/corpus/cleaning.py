@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
+import regex
 
 from ....errors import UsageError
 from ..formats.columns import Pair
+from ..languages import UNSPACED_ALPHABETS, UNSPACED_SYLLABIC_SCRIPTS, characters_of
 from ..settings import CorpusSettings
 
 BLANK = "blank line"
@@ -27,9 +29,12 @@ _LIKELY_CAUSES = {
     RATIO: "Are the two sides out of step? If not, raise --max_length_ratio.",
     OVER_POSITIONS: "Are the lines paragraphs? Split them into sentences.",
 }
-# Thai, Lao, Tibetan, Burmese, Khmer, kana and Han are written without spaces.
-_UNSPACED = re.compile("[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]{1,5}|[\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]{1,2}")
-_MAY_BE_UNSPACED = re.compile("[\u0e00-\u17ff\u3040-\ufaff]")
+# A word is about five letters, or two characters where each is a syllable. Japanese's long vowel mark has no script.
+_UNSPACED_WORD = regex.compile(
+    rf"[{characters_of(UNSPACED_ALPHABETS)}]{{1,5}}|[{characters_of(UNSPACED_SYLLABIC_SCRIPTS)}\u30fc]{{1,2}}"
+)
+# Every script without spaces comes from Thai on. Looking costs a fraction of replacing.
+_MAY_BE_UNSPACED = re.compile("[\u0e00-\u1dff\u2e80-\U0010ffff]")
 
 # Lengths are compared in stretches of pairs. A shift among fewer than the smallest cannot be seen.
 _WINDOW, _SMALLEST_WINDOW, _LARGEST_SHIFT = 100, 25, 10
@@ -42,8 +47,8 @@ _TELLING_LENGTH, _TELLING_SPREAD = 20, 0.2
 
 def count_words(text: str) -> int:
     """Words between spaces. In scripts without spaces, runs of a word's usual length."""
-    is_spaced = text.isascii() or not _MAY_BE_UNSPACED.search(text)  # Looking costs a fraction of replacing.
-    return len((text if is_spaced else _UNSPACED.sub(" w ", text)).split())
+    is_spaced = text.isascii() or not _MAY_BE_UNSPACED.search(text)
+    return len((text if is_spaced else _UNSPACED_WORD.sub(" w ", text)).split())
 
 
 def flaw(source: str, target: str, settings: CorpusSettings) -> str | None:

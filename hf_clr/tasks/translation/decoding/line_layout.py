@@ -1,6 +1,5 @@
 """Translate lines of real text with something that translates plain sentences."""
 
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,6 +7,7 @@ from itertools import accumulate, pairwise
 
 import regex
 
+from ..languages import composed
 from .attempts import Attempts, Translate, run_attempts
 from .casing import Recased, Truecaser, capitalized
 from .glossary import Glossary
@@ -68,7 +68,10 @@ def _ranges(sentences: Sequence[_Sentence]) -> list[Range]:
 
 @dataclass
 class LineTranslator:
-    """With `reads_markup`, the model first gets a line's tags and placeholders as they are."""
+    """With `reads_markup`, the model first gets a line's tags and placeholders as they are.
+
+    `composes` is False for a model whose vocabulary was learned from text that was not put in NFC.
+    """
 
     split: Splitter
     alphabet: Alphabet
@@ -76,6 +79,7 @@ class LineTranslator:
     glossary: Glossary = field(default_factory=Glossary)
     reads_markup: bool = False
     target_language: str = ""
+    composes: bool = True
 
     def __call__(self, lines: list[str], translate: Translate, are_samples: bool) -> list[list[Hypothesis]]:
         """Return each line's translations, best first."""
@@ -109,7 +113,7 @@ class LineTranslator:
             yield row, sorted(joined, key=lambda each: (len(each.faults), -each.score))
 
     def _parse(self, message: Message, prefix: str, mends_faults: bool) -> _Passage:
-        written = unicodedata.normalize("NFC", message.text)
+        written = composed(message.text) if self.composes else message.text
         text = self.glossary.apply(written, message.hide_term)
         hides_case = text != written and not (written.isupper() or written.islower())
         spans = message.vault.spans
@@ -152,7 +156,7 @@ class LineTranslator:
             for sentence in block:
                 if sentence.attempts.found:
                     hypothesis = next(chosen)
-                    texts.append(self._written(sentence, hypothesis.text, message))
+                    texts.append(self._written(sentence, hypothesis, message))
                     faults += map(message.named, hypothesis.faults)
                     notes += map(message.named, hypothesis.notes)
                 else:
@@ -170,12 +174,16 @@ class LineTranslator:
             notes += part.notes
         return Restored(whole.text, tuple(faults), tuple(notes))
 
-    def _written(self, sentence: _Sentence, translation: str, message: Message) -> str:
-        """Return a sentence's translation with its gaps, and with a capital for a term that begins it."""
+    def _written(self, sentence: _Sentence, hypothesis: Hypothesis, message: Message) -> str:
+        """Return a sentence's translation with its gaps, and with a capital for a term that the model put first."""
+        translation = hypothesis.text
         first = _FIRST_OF_SENTENCE.search(translation)
         span = message.vault.spans.get(first[0]) if first else None
+        # A warning names a term that was placed by its position. It stays as the warning and the glossary spell it.
+        is_misplaced = first and any(first[0] in note for note in hypothesis.notes)
         # A term that the source spells the same way is a name, such as npm.
-        if span and span.role is Role.TERM and sentence.begins_with_capital and span.text not in message.source:
+        is_word = span and span.role is Role.TERM and span.text not in message.source
+        if span and is_word and sentence.begins_with_capital and not is_misplaced:
             key = message.hide_term(capitalized(span.text, self.target_language))
             translation = translation.replace(first[0], key, 1)
         return sentence.spacing.put_back(translation)

@@ -5,10 +5,10 @@ from typing import Any
 
 import regex
 
+from ..languages import UNSPACED
 from .hypotheses import Hypothesis, changed
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-WORD = regex.compile(rf"(?=\w){_UNSPACED}\p{{M}}*|[\w--{_UNSPACED}]+", regex.V1)
+WORD = regex.compile(rf"(?=\w)[{UNSPACED}]\p{{M}}*|[\w--[{UNSPACED}]]+", regex.V1)
 _STUTTER = regex.compile(r"(\p{L}{1,10}?)\1{4}")
 _LONGEST_LOOP = 30
 # The mildest ban first. A ban spoils a name that comes twice, so a line that does not loop gets none.

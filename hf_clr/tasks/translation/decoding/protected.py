@@ -6,13 +6,13 @@ from typing import NamedTuple
 import regex
 
 from ....errors import UsageError
+from ..languages import UNSPACED
 from .printf import PRINTF
 
 # Unicode's private-use plane 15. Those of its characters that a line has are hidden like any other span.
 _FIRST_KEY = 0xF0000
 _MOST_SPANS = 65_000
 KEY = regex.compile(r"[\U000f0000-\U000fffff]")
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # A word, a character of a script without spaces, or a mark.
 TOKEN = regex.compile(rf"(?=[{UNSPACED}])\X|[^\W{UNSPACED}]+|(?=\S)\X")
 

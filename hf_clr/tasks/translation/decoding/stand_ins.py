@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import regex
 
+from ..languages import UNSPACED
 from ..models.stand_in_pairs import NUMBERS
 from .checks import LITERAL
-from .protected import KEY, UNSPACED
+from .protected import KEY
 
 _CHARACTER = regex.compile(r"\X")  # As a reader sees one: a flag, or a letter with its accent.
 _PICTURE = regex.compile(r"(?![©®™])[\p{Extended_Pictographic}\p{Regional_Indicator}\u20e3]")

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import regex
 
+from ..languages import UNSPACED
 from .checks import UNBROKEN
-from .protected import KEY, TOKEN, UNSPACED, Role, Span
+from .protected import KEY, TOKEN, Role, Span
 
 _READ_BY_MODEL = (Role.WORD, Role.TERM, Role.GAP)
 _IN_WORD = regex.compile(rf"[^\W{UNSPACED}]{{1,50}}")

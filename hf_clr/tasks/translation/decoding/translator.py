@@ -114,6 +114,7 @@ class Translator:
             Glossary.load(terms, profile.source_lang, profile.target_lang) if terms else Glossary(),
             bool(self.profile.reads_markup),
             standard_language(self.profile.target_lang or self.profile.target_lang_code or ""),
+            composes=profile.compose_unicode is not False,
         )
 
     @classmethod

@@ -20,6 +20,7 @@ from ..corpus.inputs import find_inputs
 from ..decoding.options import DecodingSettings, SearchSettings
 from ..formats.columns import Pair
 from ..formats.readers import read_texts
+from ..languages import composed
 from ..lineage import pair_hashes, set_name, trained_on
 from ..models.model_files import load_profile
 from ..models.profile import TextProfile
@@ -64,6 +65,9 @@ def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]
     scorer = Scorer(profile, scoring.metrics)
     learned = trained_on(name, pick(values, CorpusSettings)) if name else None
     sources, translations, references = _texts(wanted, profile, values, learned)
+    if profile.compose_unicode is not False:  # Else a score would depend on how each file stores its accents.
+        translations = [composed(line) for line in translations]
+        references = [[line and composed(line) for line in lines] for lines in references]
     if name:
         from ..decoding.translator import Translator
 

@@ -15,7 +15,7 @@ import sacrebleu
 
 from ....data.trained_on import TrainedOn
 from ....errors import UsageError, first_line, unknown_name
-from ..languages import base_language, moses_tokenizer, script_of
+from ..languages import UNSPACED, UNSPACED_SCRIPTS, base_language, moses_tokenizer, script_of
 from ..models.profile import TextProfile
 
 logger = logging.getLogger(__name__)
@@ -26,35 +26,17 @@ SEED = 12345
 _RESAMPLES_IN_A_TAIL = RESAMPLES // 40
 
 # By script. sacreBLEU's own choice for Japanese needs MeCab, and it has none for the others without spaces.
-_UNSPACED = (
-    "Hira",
-    "Kana",
-    "Bopo",
-    "Yiii",
-    "Thai",
-    "Laoo",
-    "Khmr",
-    "Mymr",
-    "Tibt",
-    "Lana",
-    "Tale",
-    "Talu",
-    "Tavt",
-    "Java",
-    "Bali",
-    "Bugi",
-)
-_TOKENIZERS = dict.fromkeys(("Hans", "Hant", "Hani", "Hanb"), "zh") | dict.fromkeys(
-    ("Jpan", "Hrkt", *_UNSPACED), "char"
-)
+_CHINESE_SCRIPTS = ("Hans", "Hant", "Hani", "Hanb")
+_TOKENIZERS = dict.fromkeys(("Jpan", "Hrkt", *UNSPACED_SCRIPTS), "char") | dict.fromkeys(_CHINESE_SCRIPTS, "zh")
 # Not codes of languages, but corpora use them as such.
 _INFORMAL_CODES = {"jp": "ja", "cn": "zh", "chs": "zh", "cht": "zh", "zhs": "zh", "zht": "zh", "kh": "km", "kar": "ksw"}
 _SAMPLE_REFERENCES = 200
 _DEFAULT_TOKENIZER = "13a"
 # Told the language, sacreBLEU takes MeCab for Korean and Japanese, and its own tokenizer for Chinese.
 _HAS_ANOTHER_DEFAULT = ("Kore", "Jpan", "Hans", "Hant")
-_HAN, _HANGUL = regex.compile(r"\p{Han}"), regex.compile(r"\p{Hangul}")
-_OTHER_UNSPACED = regex.compile("|".join(rf"\p{{{script}}}" for script in _UNSPACED))
+_HAN = regex.compile(r"\p{Han}")
+_HANGUL = regex.compile(r"\p{Hangul}")
+_OTHER_UNSPACED = regex.compile(rf"(?!\p{{Han}})[{UNSPACED}]")
 
 
 class Resampled(NamedTuple):
