@@ -5,6 +5,8 @@ from .analysis.compare import compare as compare
 from .analysis.landscape import landscape as landscape
 from .analysis.report import report as report
 from .analysis.sweep import sweep as sweep
+from .decoding.translator import Translator as Translator
+from .decoding.translator import translate as translate
 from .errors import DivergenceError as DivergenceError
 from .errors import TrainingError as TrainingError
 from .errors import UsageError as UsageError
@@ -16,15 +18,13 @@ from .optim.table import get_optimizer as get_optimizer
 from .range_test.callback import RangeTestCallback as RangeTestCallback
 from .range_test.result import RangeTestResult as RangeTestResult
 from .range_test.search import find_learning_rate as find_learning_rate
+from .scoring.pair_losses import score as score
 from .tasks.language_model.task import train_lm as train_lm
 from .tasks.table import evaluate as evaluate
 from .tasks.table import run_range_test as run_range_test
-from .tasks.translation.decoding.translator import Translator as Translator
-from .tasks.translation.decoding.translator import translate as translate
 from .tasks.translation.demo import demo as demo
 from .tasks.translation.export import export as export
 from .tasks.translation.prepare import prepare as prepare
-from .tasks.translation.scoring.pair_losses import score as score
 from .tasks.translation.task import train as train
 from .trainer.arguments import CLRArgumentsMixin as CLRArgumentsMixin
 from .trainer.arguments import CLRSeq2SeqTrainingArguments as CLRSeq2SeqTrainingArguments

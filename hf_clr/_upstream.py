@@ -1,4 +1,4 @@
-"""Every private name of torch, transformers and accelerate that hf_clr relies on, and the shims for older releases.
+"""Every private name of torch, transformers and accelerate that hf_clr relies on.
 
 `tests/test_upstream.py` fails when one of them moves.
 """
@@ -18,18 +18,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import GenerationMixin, PreTrainedModel, Trainer, TrainingArguments
-from transformers.generation.utils import ALL_CACHE_NAMES
+from transformers import GenerationMixin, PreTrainedModel, Trainer
 
 from .runtime.sharding import is_sharded
 from .storage.manifest import UPLOAD_FOLDER, Use, has_use
 
-# What `generate` calls a model's cache. In older transformers it is `past_key_values`.
-CACHE_NAME = ALL_CACHE_NAMES[0]
-# The argument that older transformers calls `gradient_checkpointing`.
-CHECKPOINTING = next(
-    name for name in ("activation_checkpointing", "gradient_checkpointing") if hasattr(TrainingArguments, name)
-)
 # One operation on each tensor of a list, which a GPU does in one launch.
 foreach = SimpleNamespace(**{name: getattr(torch, f"_foreach_{name}") for name in ("add_", "lerp", "lerp_", "mul_")})
 
@@ -60,22 +53,6 @@ class RecurrentGenerationMixin(GenerationMixin):
 
     def _reorder_cache(self, cache: Any, beams: Tensor) -> Any:
         return tuple(tuple(part[beams] for part in layer) for layer in cache)
-
-    if CACHE_NAME != "cache":
-
-        def prepare_inputs_for_generation(self, *args: Any, **kwargs: Any) -> Any:
-            inputs = super().prepare_inputs_for_generation(*args, **kwargs)
-            return {"cache": inputs.pop(CACHE_NAME, None)} | inputs
-
-        def _update_model_kwargs_for_generation(self, outputs: Any, *args: Any, **kwargs: Any) -> Any:
-            updated = super()._update_model_kwargs_for_generation(outputs, *args, **kwargs)
-            return updated | ({CACHE_NAME: outputs.cache} if outputs.cache else {})
-
-
-def loader_options(args: Any) -> dict[str, Any]:
-    """Those of a DataLoader's settings that this transformers has."""
-    names = ("num_workers", "persistent_workers", "multiprocessing_context", "prefetch_factor", "in_order")
-    return {name: getattr(args, f"dataloader_{name}") for name in names if hasattr(args, f"dataloader_{name}")}
 
 
 def set_last_rates(scheduler: Any, rates: list[float]) -> None:
@@ -141,12 +118,14 @@ def without_autocast(model: nn.Module) -> Iterator[None]:
     if not has_autocast(model):
         yield
         return
-    wrapped, model.forward = model.forward, vars(model).pop("_original_forward")
+    wrapped = model.forward
+    model.forward = vars(model).pop("_original_forward")
     plain = model.forward
     try:
         yield
     finally:
-        model.forward, model._original_forward = wrapped, plain
+        model.forward = wrapped
+        model._original_forward = plain
 
 
 def restart_accelerator(trainer: Trainer) -> None:
@@ -163,7 +142,8 @@ def replaced_arguments(trainer: Trainer, **changes: Any) -> Iterator[Any]:
     """Let the trainer work from a changed copy of its arguments, which are the user's."""
     given = trainer.args
     trainer.args = copy.copy(given)
-    vars(trainer.args).update(changes)
+    for name, value in changes.items():
+        setattr(trainer.args, name, value)
     try:
         yield trainer.args
     finally:
@@ -284,7 +264,8 @@ class TrainerHooks(Trainer):
 
         self._started = time.time()
         if self.args.auto_find_batch_size:
-            self._train_batch_size, self._is_batch_size_found = batch_size, True
+            self._train_batch_size = batch_size
+            self._is_batch_size_found = True
         checkpoint = kwargs["resume_from_checkpoint"]
         return self.run_training(checkpoint and Path(checkpoint), loop)
 
@@ -298,10 +279,7 @@ class TrainerHooks(Trainer):
         return output
 
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
-        # On several CPU processes, older transformers loads onto "cpu:0", which torch cannot do.
-        is_indexed = self.args.device == torch.device("cpu", 0)
-        with replaced_arguments(self, _setup_devices=torch.device("cpu")) if is_indexed else nullcontext():
-            super()._load_optimizer_and_scheduler(checkpoint)
+        super()._load_optimizer_and_scheduler(checkpoint)
         if checkpoint is not None:
             self.after_loading_optimizer(Path(checkpoint))
 

@@ -65,10 +65,6 @@ class _Group6(TypedDict, total=False):
     tokenizer_name: PathName | None
     config_overrides: str | None
     tie_embeddings: bool | None
-    initialization: str | None
-    dropout: float | None
-    subword_dropout: float | None
-    stand_in_share: float | None
     retry_loops: bool | None
     lora_rank: int | None
     related_lang: str | None
@@ -218,6 +214,13 @@ class _Group7(TypedDict, total=False):
     consistency_weight: float | None
     two_way_share: float | None
     joined_share: float | None
+    subword_dropout: float | None
+    stand_in_share: float | None
+    dropout: float | None
+    initialization: str | None
+    position_channel: bool | None
+    new_token_ids: Sequence[int] | None
+    tune_decoding: bool | None
     on_collapse: str | None
 
 

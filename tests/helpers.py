@@ -12,14 +12,14 @@ import torch
 from transformers import MarianConfig, MarianMTModel, TrainerCallback
 
 from hf_clr import CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments
-from hf_clr.tasks.translation.corpus.corpus import load_corpus
-from hf_clr.tasks.translation.decoding.casing import Truecaser
-from hf_clr.tasks.translation.decoding.glossary import Glossary
-from hf_clr.tasks.translation.decoding.hypotheses import Hypothesis
-from hf_clr.tasks.translation.decoding.line_layout import LineTranslator
-from hf_clr.tasks.translation.decoding.sentences import Splitter
-from hf_clr.tasks.translation.decoding.stand_ins import Alphabet
-from hf_clr.tasks.translation.settings import CorpusSettings
+from hf_clr.corpora.corpus import load_corpus
+from hf_clr.corpora.settings import CorpusSettings
+from hf_clr.decoding.hypotheses import Hypothesis
+from hf_clr.decoding.text.casing import Truecaser
+from hf_clr.decoding.text.glossary import Glossary
+from hf_clr.decoding.text.line_layout import LineTranslator
+from hf_clr.decoding.text.sentences import Splitter
+from hf_clr.decoding.text.stand_ins import Alphabet
 from hf_clr.tasks.translation.synthetic import sentence
 
 ROOT = Path(__file__).parents[1]

@@ -8,8 +8,8 @@ from importlib.util import resolve_name
 import pytest
 from helpers import ROOT, run
 
-LAYERS = ["cli", "analysis", "tasks", "runs", "data", "trainer", "range_test", "models", "optim", "config"]
-LAYERS += ["_upstream", "runtime", "storage"]
+LAYERS = ["cli", "analysis", "tasks", "runs", "trainer", "scoring", "decoding", "corpora", "auto", "range_test"]
+LAYERS += ["models", "optim", "data", "config", "_upstream", "runtime", "storage"]
 
 
 def read_imports(package):

@@ -6,13 +6,12 @@ from typing import Literal, get_origin
 
 from hf_clr.analysis.landscape import LandscapeSettings
 from hf_clr.config.values import declarations
+from hf_clr.decoding.options import DecodingSettings, TextOptions
 from hf_clr.range_test.ramp import RangeTestSettings
 from hf_clr.tasks.language_model import evaluate as evaluate_lm
 from hf_clr.tasks.language_model import task as language_model
-from hf_clr.tasks.translation import prepare
+from hf_clr.tasks.translation import evaluate, prepare
 from hf_clr.tasks.translation import task as translation
-from hf_clr.tasks.translation.decoding.options import DecodingSettings, TextOptions
-from hf_clr.tasks.translation.scoring import evaluate
 
 FILE = Path(__file__).parents[1] / "hf_clr" / "keywords.py"
 HEADER = '''"""The keywords of the public functions, for editors. `make generated` writes this file: do not edit it."""

@@ -16,7 +16,7 @@ from benchmarks.records import WORK, Record, print_table, rounded
 from hf_clr.cli.process import flush_subnormals, tune_allocator
 from hf_clr.data.lines import read_lines
 from hf_clr.runs.folder import RunFolder
-from hf_clr.tasks.translation.scoring.faults import is_loop
+from hf_clr.scoring.faults import is_loop
 
 # Each work's corpus, its sample, its metric and the published score. Wixárika took no part in fitting the rule.
 WORKS = {

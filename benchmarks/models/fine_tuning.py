@@ -18,8 +18,8 @@ import transformers
 import hf_clr
 from benchmarks.auto.corpora import CORPORA
 from benchmarks.records import WORK, Record, hardware, has_native_bf16, print_table
-from hf_clr.tasks.translation.corpus.corpus import load_corpus
-from hf_clr.tasks.translation.settings import CorpusSettings
+from hf_clr.corpora.corpus import load_corpus
+from hf_clr.corpora.settings import CorpusSettings
 
 RECORD = Record("fine_tuning_costs")
 CONTENDERS = {"speed": ("stock", "grouped", "grouped-bf16", "ours"), "memory": ("ours", "stock")}
@@ -64,9 +64,9 @@ def memory(contender):
     rows = [{"input_ids": each, "labels": each} for each in ids]
     settings = COMMON | {"max_steps": 2, "per_device_train_batch_size": 128, "bf16": has_native_bf16()}
     if contender == "ours":
-        from hf_clr.trainer import situation
+        from hf_clr.trainer import measuring
 
-        situation.total_memory = lambda device: 16e9
+        measuring.total_memory = lambda device: 16e9
         args = hf_clr.CLRSeq2SeqTrainingArguments(auto_recipe=True, **settings)
         trainer = hf_clr.CLRSeq2SeqTrainer(model, args, train_dataset=rows)
     else:

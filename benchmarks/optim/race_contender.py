@@ -21,12 +21,12 @@ import hf_clr  # noqa: E402
 from benchmarks.models.workloads import write_for_eole  # noqa: E402
 from benchmarks.optim import race_tasks  # noqa: E402
 from benchmarks.records import ROOT, WORK  # noqa: E402
+from hf_clr.models.collating import PairCollator  # noqa: E402
 from hf_clr.models.shapes import ARCHITECTURES  # noqa: E402
 from hf_clr.runs.driver import Run  # noqa: E402
 from hf_clr.runtime.processes import preserved_rng  # noqa: E402
 from hf_clr.storage.files import read_json  # noqa: E402
 from hf_clr.tasks.translation.task import TranslationTask  # noqa: E402
-from hf_clr.trainer.loaders import PairCollator  # noqa: E402
 
 READINGS_AN_EPOCH, READING_ROWS = 2, 64
 folder = WORK / "race" / ",".join(map(str, entry.values()))

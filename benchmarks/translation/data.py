@@ -1,11 +1,12 @@
 """Tokenised corpora for the benchmarks, made as `hf-clr train` makes them."""
 
 from benchmarks.records import corpus
+from hf_clr.corpora.corpus import load_corpus
+from hf_clr.corpora.settings import CorpusSettings
+from hf_clr.corpora.token_rows import encode_split
 from hf_clr.models.marian import MAX_POSITIONS
-from hf_clr.tasks.translation.corpus.corpus import load_corpus
-from hf_clr.tasks.translation.models.encoding import Encoder, encode_split
-from hf_clr.tasks.translation.models.vocabulary import learn_vocabulary
-from hf_clr.tasks.translation.settings import CorpusSettings
+from hf_clr.models.tokenizing.encoding import Encoder
+from hf_clr.models.tokenizing.vocabulary import learn_vocabulary
 
 
 def pairs(name, source="de", target="en", **settings):

@@ -104,7 +104,7 @@ def glossary(load, source, target):
 
 def hostile(load, source, target):
     """How much longer a line of 200,000 characters takes than one of 50,000, with the model left out."""
-    from hf_clr.tasks.translation.decoding.hypotheses import Hypothesis
+    from hf_clr.decoding.hypotheses import Hypothesis
 
     def seconds(line):
         began = time.process_time()

@@ -7,11 +7,11 @@ from ..config.declaring import COUNT
 from ..config.recipes import TRANSLATION
 from ..errors import UsageError
 from ..models.loading import load_tokenizer
+from ..models.profile import TextProfile
 from ..runs.decoding_settings import decode_as
 from ..storage.manifest import list_checkpoints
 from ..storage.ownership import OwnedFiles, output_folder
 from ..tasks.table import task_of_model, task_part
-from ..tasks.translation.models.profile import TextProfile
 
 
 def average(run: str | Path, output_dir: str | Path, *, last: int) -> Path:
@@ -32,7 +32,8 @@ def average(run: str | Path, output_dir: str | Path, *, last: int) -> Path:
         ```
     """
     COUNT.check("last", last)
-    source, folder = Path(run).expanduser(), output_folder(output_dir)
+    source = Path(run).expanduser()
+    folder = output_folder(output_dir)
     if not source.is_dir():
         raise UsageError(f"There is no folder {source}.")
     if len(checkpoints := list_checkpoints(source)[-int(last) :]) < last:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UsageError
+from ..scoring.metrics import Scorer
 from ..storage.ownership import OwnedFiles, output_folder
-from ..tasks.translation.scoring.metrics import Scorer
 from .compare_page import render
 from .compare_scores import analyse, gather
 
@@ -45,7 +45,8 @@ def compare(
         hf_clr.compare("out/baseline", "out/cyclical", output_dir="out/compared")["systems"]["cyclical"]["bleu_p_value"]
         ```
     """
-    files, paths = OwnedFiles(output_folder(output_dir), "compare"), [path for one in systems for path in _paths(one)]
+    files = OwnedFiles(output_folder(output_dir), "compare")
+    paths = [path for one in systems for path in _paths(one)]
     if not paths:
         raise UsageError("Name the runs, or the files of translations, to compare.")
     texts = gather(paths, _paths(references), next(iter(_paths(sources)), None))

@@ -5,13 +5,15 @@ from collections import Counter
 from itertools import pairwise
 from typing import Any
 
-from ..tasks.translation.decoding.loops import WORD, words
-from ..tasks.translation.scoring.faults import FAULTS
-from ..tasks.translation.scoring.metrics import RESAMPLES
+from ..decoding.loops import WORD, words
+from ..scoring.faults import FAULTS
+from ..scoring.metrics import RESAMPLES
 from .compare_scores import METRICS, Analysis, Texts
 from .page import Examples, Section, Sentence, Table, render_page
 
-_DIFFERING_SHOWN, _FAULTY_SHOWN, _CHARACTERS_SHOWN = 30, 10, 2000
+_DIFFERING_SHOWN = 30
+_FAULTY_SHOWN = 10
+_CHARACTERS_SHOWN = 2000
 
 
 def render(texts: Texts, analysis: Analysis) -> str:
@@ -32,7 +34,8 @@ def score_table(scores: dict[str, dict[str, Any]]) -> list[list[str]]:
 
 def _scores(texts: Texts, analysis: Analysis) -> Section:
     header, *rows = score_table(analysis.scores)
-    signatures, count = analysis.signatures, len(texts.references)
+    signatures = analysis.signatures
+    count = len(texts.references)
     note = (
         f"{len(texts.references[0]):,} sentences, with {count} reference{'s' if count > 1 else ''} each. ± is the 95% "
         f"interval, and p is against {rows[0][0]}, by sacreBLEU's paired bootstrap with {RESAMPLES:,} resamples. "
@@ -45,7 +48,8 @@ def _scores(texts: Texts, analysis: Analysis) -> Section:
 
 
 def _by_length(texts: Texts, analysis: Analysis) -> Section:
-    header, counts = ["Words", *analysis.length_groups], [f"{len(rows):,}" for rows in analysis.length_groups.values()]
+    header = ["Words", *analysis.length_groups]
+    counts = [f"{len(rows):,}" for rows in analysis.length_groups.values()]
     tables = []
     for key, title in METRICS.items():
         rows = [[name, *(f"{score:.1f}" for score in own[key])] for name, own in analysis.scores_by_length.items()]
@@ -60,7 +64,8 @@ def _faults(texts: Texts, analysis: Analysis) -> Section:
         [name, *("no sources" if rows is None else f"{len(rows):,}" for rows in own.values())]
         for name, own in analysis.faulty_rows.items()
     ]
-    table, examples = Table(["System", *(fault.title for fault in FAULTS.values())], counts), []
+    table = Table(["System", *(fault.title for fault in FAULTS.values())], counts)
+    examples = []
     for key, fault in FAULTS.items():
         found = [own[key] or [] for own in analysis.faulty_rows.values()]
         # Each system's first cases come before any system's later ones.
@@ -75,9 +80,12 @@ def _faults(texts: Texts, analysis: Analysis) -> Section:
 def _differing(texts: Texts, analysis: Analysis) -> Section:
     by_row = list(zip(*analysis.sentence_chrf.values(), strict=True))
     if len(texts.translations) == 1:
-        heading, note, gaps = "The worst sentences", "By sentence chrF.", [100 - score for (score,) in by_row]
+        heading = "The worst sentences"
+        note = "By sentence chrF."
+        gaps = [100 - score for (score,) in by_row]
     else:
-        heading, note = "The sentences that differ most", "By the gap in sentence chrF."
+        heading = "The sentences that differ most"
+        note = "By the gap in sentence chrF."
         gaps = [max(scores) - min(scores) for scores in by_row]
     rows = [row for row in sorted(range(len(gaps)), key=lambda row: -gaps[row])[:_DIFFERING_SHOWN] if gaps[row] > 0]
     note = f"{note} Marked words are in no reference." if rows else "There are none."
@@ -85,11 +93,13 @@ def _differing(texts: Texts, analysis: Analysis) -> Section:
 
 
 def _example(texts: Texts, analysis: Analysis, row: int) -> tuple[list[Sentence], list[Sentence]]:
-    references, profile = texts.references_of(row), texts.profile
+    references = texts.references_of(row)
+    profile = texts.profile
     above = [_sentence("Source", texts.sources[row], profile.source_lang)] if texts.sources else []
     above += [_sentence("Reference", reference, profile.target_lang) for reference in references]
     above[0] = above[0]._replace(label=f"Line {row + 1:,} · {above[0].label}")
-    known, below = {word for reference in references for word in words(reference)}, []
+    known = {word for reference in references for word in words(reference)}
+    below = []
     for name, system in texts.translations.items():
         faults = [FAULTS[key].title.lower() for key, own in analysis.faulty_rows[name].items() if row in (own or ())]
         label = " · ".join([f"chrF {analysis.sentence_chrf[name][row]:.0f}", *faults])

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ..corpora.formats.readers import read_texts
+from ..decoding.loops import words
 from ..errors import UsageError
+from ..models.profile import TextProfile
+from ..scoring.faults import FAULTS
+from ..scoring.metrics import RESAMPLES, SEED, Scorer, resample, without_blanks
 from ..storage.manifest import REFERENCES_FILE, SOURCES_FILE, TRANSLATIONS_FILE
-from ..tasks.translation.decoding.loops import words
-from ..tasks.translation.formats.readers import read_texts
-from ..tasks.translation.models.profile import TextProfile
-from ..tasks.translation.scoring.faults import FAULTS
-from ..tasks.translation.scoring.metrics import RESAMPLES, SEED, Scorer, resample, without_blanks
 
 METRICS = {"bleu": "BLEU", "chrf": "chrF"}
 _LENGTH_EDGES = (10, 20, 30, 40, 60)
@@ -87,14 +87,18 @@ class Analysis:
 
 
 def analyse(texts: Texts, scorer: Scorer) -> Analysis:
-    names, groups = [*texts.translations], _length_groups(texts.sources or texts.references[0])
+    names = [*texts.translations]
+    groups = _length_groups(texts.sources or texts.references[0])
     scores: dict[str, dict[str, Any]] = {name: {} for name in names}
     by_length: dict[str, dict[str, list[float]]] = {name: {} for name in names}
     signatures = {"bleu_kind": scorer.kind}
     for key in METRICS:
-        metric, systems, references = scorer.sacre_metric(key), [*texts.translations.values()], texts.references
+        metric = scorer.sacre_metric(key)
+        systems = [*texts.translations.values()]
+        references = texts.references
         if key == "bleu":
-            systems, references = [*map(scorer.for_bleu, systems)], [*map(scorer.for_bleu, references)]
+            systems = [*map(scorer.for_bleu, systems)]
+            references = [*map(scorer.for_bleu, references)]
         results = resample(metric, systems, references)
         signatures[f"{key}_signature"] = str(metric.get_signature()).replace("|", f"|bs:{RESAMPLES}|seed:{SEED}|", 1)
         for name, system, result in zip(names, systems, results, strict=True):
@@ -126,7 +130,8 @@ def _length_groups(sentences: list[str]) -> dict[str, list[int]]:
 
 
 def _faulty_rows(texts: Texts, name: str, key: str) -> list[int] | None:
-    fault, system = FAULTS[key], texts.translations[name]
+    fault = FAULTS[key]
+    system = texts.translations[name]
     if fault.needs_source and texts.sources is None:
         return None
     sources = texts.sources or [""] * len(system)

@@ -112,7 +112,8 @@ def _split_command(sweep: dict[str, Any]) -> tuple[list[str], list[str]]:
 
 def _without_flags(words: list[str], names: Collection[str]) -> list[str]:
     """A trial's value takes the place of the command's own, to which a repeated flag would add."""
-    kept, is_dropped = [], False
+    kept = []
+    is_dropped = False
     for word in words:
         if word.startswith("--"):
             is_dropped = word[2:].partition("=")[0].replace("-", "_") in names

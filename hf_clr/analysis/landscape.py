@@ -15,11 +15,11 @@ from ..config.declaring import Range, check_settings, setting
 from ..config.values import pick, resolve
 from ..errors import UsageError
 from ..keywords import LandscapeKeywords
+from ..models.tokenizing.settings import Prompt
 from ..runtime.processes import map_across_processes, on_main_process
 from ..storage.files import write_json
 from ..storage.ownership import OwnedFiles, output_folder
 from ..tasks.table import task_of_model, task_part
-from ..tasks.translation.settings import Prompt
 from .landscape_pictures import PICTURE_FILES, draw_landscape
 from .landscape_plane import Plane, Snapshot, Trajectory, fit_plane
 
@@ -118,7 +118,8 @@ def _matrices(model: torch.nn.Module, saved: Snapshot) -> dict[str, torch.Tensor
 
 
 def _axis(coordinates: np.ndarray, size: int) -> list[float]:
-    low, high = min(coordinates.min(), 0), max(coordinates.max(), 0)
+    low = min(coordinates.min(), 0)
+    high = max(coordinates.max(), 0)
     return np.linspace(low - _MARGIN * (high - low), high + _MARGIN * (high - low), size).tolist()
 
 

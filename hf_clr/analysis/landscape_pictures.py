@@ -15,7 +15,8 @@ from mpl_toolkits.mplot3d.art3d import Line3DCollection
 from .landscape_plane import Trajectory
 
 PICTURE_FILES = ("contours.png", "surface.png")
-_INCHES, _DPI = (8.5, 6.5), 110
+_INCHES = (8.5, 6.5)
+_DPI = 110
 _LEVELS = 18
 _PATH_POINTS = 400
 _MARKERS = "osD^vP<>"
@@ -54,9 +55,11 @@ def _segments(points: np.ndarray) -> list[np.ndarray]:
 
 
 def _contours(figure: Figure, content: dict[str, Any], paths: list[np.ndarray], colours: ScalarMappable) -> Any:
-    axes, losses = figure.subplots(), np.array(content["losses"], float)
+    axes = figure.subplots()
+    losses = np.array(content["losses"], float)
     # Closer together near the minimum, where the loss changes slowly.
-    low, high = np.nanmin(losses), np.nanmax(losses)
+    low = np.nanmin(losses)
+    high = np.nanmax(losses)
     levels = low + max(high - low, 1e-6) * np.linspace(0, 1, _LEVELS) ** 2
     axes.contourf(content["x"], content["y"], losses, levels, cmap="Greys", alpha=0.45)
     lines = axes.contour(content["x"], content["y"], losses, levels[1:], colors="slategray", linewidths=0.6)

@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from ..scoring.metrics import RESAMPLES
 from ..storage.ownership import OwnedFiles, output_folder
-from ..tasks.translation.scoring.metrics import RESAMPLES
 from .page import Section, Table, render_page
 from .report_figures import draw_batch_sizes, draw_curves_against
 from .report_runs import (
@@ -26,12 +26,14 @@ from .report_runs import (
 
 logger = logging.getLogger(__name__)
 
-TABLE_FILE, PAGE_FILE = "runs.csv", "report.html"
+TABLE_FILE = "runs.csv"
+PAGE_FILE = "report.html"
 
 _SCORES = {"eval_nll": 3, "best_eval_nll": 3, "test_bleu": 2, "test_chrf": 2}
 _SCORES |= {"test_perplexity": 1, "test_cache_perplexity": 1, "train_runtime": 0, "rewinds": 0}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_SAMPLE_SENTENCES, _SAMPLE_RUNS = 3, 3
+_SAMPLE_SENTENCES = 3
+_SAMPLE_RUNS = 3
 _LEVEL = 0.05
 
 
@@ -67,7 +69,8 @@ def _write_report(root: Path, folder: Path, baseline: str | Path | None) -> None
     records = sorted(read_runs(root), key=lambda run: run.score("eval_nll") or math.inf)
     chosen = None if baseline is None else find_baseline(records, str(baseline))
     significance = p_values(records, chosen) if chosen else {}
-    sets, sections = comparable_sets(records), list[Section | None]()
+    sets = comparable_sets(records)
+    sections = list[Section | None]()
     if len(sets) > 1:
         logger.warning("The runs differ in their data or vocabulary, so they are ranked in %d sets.", len(sets))
     for number, each in enumerate(sets, 1):
@@ -155,7 +158,8 @@ def _significance_section(runs: list[RunRecord], baseline: RunRecord | None, sig
     def cells(run: RunRecord) -> list[Any]:
         if run.name not in significance:
             return [run.name, None, None, "not scored as the baseline was"]
-        gap, p_value = run.results["test_bleu"] - baseline.results["test_bleu"], significance[run.name]
+        gap = run.results["test_bleu"] - baseline.results["test_bleu"]
+        p_value = significance[run.name]
         verdict = "tie" if p_value >= _LEVEL else "better" if gap > 0 else "worse"
         return [run.name, f"{gap:+.2f}", f"{p_value:.3f}", verdict]
 

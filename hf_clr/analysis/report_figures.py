@@ -42,12 +42,14 @@ def draw_batch_sizes(groups: list[Group]) -> Figure | None:
     for group in groups:
         size = next(filter(None, map(_tokens_per_update, group.runs)), None)
         if size and (summary := group.summary("best_eval_nll")):
-            point, by_size = (summary[0], summary[1] or 0.0), best[_schedule(group)]
+            point = (summary[0], summary[1] or 0.0)
+            by_size = best[_schedule(group)]
             by_size[size] = min(point, by_size.get(size, point))
     if not best:
         return None
     figure = Figure(figsize=(9, 4 + 0.22 * len(best)), layout="constrained")
-    axes, handles = figure.subplots(), {}
+    axes = figure.subplots()
+    handles = {}
     for schedule, by_size in best.items():
         means, spreads = zip(*(by_size[size] for size in sorted(by_size)), strict=True)
         handles[schedule] = axes.errorbar(sorted(by_size), means, spreads, marker="o", capsize=3 * any(spreads))

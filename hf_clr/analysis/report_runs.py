@@ -75,7 +75,8 @@ def read_runs(root: Path) -> list[RunRecord]:
 
 def _walk(root: Path) -> Iterator[tuple[Path, bool, list[str]]]:
     """Each folder once, whether it has checkpoints, and its files. Links come last, so a run keeps its own name."""
-    tops, seen = [root], set(root.resolve().parents)
+    tops = [root]
+    seen = set(root.resolve().parents)
     for top in tops:
         for place, folders, files in os.walk(top):
             if (real := Path(place).resolve()) in seen:
@@ -205,8 +206,8 @@ def _bleu_options(run: RunRecord) -> dict[str, str]:
 
 def p_values(runs: list[RunRecord], baseline: RunRecord) -> dict[str, float]:
     """By run, for those that were scored as the baseline was, on its references."""
-    from ..tasks.translation.models.profile import TextProfile
-    from ..tasks.translation.scoring.metrics import Scorer
+    from ..models.profile import TextProfile
+    from ..scoring.metrics import Scorer
 
     texts = {run.name: text for run in runs if (text := scored_text(run))}
     translations, references = texts[baseline.name]
@@ -219,7 +220,8 @@ def p_values(runs: list[RunRecord], baseline: RunRecord) -> dict[str, float]:
     ]
     if not rivals:
         return {}
-    profile, tokenizer = TextProfile.load(baseline.folder), _bleu_options(baseline).get("tok")
+    profile = TextProfile.load(baseline.folder)
+    tokenizer = _bleu_options(baseline).get("tok")
     # A language's usual tokenizer may have changed since the run was scored.
     scorer = Scorer(profile.updated({"bleu_tokenize": tokenizer}) if tokenizer in ("13a", "zh", "char") else profile)
     systems = [translations, *(texts[name][0] for name in rivals)]

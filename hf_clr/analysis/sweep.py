@@ -62,14 +62,15 @@ def sweep(
         ```
     """
     JOBS.check("jobs", jobs)
-    root, trials = output_folder(output_dir), read_grid(Path(grid), dict(settings))
+    root = output_folder(output_dir)
+    trials = read_grid(Path(grid), dict(settings))
     gpus = torch.cuda.device_count()
     shares = share_machine(gpus, trials[0].processes(gpus), jobs)
     corpora: dict[str, str] = {}
     due = [trial for trial in trials if _is_due(trial, root / trial.name, corpora)]
     name = fingerprint([trial.words for trial in trials], [*corpora.values()])
     shares = [share | {SWEEP_VARIABLE: name} for share in shares]
-    if due and (first := _open(trials[0], root / trials[0].name)).recipe.is_open:  # Not whichever is quickest.
+    if due and (first := _open(trials[0], root / trials[0].name)).recipe.awaits_plan:  # Not the quickest.
         first.choose(*first.load(), name)
     logger.info("%d trials, of which %d are still to run.", len(trials), len(due))
 
@@ -136,13 +137,15 @@ def run_all(
     """Each command is keyed by the file that its output is added to, which is yielded when it ends."""
     # The launcher that belongs to this Python is found even if its environment is not activated.
     search_path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    waiting, free = list(commands), list(shares)
+    waiting = list(commands)
+    free = list(shares)
     running: dict[Path, tuple[subprocess.Popen, Environment]] = {}
     with _exit_on_sigterm():
         try:
             while waiting or running:
                 while waiting and free:
-                    log, share = waiting.pop(0), free.pop(0)
+                    log = waiting.pop(0)
+                    share = free.pop(0)
                     log.parent.mkdir(parents=True, exist_ok=True)
                     with log.open("ab") as output:
                         environment = os.environ | share | {"PATH": search_path}

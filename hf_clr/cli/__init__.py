@@ -36,7 +36,9 @@ _GROUPS = {
     },
 }
 VERBS = {verb: entry for verbs in _GROUPS.values() for verb, entry in verbs.items()}
-BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+BAD_INPUT = 2
+FAILED = 1
+INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -12,7 +12,8 @@ from types import ModuleType
 
 from tqdm import tqdm
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
 
 
 def is_main_process() -> bool:
@@ -54,7 +55,8 @@ class _AboveBars(logging.StreamHandler):
 def configure_output() -> None:
     """Progress and warnings go to standard error, a line each and from one process."""
     logger = logging.getLogger("hf_clr")
-    logger.handlers, logger.propagate = [_AboveBars()], False
+    logger.handlers = [_AboveBars()]
+    logger.propagate = False
     logger.setLevel(logging.INFO if is_main_process() else logging.ERROR)
     warnings.showwarning = lambda message, *_, **__: logger.warning("Warning: %s", message)
     # The bars for reading and writing weights would cut across ours.

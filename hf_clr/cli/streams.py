@@ -15,14 +15,15 @@ from tqdm import tqdm
 from ..data.lines import read_lines, split_lines
 from ..data.opening import compressing
 from ..errors import UsageError
+from ..models.model_files import is_model_file
 from ..runtime.standard_output import results_stream
-from ..tasks.translation.models.model_files import is_model_file
 
 Item = TypeVar("Item")
 
 STANDARD = "-"
 # Enough lines to sort into full batches, and all that is ever held of the input but for the next such window.
-_WINDOW_LINES, _WINDOW_CHARACTERS = 1000, 500_000
+_WINDOW_LINES = 1000
+_WINDOW_CHARACTERS = 500_000
 
 
 def input_lines(name: str) -> Iterator[str]:
@@ -51,9 +52,11 @@ class Windows(Generic[Item]):
     """
 
     def __init__(self, items: Iterable[Item], may_pause: bool, characters: Callable[[Item], int]) -> None:
-        self._may_pause, self._changed = may_pause, Condition()
+        self._may_pause = may_pause
+        self._changed = Condition()
         self._window: list[Item] = []
-        self._characters, self._has_ended = 0, False
+        self._characters = 0
+        self._has_ended = False
         self._error: BaseException | None = None
         Thread(target=self._read, args=(items, characters), daemon=True).start()
 
@@ -63,7 +66,9 @@ class Windows(Generic[Item]):
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._has_ended or self._is_full or (self._may_pause and self._window))
-                window, self._window, self._characters = self._window, [], 0
+                window = self._window
+                self._window = []
+                self._characters = 0
                 self._changed.notify_all()
             if not window:
                 break

@@ -10,9 +10,9 @@ from ..analysis.sweep import JOBS
 from ..config.declaring import setting
 from ..config.flags import Parser
 from ..config.values import pick, resolve
+from ..corpora.settings import CorpusSettings
 from ..errors import TrainingError, UsageError
 from ..runtime.standard_output import print_result
-from ..tasks.translation.settings import CorpusSettings
 from ..tasks.translation.task import SETTINGS
 from .process import is_main_process
 
@@ -58,7 +58,8 @@ def landscape(words: list[str]) -> None:
     runs, settings = parser.parse_settings(words, most=len(words))
     content = hf_clr.landscape(*runs, **settings)
     if is_main_process():
-        explained, loss = sum(content["explained_variance"]), content["final_loss"]
+        explained = sum(content["explained_variance"])
+        loss = content["final_loss"]
         print_result(f"The plane explains {explained:.0%} of the variance. The final model's NLL is {loss:.3f}.")
         print_result(f"landscape.json, contours.png and surface.png are in {settings['output_dir']}")
 

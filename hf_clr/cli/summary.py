@@ -10,8 +10,8 @@ import regex
 from ..errors import TrainingError
 from ..runs.caveats import caveats
 from ..runtime.standard_output import print_result
+from ..scoring.examples import choose_examples
 from ..storage.manifest import REFERENCES_FILE, SOURCES_FILE, TRANSLATIONS_FILE
-from ..tasks.translation.scoring.examples import choose_examples
 from .process import is_main_process
 
 _NAMES = {"bleu": "BLEU", "chrf": "chrF", "eval_nll": "Validation NLL", "nll": "NLL", "sentences": "sentences"}

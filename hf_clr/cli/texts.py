@@ -14,10 +14,10 @@ from ..config.flags import Parser, parse_flags, wants_help
 from ..config.values import pick, resolve
 from ..data.file_kinds import extension
 from ..data.lines import json_line, side_by_side
+from ..decoding.options import DecodingSettings, Device, ModelText
+from ..decoding.text.line_warnings import log_warnings
 from ..errors import UsageError
 from ..runtime.standard_output import print_result
-from ..tasks.translation.decoding.line_warnings import log_warnings
-from ..tasks.translation.decoding.options import DecodingSettings, Device, ModelText
 from .streams import STANDARD, Output, Windows, input_lines, may_pause
 from .summary import print_scores
 
@@ -128,7 +128,8 @@ def translate(words: list[str]) -> None:
     if kind := _STRUCTURED.get(extension(Path(source))):
         raise UsageError(f"{source} is {kind} file, and translate takes lines of text. Extract its text first.")
     inputs = [source, *filter(None, [settings.get("glossary")])]
-    lines, output = input_lines(source), Output(flags.output_file, inputs, model)
+    lines = input_lines(source)
+    output = Output(flags.output_file, inputs, model)
 
     windows = Windows(lines, may_pause(source), len)
     translator = hf_clr.Translator.load(model, **settings)
@@ -168,10 +169,11 @@ def score(words: list[str]) -> None:
     names = [*flags.sources, *flags.targets]
     if len(names) > 2 or names == [STANDARD, STANDARD]:
         raise UsageError("Name one file of sources and one of targets. Only one can be standard input.")
-    sides, output = [*map(input_lines, names)], Output(flags.output_file, names, model)
+    sides = [*map(input_lines, names)]
+    output = Output(flags.output_file, names, model)
     is_streamed = any(map(may_pause, names))
 
-    from ..tasks.translation.scoring.pair_losses import pair_losses
+    from ..scoring.pair_losses import pair_losses
 
     if not is_streamed and STANDARD not in names:  # Files that are out of step are refused before any work.
         sum(1 for _ in side_by_side([*map(input_lines, names)], names))
@@ -182,7 +184,7 @@ def score(words: list[str]) -> None:
 
 
 def evaluate(words: list[str]) -> None:
-    from ..tasks.translation.scoring.evaluate import SETTINGS
+    from ..tasks.translation.evaluate import SETTINGS
 
     classes: tuple[type, ...] = SETTINGS
     if wants_help(words):  # Only then, since they import torch.

@@ -9,7 +9,8 @@ import yaml
 from ..errors import UsageError, first_line, unknown_name
 from ..storage.migrations import current_recipe
 
-TRANSLATION, LANGUAGE_MODEL = "translation", "language_model"
+TRANSLATION = "translation"
+LANGUAGE_MODEL = "language_model"
 # The command that trains each task.
 TRAINING_VERBS = {TRANSLATION: "train", LANGUAGE_MODEL: "train-lm"}
 MAX_BYTES = 2**20
@@ -58,7 +59,8 @@ def read_yaml(path: Path, loader_class: type[yaml.BaseLoader | yaml.SafeLoader] 
 
 def _limit_aliases(root: yaml.Node | None) -> None:
     """A few lines of aliases can stand for gigabytes, so the count stops at the limit."""
-    waiting, size = [root] if root else [], 0
+    waiting = [root] if root else []
+    size = 0
     while waiting:
         node = waiting.pop()
         size += len(node.value)

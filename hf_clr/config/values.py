@@ -85,7 +85,8 @@ def declarations(*classes: type) -> Mapping[str, Setting]:
     for kind in classes:
         hints = get_type_hints(kind)
         for field in (field for field in fields(kind) if field.init and field.name not in found):
-            hint, rules = hints[field.name], rules_of(field)
+            hint = hints[field.name]
+            rules = rules_of(field)
             types = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
             found[field.name] = Setting(
                 field.name,
@@ -107,7 +108,8 @@ def resolve(values: Mapping[str, Any], *classes: type) -> dict[str, Any]:
     for key, value in values.items():
         name = names.get(key, key)
         if name not in known and name.removeprefix("no_") in known and value in (True, "true"):
-            name, value = name.removeprefix("no_"), False
+            name = name.removeprefix("no_")
+            value = False
         if name not in known:
             raise unknown_name("setting", key, known)
         resolved.pop(name, None)

@@ -50,7 +50,10 @@ class _Room:
     """Refuses an archive before it fills the disk."""
 
     def __init__(self, archive: Path, folder: Path) -> None:
-        self.archive, self.cache, self.free, self.size = archive, folder.parent, shutil.disk_usage(folder).free, 0
+        self.archive = archive
+        self.cache = folder.parent
+        self.free = shutil.disk_usage(folder).free
+        self.size = 0
 
     def reserve(self, size: int) -> None:
         self.size += size

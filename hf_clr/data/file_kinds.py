@@ -8,7 +8,9 @@ COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".lzma": "lzma", ".zs
 COMPRESSIONS |= {".gzip": "gzip", ".bzip2": "bz2", ".zstd": "zstd", ".zip": "zip"}
 HEAD_BYTES = 4096
 
-_EXPORT, _SAVE, _UNPACK = "Export it as CSV or TSV", "Save it as plain text", "Unpack it first"
+_EXPORT = "Export it as CSV or TSV"
+_SAVE = "Save it as plain text"
+_UNPACK = "Unpack it first"
 _COMPRESSION_SIGNATURES = {
     "gzip": rb"\x1f\x8b",
     "bz2": rb"BZh\d(1AY&SY|\x17rE8P)",

@@ -91,7 +91,8 @@ def json_line(content: object) -> str:
 
 def side_by_side(texts: Sequence[Iterable[str]], names: Sequence[object]) -> Iterator[tuple[str, ...]]:
     """Each row as soon as it has arrived. A text may go on with blank lines, as an editor leaves them."""
-    counts, is_uneven = [0] * len(texts), False
+    counts = [0] * len(texts)
+    is_uneven = False
     rows = zip_longest(*texts)
     for whole, row in enumerate(rows):
         if None not in row:

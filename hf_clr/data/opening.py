@@ -22,7 +22,8 @@ else:
 _OPENERS = compr | {"zstd": ZstdFile}
 MAX_LINE_BYTES = 1_000_000
 # Text shrinks to about a quarter, and wordy XML to a thirtieth.
-MAX_EXPANSION, _ALWAYS_ALLOWED_BYTES = 200, 16_000_000
+MAX_EXPANSION = 200
+_ALWAYS_ALLOWED_BYTES = 16_000_000
 _BUFFER_BYTES = 2**16
 
 
@@ -41,7 +42,8 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
         with path.open("rb") as file:
             if kind := unreadable_by_name(path):
                 raise UsageError(f"{path} is {kind}.")
-            compression, head = named_compression(path), file.peek(HEAD_BYTES)
+            compression = named_compression(path)
+            head = file.peek(HEAD_BYTES)
             found = found_compression(head)
             if compression and head and found != compression and not {found, compression} <= {"xz", "lzma"}:
                 kind = unreadable_as_text(head) or f"not compressed. Take {path.suffix} off its name"
@@ -79,7 +81,9 @@ def first_text(path: Path) -> str:
 
 class _Decompressed(io.RawIOBase):
     def __init__(self, packed: io.BufferedReader, path: Path, compression: str) -> None:
-        self.packed, self.path, self.size = packed, path, 0
+        self.packed = packed
+        self.path = path
+        self.size = 0
         with self._naming_faults():
             member = {"filename": _only_member(packed, path)} if compression == "zip" else {}
             self.stream = _OPENERS[compression](packed, mode="rb", **member)

@@ -59,7 +59,10 @@ def read_parquet_rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         if named_compression(path):  # Parquet is read from its end.
             shutil.copyfileobj(file, file := stack.enter_context(TemporaryFile()))
         try:
-            table, packed, unpacked, number = parquet.ParquetFile(file), path.stat().st_size, 0, 1
+            table = parquet.ParquetFile(file)
+            packed = path.stat().st_size
+            unpacked = 0
+            number = 1
             groups = map(table.metadata.row_group, range(table.num_row_groups))
             require_modest_expansion(path, packed, sum(group.total_byte_size for group in groups))
             for batch in table.iter_batches(_PARQUET_BATCH_ROWS, use_threads=False):

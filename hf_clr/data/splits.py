@@ -100,7 +100,8 @@ def require_one_set(names: Collection[str], folder: Path, split: str) -> None:
 
 def without_copies(files: Iterable[Path], preferred: Collection[Path] = ()) -> list[Path]:
     """One of train.de, train.de.gz and train.de.xz: a preferred one, or else the first in that order."""
-    files, ranks = list(files), {suffix: rank for rank, suffix in enumerate(COMPRESSIONS, 1)}
+    files = list(files)
+    ranks = {suffix: rank for rank, suffix in enumerate(COMPRESSIONS, 1)}
     chosen: dict[Path, Path] = {}
     for path in sorted(files, key=lambda path: (path not in preferred, ranks.get(path.suffix.lower(), 0))):
         chosen.setdefault(path.with_name(uncompressed_name(path)), path)
@@ -119,7 +120,8 @@ def without_runs(paths: Iterable[Path], root: Path) -> list[Path]:
 
     What `prepare` wrote further down is a second copy of the corpus, and is left out unless there is nothing else.
     """
-    is_run, outputs = cache(_is_run), cache(outputs_in)
+    is_run = cache(_is_run)
+    outputs = cache(outputs_in)
     prepared = cache(lambda folder: OwnedFiles(folder, "prepare").recorded())
 
     def is_ours(path: Path) -> bool:

@@ -16,6 +16,8 @@ from ..errors import UsageError
 from ..storage.manifest import TRAINED_ON_FILE
 
 _NOT_WRITING = regex.compile(r"[\p{Z}\p{P}\s`´]+")
+# Among a record's held-out sets, this one has the pairs that the model or an ancestor cut from a training corpus.
+CUT_FROM_CORPUS = "cut-from-corpus"
 
 
 def text_hash(text: str) -> int:
@@ -41,6 +43,11 @@ def _letters(sentence: str) -> str:
 
 def sentence_hashes(texts: Iterable[str]) -> np.ndarray:
     return exact_hashes(map(bare_form, texts))
+
+
+def pair_hashes(pairs: Iterable[tuple[str, str]]) -> np.ndarray:
+    """A pair has the same hash in both directions."""
+    return exact_hashes("\t".join(sorted(pair)) for pair in pairs)
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,15 @@ class TrainedOn:
         for spelt in (as_given, [unicodedata.normalize("NFD", text) for text in as_given]):
             known[rows] |= self._has(exact_hashes(map(_letters, spelt)))
         return known
+
+    @property
+    def cut_pairs(self) -> np.ndarray:
+        """The hashes of the held-out pairs that were cut from a training corpus."""
+        return self.held_out.get(CUT_FROM_CORPUS, pair_hashes([]))
+
+    def has_cut(self, pairs: Iterable[tuple[str, str]]) -> bool:
+        """Return whether most of these pairs were cut from a corpus that the model was trained on."""
+        return bool(np.isin(pair_hashes(pairs), self.cut_pairs).mean() > 0.5)
 
     def _has(self, hashes: np.ndarray) -> np.ndarray:
         return self.sources.take(self.sources.searchsorted(hashes), mode="clip") == hashes

@@ -133,7 +133,8 @@ class WeightDropLstm(nn.Module):
         stretches = []
         for start, end in pairwise([0, *changes.tolist(), len(inputs)]):
             outputs, new_hidden, new_cell = fused_lstm(inputs[start:end], hidden, cell, weights)
-            hidden, cell = new_hidden.where(real[start, :, None], hidden), new_cell.where(real[start, :, None], cell)
+            hidden = new_hidden.where(real[start, :, None], hidden)
+            cell = new_cell.where(real[start, :, None], cell)
             stretches.append(outputs)
         return torch.cat(stretches), (hidden, cell)
 
@@ -205,7 +206,8 @@ class AwdLstmForCausalLM(PreTrainedModel, RecurrentGenerationMixin):
         Returns:
             The `loss` if there are labels, the `logits`, the `cache` to read on from, and the `last_hidden_state`.
         """
-        config, real = self.config, None
+        config = self.config
+        real = None
         if attention_mask is not None and not attention_mask[:, -input_ids.shape[1] :].all():
             real = attention_mask[:, -input_ids.shape[1] :].T.bool()
         hidden = embed_with_dropout(self.embed_tokens, input_ids.T, config.embedding_dropout * self.training)
@@ -241,7 +243,8 @@ class AwdLstmForCausalLM(PreTrainedModel, RecurrentGenerationMixin):
     def _penalties(self, hidden: Tensor, dropped: Tensor, real: Tensor | None) -> Tensor | float:
         changes = hidden.diff(dim=0)
         if real is not None:
-            dropped, changes = dropped[real], changes[real[1:] & real[:-1]]
+            dropped = dropped[real]
+            changes = changes[real[1:] & real[:-1]]
         terms = ((self.config.activation_penalty, dropped), (self.config.temporal_penalty, changes))
         # A window of one word has no change to penalise.
         return sum(weight * values.square().mean() for weight, values in terms if weight and values.numel())

@@ -42,7 +42,8 @@ def supports_model(model: Any, batch: Mapping[str, Tensor]) -> bool:
     # PEFT's wrapper, for a few trained rows, has the whole table as its weight.
     if not (type(layer) is nn.Linear or type(layer).__name__ == "TrainableTokensWrapper") or has_hooks(layer):
         return False
-    row, probes = {name: ids[:1] for name, ids in batch.items()}, []
+    row = {name: ids[:1] for name, ids in batch.items()}
+    probes = []
 
     def probe(_: nn.Module, inputs: Any, logits: Tensor) -> Tensor:
         probes.append(_PROBE_SCALE * torch.randn_like(logits).float())
@@ -73,13 +74,15 @@ def forward(model: Any, own: Any, smoothing: float, consistency: float, /, **bat
     def stop(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         raise _ReachedOutputLayer(*inputs)
 
-    layer, targets = model.get_output_embeddings(), targets_of(model, batch["labels"])
+    layer = model.get_output_embeddings()
+    targets = targets_of(model, batch["labels"])
     try:
         with layer.register_forward_pre_hook(stop):
             own(**batch)
     except _ReachedOutputLayer as reached:
         (hidden,) = reached.args
-    weight, bias = layer.weight, getattr(layer, "bias", None)
+    weight = layer.weight
+    bias = getattr(layer, "bias", None)
     bias = _further_bias(model) + (weight.new_zeros(len(weight)) if bias is None else bias)
     packing = Packing.of(targets.shape, real_slots(targets != IGNORED_LABEL))
     return packed_loss(packing.pack(hidden), weight, bias, targets, packing, smoothing, consistency)

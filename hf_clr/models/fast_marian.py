@@ -34,7 +34,8 @@ def forward(model: MarianMTModel, smoothing: float, consistency: float, /, **bat
 
     With `consistency`, the batch's second half repeats its first, and the sum gains the divergence between the halves.
     """
-    encoder, decoder = model.model.encoder, model.model.decoder
+    encoder = model.model.encoder
+    decoder = model.model.decoder
     slots = batch if "source_slots" in batch else locate_tokens(batch)
     source = Packing.of(batch["input_ids"].shape, slots["source_slots"])
     target = Packing.of(batch["labels"].shape, slots["target_slots"])

@@ -13,7 +13,8 @@ _GAIN = 0.5
 # A post-norm model learns sooner when each block begins close to the identity.
 _BLOCK_OUTPUT_SHARE = 0.5
 # An embedding's length, and the share of its variance that the word vectors give. The rest stays random.
-_EMBEDDING_LENGTH, _KNOWN_SHARE = 0.75, 0.8
+_EMBEDDING_LENGTH = 0.75
+_KNOWN_SHARE = 0.8
 # How much of what cross-attention finds it passes on.
 _LOOK_UP_GAIN = 0.8
 
@@ -23,7 +24,8 @@ _BAND = 3
 _CONTEXT_SMOOTHING = 0.75
 # Low, so that the first few directions do not drown the rest.
 _SINGULAR_VALUE_POWER = 0.25
-_OVERSAMPLING, _ITERATIONS = 16, 3
+_OVERSAMPLING = 16
+_ITERATIONS = 3
 
 
 @torch.no_grad()
@@ -43,7 +45,6 @@ def scale_initial_weights(model: MarianMTModel, target_counts: np.ndarray) -> No
         weight *= spread / model.config.init_std
     frequencies = torch.from_numpy(np.log1p(target_counts))
     model.final_logits_bias[0] = frequencies - frequencies.mean()
-    model.has_scaled_start = True  # The range test then allows a quick rise.
 
 
 @torch.no_grad()
@@ -84,7 +85,9 @@ def word_vectors(sources: Sentences, targets: Sentences, vocab_size: int, width:
     which tokens stand opposite it in a pair, which puts a word beside its translations.
     """
     ids = np.concatenate([sources.ids, targets.ids]).astype(np.int64)
-    before, after = ids[:-1], ids[1:]  # The token that ends a sentence also begins the next.
+    # The token that ends a sentence also begins the next.
+    before = ids[:-1]
+    after = ids[1:]
     sides = [_information(*pair, vocab_size, _CONTEXT_SMOOTHING) for pair in ((before, after), (after, before))]
     usage, _ = _factors(torch.cat(sides, 1).coalesce(), width // 2)
     as_source, as_target = _factors(_information(*_opposites(sources, targets), vocab_size, 1), width - width // 2)
@@ -97,7 +100,8 @@ def _opposites(sources: Sentences, targets: Sentences) -> tuple[np.ndarray, np.n
     """The source and target tokens that lie near the diagonal of each pair."""
     pair = np.repeat(np.arange(len(targets.lengths)), targets.lengths)
     place = np.arange(len(pair)) - (targets.lengths.cumsum() - targets.lengths)[pair]
-    length, start = sources.lengths[pair, None], (sources.lengths.cumsum() - sources.lengths)[pair, None]
+    length = sources.lengths[pair, None]
+    start = (sources.lengths.cumsum() - sources.lengths)[pair, None]
     near = ((place + 0.5) / targets.lengths[pair] * length[:, 0]).astype(int)[:, None] + np.arange(-_BAND, _BAND + 1)
     is_inside = (near >= 0) & (near < length)
     return sources.ids[(start + near)[is_inside]].astype(np.int64), np.repeat(targets.ids, is_inside.sum(1))
@@ -109,13 +113,15 @@ def _information(tokens: np.ndarray, contexts: np.ndarray, size: int, smoothing:
     rows, columns = np.divmod(cells, size)
     chance = np.bincount(contexts, minlength=size) ** smoothing
     values = np.log(counts * chance.sum() / (np.bincount(tokens, minlength=size)[rows] * chance[columns]))
-    where, positive = torch.from_numpy(np.stack([rows, columns])[:, values > 0]), torch.from_numpy(values[values > 0])
+    where = torch.from_numpy(np.stack([rows, columns])[:, values > 0])
+    positive = torch.from_numpy(values[values > 0])
     return torch.sparse_coo_tensor(where, positive.float(), (size, size), is_coalesced=True, check_invariants=False)
 
 
 def _factors(matrix: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     """The rows' and the columns' vectors. The first direction tells only how frequent a token is, and is left out."""
     left, values, right = torch.svd_lowrank(matrix, min(rank + _OVERSAMPLING, len(matrix)), _ITERATIONS)
-    kept, padding = slice(1, rank + 1), (0, max(rank + 1 - len(values), 0))
+    kept = slice(1, rank + 1)
+    padding = (0, max(rank + 1 - len(values), 0))
     weights = values[kept] ** _SINGULAR_VALUE_POWER
     return functional.pad(left[:, kept] * weights, padding), functional.pad(right[:, kept] * weights, padding)

@@ -1,6 +1,7 @@
 """Matrix products, attention, softmax and dropout: torch's own on accelerators, and quicker equivalents on a CPU."""
 
 import math
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -79,26 +80,41 @@ def dropout(inputs: Tensor, rate: float, residual: Tensor | None = None) -> Tens
 @contextmanager
 def quick_products() -> Iterator[None]:
     """Send a stock model's float32 products to oneDNN, where that is quicker and as exact."""
-    with _allowing_bf16() if _onednn_is_quicker() and _stays_in_float32() else nullcontext():
+    with _ALLOWING_BF16 if _onednn_is_quicker() and _stays_in_float32() else nullcontext():
         yield
 
 
-@contextmanager
-def _allowing_bf16() -> Iterator[None]:
-    """torch has no other switch that makes it choose oneDNN."""
-    products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    before, products.fp32_precision = products.fp32_precision, "bf16"
-    try:
-        yield
-    finally:
-        products.fp32_precision = before
+class _AllowingBf16:
+    """torch has no other switch that makes it choose oneDNN. It is the whole process's, so threads share it."""
+
+    def __init__(self) -> None:
+        self._products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+        self._lock = threading.Lock()
+        self._users = 0
+        self._before = "none"
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._before = self._products.fp32_precision
+                self._products.fp32_precision = "bf16"
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._products.fp32_precision = self._before
+
+
+_ALLOWING_BF16 = _AllowingBf16()
 
 
 @cache
 def _stays_in_float32() -> bool:
     """oneDNN does, on a processor with no AMX."""
     matrix = torch.full((256, 256), 1 + 2**-12)
-    with _allowing_bf16():
+    with _ALLOWING_BF16:
         return torch.equal(matrix @ torch.eye(256), matrix)
 
 

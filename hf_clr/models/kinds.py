@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from transformers import PreTrainedConfig
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+from .marian import MAX_POSITIONS
 
 
 def generates_text(model: Any) -> bool:
@@ -15,3 +18,11 @@ def is_decoder_only(model: Any) -> bool:
     """Whether it is one of transformers' causal language models, with or without adapters."""
     inner = model.get_base_model() if hasattr(model, "get_base_model") else model
     return type(inner).__name__ in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values() and not generates_text(model)
+
+
+def max_positions(config: PreTrainedConfig) -> int:
+    """Return the most tokens that each side may have. A decoder-only model's prompt and target share its positions."""
+    if config.is_encoder_decoder:
+        return getattr(config, "max_position_embeddings", None) or MAX_POSITIONS
+    positions = getattr(config.get_text_config(), "max_position_embeddings", 2 * MAX_POSITIONS)
+    return min(positions // 2, MAX_POSITIONS)

@@ -63,11 +63,14 @@ class _OutputLoss(torch.autograd.Function):
         real = (labels != IGNORED_LABEL)[:, None]
         labels = labels.clamp(min=0)[:, None]
         hidden = hidden * real  # Ignored tokens then add nothing to the weight's gradient.
-        cast_hidden, cast_weight, cast_bias = hidden.to(dtype), weight.to(dtype), bias.to(dtype)
+        cast_hidden = hidden.to(dtype)
+        cast_weight = weight.to(dtype)
+        cast_bias = bias.to(dtype)
         exact = torch.promote_types(hidden.dtype, torch.float32)
         nll, label_logits = hidden.new_empty(2, len(hidden), 1, dtype=exact)
         hidden_gradient = torch.empty_like(hidden) if training else None
-        total_weight_gradient, divergence = None, []
+        total_weight_gradient = None
+        divergence = []
         bias_gradient = torch.zeros_like(bias, dtype=exact) if training and bias.requires_grad else None
 
         budget = _CPU_CHUNK_LOGITS if hidden.is_cpu else _ACCELERATOR_CHUNK_LOGITS
@@ -122,7 +125,8 @@ def _add_divergence_(probabilities: Tensor, gaps: Tensor, weight: float) -> Tens
     For logits that differ by `d`, `KL(p||q) + KL(q||p) = sum((p - q) * d)`. The gradient of the first logits is
     `p * (d - p.d) + p - q`, and that of the second is its mirror image.
     """
-    first, second = probabilities[::2], probabilities[1::2]
+    first = probabilities[::2]
+    second = probabilities[1::2]
     first_mean, second_mean = (torch.linalg.vecdot(side, gaps)[:, None] for side in (first, second))
     to_first = (gaps - (first_mean - 1)).mul_(first).sub_(second)
     to_second = gaps.sub_(second_mean + 1).mul_(second).add_(first)

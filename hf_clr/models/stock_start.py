@@ -1,20 +1,32 @@
 """Tell a Marian or a BART that transformers has only just drawn, and adjust it."""
 
 import math
-from typing import Any
 
+import torch
 from torch import Tensor, nn
-from transformers import BartForConditionalGeneration, MarianMTModel
+from transformers import BartForConditionalGeneration, MarianMTModel, PreTrainedConfig, PreTrainedModel, set_seed
 
 from .marian import DROPOUT
 from .weights import is_trained
 
 _STANDARD_ERRORS = 6
+# What configs call their main dropout, the likeliest first.
+_DROPOUT_NAMES = ("dropout_rate", "dropout", "resid_pdrop", "attention_dropout")
 
 
-def is_stock_draw(model: Any) -> bool:
+def is_marian_or_bart(model: nn.Module) -> bool:
+    """Return whether the model is of exactly one of these classes, whose layers we know."""
+    return type(model) in (MarianMTModel, BartForConditionalGeneration)
+
+
+def has_scaled_start(model: nn.Module) -> bool:
+    """Return whether an untrained model has the `scaled` or the `lexical` start, which both set its output bias."""
+    return is_marian_or_bart(model) and not is_trained(model) and bool(model.get_buffer("final_logits_bias").any())
+
+
+def is_stock_draw(model: PreTrainedModel) -> bool:
     """False wherever there is doubt: with a frozen weight, loaded embeddings, or a start of the user's own."""
-    if type(model) not in (MarianMTModel, BartForConditionalGeneration) or is_trained(model):
+    if not is_marian_or_bart(model) or is_trained(model):
         return False
     layers = [module for module in model.modules() if isinstance(module, nn.Linear)]
     tables = [model.get_encoder().embed_tokens, model.get_decoder().embed_tokens]
@@ -25,11 +37,22 @@ def is_stock_draw(model: Any) -> bool:
 def _is_drawn(weight: Tensor, spread: float) -> bool:
     values = weight.detach()[weight.any(1)].float()  # The pad's row is zero.
     error = _STANDARD_ERRORS / math.sqrt(max(values.numel(), 1))
-    mean, deviation = float(values.mean()) / spread, float(values.std()) / spread
+    mean = float(values.mean()) / spread
+    deviation = float(values.std()) / spread
     return weight.requires_grad and abs(mean) < error and abs(deviation - 1) < error
 
 
-def scale_embeddings(model: Any) -> None:
+@torch.no_grad()
+def draw_again(model: PreTrainedModel, seed: int) -> None:
+    """Give a fresh model the stock draw of this seed, so that its start depends on nothing else."""
+    set_seed(seed)
+    model.load_state_dict(type(model)(model.config).state_dict())
+    if model.config.pad_token_id is not None:
+        for half in (model.get_encoder(), model.get_decoder()):
+            half.embed_tokens.weight[model.config.pad_token_id] = 0
+
+
+def scale_embeddings(model: PreTrainedModel) -> None:
     """As every released Marian does, though its config's default does not. The sinusoids would drown the tokens."""
     if isinstance(model, MarianMTModel):
         model.config.scale_embedding = True
@@ -37,11 +60,15 @@ def scale_embeddings(model: Any) -> None:
             half.embed_scale = model.config.d_model**0.5
 
 
-def has_stock_dropout(model: Any) -> bool:
-    return getattr(model.config, "dropout", None) == DROPOUT
+def dropout_name(config: PreTrainedConfig) -> str | None:
+    return next((name for name in _DROPOUT_NAMES if hasattr(config, name)), None)
 
 
-def set_dropout(model: Any, share: float) -> None:
+def has_stock_dropout(model: PreTrainedModel) -> bool:
+    return is_marian_or_bart(model) and model.config.dropout == DROPOUT
+
+
+def set_dropout(model: PreTrainedModel, share: float) -> None:
     """Their attention has a `dropout` too, which is the config's `attention_dropout`."""
     model.config.dropout = share
     for half in (model.get_encoder(), model.get_decoder()):

@@ -56,7 +56,8 @@ class _Twins:
         self.swap_in(optimizer)
         for twin, weight in self._weights.items():
             if weight.grad is not None:
-                state, twin.grad = optimizer.state[twin], weight.grad.float()
+                state = optimizer.state[twin]
+                twin.grad = weight.grad.float()
                 twin += state.pop(_REMAINDER, 0)
                 state |= {name: part.float() for name, part in state.items() if getattr(part, "dtype", None) in _HALF}
 

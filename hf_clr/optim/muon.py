@@ -20,10 +20,13 @@ RANGES = {"momentum": SHARE, "ns_steps": Range(at_least=1, at_most=20, whole=Tru
 # The root mean square of a usual AdamW update, over its rate.
 _ADAMW_SIZE = 0.2
 # Matrices of one shape share a product, up to this many values: what a CPU's cache holds, or little of a GPU's memory.
-_CPU_STACK_VALUES, _ACCELERATOR_STACK_VALUES = 2**20, 2**25
+_CPU_STACK_VALUES = 2**20
+_ACCELERATOR_STACK_VALUES = 2**25
 
 # Jordan et al. 2024. They trade convergence for a steep start: singular values end between about 0.7 and 1.2.
-_A, _B, _C = 3.4445, -4.775, 2.0315
+_A = 3.4445
+_B = -4.775
+_C = 2.0315
 _SMALLEST_NORM = 1e-7
 # From this ratio of its sides on, a matrix takes fewer operations by way of its Gram matrix.
 _WIDE = 2
@@ -79,12 +82,15 @@ class Muon(torch.optim.Optimizer):
         return loss
 
     def _muon_step(self, weights: list[Tensor], group: dict[str, Any]) -> None:
-        first, rate, momentum = weights[0], group["lr"], group["momentum"]
+        first = weights[0]
+        rate = group["lr"]
+        momentum = group["momentum"]
         count = max((_CPU_STACK_VALUES if first.is_cpu else _ACCELERATOR_STACK_VALUES) // first.numel(), 1)
         in_bf16 = (not first.is_cpu or group.get("bf16", False)) and has_native_bf16(first.device)
         for start in range(0, len(weights), count):
             stack = weights[start : start + count]
-            gradients, means = _gradients(stack), self._states(stack, "momentum_buffer")
+            gradients = _gradients(stack)
+            means = self._states(stack, "momentum_buffer")
             foreach.lerp_(means, gradients, 1 - momentum)
             nesterov = torch.stack(foreach.lerp(gradients, means, momentum))
             matrices = nesterov.flatten(2) if group.get("flatten") else nesterov.flatten(0, -3)
@@ -98,7 +104,8 @@ class Muon(torch.optim.Optimizer):
         # The fused kernel reads its tensors as flat memory, and wants its counts on their device.
         gradients = [gradient.contiguous() for gradient in _gradients(weights)]
         is_fused = weights[0].device.type in ("cpu", "cuda") and all(weight.is_contiguous() for weight in weights)
-        means, squares = self._states(weights, "exp_avg"), self._states(weights, "exp_avg_sq")
+        means = self._states(weights, "exp_avg")
+        squares = self._states(weights, "exp_avg_sq")
         for weight in weights:
             count = self.state[weight].get("step", 0.0)
             self.state[weight]["step"] = torch.as_tensor(count, device=weight.device if is_fused else "cpu")

@@ -176,10 +176,8 @@ class CyclicalLRCallback(TrainerCallback):
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
-        scheduler, optimizer = (
-            require_lambda_scheduler(kwargs["lr_scheduler"], "CyclicalLRCallback"),
-            kwargs["optimizer"],
-        )
+        scheduler = require_lambda_scheduler(kwargs["lr_scheduler"], "CyclicalLRCallback")
+        optimizer = kwargs["optimizer"]
         require_scheduled(optimizer, scheduler)
         keep_small_steps(optimizer)
         # A Trainer keeps its optimizer from one train() to the next, and with it the old peak.

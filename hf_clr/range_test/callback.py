@@ -8,6 +8,7 @@ from transformers import TrainerCallback, TrainerControl, TrainerState, Training
 from transformers.trainer_utils import SaveStrategy
 
 from ..errors import UsageError
+from ..models.stock_start import has_scaled_start
 from ..models.weights import is_trained
 from ..optim.cycle import count_epoch_updates
 from ..optim.full_precision import keep_small_steps
@@ -60,10 +61,8 @@ class RangeTestCallback(TrainerCallback):
         loss: str | None = None,
         num_epochs: int | None = None,
     ) -> None:
-        self.run_updates, self.settings = (
-            run_updates,
-            RangeTestSettings(start_lr, end_lr, num_updates, mode, loss, num_epochs),
-        )
+        self.run_updates = run_updates
+        self.settings = RangeTestSettings(start_lr, end_lr, num_updates, mode, loss, num_epochs)
         self._applied = 0
         self._user_arguments: dict[str, Any] = {}
 
@@ -78,7 +77,7 @@ class RangeTestCallback(TrainerCallback):
         if not peak_of(self._optimizer):
             set_peak(self._optimizer, 1.0)
         self._pretrained = is_trained(kwargs["model"])
-        self._has_scaled_start = getattr(kwargs["model"], "has_scaled_start", False)
+        self._has_scaled_start = has_scaled_start(kwargs["model"])
         self._run_updates = self.run_updates or state.max_steps
         per_epoch = count_epoch_updates(kwargs["train_dataloader"], args.gradient_accumulation_steps)
         profile = PROFILES[kind_of(self._optimizer)]
@@ -89,10 +88,11 @@ class RangeTestCallback(TrainerCallback):
         self._rates: list[float] = []
         self._losses: list[float] = []
         self._recent_losses: list[float] = []
-        self._applied, self.result = 0, None
+        self._applied = 0
+        self.result = None
         # An exception skips on_train_end, so values put aside by an earlier call are still the user's.
         self._user_arguments = self._user_arguments or {name: getattr(args, name) for name in QUIET_ARGUMENTS}
-        vars(args).update(QUIET_ARGUMENTS)
+        _set_arguments(args, QUIET_ARGUMENTS)
 
     def on_step_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
@@ -136,7 +136,7 @@ class RangeTestCallback(TrainerCallback):
             self._record(losses[0], control)
 
     def on_train_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
-        vars(args).update(self._user_arguments)
+        _set_arguments(args, self._user_arguments)
         self._user_arguments = {}
         kind = kind_of(self._optimizer)
         curve = Curve(
@@ -165,3 +165,9 @@ class RangeTestCallback(TrainerCallback):
     def _loss_scale(self) -> float:
         scaler = getattr(self._optimizer, "scaler", None)
         return 1.0 if scaler is None else scaler.get_scale()
+
+
+def _set_arguments(args: TrainingArguments, values: dict[str, Any]) -> None:
+    """A callback cannot give its Trainer a copy of the arguments, so it changes them and later puts them back."""
+    for name, value in values.items():
+        setattr(args, name, value)

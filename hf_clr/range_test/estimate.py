@@ -63,7 +63,8 @@ def writes_text(model: nn.Module) -> bool:
 
 def _sgd_peak(trainer: Trainer) -> float | None:
     """The size of an update is known only with clipping, and for the stock optimizer, which has no momentum."""
-    model, args = trainer.model, trainer.args
+    model = trainer.model
+    args = trainer.args
     is_stock = trainer.optimizer is None and not trainer.optimizer_cls_and_kwargs and not args.optim_args
     if not (is_stock and args.optim == "sgd" and args.max_grad_norm) or is_trained(model):
         return None

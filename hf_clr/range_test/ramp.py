@@ -61,11 +61,13 @@ class RangeTestSettings:
 
     def fit(self, updates: int, profile: OptimizerProfile, pretrained: bool) -> "Ramp":
         """Spread the rates over this many updates."""
-        start, end = profile.start_lr * (_PRETRAINED_START_SHARE if pretrained else 1), profile.end_lr
+        start = profile.start_lr * (_PRETRAINED_START_SHARE if pretrained else 1)
+        end = profile.end_lr
         bounds = replace(self, start_lr=self.start_lr or start, end_lr=self.end_lr or end)
         assert bounds.start_lr and bounds.end_lr
         loss = self.loss or ("validation" if self.reads_validation else "train")
-        mode, interval = self.mode or ("linear" if self.num_epochs else "exponential"), self.interval(updates)
+        mode = self.mode or ("linear" if self.num_epochs else "exponential")
+        interval = self.interval(updates)
         return Ramp(bounds.start_lr, bounds.end_lr, updates // interval, interval, mode, loss, bool(self.num_epochs))
 
 

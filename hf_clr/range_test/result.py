@@ -123,7 +123,8 @@ def draw(curve: Curve, reading: Reading) -> "Figure":
 
     figure = Figure(figsize=(7, 4.2), layout="constrained")
     axes = figure.subplots()
-    (rates, losses), smooth = curve.finite(), curve.smoothed()
+    (rates, losses) = curve.finite()
+    smooth = curve.smoothed()
     axes.set(
         xscale="log",
         xlabel="Learning rate",

@@ -20,7 +20,8 @@ _FIRST_STALL = {False: 0.01, True: 0.03}
 _SECOND_STALL = 0.15
 # From scratch, a floor that stays level for longer than this ratio of rates is flat: the sweep is too short to get
 # below it, and its left edge is too low a peak. Level means within this share of the fall.
-_FLAT_FLOOR_WIDTH, _LEVEL = 3, 0.02
+_FLAT_FLOOR_WIDTH = 3
+_LEVEL = 0.02
 # A collapsed model has that same loss, so the floor's far part may be unsafe, and the peak moves only this far into it.
 _DEEPEST_INTO_FLOOR = 1.5
 # One lucky point must not set the floor, so it is the mean of this share of the points, the lowest ones.
@@ -31,11 +32,13 @@ _MIN_FALL = 1e-3
 # The loss has diverged when it is above its start by this share of its start.
 _DIVERGED = 0.5
 # A run over this many times as long as its sweep gets a lower peak, by the fifth root of the excess.
-_LONG_RUN, _LONG_RUN_POWER = 10, 0.2
+_LONG_RUN = 10
+_LONG_RUN_POWER = 0.2
 # From our start the best peak falls sooner, so a sweep counts as no longer than this.
 _SCALED_SWEEP = 90
 # A cold encoder bears the stall's rate after a rise of this many sweeps, and less by the square root of a shorter one.
-_SLOW_RISE, _LEAST_RISE_SHARE = 2, 0.25
+_SLOW_RISE = 2
+_LEAST_RISE_SHARE = 0.25
 # That of a sweep of 100 updates over Adam's range, which is a decade wider for a pretrained model.
 _USUAL_UPDATES_PER_DECADE = {False: 25, True: 20}
 # With no fall to go by, the peak stays this far below a rate that does harm.
@@ -133,7 +136,8 @@ def read_curve(curve: Curve, run_updates: int, rise_updates: float | None = None
     lowest = int(smooth.argmin())
     start = _start(losses) if curve.loss == "train" else smooth[0]
     floor = np.sort(smooth)[: math.ceil(_FLOOR_POINTS * len(smooth))].mean()
-    fall, least = start - floor, max(_SIGNAL_TO_NOISE * _noise(curve), _MIN_FALL * abs(start))
+    fall = start - floor
+    least = max(_SIGNAL_TO_NOISE * _noise(curve), _MIN_FALL * abs(start))
     if fall <= least:
         return _read_without_fall(curve, smooth > start + least, has_blown_up)
 

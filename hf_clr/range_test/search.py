@@ -17,6 +17,7 @@ from transformers.trainer_callback import CallbackHandler
 from .._upstream import owns_scheduler, replaced_arguments, restart_accelerator
 from ..config.declaring import COUNT, rules_of
 from ..errors import UsageError
+from ..models.stock_start import has_scaled_start
 from ..models.weights import is_trained
 from ..optim.cycle import CycleSettings, count_epoch_updates, warmup_updates
 from ..optim.scheduler import CyclicalLRCallback, peak_of
@@ -195,13 +196,16 @@ def _is_read_once(dataset: Any) -> bool:
 
 def _set_up(trainer: Trainer, test: RangeTestCallback) -> None:
     """Leave the trainer its model, data and loss, and nothing that reports or scores. The snapshot undoes this."""
-    trainer.model_init, trainer.lr_scheduler, trainer.control = None, None, TrainerControl()
+    trainer.model_init = None
+    trainer.lr_scheduler = None
+    trainer.control = TrainerControl()
     trainer.optimizer = getattr(trainer.optimizer, "optimizer", trainer.optimizer)
     trainer.callback_handler = CallbackHandler(
         [DefaultFlowCallback(), test], trainer.model, trainer.processing_class, None, None
     )
     # A subclass's evaluate may count on metrics, and sentence-transformers' evaluator writes files.
-    trainer.evaluate, trainer.evaluator = partial(Trainer.evaluate, trainer), None
+    trainer.evaluate = partial(Trainer.evaluate, trainer)
+    trainer.evaluator = None
     if trainer.is_in_train:
         trainer.neftune_noise_alpha = None  # Its hook is already in place.
     restart_accelerator(trainer)
@@ -246,7 +250,8 @@ class _Stopwatch(RangeTestCallback):
 
 class _Follower(TrainerCallback):
     def __init__(self, snapshot: Snapshot, bar: tqdm) -> None:
-        self.snapshot, self.bar = snapshot, bar
+        self.snapshot = snapshot
+        self.bar = bar
 
     def on_train_begin(self, *args: Any, **kwargs: Any) -> None:
         # Only the optimizer knows all that it trains.
@@ -260,7 +265,8 @@ class PlannedRise:
     """Made before the search replaces the Trainer's arguments and callbacks."""
 
     def __init__(self, trainer: Trainer) -> None:
-        self.args, self.cycle = trainer.args, _cycle_of(trainer)
+        self.args = trainer.args
+        self.cycle = _cycle_of(trainer)
         self.matters = _has_cold_encoder(trainer.model) and owns_scheduler(trainer)
 
     def updates(self, run_updates: int, updates_per_epoch: int | None) -> float | None:
@@ -279,7 +285,7 @@ class PlannedRise:
 
 def _has_cold_encoder(model: Any) -> bool:
     """Whether the decoder has yet to find its source. Until it has, a high rate shuts the encoder off."""
-    return _is_fresh_translator(model) and not getattr(model, "has_scaled_start", False)
+    return _is_fresh_translator(model) and not has_scaled_start(model)
 
 
 def _is_fresh_translator(model: Any) -> bool:

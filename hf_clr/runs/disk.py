@@ -18,7 +18,7 @@ def require_disk_space(trainer: RunTrainer) -> None:
     weights = list(trainer.model.parameters())
     model_bytes = sum(weight.nbytes for weight in weights)
     trained_bytes = sum(weight.nbytes for weight in weights if weight.requires_grad)
-    moments = next((count for name, count in _MOMENTS.items() if name in args.optim.value), 0)
+    moments = next((count for name, count in _MOMENTS.items() if name in args.optimizer_name), 0)
     checkpoint_bytes = trained_bytes * (1 if args.save_only_model else 1 + moments)
 
     checkpoints = _most_checkpoints(trainer) + (_REWIND_STATES if args.on_collapse == "rewind" else 0)

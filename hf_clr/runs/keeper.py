@@ -18,7 +18,8 @@ class FolderKeeper(TrainerCallback):
     """Keeps the run's folder in order while the trainer writes to it."""
 
     def __init__(self, writer: RunWriter, searches: bool) -> None:
-        self._writer, self._searches, self.has_updated = writer, searches, False
+        self._writer = writer
+        self._searches = searches
 
     def adopt_range_test(self) -> None:
         """The trainer writes it in place."""
@@ -29,9 +30,6 @@ class FolderKeeper(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.is_world_process_zero:
             self.adopt_range_test()
-
-    def on_optimizer_step(self, *_: Any, **__: Any) -> None:
-        self.has_updated = True
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.is_world_process_zero:

@@ -10,12 +10,11 @@ import torch
 from transformers import TrainerCallback
 
 from .._upstream import load_weights
+from ..auto.table import for_continuation
 from ..config.declaring import Role
 from ..config.values import Setting
 from ..errors import UsageError
-from ..models.marian import DROPOUT
 from ..storage.ownership import output_folder
-from ..trainer.auto_rule import FOR_A_BRIEF_RUN
 from ..trainer.checkpoints import find_defect
 from .folder import RunFolder
 from .run_trainer import RunTrainer
@@ -61,11 +60,9 @@ class Origin:
         # A search on trained weights would find a rate for fine-tuning, and this is the rest of one training.
         stored |= {"auto_find_lr": False, "learning_rate": self.folder.results()["learning_rate"]}
         stored["data_seed"] = (stored.get("data_seed", stored.get("seed", 0)) + 1) % 2**31
-        stored.pop("two_way_share", None)  # It is for a run's beginning.
-        chosen = set() if "continue_from" in stored else stored.keys() - self.folder.record()["given"]
-        stored = {name: value for name, value in stored.items() if name not in chosen & FOR_A_BRIEF_RUN}
-        if stored.get("dropout") == 0 and "dropout" in chosen:
-            stored["dropout"] = DROPOUT
+        # A continuation has no choices of its own to undo.
+        given = stored.keys() if "continue_from" in stored else self.folder.record()["given"]
+        stored = for_continuation(stored, given)
         if "model_name_or_path" in stored:  # Its base may have changed. Adapters start afresh, on the merged model.
             stored["model_name_or_path"] = str(self.folder.path)
         return stored
@@ -82,7 +79,8 @@ class Origin:
 
     def hand_over(self, trainer: RunTrainer) -> None:
         """Give the trainer the final weights and, from the checkpoint that has them, the optimizer's state."""
-        path, stored = self.folder.path, self.folder.settings()
+        path = self.folder.path
+        stored = self.folder.settings()
         step = self.folder.results()["saved_update"]
         logger.info("Continuing from %s, after its %s updates.", path, f"{step:,}")
         if stored.get("lora_rank"):

@@ -1,11 +1,17 @@
-"""What the driver needs of a task. Each step takes what the steps before it returned, and changes none of it."""
+"""What the driver needs of a task.
+
+Each step takes what the steps before it returned. Only the network is ever changed, since it is too large to copy.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
-from ..trainer.auto_rule import Choices
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ..auto.plan import RecipePlan
+from ..trainer.arguments import CLRTrainingArguments
 from .card import Card
 from .recipe import Recipe
 from .run_trainer import RunTrainer
@@ -13,8 +19,8 @@ from .selection import Assessment
 
 
 class Pretrained(NamedTuple):
-    network: Any
-    tokenizer: Any
+    network: PreTrainedModel
+    tokenizer: PreTrainedTokenizerBase
 
 
 @dataclass(frozen=True)
@@ -36,10 +42,10 @@ class HasFingerprint(Protocol):
 
 class HasNetwork(Protocol):
     @property
-    def network(self) -> Any: ...
+    def network(self) -> PreTrainedModel: ...
 
     @property
-    def tokenizer(self) -> Any: ...
+    def tokenizer(self) -> PreTrainedTokenizerBase: ...
 
 
 Data = TypeVar("Data", bound=HasFingerprint)
@@ -51,17 +57,19 @@ class Task(Protocol[Data, Model]):
 
     name: ClassVar[str]
     classes: ClassVar[tuple[type, ...]]  # The dataclasses whose fields a recipe may set.
-    args: Any
-    data_settings: Any
+
+    @property
+    def args(self) -> CLRTrainingArguments: ...
+
+    @property
+    def data_settings(self) -> object:
+        """All that decides the data. Runs whose data settings are equal read the same data."""
 
     def __init__(self, recipe: Recipe) -> None: ...
 
     @staticmethod
     def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
-        """Those that are the task's own, or depend on what was given. A run stores them, so they are free to change."""
-
-    def fingerprint(self, files: Mapping[str, Any]) -> str:
-        """That of the data, had these been the file flags."""
+        """Return the task's own defaults, which may depend on what was given. A run stores them, so they may change."""
 
     def load_pretrained(self) -> Pretrained | None: ...
 
@@ -69,19 +77,24 @@ class Task(Protocol[Data, Model]):
 
     def has_validation(self, data: Data) -> bool: ...
 
-    def choose(self, data: Data, pretrained: Pretrained | None) -> Choices:
-        """What `auto_recipe` chooses, beyond the schedule and the rate."""
+    def choose(self, data: Data, pretrained: Pretrained | None, searches: bool) -> RecipePlan:
+        """Return the plan of `auto_recipe`. If the run `searches` for its rate in any case, the plan has none."""
 
-    def build_model(self, data: Data, pretrained: Pretrained | None, tokenizer: Any | None) -> Model:
-        """A run that resumes brings its `tokenizer`. A new one learns it, or extends the pretrained model's."""
+    def build_model(
+        self, data: Data, pretrained: Pretrained | None, tokenizer: PreTrainedTokenizerBase | None
+    ) -> Model:
+        """Return the model with its rows. A pretrained network is used as it is, and may gain tokens and adapters.
 
-    def build_trainer(self, data: Data, model: Model, args: Any) -> RunTrainer: ...
+        `tokenizer` is that of trained weights to be loaded later. Without one, a vocabulary is learned or grown.
+        """
+
+    def build_trainer(self, data: Data, model: Model, args: CLRTrainingArguments) -> RunTrainer: ...
 
     def save_context(self, data: Data, model: Model, folder: Path) -> None:
         """Write whatever a checkpoint or a continuation needs from the run's folder."""
 
     def train(self, data: Data, model: Model, trainer: RunTrainer, checkpoint: Path | None) -> dict[str, Any]:
-        """Returns the results so far."""
+        """Train the network, and return the results so far."""
 
     def assess(self, data: Data, model: Model, is_compared: bool) -> Assessment:
         """Judge the model on validation data. If it `is_compared` with another, score it too."""

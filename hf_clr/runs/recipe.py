@@ -52,7 +52,8 @@ class Recipe:
     unchosen: Values | None = None
 
     @property
-    def is_open(self) -> bool:
+    def awaits_plan(self) -> bool:
+        """Whether `auto_recipe` is to complete it, once the corpus is known."""
         return self.unchosen is not None
 
     @property
@@ -85,7 +86,8 @@ class Recipe:
 
     def changes(self, *roles: Role) -> list[str]:
         """In words, how the settings of these roles differ from those of the run in its folder."""
-        stored, changes = self.folder.settings(), []
+        stored = self.folder.settings()
+        changes = []
         for name, declared in sorted(self.declared.items()):
             before, now = (side.get(name, declared.default) for side in (stored, self.values))
             if declared.rules.role in roles and before != now:
@@ -100,7 +102,8 @@ def make_recipe(
 
     The defaults are the task's, or for a continuation its origin's values. A recipe that a run stored has them all.
     """
-    declared, record = declarations(*classes), file.get(RECORD_KEY)
+    declared = declarations(*classes)
+    record = file.get(RECORD_KEY)
     # To transformers, -1 stands for unset.
     given, file = (
         {**each, "max_steps": None} if str(each.get("max_steps")) == "-1" else each for each in (given, file)
@@ -112,8 +115,8 @@ def make_recipe(
     else:
         beneath = {**_common_defaults(named), **defaults(named)}
     values = _completed(_layered(named, beneath if record is None else {}, declared), declared)
-    is_open = values["auto_recipe"] and record is None and not origin
-    fresh = Recipe(task, declared, values, frozenset(chosen), values if is_open else None)
+    awaits_plan = values["auto_recipe"] and record is None and not origin
+    fresh = Recipe(task, declared, values, frozenset(chosen), values if awaits_plan else None)
     if fresh.overwrites or not fresh.folder.is_run:
         return fresh
     resumed = _with_stored_defaults(fresh, named)
@@ -124,7 +127,8 @@ def make_recipe(
 
 def _named_values(classes: tuple[type, ...], given: Values, file: Values) -> dict[str, Any]:
     """What the user and the file name, with their types. A budget takes the place of the file's, of whatever kind."""
-    declared, record = declarations(*classes), file.get(RECORD_KEY)
+    declared = declarations(*classes)
+    record = file.get(RECORD_KEY)
     if record is None:
         replaced = {name for name in _replaced_by(given, declared) if declared[name].rules.role == Role.BUDGET}
     elif isinstance(record, dict):  # It may hold the default of an argument that transformers has since dropped.
@@ -187,8 +191,10 @@ def _completed(values: Values, declared: Mapping[str, Setting]) -> dict[str, Any
 
 def _with_stored_defaults(fresh: Recipe, named: Values) -> Recipe:
     """The run in the folder keeps each default that it began with, whatever today's is."""
-    stored, given_then = fresh.folder.settings(), fresh.folder.record()["given"]
-    values, spoken_for = dict(fresh.values), {*named, *given_then, *_replaced_by(named, fresh.declared)}
+    stored = fresh.folder.settings()
+    given_then = fresh.folder.record()["given"]
+    values = dict(fresh.values)
+    spoken_for = {*named, *given_then, *_replaced_by(named, fresh.declared)}
     for name, declared in fresh.declared.items():
         if declared.rules.role.affects_results and name not in spoken_for:
             values.pop(name, None)

@@ -29,12 +29,13 @@ def fit(trainer: RunTrainer, checkpoint: Path | None) -> dict[str, Any]:
     if checkpoint:
         logger.info("Resuming from %s.", checkpoint)
     runtime = trainer.train(resume_from_checkpoint=checkpoint).metrics["train_runtime"]
-    state, plan = trainer.state, trainer.plan
+    state = trainer.state
+    plan = trainer.plan
     assert plan is not None
     results = {"epoch": state.epoch, "updates": state.global_step, "train_runtime": runtime}
     results |= {
         "learning_rate": plan.max_lr,
-        "optim": trainer.args.optim.value,
+        "optim": trainer.args.optimizer_name,
         "num_processes": trainer.args.world_size,
     }
     results |= {"rewinds": len(plan.rewinds), "collapsed": trainer.guard.trouble is not None}
@@ -113,9 +114,12 @@ def gains(start: Scored, end: Scored) -> dict[str, Any]:
 
 def describe_schedule(trainer: RunTrainer) -> dict[str, Any]:
     """The schedule and its bounds, for a model card."""
-    args, plan, test, cycle = trainer.args, trainer.plan, trainer.range_test, cycle_of(trainer.lr_scheduler)
+    args = trainer.args
+    plan = trainer.plan
+    test = trainer.range_test
+    cycle = cycle_of(trainer.lr_scheduler)
     assert plan is not None
-    facts = {"Schedule": args.lr_scheduler_type.value, "Optimizer": args.optim.value, "Peak rate": plan.max_lr}
+    facts = {"Schedule": args.schedule_name, "Optimizer": args.optimizer_name, "Peak rate": plan.max_lr}
     if cycle:
         facts |= {"Base rate": plan.base_lr, "Peak's factor after each cycle": cycle.shrink}
         if not cycle.pace:  # Under a deadline the step size is on no scale of updates.

@@ -21,6 +21,8 @@ _SHOWN_SCORES = TRANSLATION_SCORES | {"eval_perplexity": "perplexity"}
 class RunTrainer(CLRTrainer):
     """Adds the time and the token counts to the log, and shows one bar in place of a dictionary for each entry."""
 
+    has_final_config = True
+
     def __init__(self, model: Any, args: Any, **kwargs: Any) -> None:
         avoid_data_parallel(args)
         super().__init__(model, args, **kwargs)
@@ -28,7 +30,8 @@ class RunTrainer(CLRTrainer):
         self.remove_callback(PrinterCallback)
         self._display = _Display()
         self.add_callback(self._display)
-        self._clock, self._seconds = time.monotonic(), 0.0
+        self._clock = time.monotonic()
+        self._seconds = 0.0
         self._tokens: Any = 0
 
     def describe_mix(self) -> dict[str, str]:
@@ -36,7 +39,9 @@ class RunTrainer(CLRTrainer):
         return {}
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
-        self._clock, self._seconds, self._tokens = time.monotonic(), 0.0, 0
+        self._clock = time.monotonic()
+        self._seconds = 0.0
+        self._tokens = 0
         try:
             return super().train(*args, **kwargs)
         finally:  # An exception skips on_train_end, and the bar would then be drawn over the error.
@@ -55,7 +60,8 @@ class RunTrainer(CLRTrainer):
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         # Counted on from the log, which a checkpoint holds, so that the time covers all the parts of a resumed run.
-        history, now = self.state.log_history, time.monotonic()
+        history = self.state.log_history
+        now = time.monotonic()
         earlier = max(history[-1].get("seconds", 0) if history else 0, self._seconds)  # A rewind cuts the log short.
         self._seconds = logs["seconds"] = round(earlier + now - self._clock, 3)
         self._clock = now

@@ -19,7 +19,8 @@ from .tracking import tracked
 
 def search_alone(run: Run, settings: RangeTestSettings) -> RangeTestResult:
     """A range test with no training. The recipe is stored beside it, so that `train` need not search again."""
-    folder, writer = run.folder, run.writer
+    folder = run.folder
+    writer = run.writer
 
     def check() -> None:
         if run.recipe.values.get("dry_run"):

@@ -58,10 +58,12 @@ class Selection(TrainerCallback):
     """
 
     def __init__(self, trainer: RunTrainer, load_best_model_at_end: bool | None) -> None:
-        self._trainer, self._folder = trainer, Path(trainer.args.output_dir, BEST_FOLDER)
+        self._trainer = trainer
+        self._folder = Path(trainer.args.output_dir, BEST_FOLDER)
         self._metric = "eval_" + (trainer.args.metric_for_best_model or "nll").removeprefix("eval_")
         self._sign = -1 if trainer.args.greater_is_better else 1
-        self._looks_back, self._wants_last = load_best_model_at_end is None, load_best_model_at_end is False
+        self._looks_back = load_best_model_at_end is None
+        self._wants_last = load_best_model_at_end is False
         self._start: Candidate | None = None
 
     def note_start(self) -> Mapping[str, float]:
@@ -86,7 +88,8 @@ class Selection(TrainerCallback):
 
     def choose(self, step: int, assess: Callable[[bool], Assessment]) -> tuple[Candidate | None, Assessment]:
         """Leave the best weights in the model, which has those of `step`. None where no others came into question."""
-        trainer, earlier = self._trainer, self._best_earlier(step)
+        trainer = self._trainer
+        earlier = self._best_earlier(step)
         candidates = [self._start] if self._start and not self._wants_last else []
         if not (candidates or earlier):
             return None, assess(False)
@@ -103,7 +106,8 @@ class Selection(TrainerCallback):
             candidate.put_in(trainer.model)
             own = assess(True)
             if assessment is None or _is_clearly_better(own, assessment):
-                best, assessment = candidate, own
+                best = candidate
+                assessment = own
         assert best and assessment
         best.put_in(trainer.model)
         return best, assessment

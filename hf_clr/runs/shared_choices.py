@@ -6,9 +6,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from ..auto.plan import RecipePlan
+from ..auto.table import for_sweep
 from ..data.cache import fingerprint
 from ..storage.files import read_json, write_json
-from ..trainer.auto_rule import FOR_A_BRIEF_RUN, Choices, as_stored, from_stored
 from .recipe import Recipe
 
 # `hf-clr sweep` names itself to its trials in this variable, as `wandb agent` does in the other.
@@ -19,14 +20,13 @@ def current_sweep() -> str | None:
     return os.environ.get(SWEEP_VARIABLE) or os.environ.get("WANDB_SWEEP_ID")
 
 
-def shared_choices(sweep: str, recipe: Recipe, choose: Callable[[], Choices]) -> Choices:
+def shared_plan(sweep: str, recipe: Recipe, choose: Callable[[], RecipePlan]) -> RecipePlan:
     """The first trial to ask chooses, for all that were given the same names, and start from the same model."""
     folder = recipe.folder.path.parent / "_choices"
     folder.mkdir(parents=True, exist_ok=True)
-    path = Path(
-        folder, fingerprint(sweep, sorted(recipe.given - {"output_dir"}), recipe.values.get("model_name_or_path"))
-    ).with_suffix(".json")
+    key = fingerprint(sweep, sorted(recipe.given - {"output_dir"}), recipe.values.get("model_name_or_path"))
+    path = Path(folder, key).with_suffix(".json")
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            write_json(path, as_stored({name: each for name, each in choose().items() if name not in FOR_A_BRIEF_RUN}))
-        return from_stored(read_json(path))
+            write_json(path, for_sweep(choose()).to_dict())
+        return RecipePlan.from_dict(read_json(path))

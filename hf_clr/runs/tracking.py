@@ -8,7 +8,8 @@ from typing import Any
 
 from ..errors import UsageError, first_line
 
-_SAMPLES, _COLUMNS = 20, ("source", "translation", "reference")
+_SAMPLES = 20
+_COLUMNS = ("source", "translation", "reference")
 
 
 def sweep_trial() -> str | None:

@@ -44,7 +44,8 @@ _DRAFT = re.compile(
 
 class RunWriter:
     def __init__(self, folder: RunFolder) -> None:
-        self.folder, self.path = folder, folder.path
+        self.folder = folder
+        self.path = folder.path
         self.files = OwnedFiles(folder.path, "run", self._recognise)
 
     def check(self, inputs: Iterable[Path], searches: bool) -> None:
@@ -116,7 +117,8 @@ class RunWriter:
 
     def settle(self, succeeded: bool = False) -> None:
         """Delete an overwritten run if the new one has a model, and else put it back. This mends a kill too."""
-        replaced, moving = self.path / REPLACED_FOLDER, self.path / MOVING_FOLDER
+        replaced = self.path / REPLACED_FOLDER
+        moving = self.path / MOVING_FOLDER
         if replaced.is_dir() and (succeeded or self.folder.is_occupied):
             self._delete_earlier(replaced)
         elif replaced.is_dir():
@@ -158,7 +160,8 @@ class RunWriter:
 
     def _delete_earlier(self, replaced: Path) -> None:
         """Whatever in it is not as we wrote it is kept."""
-        earlier, old = OwnedFiles(replaced, "run"), RunFolder(replaced)
+        earlier = OwnedFiles(replaced, "run")
+        old = RunFolder(replaced)
         foreign = [replaced / name for name in earlier.recorded() if not earlier.owns(name)]
         foreign += {*(replaced / FINETUNE_FOLDER).glob("*")} - {*old.checkpoints(FINETUNE_FOLDER)}
         for checkpoint in [*old.checkpoints(), *old.checkpoints(FINETUNE_FOLDER)]:

@@ -87,7 +87,8 @@ def map_across_processes(work: Callable[[Sequence[Any]], list[Result]], items: S
 
 @contextmanager
 def preserved_rng(device: torch.device) -> Iterator[None]:
-    python_state, numpy_state = random.getstate(), np.random.get_state()
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     devices = [] if device.type == "cpu" else [device]
     try:
         with torch.random.fork_rng(devices, device_type=device.type):

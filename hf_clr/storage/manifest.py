@@ -5,7 +5,7 @@ from enum import Flag, auto
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # A stored recipe has the run's own record under this key, and can be run again as it is.
 RECORD_KEY = "hf_clr"
 CARD_SIGNATURE = "Trained with hf_clr"
@@ -46,7 +46,9 @@ LOCK_FILE = "_lock"
 FINETUNE_FOLDER = "finetune-checkpoints"
 REWIND_FOLDER = "_rewind"  # The states that the guard can go back to.
 BEST_FOLDER = "_best"  # The best weights so far, where no checkpoint keeps them.
-REPLACED_FOLDER, MOVING_FOLDER = "_replaced", "_replacing"  # An overwritten run, until the new one has a checkpoint.
+# These hold an overwritten run, until the new one has a checkpoint.
+REPLACED_FOLDER = "_replaced"
+MOVING_FOLDER = "_replacing"
 UPLOAD_FOLDER = "_upload"
 KEPT_FOLDER = "_kept"  # Files that were in the way, and were not as we wrote them.
 WORKING_FOLDERS = (

@@ -4,8 +4,9 @@ It happens in memory, as a file is opened, so a read-only folder opens too. A ru
 resumes. Values may be text, as a recipe's are when it is run again.
 """
 
+import glob
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,6 @@ _DEFAULTS = {
     **{"architecture": "small", "vocab_size": 8000, "dropout": 0.1, "tie_embeddings": True, "max_tokens": 4096},
     **{"max_words": 250, "max_length_ratio": 9.0, "max_dropped_share": 0.3, "split_seed": 0},
     **{"drop_duplicates": True, "drop_overlap": True, "per_device_train_batch_size": 20, "max_grad_norm": 0.25},
-    "compose_unicode": False,
 }
 _GIVEN_TO_A_CONTINUATION = ("continue_from", "num_train_epochs", "max_steps", "max_minutes")
 
@@ -38,16 +38,30 @@ def current_recipe(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
     version = str(record.get("format_version")) if isinstance(record, dict) else ""
     if version.isdecimal() and int(version) > FORMAT_VERSION:
         raise UsageError(f"{folder} was written by a newer hf-clr. Upgrade to open it.")
-    if not version or len(stored) == 1:
+    if version not in ("1", "2") or len(stored) == 1:
         return stored
-    if stored[RECORD_KEY].get("task") == "translation":
+    if version == "1":
+        stored = _from_format_1(stored, folder)
+    stored = _from_format_2(stored)
+    record = stored[RECORD_KEY] | {"format_version": FORMAT_VERSION, "migrated_from": int(version)}
+    return stored | {RECORD_KEY: record}
+
+
+def _from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
+    if stored[RECORD_KEY].get("task") != "translation":
+        return stored
+    is_pretrained = "model_name_or_path" in stored
+    unnamed = {
         # Its vocabulary was learned from the text as the files have it.
-        stored = {"compose_unicode": False} | stored
-    return _from_format_1(stored, folder) if version == "1" else stored
+        "compose_unicode": False,
+        "tune_decoding": _is(stored.get("auto_recipe"), True) and not (is_pretrained or "generation_config" in stored),
+    }
+    return unnamed | stored
 
 
 def _from_format_1(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
-    settings, record = {name: stored[name] for name in stored if name != RECORD_KEY}, dict(stored[RECORD_KEY])
+    settings = {name: stored[name] for name in stored if name != RECORD_KEY}
+    record = dict(stored[RECORD_KEY])
     chosen = {
         *record.pop("defaults", ()),
         *(name for name, value in _DEFAULTS.items() if _is(settings.get(name), value)),
@@ -59,7 +73,7 @@ def _from_format_1(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
     if "model_name_or_path" in settings and _lacks_prefix(folder):  # Else T5 would get its own midway.
         settings.setdefault("source_prefix", "")
     record.pop("reading", None)
-    record |= {"format_version": FORMAT_VERSION, "given": sorted(given), "migrated_from": 1}
+    record |= {"given": sorted(given), "was_misread": _was_misread(settings)}
     return _UNNAMED | _UNNAMED_BY_TASK.get(record.get("task", ""), {}) | settings | {RECORD_KEY: record}
 
 
@@ -78,21 +92,22 @@ def is_migrated(record: Mapping[str, Any]) -> bool:
     return "migrated_from" in record
 
 
-def earlier_namings(settings: Mapping[str, Any], record: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """File flags that make today's reader find the files that an older one wrongly took, and so the run's fingerprint.
+def _was_misread(settings: Mapping[str, Any]) -> bool:
+    """Return whether format 1 took other files than today's reader does, so that their fingerprints cannot agree.
 
-    A prefix took its neighbours too, and two sides that were both named were read twice.
+    Two sides that were both named were read twice, and a prefix such as `train` took `train_old.de` too.
     """
-    flags = {name: settings[name] for name in ("train_file", "validation_file", "test_file") if settings.get(name)}
-    if flags and is_migrated(record):
-        yield {
-            flag: [name if Path(name).is_file() else f"{name}[._-]*" for name in names] for flag, names in flags.items()
-        }
-        yield {flag: [_first_side(name, names) for name in names] for flag, names in flags.items()}
-
-
-def _first_side(name: str, names: list[str]) -> str:
-    return next(other for other in names if Path(other).with_suffix("") == Path(name).with_suffix(""))
+    root = Path(str(settings.get("dataset_name", "."))).expanduser()
+    for flag in ("train_file", "validation_file", "test_file"):
+        names = settings.get(flag) or []
+        paths = [root / Path(name).expanduser() for name in ([names] if isinstance(names, str) else names)]
+        if len({path.with_suffix("") for path in paths if path.name}) < len(paths):
+            return True
+        for prefix in (path for path in paths if not path.is_file()):
+            # In an archive or on the Hub, there is no telling.
+            if not root.is_dir() or any(prefix.parent.glob(f"{glob.escape(prefix.name)}[_-]*")):
+                return True
+    return False
 
 
 def current_results(results: dict[str, Any], settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -112,7 +127,8 @@ def current_range_test(stored: dict[str, Any]) -> dict[str, Any]:
     if (version := stored.pop("format_version")) > FORMAT_VERSION:
         raise ValueError("a newer hf-clr wrote it")
     if version == 1:
-        stored["advice"], curve = stored.pop("doubt"), stored["curve"]
+        stored["advice"] = stored.pop("doubt")
+        curve = stored["curve"]
         curve.setdefault("optimizer", "adam" if curve.pop("adaptive") else "sgd")
     return stored
 

@@ -53,7 +53,8 @@ class OwnedFiles:
     """
 
     def __init__(self, folder: Path, owner: str, recognise: Callable[[Path], bool] = lambda _: False) -> None:
-        self.folder, self._recognise = folder, recognise
+        self.folder = folder
+        self._recognise = recognise
         self.record = folder / _RECORD.format(owner)
 
     def recorded(self) -> list[str]:
@@ -62,12 +63,14 @@ class OwnedFiles:
 
     def owns(self, name: str) -> bool:
         """Whether the file is there, and is as this command wrote it."""
-        path, record = self.folder / name, _read_record(self.record)
+        path = self.folder / name
+        record = _read_record(self.record)
         return _is_plain_file(path) and (_digest(path) in record[name] if name in record else self._recognise(path))
 
     def check(self, names: Iterable[str], inputs: Iterable[str | Path] = ()) -> None:
         """Refuse if writing these names would replace a file of the user's, or one of the command's inputs."""
-        present, recorded = [name for name in names if os.path.lexists(self.folder / name)], self.recorded()
+        present = [name for name in names if os.path.lexists(self.folder / name)]
+        recorded = self.recorded()
         read = {os.path.realpath(path) for path in inputs}
         if reused := [name for name in present if os.path.realpath(self.folder / name) in read]:
             raise UsageError(
@@ -103,7 +106,8 @@ class OwnedFiles:
 
     def delete(self, names: Iterable[str]) -> None:
         """Delete those of the names that are this command's, in their order. Any other file stays where it is."""
-        names, record = list(names), _read_record(self.record)
+        names = list(names)
+        record = _read_record(self.record)
         for name, is_ours in [(name, self.owns(name)) for name in names]:
             if is_ours:
                 (self.folder / name).unlink(missing_ok=True)
@@ -125,7 +129,8 @@ class OwnedFiles:
     def _move_in(self, drafts: list[Path]) -> None:
         record = _read_record(self.record)
         for draft in drafts:
-            path, digests = self.folder / draft.name, [_digest(draft)]
+            path = self.folder / draft.name
+            digests = [_digest(draft)]
             old = _digest(path) if _is_plain_file(path) else None
             if old and (old in digests or self.owns(path.name)):
                 digests.append(old)

@@ -30,21 +30,25 @@ class TaskParts(NamedTuple):
 
 _TASKS = {
     TRANSLATION: TaskParts(
-        "task:TranslationTask",
-        "scoring.evaluate:evaluate",
-        "scoring.slice_loss:SliceLoss",
-        "lineage:trained_on",
-        "models.pretrained:load_model",
+        task="tasks.translation.task:TranslationTask",
+        evaluate="tasks.translation.evaluate:evaluate",
+        slice_loss="tasks.translation.slice_loss:SliceLoss",
+        trained_on="tasks.translation.lineage:trained_on",
+        load="models.pretrained:load_model",
     ),
     LANGUAGE_MODEL: TaskParts(
-        "task:LanguageModelTask", "evaluate:evaluate", "evaluate:SliceLoss", "lineage:trained_on", "evaluate:load_lstm"
+        task="tasks.language_model.task:LanguageModelTask",
+        evaluate="tasks.language_model.evaluate:evaluate",
+        slice_loss="tasks.language_model.evaluate:SliceLoss",
+        trained_on="tasks.language_model.lineage:trained_on",
+        load="tasks.language_model.evaluate:load_lstm",
     ),
 }
 
 
 def task_part(task: str, part: str) -> Any:
     """`part` is a field of `TaskParts`."""
-    return resolve_name(f"{__package__}.{task}.{getattr(_TASKS[task], part)}")
+    return resolve_name(f"hf_clr.{getattr(_TASKS[task], part)}")
 
 
 def task_of_model(model: str | Path | None) -> str:

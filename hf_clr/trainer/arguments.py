@@ -141,12 +141,46 @@ class CLRArgumentsMixin:
     joined_share: float = setting(
         0.0, "The share of batches whose pairs are joined two by two. Rows must have no prefix, tag or padding.", SHARE
     )
+    subword_dropout: float = setting(0.0, "The chance that a piece of a training pair is split in two.", SHARE)
+    stand_in_share: float = setting(
+        0.0, "The share of training pairs that teach the model to carry placeholders and glossary terms.", SHARE
+    )
+    dropout: float | None = setting(
+        None, "The model's dropout. Unset, auto_recipe's choice, or the model's own, which is 0.1 from scratch.", SHARE
+    )
+    initialization: str = setting(
+        "stock",
+        "For a fresh Marian or BART: stock; scaled, to suit each layer's width; or lexical, which adds a rough "
+        "dictionary.",
+        ("stock", "scaled", "lexical"),
+        role=Role.FIXED,
+    )
+    position_channel: bool = setting(
+        False,
+        "For a fresh Marian: keep twelve dimensions for position alone, and start each attention head on a neighbour.",
+        role=Role.FIXED,
+    )
+    new_token_ids: list[int] | None = setting(
+        None,
+        "Tokens that you added to a pretrained model. Their embeddings learn at a rate that suits their size.",
+        COUNT_OR_ZERO,
+    )
+    tune_decoding: bool = setting(
+        False,
+        "After training, choose the length penalty and any ban on repeats on validation data.",
+        in_search=False,
+    )
     on_collapse: str | None = setting(
         None,
         "When the model diverges or collapses: rewind, stop or warn. Unset, rewind under auto_find_lr, and else warn.",
         ("rewind", "stop", "warn"),
         in_search=False,
     )
+
+    # The settings whose values follow from auto_recipe, and so were not given.
+    _implied = frozenset[str]()
+    # True only in the copy that an upload works from, whose pickle must name no local path.
+    is_for_upload = False
 
     if TYPE_CHECKING:  # The other base has the stock fields.
 
@@ -164,7 +198,8 @@ class CLRArgumentsMixin:
         if self.auto_recipe:
             self._choose_schedule()
         check_settings(self)
-        schedule, optim = self.lr_scheduler_type, self.optim
+        schedule = self.lr_scheduler_type
+        optim = self.optim
         if self.auto_find_lr and self.learning_rate is not None:
             raise UsageError("auto_find_lr searches for learning_rate: give one or the other.")
         if self.learning_rate is None and not self.auto_find_lr:
@@ -194,7 +229,7 @@ class CLRArgumentsMixin:
 
     def __getstate__(self) -> dict[str, Any]:
         """Trainer pickles its arguments beside each model that it saves or uploads."""
-        hidden = ("hub_token", *(_LOCAL_PATHS if vars(self).get("is_for_upload") else ()))
+        hidden = ("hub_token", *(_LOCAL_PATHS if self.is_for_upload else ()))
         return {name: None if name in hidden else value for name, value in vars(self).items()}
 
     def __copy__(self) -> Self:
@@ -218,6 +253,14 @@ class CLRArgumentsMixin:
         return "learning_rate" in self.named_by_user
 
     @property
+    def schedule_name(self) -> str:
+        return ScheduleName(self.lr_scheduler_type).value
+
+    @property
+    def optimizer_name(self) -> str:
+        return OptimizerName(self.optim).value
+
+    @property
     def is_cyclical(self) -> bool:
         return self.lr_scheduler_type in SHAPES
 
@@ -225,21 +268,29 @@ class CLRArgumentsMixin:
     def trigger_patience(self) -> int:
         return DEFAULT_PATIENCE if self.averaging_patience is None else self.averaging_patience
 
+    def with_values(self, **values: Any) -> Self:
+        """Return a copy with these values, which are neither checked nor counted as given."""
+        twin = copy.copy(self)
+        for name, value in values.items():
+            setattr(twin, name, value)
+        return twin
+
     def given_settings(self) -> dict[str, Any]:
-        """Those of the plain values that the user named or changed."""
-        values = ((each, getattr(self, each.name, None)) for each in fields(self))
-        return {
-            each.name: getattr(value, "value", value)
-            for each, value in values
-            if isinstance(value, int | float | str | dict)
-            and (each.name in self.named_by_user or _is_changed(value, each.default))
-        }
+        """Return the settings with plain values that the user named or changed."""
+        given = {}
+        for declared in fields(self):
+            value = getattr(self, declared.name, None)
+            is_users = declared.name in self.named_by_user or _is_changed(value, declared.default)
+            if is_users and declared.name not in self._implied and isinstance(value, int | float | str | dict):
+                given[declared.name] = getattr(value, "value", value)
+        return given
 
     def _choose_schedule(self) -> None:
-        """What `auto_recipe` chooses for any model. A warm-up or NT-ASGD asks for a stock schedule."""
+        """Choose what `auto_recipe` gives any model: a search, and a cycle unless a setting needs another schedule."""
         given = self.given_settings()
-        self.auto_find_lr = given.get("auto_find_lr", self.learning_rate is None)
-        self.may_skip_search = "auto_find_lr" not in given
+        self._implied = frozenset({"auto_find_lr", "lr_scheduler_type"} - given.keys())
+        if "auto_find_lr" not in given:
+            self.auto_find_lr = self.learning_rate is None
         if "lr_scheduler_type" not in given and not (self.warmup_steps or self.warmup_epochs):
             self.lr_scheduler_type = "constant_with_warmup" if self.weight_averaging == "nt_asgd" else "triangular"
 
@@ -258,13 +309,13 @@ class CLRArgumentsMixin:
 
     def cycle_settings(self) -> CycleSettings:
         given = {name: getattr(self, name) for name in _CYCLE_SETTINGS if getattr(self, name) is not None}
-        return CycleSettings(ScheduleName(self.lr_scheduler_type).value, **given)
+        return CycleSettings(self.schedule_name, **given)
 
     def _settle_schedule(self) -> None:
         if not self.is_cyclical:
             if unused := [name for name in _SCHEDULE_SETTINGS if getattr(self, name) is not None]:
-                schedule = ScheduleName(self.lr_scheduler_type).value
-                warnings.warn(f"{schedule} is not cyclical, so it does not use {', '.join(unused)}.", stacklevel=4)
+                message = f"{self.schedule_name} is not cyclical, so it does not use {', '.join(unused)}."
+                warnings.warn(message, stacklevel=4)
             return
         nested = self.lr_scheduler_kwargs or {}
         for name, value in (json.loads(nested) if isinstance(nested, str) else nested).items():

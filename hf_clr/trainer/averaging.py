@@ -115,7 +115,8 @@ class WeightAveragingCallback(TrainerCallback):
         if method != "nt_asgd":
             raise unknown_name("averaging method", method, ["nt_asgd"])
         COUNT_OR_ZERO.check("patience", patience)
-        self.patience, self.finetune = patience, finetune
+        self.patience = patience
+        self.finetune = finetune
         self._mean: WeightMean | None = None
         self._progress: dict[str, Any] = {}
         self._is_saved = False
@@ -127,7 +128,8 @@ class WeightAveragingCallback(TrainerCallback):
             raise UsageError("Weight averaging needs whole weights, so it does not run under FSDP or DeepSpeed.")
         if args.eval_strategy == "no":
             raise UsageError("nt_asgd watches the validation loss: set eval_strategy to epoch or steps.")
-        self._mean, self._progress = None, self._progress_in(state)
+        self._mean = None
+        self._progress = self._progress_in(state)
         if self._progress["count"]:
             self._mean = WeightMean(kwargs["model"])
             self._mean.load(self._find_raw_weights(args, state.global_step))
@@ -186,7 +188,9 @@ class WeightAveragingCallback(TrainerCallback):
     def on_train_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         if self._mean is None:
             logger.warning("The weights were not averaged: the validation loss never stalled.")
-        self._mean, self._progress, self.checkpoint = None, {}, None
+        self._mean = None
+        self._progress = {}
+        self.checkpoint = None
 
     def save_to(self, checkpoint: Path, args: TrainingArguments) -> None:
         """Write the raw weights. Our trainers call this before the checkpoint takes its name."""
@@ -234,7 +238,8 @@ class WeightAveragingCallback(TrainerCallback):
 @contextmanager
 def averaging_as_asked(trainer: Host, checkpoint: Path | None) -> Iterator[None]:
     """Run the callback that the `weight_averaging` argument names, for the length of a `train()`."""
-    method, callbacks = trainer.args.weight_averaging, trainer.callback_handler.callbacks
+    method = trainer.args.weight_averaging
+    callbacks = trainer.callback_handler.callbacks
     has_callback = any(isinstance(callback, WeightAveragingCallback) for callback in callbacks)
     if method != "none" and has_callback:
         raise UsageError("WeightAveragingCallback and weight_averaging each average: keep only one.")

@@ -112,7 +112,8 @@ class Checkpoints:
 
     def go_back(self, trainer: Host, state: Path) -> None:
         """Drop the checkpoints from after a state that was written aside, and let it take their place."""
-        run_folder, step = trainer.run_folder(), checkpoint_step(state)
+        run_folder = trainer.run_folder()
+        step = checkpoint_step(state)
         if trainer.args.should_save:
             saved_at = (state / STATE_FILE).stat().st_mtime
             for checkpoint in reversed(list_checkpoints(run_folder)):  # An earlier run's checkpoints are older.
@@ -151,7 +152,9 @@ class Checkpoints:
 
     def write(self, trainer: Host, parts: Sequence[Stateful], aside: Path | None = None) -> None:
         """One that is written `aside`, in that folder, does not count among the run's checkpoints."""
-        args, state, run_folder = trainer.args, trainer.state, trainer.run_folder()
+        args = trainer.args
+        state = trainer.state
+        run_folder = trainer.run_folder()
         final = (aside or run_folder) / f"checkpoint-{state.global_step}"
         draft = run_folder / _STAGING / final.name
         if args.should_save:
@@ -218,7 +221,8 @@ class Checkpoints:
 
 def _rotate(run_folder: Path, limit: int | None, *kept: Path | str | None) -> None:
     """In the library's order. Its own rotation would also delete a user's `checkpoint-best`, and not all at once."""
-    ours, spared = list_checkpoints(run_folder), {Path(path).resolve() for path in kept if path}
+    ours = list_checkpoints(run_folder)
+    spared = {Path(path).resolve() for path in kept if path}
     oldest_first = [path for path in map(Path, sort_checkpoints(str(run_folder), use_mtime=True)) if path in ours]
     surplus = max(len(ours) - limit, 0) if limit and limit > 0 else 0
     for checkpoint in [path for path in oldest_first if path.resolve() not in spared][:surplus]:

@@ -22,7 +22,8 @@ OPEN_ENDED = 10**9
 # The rest is for the last evaluation and the last checkpoint, and for errors.
 _AIM = 0.98
 # The length is estimated again after this share of what remains, from the speed over so many such stretches.
-_REFIT_SHARE, _REMEMBERED_FITS = 0.05, 5
+_REFIT_SHARE = 0.05
+_REMEMBERED_FITS = 5
 
 
 class Deadline(TrainerCallback):
@@ -31,7 +32,8 @@ class Deadline(TrainerCallback):
     state_file = DEADLINE_FILE
 
     def __init__(self, minutes: float) -> None:
-        self.minutes, self._began = minutes, time.monotonic()
+        self.minutes = minutes
+        self._began = time.monotonic()
         self._fits: deque[tuple[int, float]] = deque(maxlen=_REMEMBERED_FITS)
         self._first_step = self._next_step = 0
         self._step_ended = self._longest_report = 0.0
@@ -56,7 +58,8 @@ class Deadline(TrainerCallback):
 
     def refit(self, trainer: Host, updates_per_epoch: int | None) -> int | None:
         """The run's length as it now looks, if it is time to estimate it again."""
-        step, now = trainer.state.global_step, time.monotonic()
+        step = trainer.state.global_step
+        now = time.monotonic()
         if step <= self._first_step or step < self._next_step or step >= trainer.state.max_steps:
             return None
         then_step, then = self._fits[0]

@@ -26,8 +26,11 @@ class _Rows:
     """Gathers an evaluation's rows from all processes, and puts them back in the data set's order."""
 
     def __init__(self, accelerator: Accelerator, token_batches: list[list[int]] | None, stock_gather: Any) -> None:
-        self.accelerator, self.token_batches, self.stock_gather = accelerator, token_batches, stock_gather
-        self.step, self.has_tokens = -1, False
+        self.accelerator = accelerator
+        self.token_batches = token_batches
+        self.stock_gather = stock_gather
+        self.step = -1
+        self.has_tokens = False
         self.sums: list[Tensor] = []
 
     def gather(self, tensors: Any) -> Any:
@@ -69,13 +72,15 @@ class ExactEvaluation:
                 return loop()
             stock_gather = partial(trainer.accelerator.gather_for_metrics, use_gather_object=False)
             rows = self._rows = _Rows(trainer.accelerator, token_batches, stock_gather)
-            compute_metrics, trainer.gather_function = trainer.compute_metrics, rows.gather
+            compute_metrics = trainer.compute_metrics
+            trainer.gather_function = rows.gather
             if compute_metrics is not None and not trainer.args.batch_eval_metrics:
                 trainer.compute_metrics = lambda raw: compute_metrics(_in_order(trainer, rows, raw))
             try:
                 output = loop()
             finally:
-                self._rows, trainer.compute_metrics = None, compute_metrics
+                self._rows = None
+                trainer.compute_metrics = compute_metrics
 
         if rows.sums:
             sums = rows.all_sums().sum(axis=0)
@@ -115,11 +120,14 @@ class ExactEvaluation:
         with torch.no_grad(), trainer.compute_loss_context_manager():
             losses = self._loss.sums(trainer, model, plain if has_prompt else inputs, False, need_rows=True)
         tokens = (targets_of(trainer.model, inputs["labels"]) != IGNORED_LABEL).sum(1)
-        row_losses, predictions, labels = losses.row_losses, None, None
+        row_losses = losses.row_losses
+        predictions = None
+        labels = None
         is_custom = self._loss.is_custom or is_overridden(trainer, "prediction_step")
         if _generates(trainer) and not loss_only and not is_custom:
             sources = {name: value for name, value in (inputs if has_prompt else plain).items() if name != "labels"}
-            predictions, labels = stock_step(sources)[1], inputs["labels"]
+            predictions = stock_step(sources)[1]
+            labels = inputs["labels"]
         elif is_custom or not loss_only:
             loss, predictions, labels = stock_step(dict(inputs))
             row_losses = (

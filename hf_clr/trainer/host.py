@@ -29,12 +29,14 @@ class Host(Protocol):
     lr_scheduler: Any
     processing_class: Any
     train_dataset: Any
+    eval_dataset: Any
     compute_loss_func: Callable[..., Tensor] | None
     compute_metrics: Any
     gather_function: Callable[..., Any]
     model_accepts_loss_kwargs: bool
     is_model_parallel: bool
     is_deepspeed_enabled: bool
+    has_final_config: bool  # Whether a start must leave the scale of the embeddings as the config has it.
 
     def add_callback(self, callback: TrainerCallback) -> None: ...
 

@@ -49,21 +49,20 @@ class TokenLoss:
     _parameter_count = 0
 
     def choose_path(self, trainer: Host) -> None:
-        args, model = trainer.args, trainer.model
+        args = trainer.args
+        model = trainer.model
         self.is_custom = has_custom_loss(trainer)
         if generates_text(model) and not self.is_custom:
             # Trainer then counts each update's tokens, and leaves the scale to us.
             trainer.model_accepts_loss_kwargs = True
-        for name in ("consistency_weight", "two_way_share", "joined_share"):
-            if getattr(args, name) and (self.is_custom or not generates_text(model)):
-                raise UsageError(f"{name} is for sequence-to-sequence models, with no loss of your own.")
-        if args.two_way_share and not family_of(model).has_one_vocabulary(model):
-            raise UsageError("two_way_share needs one vocabulary for both sides.")
+        if args.consistency_weight and (self.is_custom or not generates_text(model)):
+            raise UsageError("consistency_weight is for sequence-to-sequence models, with no loss of your own.")
         is_spread = is_sharded(trainer) or trainer.is_model_parallel or args.n_gpu > 1
         is_allowed = args.fast_path and not (self.is_custom or is_spread)
         self._fast_forward = family_of(model).fast_forward(model) if is_allowed else None
         self.uses_fast_path = self._fast_forward is not None
-        self._may_chunk, self._is_chunked = is_allowed and not args.torch_compile, None
+        self._may_chunk = is_allowed and not args.torch_compile
+        self._is_chunked = None
         has_prompt = getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False)
         self.takes_decoder = not (self.is_custom or is_spread or has_prompt or args.use_liger_kernel)
         self._parameter_count = model.num_parameters(exclude_embeddings=True) if self.uses_fast_path else 0
@@ -80,7 +79,8 @@ class TokenLoss:
             return batch
         if batch.get("decoder_input_ids") is not None or batch.get("decoder_inputs_embeds") is not None:
             return batch
-        labels, config = batch["labels"], model.config
+        labels = batch["labels"]
+        config = model.config
         if hasattr(model, "prepare_decoder_input_ids_from_labels"):
             shifted = model.prepare_decoder_input_ids_from_labels(labels=labels)
         else:
@@ -96,21 +96,26 @@ class TokenLoss:
         return generates_text(trainer.model) or self._quick_forward(trainer, inputs, 0) is not None
 
     def mean(
-        self, trainer: Host, model: nn.Module, inputs: dict[str, Any], return_outputs: bool, num_items_in_batch: Any
+        self,
+        trainer: Host,
+        model: nn.Module,
+        inputs: dict[str, Any],
+        return_outputs: bool,
+        num_items_in_batch: Any,
+        scale: Tensor | float = 1.0,
     ) -> Any:
+        """Return the loss as `compute_loss` does. `scale` corrects Trainer's count of tokens, if a transform must."""
         weight = trainer.args.consistency_weight if trainer.model.training and not return_outputs else 0
-        step, batch, scale = trainer.state.global_step, inputs, 0.5 if weight else 1
-        if trainer.model.training and step % 2 and step < trainer.args.two_way_share * trainer.state.max_steps:
-            batch = _reversed(inputs, trainer.model.config.pad_token_id)
-            # Trainer has counted the tokens of the other side.
-            scale = scale * (inputs["labels"] != IGNORED_LABEL).sum() / (batch["labels"] != IGNORED_LABEL).sum()
-        losses = self.sums(trainer, model, _twice(batch) if weight else batch, return_outputs, False, weight)
+        losses = self.sums(trainer, model, _twice(inputs) if weight else inputs, return_outputs, False, weight)
         if num_items_in_batch is None:
             tokens = (targets_of(trainer.model, inputs["labels"]) != IGNORED_LABEL).sum()
+            scale = 1.0
         else:
             tokens = torch.as_tensor(num_items_in_batch).flatten()[0]
             if trainer.args.average_tokens_across_devices:
                 tokens = tokens / trainer.accelerator.num_processes  # DDP averages the gradients that we want summed.
+        if weight:  # Each row was passed twice.
+            scale = scale / 2
         loss = losses.total * scale / tokens.where(tokens > 0, 1)
         return (loss, losses.outputs) if return_outputs else loss
 
@@ -156,7 +161,8 @@ class TokenLoss:
         return TokenLosses(total + row_smoothing.sum(), row_nll + row_smoothing + own_terms, row_nll, outputs)
 
     def _quick_forward(self, trainer: Host, batch: dict[str, Any], consistency: float) -> Callable[..., Any] | None:
-        model, smoothing = trainer.model, trainer.args.label_smoothing_factor
+        model = trainer.model
+        smoothing = trainer.args.label_smoothing_factor
         if self._fast_forward and packing.supports_batch(batch):
             return partial(self._fast_forward, model, smoothing, consistency)
         if not (self._may_chunk and chunked_forward.supports_batch(batch)):
@@ -184,19 +190,6 @@ def _in_place_of_forward(model: nn.Module, forward: Callable[..., Any]) -> Itera
         del model.forward
         if replaced is not None:
             model.forward = replaced
-
-
-def _reversed(batch: dict[str, Any], pad: int) -> dict[str, Any]:
-    """From each target to its source, with no tag: the model tells the language from the text (Ding et al. 2021)."""
-    sources, is_real = batch["input_ids"], batch["labels"] != IGNORED_LABEL
-    is_padding = batch["attention_mask"] == 0 if "attention_mask" in batch else sources == pad
-    slots = (
-        {"source_slots": batch["target_slots"], "target_slots": batch["source_slots"]}
-        if "source_slots" in batch
-        else {}
-    )
-    sides = {"input_ids": batch["labels"].where(is_real, pad), "labels": sources.masked_fill(is_padding, IGNORED_LABEL)}
-    return {**sides, "attention_mask": is_real.long(), **slots}
 
 
 def _twice(batch: dict[str, Any]) -> dict[str, Any]:

@@ -25,11 +25,13 @@ from ..range_test.callback import RangeTestCallback
 from ..range_test.result import RangeTestResult
 from ..runtime.processes import largest_of_all
 from ..runtime.sharding import is_sharded, keep_optimizer_fresh
+from .announcing import announce_minutes
 from .arguments import CLRArgumentsMixin
-from .auto_recipe import AutoRecipe, announce_minutes
+from .auto_recipe import AutoRecipe
 from .averaging import averaging_as_asked
 from .checkpoints import Checkpoints
 from .deadline import Deadline, keeping_deadline
+from .decoding_tuner import require_tunable, tune_on_rows
 from .evaluation import ExactEvaluation
 from .guard.monitor import Guard, choose_action
 from .guard.rewinding import with_rewinds
@@ -37,10 +39,13 @@ from .host import Stateful, restore
 from .loaded_weights import complete_loading
 from .loaders import TokenLoaders, avoid_data_parallel, token_budget
 from .loss import TokenLoss
+from .model_start import apply_dropout, keeping_start, start_model
+from .new_rows import NewRows
 from .peak import PeakSearch, remark_on_given_peak
 from .plan import Plan, Rewind
 from .planner import Planner, require_one_schedule
 from .signals import StopRequest, TrainingInterrupted
+from .transforms.chain import PairTransforms
 from .troughs import Troughs, followed_metric
 
 logger = logging.getLogger(__name__)
@@ -70,6 +75,7 @@ class CLRMixin(TrainerHooks):
 
     arguments_class: type = CLRArgumentsMixin
     stored_range_test: RangeTestResult | None = None
+    has_final_config = False
 
     # Built on first use, which leaves the constructor, and its signature, to the other base.
     _checkpoints = cached_property(lambda self: Checkpoints())
@@ -80,8 +86,10 @@ class CLRMixin(TrainerHooks):
     token_loaders = cached_property(lambda self: TokenLoaders())
     _token_loss = cached_property(lambda self: TokenLoss())
     _exact_evaluation = cached_property(lambda self: ExactEvaluation(self._token_loss))
+    _transforms = cached_property(lambda self: PairTransforms())
     _deadline: Deadline | None = None
-    remarks_on_rate = cached_property(lambda self: self.args.has_given_rate)
+    _new_rows: NewRows | None = None
+    _has_checked_rate = False
 
     @property
     def plan(self) -> Plan | None:
@@ -110,17 +118,33 @@ class CLRMixin(TrainerHooks):
             avoid_data_parallel(self.args)
         if self.args.auto_recipe:
             self._auto_recipe.choose(self)
-            self._auto_recipe.apply(self, self.token_loaders)
+            self._apply_plan()
+        if self.args.tune_decoding:
+            require_tunable(self)
+        self._start(self.model)
+
+    def _apply_plan(self) -> None:
+        self.args = self._auto_recipe.applied_to(self.args)
+        if self.args.max_tokens is not None:
+            avoid_data_parallel(self.args)
+
+    def _start(self, model: nn.Module) -> None:
+        start_model(model, self, self._transforms)
+        tokens = self.args.new_token_ids
+        self._new_rows = NewRows(model, tokens) if tokens and not is_sharded(self) else None
 
     def call_model_init(self, *args: Any, **kwargs: Any) -> nn.Module:
-        self._auto_recipe.start(model := super().call_model_init(*args, **kwargs))
+        model = super().call_model_init(*args, **kwargs)
+        if hasattr(self, "callback_handler"):  # Else the trainer is still being built, and `check_arguments` follows.
+            self._start(model)
         return model
 
     def train(self, resume_from_checkpoint: str | Path | bool | None = None, *args: Any, **kwargs: Any) -> Any:
         """Train as the other base does. `resume_from_checkpoint=True` takes the newest checkpoint that is whole."""
         checkpoint = self._checkpoints.choose(self.args, resume_from_checkpoint)
         if self.args.auto_recipe and restore(self._auto_recipe, checkpoint):
-            self._auto_recipe.apply(self, self.token_loaders)
+            self._apply_plan()
+            apply_dropout(self.model, self.args.dropout)
         if checkpoint:
             self._checkpoints.require_same_batches(self.args, checkpoint)
         with _explained_out_of_memory(self.args):
@@ -129,17 +153,25 @@ class CLRMixin(TrainerHooks):
     def run_training(self, checkpoint: Path | None, loop: Callable[[Path | None], Any]) -> Any:
         require_one_schedule(self)
         self._token_loss.choose_path(self)
-        self._stop_request, action = StopRequest(), None if self._is_range_test else choose_action(self)
+        self._transforms.check(self)
+        self._stop_request = StopRequest()
+        action = None if self._is_range_test else choose_action(self)
         with ExitStack() as stack:
             stack.enter_context(while_training(self.model, is_sharded(self)))
+            stack.enter_context(keeping_start(self))
+            if self._new_rows and self._new_rows not in self.callback_handler.callbacks:  # A search's is its run's.
+                self.add_callback(self._new_rows)
+                stack.callback(self.remove_callback, self._new_rows)
             if self.args.max_tokens is not None:
                 stack.enter_context(sdpa_kernel(ANY_SHAPE_ATTENTION))
             if repairs := self._repaired_arguments():
                 stack.enter_context(replaced_arguments(self, **repairs))
-            if self.args.auto_recipe and not checkpoint and (self.args.auto_find_lr or self._auto_recipe.chose_rate):
+            chooses_rate = self.args.auto_find_lr or self._auto_recipe.chose("learning_rate")
+            if self.args.auto_recipe and chooses_rate and not checkpoint:
                 announce_minutes(self)
             self._deadline = stack.enter_context(keeping_deadline(self, checkpoint))
-            self._peak_search, first_rewinds = PeakSearch(self._deadline), tuple[Rewind, ...]()
+            self._peak_search = PeakSearch(self._deadline)
+            first_rewinds: tuple[Rewind, ...] = ()
             if self.args.auto_find_lr:
                 self._planner.require_fitting_cycle(self)
                 peak = self._peak_search.find(self, checkpoint, self.stored_range_test)
@@ -156,9 +188,9 @@ class CLRMixin(TrainerHooks):
 
     def _check_given_peak(self, action: str | None) -> tuple[Rewind, ...]:
         rewinds = self._peak_search.check_given(self) if action == "rewind" else ()
-        if self.remarks_on_rate and not rewinds:
+        if self.args.has_given_rate and not (rewinds or self._has_checked_rate):
             remark_on_given_peak(self)
-        self.remarks_on_rate = False  # Once is enough.
+        self._has_checked_rate = True
         return rewinds
 
     def _repaired_arguments(self) -> dict[str, Any]:
@@ -179,7 +211,8 @@ class CLRMixin(TrainerHooks):
         """Train once from a checkpoint, until the end or a rewind."""
         if not is_sharded(self):
             unprepare(self)
-        self._troughs, self.guard = Troughs(self), self._new_guard(action, checkpoint)
+        self._troughs = Troughs(self)
+        self.guard = self._new_guard(action, checkpoint)
         found_base = self.range_test.base_lr if self.range_test else None
         self._planner.begin(self, checkpoint, self._deadline, found_base, first_rewinds)
         with averaging_as_asked(self, checkpoint):
@@ -199,7 +232,7 @@ class CLRMixin(TrainerHooks):
     def create_optimizer(self, *args: Any, **kwargs: Any) -> Any:
         if not self._is_range_test:  # It sets every rate itself.
             self._planner.update_optimizer(self)
-        name = getattr(self.args.optim, "value", self.args.optim)
+        name = self.args.optimizer_name
         if name not in OPTIMIZERS or self.optimizer or self.optimizer_cls_and_kwargs:
             return super().create_optimizer(*args, **kwargs)
         if is_sharded(self):
@@ -262,6 +295,8 @@ class CLRMixin(TrainerHooks):
 
     def after_last_update(self) -> None:
         self._checkpoints.keep_only_best(self)
+        if self.args.tune_decoding and not self._is_range_test:
+            tune_on_rows(self)
 
     @property
     def _is_range_test(self) -> bool:
@@ -271,7 +306,8 @@ class CLRMixin(TrainerHooks):
     def get_train_dataloader(self) -> Any:
         if not self.token_loaders.makes_training_batches(self.args) or self.train_dataset is None:
             return super().get_train_dataloader()
-        return self.token_loaders.for_training(self, locates_tokens=self.is_in_train and self.uses_fast_path)
+        locates_tokens = self.is_in_train and self.uses_fast_path
+        return self.token_loaders.for_training(self, self._transforms, locates_tokens)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         dataset = self.eval_dataset if eval_dataset is None else eval_dataset
@@ -285,12 +321,13 @@ class CLRMixin(TrainerHooks):
         self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
         if self._token_loss.applies(self, inputs, super().compute_loss):
-            return self._token_loss.mean(self, model, inputs, return_outputs, num_items_in_batch)
+            batch, scale = self._transforms.on_update(self, inputs)
+            return self._token_loss.mean(self, model, batch, return_outputs, num_items_in_batch, scale)
         return super().compute_loss(model, inputs, return_outputs=return_outputs, num_items_in_batch=num_items_in_batch)
 
     def autocast_smart_context_manager(self, *args: Any, **kwargs: Any) -> Any:
         # The accelerator was built before auto_recipe chose bf16, and its precision is that of the whole process.
-        if self.args.bf16 and "bf16" in self._auto_recipe.choices and self.model.training:
+        if self.args.bf16 and self._auto_recipe.chose("bf16") and self.model.training:
             return torch.autocast(self.args.device.type, torch.bfloat16)
         return super().autocast_smart_context_manager(*args, **kwargs)
 

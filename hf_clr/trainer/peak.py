@@ -18,7 +18,7 @@ from ..runtime.processes import largest_of_all
 from ..runtime.sharding import is_sharded
 from ..storage.files import read_json
 from ..storage.manifest import PLAN_FILE, RANGE_TEST_FILE
-from .auto_recipe import announce
+from .announcing import announce
 from .deadline import Deadline
 from .host import Host, restore
 from .plan import Plan, Rewind
@@ -120,7 +120,7 @@ def remark_on_given_peak(trainer: Host) -> None:
     given = trainer.args.learning_rate
     if not given or trainer.optimizer is not None or trainer.optimizer_cls_and_kwargs or is_sharded(trainer):
         return
-    optim = getattr(trainer.args.optim, "value", trainer.args.optim)
+    optim = trainer.args.optimizer_name
     usual = estimate_peak(trainer) if has_adamw_scale(optim) else None
     if usual is None or 1 / _FAR < given / usual < _FAR:
         return

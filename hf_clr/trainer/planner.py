@@ -50,7 +50,10 @@ class Planner:
         """`found_base` is a range test's base, and `first` are the rewinds that a run has before its first update."""
         if self._rewinds and trainer.optimizer is not None:  # A kept optimizer would start from the lowered peak.
             set_peak(trainer.optimizer, self._rewinds[0].old_max_lr)
-        self._deadline, self._found_base, self._stored, self._rewinds = deadline, found_base, None, first
+        self._deadline = deadline
+        self._found_base = found_base
+        self._stored = None
+        self._rewinds = first
         restore(self, checkpoint)
 
     def measure_epoch(self, dataloader: Any, accumulation: int) -> None:
@@ -70,7 +73,8 @@ class Planner:
 
     def update_optimizer(self, trainer: Host) -> None:
         """A kept optimizer takes a rate that has changed or was searched. One that was passed in brings its own."""
-        args, optimizer = trainer.args, trainer.optimizer
+        args = trainer.args
+        optimizer = trainer.optimizer
         if optimizer is not None and owns_scheduler(trainer):
             if args.auto_find_lr or self._rate_in_optimizer not in (None, args.learning_rate):
                 set_peak(optimizer, args.learning_rate)
@@ -87,7 +91,9 @@ class Planner:
 
     def schedule(self, trainer: Host, optimizer: Any, total_updates: int, stock: Callable[[], Any]) -> Any:
         """Make the plan, and give the trainer its scheduler. `stock` makes the one that the base class would."""
-        args, rewinds, paced = trainer.args, self._rewinds, self._stored if self._deadline else None
+        args = trainer.args
+        rewinds = self._rewinds
+        paced = self._stored if self._deadline else None
         total_updates = paced.total_updates if paced else total_updates
         if rewinds:
             set_peak(optimizer, rewinds[-1].max_lr)
@@ -97,11 +103,13 @@ class Planner:
             if trainer.lr_scheduler is not None or args.warmup_epochs is None:
                 return stock()
             warmup = warmup_updates(args, total_updates, self._updates_per_epoch)
-            name, settings = transformers.SchedulerType(args.lr_scheduler_type), args.lr_scheduler_kwargs
+            name = transformers.SchedulerType(args.lr_scheduler_type)
+            settings = args.lr_scheduler_kwargs
             return adopt_scheduler(
                 trainer, transformers.get_scheduler(name, optimizer, warmup, total_updates, settings)
             )
-        peak, cycle = peak_of(optimizer), (paced and paced.cycle) or self._fit_cycle(args, total_updates)
+        peak = peak_of(optimizer)
+        cycle = (paced and paced.cycle) or self._fit_cycle(args, total_updates)
         for rise in filter(None, (rewind.rise_fraction for rewind in rewinds)):
             cycle = replace(cycle, rise_fraction=rise)
         found = self._found_base if args.base_lr is None and not rewinds else None

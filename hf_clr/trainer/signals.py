@@ -22,14 +22,16 @@ class StopRequest:
 
     def __call__(self, number: int, frame: object) -> None:
         if not self.number:
-            self.number, self._since = number, time.monotonic()
+            self.number = number
+            self._since = time.monotonic()
         elif number == signal.SIGINT and time.monotonic() - self._since > _ECHO_SECONDS:
             raise KeyboardInterrupt
 
     @contextmanager
     def listening(self) -> Iterator[None]:
         numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-        self.number, previous = 0, {number: signal.signal(number, self) for number in numbers}
+        self.number = 0
+        previous = {number: signal.signal(number, self) for number in numbers}
         try:
             yield
         finally:

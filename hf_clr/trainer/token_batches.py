@@ -3,46 +3,18 @@
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow.compute
 from numpy.typing import ArrayLike
 from torch.utils.data import IterableDataset, Sampler
 
+from ..data.quotas import Quota, draw_rows
 from ..errors import UsageError, require_positive
 
 SIDES = ("input_ids", "labels")
 _STREAM_POOL_ROWS = 10_000
-
-
-class Quota(NamedTuple):
-    """A corpus's size, and how many rows it gives to each epoch."""
-
-    rows: int
-    drawn: int
-
-
-def draw_rows(lengths: np.ndarray, quotas: Sequence[Quota], seed: int, epoch: int) -> np.ndarray:
-    """Take each corpus's rows at even steps from its longest to its shortest, starting one row later each epoch.
-
-    After any number of epochs, no row has been taken twice more than another of its corpus. A later start can only
-    give shorter rows, so every epoch fits the batches that were cut for the first.
-
-    >>> lengths, quotas = np.array([9, 8, 7, 6, 5, 4]), [Quota(4, 2), Quota(2, 3)]
-    >>> [draw_rows(lengths, quotas, 0, epoch).tolist() for epoch in range(2)]
-    [[0, 2, 4, 4, 5], [1, 3, 4, 5, 5]]
-    """
-    taken, start = [], 0
-    for number, (rows, drawn) in enumerate(quotas):
-        if drawn == rows:
-            taken.append(np.arange(start, start + rows))
-        else:
-            order = start + np.random.default_rng([seed, number, rows]).permutation(rows)
-            order = order[np.argsort(-lengths[order], kind="stable")]
-            taken.append(order[(np.arange(drawn) * rows + epoch * drawn % rows) // drawn])
-        start += rows
-    return np.concatenate(taken)
 
 
 class TokenBatchSampler(Sampler[list[int]]):
@@ -81,7 +53,9 @@ class TokenBatchSampler(Sampler[list[int]]):
         require_positive(max_tokens=max_tokens, num_replicas=num_replicas, row_multiple=row_multiple)
         lengths = np.asarray(lengths, dtype=np.int32)
         self.lengths = (lengths.max(axis=1) if lengths.ndim == 2 else lengths).clip(min=1)
-        self.shuffle, self.seed, self.epoch = shuffle, seed, 0
+        self.shuffle = shuffle
+        self.seed = seed
+        self.epoch = 0
         self.quotas = [Quota(*quota) for quota in quotas or [(len(lengths), len(lengths))]]
         if quotas and (np.min(quotas) < 1 or sum(rows for rows, _ in quotas) != len(lengths)):
             raise UsageError(f"quotas must be above zero, and their sizes must add up to the {len(lengths)} rows.")
@@ -102,7 +76,8 @@ class TokenBatchSampler(Sampler[list[int]]):
         return len(self._spans)
 
     def __iter__(self) -> Iterator[list[int]]:
-        rows, order = draw_rows(self.lengths, self.quotas, self.seed, self.epoch), np.arange(len(self._spans))
+        rows = draw_rows(self.lengths, self.quotas, self.seed, self.epoch)
+        order = np.arange(len(self._spans))
         if self.shuffle:
             generator = np.random.default_rng([self.seed, self.epoch])
             generator.shuffle(rows)
@@ -112,7 +87,8 @@ class TokenBatchSampler(Sampler[list[int]]):
 
 
 def _fill(descending: np.ndarray, max_tokens: int, row_multiple: int) -> list[tuple[int, int]]:
-    spans, start = [], 0
+    spans = []
+    start = 0
     while start < len(descending):
         rows = max(max_tokens // int(descending[start]), 1)
         rows = rows // row_multiple * row_multiple or rows
@@ -134,7 +110,10 @@ class TokenBatchStream(IterableDataset):
     """One process's token batches of a stream, sorted a pool at a time. Every process reads the whole stream."""
 
     def __init__(self, rows: Iterable[Any], max_tokens: int, rank: int, **sampler_settings: Any) -> None:
-        self.rows, self.max_tokens, self.rank, self.sampler_settings = rows, max_tokens, rank, sampler_settings
+        self.rows = rows
+        self.max_tokens = max_tokens
+        self.rank = rank
+        self.sampler_settings = sampler_settings
         self.epoch = 0
 
     def set_epoch(self, epoch: int) -> None:

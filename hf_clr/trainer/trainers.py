@@ -6,9 +6,9 @@ from typing import Any
 from torch import nn
 from transformers import PreTrainedTokenizerBase, Seq2SeqTrainer
 
+from ..models.collating import PairCollator
 from ..models.kinds import generates_text, is_decoder_only
 from .arguments import CLRSeq2SeqTrainingArguments, CLRTrainingArguments
-from .loaders import PairCollator
 from .mixin import CLRMixin
 
 

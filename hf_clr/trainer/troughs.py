@@ -36,11 +36,14 @@ class Troughs:
 
     def defers_report(self, trainer: Host) -> bool:
         """Ask for a trough's report. If the epoch's report follows, `control` keeps its requests for that one."""
-        args, state, control = trainer.args, trainer.state, trainer.control
+        args = trainer.args
+        state = trainer.state
+        control = trainer.control
         if state.global_step == self._seen_step:
             control.should_evaluate &= state.global_step != self._reported_step
             return False
-        self._seen_step, cycle = state.global_step, cycle_of(trainer.lr_scheduler)
+        self._seen_step = state.global_step
+        cycle = cycle_of(trainer.lr_scheduler)
         progress = state.epoch if args.eval_strategy == "epoch" else state.global_step
         if cycle and cycle.is_trough(state.global_step) and args.eval_strategy != "no" and progress >= args.eval_delay:
             control.should_evaluate = True
@@ -50,7 +53,8 @@ class Troughs:
         return ends and "epoch" in (args.eval_strategy, args.save_strategy, args.logging_strategy)
 
     def report(self, trainer: Host, report: Callable[[], None]) -> None:
-        evaluates, step = trainer.control.should_evaluate, trainer.state.global_step
+        evaluates = trainer.control.should_evaluate
+        step = trainer.state.global_step
         report()
         if evaluates:
             self._reported_step = step
@@ -74,26 +78,34 @@ def followed_metric(args: Any, eval_dataset: Any) -> str | None:
 
 def _is_out_of_patience(trainer: Host) -> bool:
     """Read from the log, which a checkpoint holds, so that the count survives a resume."""
-    args, cycle = trainer.args, cycle_of(trainer.lr_scheduler)
+    args = trainer.args
+    cycle = cycle_of(trainer.lr_scheduler)
     if not args.early_stopping_patience:
         return False
-    metric, sign = "eval_" + args.metric_for_best_model.removeprefix("eval_"), -1 if args.greater_is_better else 1
+    metric = "eval_" + args.metric_for_best_model.removeprefix("eval_")
+    sign = -1 if args.greater_is_better else 1
     entries = (entry for entry in trainer.state.log_history if cycle is None or cycle.is_trough(entry["step"]))
     scores = [sign * entry[metric] for entry in entries if metric in entry]
     return bool(scores) and len(scores) - 1 - scores.index(min(scores)) >= args.early_stopping_patience
 
 
 def _warn_of_idle_patience(trainer: Host) -> None:
-    args, state, cycle = trainer.args, trainer.state, cycle_of(trainer.lr_scheduler)
+    args = trainer.args
+    state = trainer.state
+    cycle = cycle_of(trainer.lr_scheduler)
     if not (patience := args.early_stopping_patience):
         return
     if cycle:
-        chances, unit, remedy = cycle.troughs_until(state.max_steps - 1), "troughs", "Raise num_cycles"
+        chances = cycle.troughs_until(state.max_steps - 1)
+        unit = "troughs"
+        remedy = "Raise num_cycles"
     else:
         chances = (
             state.num_train_epochs - 1 if args.eval_strategy == "epoch" else (state.max_steps - 1) // state.eval_steps
         )
-        chances, unit, remedy = chances + args.eval_on_start, "evaluations", "Evaluate more often"
+        chances = chances + args.eval_on_start
+        unit = "evaluations"
+        remedy = "Evaluate more often"
     if chances <= patience:
         warnings.warn(
             f"early_stopping_patience ({patience}) can never fire: it needs {patience + 1} {unit} before the last "

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from sacrebleu.significance import PairedTest
 
 import hf_clr
-from hf_clr.tasks.translation.scoring.faults import FAULTS
-from hf_clr.tasks.translation.scoring.metrics import resample
+from hf_clr.scoring.faults import FAULTS
+from hf_clr.scoring.metrics import resample
 
 SOURCES, TARGETS = map(list, zip(*text_pairs(40), strict=True))
 OTHERS = [target.replace("the", "one") for target in TARGETS]

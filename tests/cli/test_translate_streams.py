@@ -13,7 +13,7 @@ import pytest
 
 from hf_clr.cli.streams import Windows
 from hf_clr.data.lines import read_lines
-from hf_clr.tasks.translation.decoding.transformers_engine import TransformersEngine
+from hf_clr.decoding.transformers_engine import TransformersEngine
 
 
 @pytest.fixture

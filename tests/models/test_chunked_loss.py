@@ -7,7 +7,6 @@ from helpers import PAD, QUIET, VOCAB, collate, logged, rows, trainer, weights
 from peft import LoraConfig, PromptTuningConfig, get_peft_model
 from torch.nn import functional
 
-from hf_clr._upstream import CHECKPOINTING
 from hf_clr.models.adapters import add_lora
 
 TOKENS = {"vocab_size": VOCAB, "pad_token_id": PAD, "eos_token_id": 0, "bos_token_id": 1}
@@ -85,7 +84,7 @@ def with_a_learned_prompt(model):
 @pytest.mark.parametrize("checkpoints", [False, True])
 def test_a_decoder_only_model_trains_as_under_the_stock_trainer(tmp_path, wrap, checkpoints):
     settings = {"max_steps": 3, "gradient_accumulation_steps": 2, "per_device_train_batch_size": 3, "logging_steps": 1}
-    settings |= {"optim": "sgd", "learning_rate": 0.5, CHECKPOINTING: checkpoints}
+    settings |= {"optim": "sgd", "learning_rate": 0.5, "activation_checkpointing": checkpoints}
     data = rows_for(build("llama"))
     args = transformers.TrainingArguments(str(tmp_path), **QUIET, **settings)
     runs = [

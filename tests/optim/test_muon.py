@@ -195,7 +195,7 @@ def test_muon_is_the_default_only_from_scratch_with_no_rate_or_optimizer(tmp_pat
     run.choose(*run.load())
     args = run.task.args
     assert (args.optim, args.rise_fraction, args.weight_decay > 0) == (optim, rise, optim == "muon")
-    assert (run.task.model_settings.initialization == "lexical") == (optim == "muon")
+    assert (run.task.args.initialization == "lexical") == (optim == "muon")
 
 
 @pytest.mark.slow

@@ -50,7 +50,7 @@ def test_a_stock_trainer_has_its_callbacks_rise_and_none_with_a_scheduler_of_its
 def test_only_an_encoder_with_random_weights_needs_a_slow_rise(tmp_path):
     trainer(tmp_path, trained := marian(), max_steps=1).train()
     trained.save_pretrained(tmp_path / "model")
-    scale_initial_weights(scaled := marian(), np.ones(VOCAB))
+    scale_initial_weights(scaled := marian(), np.arange(VOCAB))
     language_model = GPT2LMHeadModel(GPT2Config(vocab_size=VOCAB, n_embd=8, n_layer=1, n_head=1))
     for model in (AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "model"), scaled, language_model):
         assert rise(trainer(tmp_path, model, **QUICK)) is None

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 import hf_clr
 from hf_clr.runs.selection import Assessment, Selection
-from hf_clr.tasks.translation.scoring.assessment import _broken_output
+from hf_clr.tasks.translation.assessment import _broken_output
 
 
 def results_in(folder):

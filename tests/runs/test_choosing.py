@@ -10,6 +10,7 @@ from helpers import ROOT, SHAPE, quick_settings, text_pairs, write_corpus
 from transformers import AutoTokenizer, MarianConfig, MarianMTModel, Seq2SeqTrainer
 
 import hf_clr
+from hf_clr.decoding.generation import with_settings
 from hf_clr.runs.folder import RunFolder
 from hf_clr.tasks.translation import choosing
 
@@ -48,25 +49,26 @@ def test_a_papers_recipe_with_a_searched_peak_is_still_the_papers(bare):
 
 
 def test_what_suits_only_a_brief_run_reaches_neither_its_continuation_nor_a_sweep(bare, tmp_path, monkeypatch):
-    def haste(folder, **settings):
+    def brief_run_settings(folder, **settings):
         hf_clr.train(**settings | {"output_dir": tmp_path / folder}, max_steps=2)
         return {"hold_fraction", "optim_args"} & yaml.safe_load((tmp_path / folder / "recipe.yaml").read_text()).keys()
 
-    assert len(haste("chosen", **bare, **BRIEF)) == len(haste("given", **bare, **BRIEF, hold_fraction=0.2)) == 2
-    assert not haste("further", continue_from=tmp_path / "chosen")
-    assert haste("kept", continue_from=tmp_path / "given") == {"hold_fraction"}
+    assert len(brief_run_settings("chosen", **bare, **BRIEF)) == 2
+    assert len(brief_run_settings("given", **bare, **BRIEF, hold_fraction=0.2)) == 2
+    assert not brief_run_settings("further", continue_from=tmp_path / "chosen")
+    assert brief_run_settings("kept", continue_from=tmp_path / "given") == {"hold_fraction"}
     monkeypatch.setenv("HF_CLR_SWEEP_ID", "one")
-    assert not haste("trial", **bare, **BRIEF)
+    assert not brief_run_settings("trial", **bare, **BRIEF)
 
 
 def test_a_run_stores_its_choices_and_never_asks_the_rule_again(bare, monkeypatch, tmp_path, refusal):
-    monkeypatch.setattr("hf_clr.trainer.auto_rule.Situation.passes", 12)
+    monkeypatch.setattr("hf_clr.auto.workload.Workload.epochs", 12)
     expected, folder = planned(**bare, **BRIEF), bare["output_dir"]
     first = hf_clr.train(**bare, **BRIEF)
     assert RunFolder(folder).settings() == expected and first["updates"] == expected["max_steps"]
     assert len(RunFolder(folder).checkpoints()) <= 11 and "max_steps" not in RunFolder(folder).record()["given"]
 
-    monkeypatch.setattr(choosing, "choose_training", None)
+    monkeypatch.setattr(choosing, "make_plan", None)
     (folder / "all_results.json").unlink()
     RunFolder(folder).checkpoints()[-1].rename(tmp_path / "lost")
     assert hf_clr.train(**bare, **BRIEF)["eval_nll"] == first["eval_nll"]
@@ -88,7 +90,7 @@ def test_a_script_chooses_what_the_command_does(bare, corpus, tmp_path):
     names = ("optim", "max_tokens", "max_steps", "weight_decay", "rise_fraction", "consistency_weight")
     assert {name: getattr(trainer.args, name) for name in names} == {name: command[name] for name in names}
     assert model.config.dropout == command["dropout"]
-    assert trainer.token_loaders.subword_dropout.rate == command["subword_dropout"]
+    assert trainer.args.subword_dropout == command["subword_dropout"]
 
 
 def test_a_sweep_over_the_length_varies_nothing_else(bare, tmp_path):
@@ -102,9 +104,10 @@ def test_a_sweep_over_the_length_varies_nothing_else(bare, tmp_path):
 
 @pytest.mark.parametrize("loops", [False, True])
 def test_the_decoding_that_is_best_on_validation_data_is_saved(bare, monkeypatch, loops):
-    def translate(self, sources, **_):
-        tail = " ha ha ha ha" * (loops and not self.engine.generation.no_repeat_ngram_size)
-        is_best = self.engine.generation.length_penalty == 1.5
+    def translate(self, sources, settings=None, **_):
+        generation = with_settings(self.generation, **settings or {})
+        tail = " ha ha ha ha" * (loops and not generation.no_repeat_ngram_size)
+        is_best = generation.length_penalty == 1.5
         return [references[source] + tail if is_best else "so" for source in sources]
 
     references = dict(text_pairs(264))
@@ -118,8 +121,10 @@ def test_the_decoding_that_is_best_on_validation_data_is_saved(bare, monkeypatch
 
 @pytest.mark.parametrize(("metric", "penalty"), [("bleu", None), ("eval_chrf", 1.5)])
 def test_the_users_own_metric_chooses_the_decoding(bare, monkeypatch, capsys, metric, penalty):
-    def translate(self, sources, **_):
-        if self.engine.generation.length_penalty:  # Every letter is right, and no word.
+    def translate(self, sources, settings=None, **_):
+        if (
+            with_settings(self.generation, **settings or {}).length_penalty == 1.5
+        ):  # Every letter is right, and no word.
             return [references[source].replace(" ", "") for source in sources]
         return [references[source] + " so" for source in sources]
 

@@ -17,7 +17,6 @@ from hf_clr.runs.driver import Run
 from hf_clr.runs.folder import RunFolder
 from hf_clr.runs.recipe import Recipe
 from hf_clr.runs.writer import RunWriter
-from hf_clr.tasks.translation import task
 from hf_clr.tasks.translation.task import TranslationTask
 
 SHORT = {"max_steps": 2, "generation_max_length": 4, "num_beams": 1, "max_predict_samples": 2}
@@ -104,7 +103,7 @@ def test_a_users_file_beside_a_run_just_begun_is_refused(short_run, settings, re
         ({"lr_scheduler_kwargs": '{"shrink": NaN}'}, "shrink"),
         ({"lr_scheduler_type": "full_cosine", "warmup_steps": 50}, "warm"),
         ({"learning_rate": None, "base_lr": 50, "max_tokens": 32}, "base_lr"),
-        ({"torch_compile_backend": "nothing"}, "cannot start"),
+        ({"torch_compile_backend": "nothing"}, "torch_compile_backend"),
         ({"test_file": "run/test_references.txt"}, "is an input"),
     ],
 )
@@ -186,7 +185,7 @@ def test_a_failure_in_testing_costs_no_model_and_resuming_learns_no_vocabulary(s
         patch.setattr(TranslationTask, "test", lambda *_: 1 / 0)
         hf_clr.train(**settings)
     assert (folder / "model.safetensors").read_bytes() == (short_run / "model.safetensors").read_bytes()
-    monkeypatch.delattr(task, "learn_vocabulary")
+    monkeypatch.delattr("hf_clr.tasks.translation.from_scratch.learn_vocabulary")
     hf_clr.train(**settings)
     for name in ("source.spm", "vocab.json", "test_translations.txt"):
         assert (folder / name).read_bytes() == (short_run / name).read_bytes()
@@ -295,3 +294,25 @@ def test_an_overwrite_that_is_killed_between_any_two_renames_is_undone_by_the_ne
         writer.settle()
     with writer.locked():
         assert contents(folder) == before
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        {"torch_compile_mode": "fast"},
+        {"use_liger_kernel": True},
+        {"log_level": "loud"},
+        {"dataloader_persistent_workers": True},
+    ],
+)
+def test_a_stock_setting_that_would_fail_later_is_refused_before_any_work(corpus, tmp_path, refusal, slip):
+    (name,) = slip
+    assert name.partition("_")[0] in refusal("train", **quick_settings(corpus, tmp_path / "run", **slip))
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_librarys_own_error_is_not_called_the_users_mistake(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr("transformers.Trainer.training_step", lambda *_: int("a fault"))
+    with pytest.raises(ValueError, match="a fault") as raised:
+        hf_clr.train(**quick_settings(corpus, tmp_path))
+    assert not isinstance(raised.value, hf_clr.UsageError)

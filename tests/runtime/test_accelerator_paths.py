@@ -10,14 +10,15 @@ from torch.nn import functional
 
 import hf_clr
 from hf_clr import CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments
+from hf_clr.auto.facts import Device, Network
+from hf_clr.decoding import open_engine
+from hf_clr.decoding.open_engine import decoding_precision
 from hf_clr.models import fast_marian, kernels
 from hf_clr.models.awd_lstm import WeightDropLstm
 from hf_clr.models.families.marian import Marian
 from hf_clr.models.families.t5 import T5
 from hf_clr.runtime import processes
-from hf_clr.tasks.translation.decoding import open_engine
-from hf_clr.tasks.translation.decoding.open_engine import decoding_precision
-from hf_clr.trainer.situation import Device, Network
+from hf_clr.trainer.measuring import measure_device
 
 
 @pytest.fixture
@@ -128,7 +129,7 @@ def test_quick_products_are_exact_and_leave_no_setting_behind():
 
 def test_apples_gpu_counts_the_copies_on_the_host_against_its_memory(monkeypatch):
     monkeypatch.setattr(torch.mps, "recommended_max_memory", lambda: 20e9)
-    apple = Device.of(SimpleNamespace(device=torch.device("mps"), world_size=1))
+    apple = measure_device(SimpleNamespace(device=torch.device("mps"), world_size=1))
     network = Network.of_shape("base", 32_000)
     on_a_card = network.memory(Device(True), 1024, False)
     assert apple.memory == 20e9 and network.memory(apple, 1024, False) > on_a_card + 8 * network.weights

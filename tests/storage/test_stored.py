@@ -6,12 +6,13 @@ import shutil
 import pytest
 import torch
 import yaml
-from helpers import ROOT, quick_settings
+from helpers import ROOT, marian, quick_settings, rows, trainer
 from safetensors.torch import load_file
 
 import hf_clr
 from hf_clr.runs.folder import RunFolder
 
+RUNS = ["format-1-682eec7", "format-2", "format-2-aca4abb"]
 CLOSE = {"atol": 2e-3, "rtol": 0}
 
 
@@ -58,7 +59,7 @@ def test_the_earliest_language_model_scores_and_resumes(enter, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["format-1-682eec7", "format-2"])
+@pytest.mark.parametrize("name", RUNS)
 def test_a_finished_run_is_read_without_a_write(enter, tmp_path, name):
     enter(name)
     run, before = tmp_path / "finished", contents(tmp_path)
@@ -70,21 +71,28 @@ def test_a_finished_run_is_read_without_a_write(enter, tmp_path, name):
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("name", ["format-1-682eec7", "format-2"])
+@pytest.mark.parametrize("name", RUNS)
 def test_an_unfinished_run_ends_where_it_would_have(enter, tmp_path, name):
     enter(name)
     hf_clr.train("unfinished/recipe.yaml")
     torch.testing.assert_close(last_weights(tmp_path / "unfinished"), last_weights(tmp_path / "finished"), **CLOSE)
     assert lines(tmp_path / "unfinished/test_sources.txt") == lines(tmp_path / "finished/test_sources.txt")
-    assert yaml.safe_load((tmp_path / "unfinished/recipe.yaml").read_text())["hf_clr"]["format_version"] == 2
+    assert yaml.safe_load((tmp_path / "unfinished/recipe.yaml").read_text())["hf_clr"]["format_version"] == 3
 
 
-@pytest.mark.parametrize("name", ["format-1-682eec7", "format-2"])
+@pytest.mark.parametrize("name", RUNS)
 def test_a_stored_recipe_means_what_it_meant(enter, tmp_path, name):
     enter(name)
     stored, results = RunFolder(tmp_path / "finished"), hf_clr.train("finished/recipe.yaml", output_dir="again")
     assert (stored.settings() | {"output_dir": "again"}).items() <= RunFolder(tmp_path / "again").settings().items()
     assert results["eval_nll"] == pytest.approx(stored.results()["eval_nll"], rel=0.02)
+
+
+def test_a_scripts_checkpoint_goes_on_with_its_own_automatic_recipe(enter, tmp_path):
+    enter("format-2-aca4abb")
+    given = {"max_steps": 12, "learning_rate": 3e-3, "max_tokens": 256, "save_strategy": "steps", "save_steps": 6}
+    trainer("resumed", marian(0.1), rows(40), auto_recipe=True, **given).train("script/checkpoint-6")
+    torch.testing.assert_close(last_weights(tmp_path / "resumed"), last_weights(tmp_path / "script"), **CLOSE)
 
 
 @pytest.mark.slow

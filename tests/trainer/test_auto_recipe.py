@@ -15,7 +15,6 @@ from transformers import (
 from hf_clr import CLRSeq2SeqTrainingArguments, CLRTrainer, CLRTrainingArguments
 from hf_clr.models.stock_start import is_stock_draw
 from hf_clr.runtime import devices
-from hf_clr.trainer import auto_rule
 
 
 @pytest.fixture(autouse=True)
@@ -160,7 +159,7 @@ def test_a_short_fine_tune_takes_no_search_and_ends_before_its_deadline(tmp_path
 
 def test_a_chosen_bf16_is_used_for_training_alone_and_leaves_other_trainers_as_they_are(tmp_path, monkeypatch):
     monkeypatch.setattr(devices, "cpu_capabilities", lambda: {"avx512_bf16": True})
-    monkeypatch.setattr(auto_rule, "_FEWEST_OPERATIONS_FOR_BF16", 0)
+    monkeypatch.setattr("hf_clr.auto.techniques.precision.FEWEST_OPERATIONS_FOR_BF16", 0)
     model, seen = trained_marian(), set()
     layer = model.model.encoder.layers[0].fc1
     layer.register_forward_hook(lambda layer, _, output: seen.add((layer.training, output.dtype)))

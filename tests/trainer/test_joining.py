@@ -5,7 +5,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_clr.trainer.joining import JoiningCollator
+from hf_clr.trainer.transforms.joining import JoiningCollator
 
 END = 0
 LENGTHS = st.lists(st.tuples(st.integers(1, 100), st.integers(1, 100)), min_size=1, max_size=9)

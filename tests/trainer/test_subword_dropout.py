@@ -12,7 +12,7 @@ from transformers import AutoTokenizer, ByT5Tokenizer
 import hf_clr
 from hf_clr.runs.driver import Run
 from hf_clr.tasks.translation.task import TranslationTask
-from hf_clr.trainer.subword_dropout import SubwordDropout
+from hf_clr.trainer.transforms.splitting import SubwordDropout
 
 
 @cache

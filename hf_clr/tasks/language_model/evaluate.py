@@ -93,7 +93,8 @@ class SliceLoss:
         if run.is_run and not values.keys() & {*LOCATIONS}:
             values = {name: value for name, value in run.settings().items() if name in LOCATIONS} | values
         lines = evaluation_lines({"max_eval_samples": LINES} | values, "validation", trained_on(folder, values))
-        self.model, self.rows = load_lstm(str(weights)).to(device), len(lines)
+        self.model = load_lstm(str(weights)).to(device)
+        self.rows = len(lines)
         self._stream = ValidationStream(encode(lines, load_tokenizer(str(weights))).ids)
 
     def __call__(self) -> float:

@@ -35,10 +35,12 @@ class Block(NamedTuple):
 def read_blocks(model: Any, inputs: Tensor, targets: Tensor) -> Iterator[Block]:
     """The state starts at zero, and is carried from block to block."""
     model.eval()
-    cache, steps = None, max(_BLOCK_TOKENS // len(inputs), 1)
+    cache = None
+    steps = max(_BLOCK_TOKENS // len(inputs), 1)
     for words, following in zip(*(ids.to(model.device).split(steps, 1) for ids in (inputs, targets)), strict=True):
         output = model(words, cache=cache, output_logits=False)
-        hidden, cache = output.last_hidden_state.float(), output.cache
+        hidden = output.last_hidden_state.float()
+        cache = output.cache
         nll = output_loss(hidden.flatten(0, 1), model.lm_head.weight, model.lm_head.bias, following.flatten(), 0.0)[2]
         yield Block(hidden, following, nll.view_as(following))
 
@@ -68,7 +70,8 @@ class ValidationStream:
         def totals(starts: Sequence[int]) -> list[float]:
             if not starts:
                 return []
-            inputs, targets = [], []
+            inputs = []
+            targets = []
             for start in starts:
                 context = min(start, _CONTEXT)
                 column = self.ids[start - context : start + size + 1]
@@ -88,18 +91,22 @@ class Cache:
     """
 
     def __init__(self, window: int, thetas: Sequence[float]) -> None:
-        self.window, self.thetas = window, thetas
+        self.window = window
+        self.thetas = thetas
         self._kept: tuple[Tensor, Tensor] | None = None
 
     def read(self, hidden: Tensor, words: Tensor) -> Tensor:
         """For each theta, the probability of each word given only the pairs before it. The very first has none: NaN."""
-        keys, values = hidden, words
+        keys = hidden
+        values = words
         if self._kept is not None:
-            keys, values = torch.cat([self._kept[0], hidden]), torch.cat([self._kept[1], words])
+            keys = torch.cat([self._kept[0], hidden])
+            values = torch.cat([self._kept[1], words])
         self._kept = keys[-self.window :], values[-self.window :]
         places = torch.arange(len(keys), device=keys.device)
         ages = places[-len(words) :, None] - places
-        is_outside, holds_word = (ages < 1) | (ages > self.window), words[:, None] == values
+        is_outside = (ages < 1) | (ages > self.window)
+        holds_word = words[:, None] == values
         similarity = hidden @ keys.T
         weights = ((theta * similarity).masked_fill_(is_outside, -math.inf).softmax(1) for theta in self.thetas)
         return torch.stack([(weight * holds_word).sum(1) for weight in weights])
@@ -107,7 +114,8 @@ class Cache:
 
 def perplexities(model: Any, ids: Tensor, progress: bool = False) -> dict[str, float]:
     """Over every token, read in one piece. The cache's settings are those of the model's config."""
-    config, totals = model.config, torch.zeros(2, dtype=torch.float64)
+    config = model.config
+    totals = torch.zeros(2, dtype=torch.float64)
     for nll, cached in _read(model, ids, [config.cache_theta], progress):
         totals += torch.stack([nll.sum(), _mixed_nll(nll, cached[0], config.cache_lambda).sum()])
     nll = totals / (len(ids) - 1)
@@ -116,13 +124,15 @@ def perplexities(model: Any, ids: Tensor, progress: bool = False) -> dict[str, f
 
 def fit_cache(model: Any, ids: Tensor, share: float | None, theta: float | None, progress: bool = False) -> None:
     """Put in the config the lambda (`share`) and the theta that suit this stream best. One that is given stays."""
-    shares, thetas = _LAMBDAS if share is None else [share], _THETAS if theta is None else [theta]
+    shares = _LAMBDAS if share is None else [share]
+    thetas = _THETAS if theta is None else [theta]
     totals = torch.zeros(len(shares), len(thetas), dtype=torch.float64)
     if totals.numel() > 1:
         for nll, cached in _read(model, ids, thetas, progress):
             totals += torch.stack([_mixed_nll(nll, cached, share).sum(1) for share in shares])
     row, column = divmod(int(totals.argmin()), len(thetas))
-    model.config.cache_lambda, model.config.cache_theta = shares[row], thetas[column]
+    model.config.cache_lambda = shares[row]
+    model.config.cache_theta = thetas[column]
 
 
 def _mixed_nll(nll: Tensor, cached: Tensor, share: float) -> Tensor:

@@ -18,7 +18,9 @@ from ...trainer.trainers import CLRTrainer
 from .settings import StreamArguments
 
 # The paper's draw: mostly around the nominal length, and otherwise around half of it.
-_HALF_SHARE, _SPREAD, _SHORTEST = 0.05, 5, 5
+_HALF_SHARE = 0.05
+_SPREAD = 5
+_SHORTEST = 5
 
 
 def count_windows(steps: int, length: int, is_random: bool) -> int:
@@ -52,7 +54,9 @@ class Windows(Dataset):
         self, ids: Tensor, columns: int, length: int, seed: int | None, rank: int = 0, processes: int = 1
     ) -> None:
         """With no `seed`, windows have a fixed length."""
-        self.steps, self.length, self.seed = (len(ids) - 1) // (columns * processes), length, seed
+        self.steps = (len(ids) - 1) // (columns * processes)
+        self.length = length
+        self.seed = seed
         if self.steps < 1:
             raise UsageError(
                 f"The training text has {len(ids) - 1} tokens, too few for {columns * processes} columns. "
@@ -117,7 +121,8 @@ class StreamTrainer(CLRTrainer):
 
     def run_training(self, checkpoint: Path | None, loop: Callable[[Path | None], Any]) -> Any:
         self.model_accepts_loss_kwargs = True  # Trainer then leaves the loss's scale to `compute_loss`.
-        self._carried, self._rescaled = _CarriedState(), _RescaledRate()
+        self._carried = _CarriedState()
+        self._rescaled = _RescaledRate()
         self.callback_handler.callbacks += [self._carried, self._rescaled]
         try:
             return super().run_training(checkpoint, loop)
@@ -158,7 +163,8 @@ class StreamTrainer(CLRTrainer):
         return self.eval_dataset if eval_dataset is None else eval_dataset
 
     def evaluation_loop(self, dataloader: Any, *args: Any, **kwargs: Any) -> EvalLoopOutput:
-        nll, prefix = dataloader.nll(self.model), kwargs.get("metric_key_prefix", "eval")
+        nll = dataloader.nll(self.model)
+        prefix = kwargs.get("metric_key_prefix", "eval")
         metrics = {"loss": nll, "nll": nll, "perplexity": float(torch.tensor(nll, dtype=torch.float64).exp())}
         return EvalLoopOutput(
             None, None, {f"{prefix}_{name}": value for name, value in metrics.items()}, len(dataloader)

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Unpack
+from typing import Any, ClassVar, Unpack, cast
 
+from ...auto.plan import RecipePlan
 from ...config.recipes import LANGUAGE_MODEL, read_recipe
 from ...config.values import pick
 from ...data.trained_on import TrainedOn
@@ -25,7 +26,6 @@ from ...runs.run_trainer import RunTrainer
 from ...runs.selection import Assessment
 from ...runtime.processes import on_main_process
 from ...storage.manifest import FINETUNE_FOLDER
-from ...trainer.auto_rule import Choices
 from ...trainer.averaging import WeightAveragingCallback
 from ...trainer.checkpoints import newest_checkpoint
 from .evaluate import load_lstm, score_text
@@ -81,7 +81,8 @@ class LanguageModelTask:
     classes: ClassVar[tuple[type, ...]] = SETTINGS
 
     def __init__(self, recipe: Recipe) -> None:
-        self.data_settings, self.cache = recipe.settings(TextSettings), recipe.settings(CacheSettings)
+        self.data_settings = recipe.settings(TextSettings)
+        self.cache = recipe.settings(CacheSettings)
         self._given = recipe.given
         given = asdict(recipe.settings(LstmSettings)) | asdict(self.cache)
         self.base = given.pop("model_name_or_path")
@@ -100,9 +101,6 @@ class LanguageModelTask:
         paper = pick(AwdLstmConfig().to_dict(), LstmSettings)
         return defaults | paper | {"vocab_size": DEFAULT_VOCAB_SIZE, "cache_window": AwdLstmConfig().cache_window}
 
-    def fingerprint(self, files: Mapping[str, Any]) -> str:
-        return load_text(replace(self.data_settings, **files)).fingerprint
-
     def load_pretrained(self) -> Pretrained | None:
         if not self.base:
             return None
@@ -118,8 +116,8 @@ class LanguageModelTask:
     def has_validation(self, data: Text) -> bool:
         return "validation" in data.lines
 
-    def choose(self, data: Text, pretrained: Pretrained | None) -> Choices:
-        return {}
+    def choose(self, data: Text, pretrained: Pretrained | None, searches: bool) -> RecipePlan:
+        return RecipePlan()
 
     def build_model(self, data: Text, pretrained: Pretrained | None, tokenizer: Any | None) -> LanguageModel:
         network, tokenizer = pretrained or self._from_scratch(data, tokenizer)
@@ -160,7 +158,8 @@ class LanguageModelTask:
                 f"Training diverged: the validation NLL ended at {results['eval_nll']:.4g}, far worse than "
                 "guessing. Try a lower learning_rate, or a lower max_grad_norm."
             )
-        ids, given = model.streams["validation"].ids, (self.cache.cache_lambda, self.cache.cache_theta)
+        ids = model.streams["validation"].ids
+        given = (self.cache.cache_lambda, self.cache.cache_theta)
         on_main_process(lambda: fit_cache(model.network, ids, *given, not self.args.disable_tqdm))
         return {"eval_perplexity": math.exp(results["eval_nll"])}
 
@@ -172,7 +171,8 @@ class LanguageModelTask:
         return Scored({f"test_{name}": value for name, value in scores.items() if name != "tokens"})
 
     def card(self, data: Text, model: LanguageModel, trainer: RunTrainer, results: dict[str, Any]) -> Card:
-        text, config = self.data_settings, model.network.config
+        text = self.data_settings
+        config = model.network.config
         cache = f"{config.cache_window}, {config.cache_lambda}, {config.cache_theta}"
         facts = {"Widths": " to ".join(map(str, config.widths)), "Parameters": f"{model.network.num_parameters():,}"}
         sections = {
@@ -206,7 +206,8 @@ class LanguageModelTask:
             "Fine-tuning from the best model (validation NLL %.3f). Epochs count from 1 again.", before["eval_nll"]
         )
         best = {name: weight.to("cpu", copy=True) for name, weight in model.network.state_dict().items()}
-        args = _finetuning_arguments(trainer.args, len(model.windows(trainer.args)), before["learning_rate"])
+        first_stage = cast(StreamArguments, trainer.args)
+        args = _finetuning_arguments(first_stage, len(model.windows(first_stage)), before["learning_rate"])
         finetuner = self.build_trainer(text, model, args)
         finetuner.add_callback(WeightAveragingCallback(patience=self.args.trigger_patience, finetune=True))
         after = fit(finetuner, on_main_process(lambda: newest_checkpoint(Path(args.output_dir))))
@@ -224,7 +225,8 @@ class LanguageModelTask:
         results |= {name: min(before[name], after[name]) for name in ("eval_nll", "best_eval_nll")}
         if after["eval_nll"] < before["eval_nll"]:
             results["saved_update"] = before["updates"] + after["saved_update"]
-        trainer.state.global_step, trainer.state.epoch = results["updates"], results["epoch"]
+        trainer.state.global_step = results["updates"]
+        trainer.state.epoch = results["epoch"]
         return results | {"before_eval_nll": before["eval_nll"]}
 
 

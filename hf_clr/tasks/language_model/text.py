@@ -81,12 +81,14 @@ def read_source(source: Source, settings: TextSettings) -> Iterator[str]:
         yield from read_lines(source)
         return
     name = source if isinstance(source, Path) else "The data set"
-    first_key, blank = None, 0
+    first_key = None
+    blank = 0
     for number, row in _rows(source):
         if not isinstance(row, dict):
             raise UsageError(f"{name}, row {number}: expected an object with a key for the text.")
         key = _text_column(list(row), settings.text_column, f"{name}, row {number}")
-        first_key, text = first_key or key, row[key]
+        first_key = first_key or key
+        text = row[key]
         if key.lower() != first_key.lower():
             raise UsageError(f"{name}, row {number}: its text is under {key}, but the first row's under {first_key}.")
         if not isinstance(text, str | None):
@@ -176,7 +178,8 @@ def load_text(settings: TextSettings, learned: TrainedOn | None = None) -> Text:
     """
     lines = {split: _read(sources, settings) for split, sources in find_sources(settings).items()}
     content = fingerprint({split: fingerprint(*part) for split, part in lines.items()})
-    train, held_out = lines["train"], {}
+    train = lines["train"]
+    held_out = {}
     default = max(round(_HELD_OUT_SHARE * len(train)), 1)
     for split in ("test", "validation"):
         size = default if (given := getattr(settings, f"{split}_size")) is None else given

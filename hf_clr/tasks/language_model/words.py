@@ -12,7 +12,8 @@ from transformers import PreTrainedTokenizerFast
 
 from ...data.cache import batched
 
-END, UNKNOWN = "<eos>", "<unk>"
+END = "<eos>"
+UNKNOWN = "<unk>"
 DEFAULT_VOCAB_SIZE = 50_000
 
 

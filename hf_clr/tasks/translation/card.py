@@ -3,14 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+from ...corpora.mix import Mix
+from ...corpora.settings import CorpusSettings
+from ...data.languages import base_language
+from ...decoding.translator import Translator
+from ...models.tokenizing.prompts import usage_without_us
 from ...runs.card import Card, public_names, scores_in
 from ...runs.results import describe_schedule
 from ...runs.run_trainer import RunTrainer
-from .corpus.mix import Mix
-from .decoding.translator import Translator
-from .languages import base_language
-from .models.prompts import usage_without_us
-from .settings import CorpusSettings, ModelSettings
+from .settings import ModelSettings
 
 
 def make_card(
@@ -21,7 +22,8 @@ def make_card(
     trainer: RunTrainer,
     results: dict[str, Any],
 ) -> Card:
-    profile, base = translator.profile, wanted.model_name_or_path
+    profile = translator.profile
+    base = wanted.model_name_or_path
     facts = {
         "Corpus": public_names(corpus.dataset_name, *(corpus.train_file or ())),
         "Splits": data.summary(trainer.supplies),
@@ -34,7 +36,7 @@ def make_card(
     start = public_names(base) or f"scratch ({shape})"
     training: dict[str, Any] = {"Started from": start, "Continued from": public_names(wanted.continue_from) or None}
     training |= {"LoRA rank (merged)": wanted.lora_rank} | describe_schedule(trainer)
-    scores = scores_in(results) | {"Beams": translator.engine.generation.num_beams}
+    scores = scores_in(results) | {"Beams": translator.generation.num_beams}
     pairs = [each.settings.languages for each in data.directions.values()]
     languages = [*dict.fromkeys(base_language(code) for pair in pairs for code in pair)]
     sections = {"Scores": scores, "Data": facts, "Mix": trainer.describe_mix(), "Training": training}

@@ -1,130 +1,148 @@
-"""`auto_recipe` on the command line: the rule's choices, with the vocabulary and the shape that a script has fixed."""
+"""`auto_recipe` on the command line: measure the corpus and the model, and ask for a plan."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from itertools import compress
+from itertools import islice
 from typing import Any
 
-from ...models.marian import MAX_POSITIONS
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ...auto.facts import Facts, Needs
+from ...auto.model_size import choose_lora_rank, choose_shape, choose_vocabulary, with_adapters
+from ...auto.plan import Choices, RecipePlan
+from ...auto.table import make_plan
+from ...corpora.mix import Mix
+from ...models.kinds import max_positions
 from ...models.shapes import read_overrides
-from ...trainer.auto_recipe import mean_length
-from ...trainer.auto_rule import (
-    Choice,
-    Choices,
-    choose_adapters,
-    choose_shape,
-    choose_training,
-    choose_vocabulary,
-    two_digits,
-    with_adapters,
-)
-from ...trainer.situation import Device, Network, Situation
-from .corpus.mix import Mix
-from .models.encoding import Encoder
-from .models.pretrained import max_positions
+from ...models.tokenizing.encoding import Encoder
+from ...trainer.arguments import CLRArgumentsMixin
+from ...trainer.measuring import measure_device, measure_facts, met
+from ...trainer.pair_rows import PAIRS_SAMPLED
 
-_Sides = tuple[list[list[int]], list[list[int]]]
+# With more unknown tokens than this on one side, the model has never seen that side's script.
+_UNKNOWN_SHARE_OF_A_NEW_SCRIPT = 0.15
+# A run's own trainer has no optimizer, loss or data set of the user's.
+_ABILITIES_OF_A_RUN = Needs.OPTIMIZER | Needs.AUTOCAST | Needs.STOCK_LOSS | Needs.STORED_ROWS | Needs.RUN_FOLDER
 
-_PAIRS_SAMPLED = 5000
-_EVALUATIONS = 10
-_STAND_IN_SHARE = 0.04
-_UNKNOWN_SHARE = 0.15
-_REPORTING = ("eval_strategy", "save_strategy", "eval_steps", "save_steps", "early_stopping_patience")
+Encoders = Mapping[str, Encoder]
+# Each sampled pair's source and target ids, by direction.
+_Sample = dict[str, list[tuple[list[int], list[int]]]]
+
+
+def choose_model_size(
+    data: Mix,
+    args: CLRArgumentsMixin,
+    given: Mapping[str, Any],
+    vocabulary: Callable[[int | None], PreTrainedTokenizerBase],
+) -> RecipePlan:
+    """Choose the vocabulary and the shape of a model from scratch. `vocabulary` gives the tokenizer of a size."""
+    pairs = _count_pairs(data)
+    sample = [pair for texts in _sample_texts(data).values() for pair in texts]
+    characters = pairs * sum(len(source) + len(target) for source, target in sample) // len(sample)
+    choices: Choices = {}
+    size = given.get("vocab_size")
+    if size is None and "tokenizer_name" not in given:
+        choices["vocab_size"] = choose_vocabulary(characters)
+        size = choices["vocab_size"].value
+    if "architecture" not in given and not read_overrides(given.get("config_overrides")):
+        choices["architecture"] = choose_shape(pairs, characters, len(vocabulary(size)), measure_device(args), given)
+    return RecipePlan(choices)
 
 
 def choose_from_scratch(
-    data: Mix, args: Any, given: Mapping[str, Any], vocabulary: Callable[[int | None], Any]
-) -> Choices:
-    """`vocabulary` gives the tokenizer of a size."""
-    pairs, sample, device = _count_pairs(data), [*_sample(data)], Device.of(args)
-    characters = pairs * sum(len(source) + len(target) for source, target in sample) // len(sample)
-    choices = {} if given.keys() & {"vocab_size", "tokenizer_name"} else {"vocab_size": choose_vocabulary(characters)}
-    tokenizer = vocabulary(choices["vocab_size"].value if choices else given.get("vocab_size"))
+    data: Mix, args: CLRArgumentsMixin, given: Mapping[str, Any], model: PreTrainedModel, encoders: Encoders
+) -> RecipePlan:
+    """Choose how to train a model that has just been drawn."""
     overrides = read_overrides(given.get("config_overrides"))
-    if not (overrides or "architecture" in given):
-        choices["architecture"] = choose_shape(pairs, characters, len(tokenizer), device, given)
-    shape = choices["architecture"].value if "architecture" in choices else given.get("architecture", "small")
-    given = {**given, "dropout": overrides["dropout"]} if "dropout" in overrides else given
-    network = Network.of_shape(shape, len(tokenizer), overrides)
-    encoder = Encoder(tokenizer)
-    pairs, sides = _fitting(data, _encoded(sample, encoder), overrides.get("max_position_embeddings", MAX_POSITIONS))
-    tokens = pairs * _mean_length(sides, encoder)
-    situation = Situation(pairs, tokens, network, device, _with_implied(given, args))
-    choices |= choose_training(situation)
-    if not situation.is_large:  # A large corpus keeps the known good recipe.
-        choices["stand_in_share"] = Choice(_STAND_IN_SHARE, "so that it can carry any tags and glossary terms")
-        choices["retry_loops"] = Choice(True, "a model of a small corpus loops on unfamiliar text")
     if "dropout" in overrides:
-        del choices["dropout"]
-    if "tokenizer_name" in given or args.token_batch_clashes():  # Its pieces may be of a kind that cannot be split.
-        choices.pop("subword_dropout", None)
-        choices.pop("joined_share", None)
-    if given.keys() & {"tokenizer_name", "language_pairs", "source_prefix"}:  # A side may then be no plain sentence.
-        choices.pop("two_way_share", None)
-        choices.pop("joined_share", None)
-    return choices | _reporting(situation)
+        given = {**given, "dropout": overrides["dropout"]}
+    return make_plan(_measure(data, args, given, model, encoders, _sample_ids(data, encoders)))
 
 
 def choose_fine_tuning(
-    data: Mix, args: Any, given: Mapping[str, Any], model: Any, encoder: Encoder, has_new_language: bool
-) -> Choices:
-    network = replace(Network.of(model), is_fresh=False)  # A named model keeps its weights, whatever they look like.
-    device = Device.of(args)
-    choices = {} if "lora_rank" in given else choose_adapters(network, device)
-    if rank := choices["lora_rank"].value if choices else given.get("lora_rank"):
+    data: Mix,
+    args: CLRArgumentsMixin,
+    given: Mapping[str, Any],
+    model: PreTrainedModel,
+    encoders: Encoders,
+    lacks_codes: bool,
+) -> RecipePlan:
+    """Choose how to train a pretrained model. `lacks_codes` says that it has no code for one of the languages."""
+    sample = _sample_ids(data, encoders)
+    facts = _measure(data, args, given, model, encoders, sample)
+    network = replace(facts.network, is_fresh=False)  # A named model keeps its weights, whatever they look like.
+
+    adapters: Choices = {}
+    rank = given.get("lora_rank")
+    if "lora_rank" not in given and (choice := choose_lora_rank(network, facts.device)):
+        adapters["lora_rank"] = choice
+        rank = choice.value
+    if rank:
         network = with_adapters(network, rank)
-    pairs, sides = _fitting(data, _encoded([*_sample(data)], encoder), max_positions(model.config))
-    tokens, is_new = pairs * _mean_length(sides, encoder), has_new_language or _has_new_script(sides, encoder)
-    return choices | choose_training(Situation(pairs, tokens, network, device, _with_implied(given, args), is_new))
+    has_new_language = lacks_codes or _has_new_script(sample, next(iter(encoders.values())))
+    return RecipePlan(adapters) | make_plan(replace(facts, network=network, has_new_language=has_new_language))
 
 
-def _has_new_script(sides: _Sides, encoder: Encoder) -> bool:
+def _measure(
+    data: Mix,
+    args: CLRArgumentsMixin,
+    given: Mapping[str, Any],
+    model: PreTrainedModel,
+    encoders: Encoders,
+    sample: _Sample,
+) -> Facts:
+    """The pairs that are too long for the model will be dropped, so they do not count."""
+    positions = max_positions(model.config)
+    rows = []
+    fitting = []
+    for direction, pairs in sample.items():
+        for source, target in pairs:
+            rows.append(encoders[direction].row(source, target))
+            if max(len(source), len(target)) <= positions:
+                fitting.append(rows[-1])
+    conditions = {
+        Needs.TOKEN_BATCHES: args.max_tokens is not None,
+        Needs.VALIDATION_ROWS: bool(data.having("validation")) and not args.generation_config,
+    }
+    return measure_facts(
+        model,
+        next(iter(encoders.values())).tokenizer,
+        args,
+        given=given,
+        pairs=data.fitting_pairs(len(fitting) / len(rows)),
+        sample=fitting or rows,
+        abilities=_ABILITIES_OF_A_RUN | met(conditions),
+    )
+
+
+def _has_new_script(sample: _Sample, encoder: Encoder) -> bool:
     """A model with no language codes shows a new language only by the pieces that it lacks."""
     unknown = encoder.tokenizer.unk_token_id
     if unknown == encoder.end:  # A vocabulary of bytes lacks nothing.
         return False
-    return any(sum(ids.count(unknown) for ids in side) > _UNKNOWN_SHARE * sum(map(len, side)) for side in sides)
+    sides = zip(*(pair for pairs in sample.values() for pair in pairs), strict=True)
+    shares = (sum(ids.count(unknown) for ids in side) / sum(map(len, side)) for side in sides)
+    return any(share > _UNKNOWN_SHARE_OF_A_NEW_SCRIPT for share in shares)
 
 
 def _count_pairs(data: Mix) -> int:
     return sum(corpus.rows["train"] for corpus in data.directions.values())
 
 
-def _sample(data: Mix) -> Iterator[tuple[str, str]]:
-    stride = _count_pairs(data) // _PAIRS_SAMPLED + 1
-    for corpus in data.directions.values():
-        for sources, targets in corpus.prepared("train"):
-            yield from zip(sources[::stride], targets[::stride], strict=True)
+def _sample_texts(data: Mix) -> dict[str, list[tuple[str, str]]]:
+    """Return an even sample of each direction's training pairs."""
+    stride = _count_pairs(data) // PAIRS_SAMPLED + 1
+    sample = {}
+    for direction, corpus in data.directions.items():
+        pairs = (pair for sources, targets in corpus.prepared("train") for pair in zip(sources, targets, strict=True))
+        sample[direction] = list(islice(pairs, 0, None, stride))
+    return sample
 
 
-def _encoded(sample: list[tuple[str, str]], encoder: Encoder) -> _Sides:
-    sources, targets = map(list, zip(*sample, strict=True))
-    return encoder.sources(sources), encoder.targets(targets)
-
-
-def _fitting(data: Mix, sample: _Sides, positions: int) -> tuple[int, _Sides]:
-    """About how many training pairs are short enough for the model, and those of the sample that are."""
-    fits = [max(len(source), len(target)) <= positions for source, target in zip(*sample, strict=True)]
-    sources, targets = ([*compress(side, fits)] for side in sample)
-    return data.fitting_pairs(sum(fits) / len(fits)), (sources, targets) if any(fits) else sample
-
-
-def _mean_length(sides: _Sides, encoder: Encoder) -> float:
-    rows = [*map(encoder.row, *sides)]
-    return mean_length([row["input_ids"] for row in rows], [row["labels"] for row in rows])
-
-
-def _with_implied(given: Mapping[str, Any], args: Any) -> dict[str, Any]:
-    """With what follows from the user's other settings."""
-    rows = {"per_device_train_batch_size": args.per_device_train_batch_size} if args.max_tokens is None else {}
-    precision = {} if args.mixed_precision == "no" else {"mixed_precision": args.mixed_precision}
-    return {**given, **rows, **precision, "lr_scheduler_type": args.lr_scheduler_type.value}
-
-
-def _reporting(situation: Situation) -> Choices:
-    """An evaluation after each of many short passes would take much of the time, and its checkpoint much disk."""
-    if situation.passes <= _EVALUATIONS or situation.given.keys() & {*_REPORTING, "weight_averaging"}:
-        return {}
-    interval = two_digits(situation.updates / _EVALUATIONS)
-    reason = f"about {_EVALUATIONS} times in the run"
-    return {f"{kind}_steps": Choice(interval, reason) for kind in ("eval", "save")}
+def _sample_ids(data: Mix, encoders: Encoders) -> _Sample:
+    sample = {}
+    for direction, pairs in _sample_texts(data).items():
+        sources = encoders[direction].sources([source for source, _ in pairs])
+        targets = encoders[direction].targets([target for _, target in pairs])
+        sample[direction] = list(zip(sources, targets, strict=True))
+    return sample

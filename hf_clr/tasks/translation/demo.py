@@ -46,7 +46,7 @@ def demo(recipe: str | Path | None = None, **settings: Unpack[TrainKeywords]) ->
         file["num_train_epochs"] = _EPOCHS
     corpus = output_folder({**_RECIPE, **file, **settings}["output_dir"]) / CORPUS_FOLDER
     run = Run(TranslationTask, settings, {"dataset_name": corpus, **_RECIPE, **file})
-    if run.task.data_settings.corpus.dataset_name == str(corpus):
+    if run.recipe.values.get("dataset_name") == str(corpus):
         on_main_process(run.check)
         on_main_process(lambda: _write_corpus(corpus))
     return run.train()

@@ -5,22 +5,23 @@ from pathlib import Path
 from typing import Any, Literal, Unpack, get_args
 
 from ...config.values import resolve
+from ...decoding.engine import cache_width
+from ...decoding.options import TextOptions
 from ...errors import UsageError, first_line, require_extra, unknown_name
 from ...keywords import ProfileKeywords
 from ...models.families.table import family_of
+from ...models.kinds import max_positions
 from ...models.loading import load_tokenizer
+from ...models.model_files import is_export, load_profile
+from ...models.pretrained import load_model, start_token
 from ...models.token_tables import vocab_size
+from ...models.tokenizing.language_codes import apply_languages
+from ...models.tokenizing.prompts import apply_prompt
 from ...storage.files import read_json, write_json
 from ...storage.manifest import EXPORT_FILE
 from ...storage.ownership import OwnedFiles, output_folder
-from .decoding.engine import cache_width
-from .decoding.options import TextOptions
 from .export_checks import ExportProbe, require_float16_range
 from .lineage import trained_on
-from .models.language_codes import apply_languages
-from .models.model_files import is_export, load_profile
-from .models.pretrained import load_model, max_positions, start_token
-from .models.prompts import apply_prompt
 
 Quantization = Literal["float32", "float16", "bfloat16", "int8", "int8_float16", "int8_bfloat16"]
 QUANTIZATIONS = get_args(Quantization)
@@ -54,7 +55,8 @@ def export(
     """
     require_extra("ctranslate2", "export", "Exporting")
     options = resolve(profile, TextOptions)
-    name, folder = str(model), output_folder(output_dir)
+    name = str(model)
+    folder = output_folder(output_dir)
     if quantization not in QUANTIZATIONS:
         raise unknown_name("quantization", quantization, QUANTIZATIONS)
     if is_export(name):
@@ -63,7 +65,9 @@ def export(
     earlier = files.recorded()
     if not earlier and any(folder.glob("[!_.]*")):
         raise UsageError(f"{folder} holds files that are not an export. Choose another --output_dir.")
-    tokenizer, text, network = load_tokenizer(name), load_profile(name).in_use(options), load_model(name)
+    tokenizer = load_tokenizer(name)
+    text = load_profile(name).in_use(options)
+    network = load_model(name)
     has_encoder = network.config.is_encoder_decoder
     if not text.directions:  # Those are chosen among when the export translates.
         if not has_encoder:

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ...decoding.ctranslate2_engine import open_export
+from ...decoding.engine import Engine
+from ...decoding.open_engine import engine_for
 from ...errors import UsageError
 from ...models.families.family import Float16
 from ...models.families.table import family_of
 from ...models.probe import Probe, draw_rows
 from ...models.token_tables import vocab_size
-from .decoding.ctranslate2_engine import open_export
-from .decoding.engine import Engine
-from .decoding.open_engine import engine_for
 
 # Real text may take the states further than the probe's few rows do.
 _FLOAT16_MARGIN = 2

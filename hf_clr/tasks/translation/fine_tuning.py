@@ -1,103 +1,169 @@
-"""The pretrained model that a run starts from: whether it fits, what it lacks, and that a checkpoint is of it."""
+"""A run that starts from a pretrained model: whether that fits, what it lacks, and its adapters."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from transformers import TrainerCallback
+from transformers import PreTrainedTokenizerBase, TrainerCallback, TrainingArguments
 
-from ...errors import TrainingError, UsageError
-from ...models.adapters import merge_adapters
+from ...auto.model_size import least_memory
+from ...auto.plan import RecipePlan
+from ...corpora.mix import Mix
+from ...errors import TrainingError, UsageError, require_extra
+from ...models.adapters import add_lora, merge_adapters
 from ...models.loading import load_tokenizer
+from ...models.pretrained import load_model, outline, require_base
+from ...models.tokenizing.encoding import Encoder
+from ...models.tokenizing.language_codes import missing_codes, related_code, require_tags
+from ...models.tokenizing.new_tokens import add_embeddings, with_characters, with_codes
 from ...models.weights import weights_fingerprint
 from ...runs.protocol import Pretrained
 from ...storage.files import write_json
 from ...storage.manifest import BASE_FILE
-from ...trainer.auto_rule import least_memory
-from ...trainer.situation import Device, Network
-from .corpus.mix import Mix
-from .models.language_codes import missing_codes, related_code
-from .models.new_rows import NewRows
-from .models.new_tokens import add_embeddings, with_characters, with_codes
-from .models.pretrained import load_model, outline, require_base
-from .models.profile import TextProfile
+from ...trainer.arguments import CLRArgumentsMixin
+from ...trainer.measuring import measure_device, measure_network
+from .choosing import choose_fine_tuning
+from .directions import Directions
 from .settings import ModelSettings
+from .start import StartingModel
 
 # A weight, its gradient and one number of any optimizer's.
 _LEAST_BYTES = 12
+# Each may take gigabytes. The best weights are kept beside them.
+_CHECKPOINTS_KEPT = 2
 
 
-class Base(TrainerCallback):
-    """As a callback, it notes the model in each checkpoint, which is then resumed only on that one.
+class FineTuning:
+    """Implements `start.Start`. `may_choose_lora` says that the plan is yet to be made."""
 
-    Attributes:
-        fingerprint: That of its weights, as they were loaded.
-        new_tokens: Those that it did not have.
-    """
+    def __init__(
+        self, settings: ModelSettings, args: CLRArgumentsMixin, directions: Directions, may_choose_lora: bool
+    ) -> None:
+        if settings.lora_rank:
+            require_extra("peft", "lora", "lora_rank")
+        if args.initialization != "stock" or args.position_channel:
+            unused = "position_channel" if args.position_channel else "initialization"
+            raise UsageError(f"{unused} cannot apply: model_name_or_path brings its own weights.")
+        self._name = str(settings.model_name_or_path)
+        self._settings = settings
+        self._args = args
+        self._directions = directions
+        self._may_choose_lora = may_choose_lora
 
-    def __init__(self, settings: ModelSettings, profile: TextProfile) -> None:
-        self.name, self._settings, self._profile = str(settings.model_name_or_path), settings, profile
-        self.fingerprint, self.new_tokens = "", list[int]()
+    @staticmethod
+    def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+        return {"save_total_limit": _CHECKPOINTS_KEPT}
 
-    def load(self, device: Device, may_choose_lora: bool) -> Pretrained:
-        """What is refused is refused before the weights are fetched."""
-        network = Network.of(outline(self.name))
-        if (needed := least_memory(network, device)) > device.memory:
-            raise UsageError(
-                f"{self.name} has {network.weights / 1e9:.2g} billion weights, and needs about {needed / 1e9:,.0f} GB "
-                f"even with LoRA. This device has {device.memory / 1e9:.0f} GB, which takes a model of up to about "
-                f"{network.weights * device.memory / needed / 1e9:.2g} billion."
-            )
-        if not (may_choose_lora or self._settings.lora_rank) and _LEAST_BYTES * network.weights > device.memory:
-            raise UsageError(
-                f"Training all of {self.name} does not fit in {device.memory / 1e9:.0f} GB. Give --lora_rank 16."
-            )
-        tokenizer = load_tokenizer(self.name)
-        self._related(tokenizer)
-        return Pretrained(load_model(self.name, self._settings.dropout), tokenizer)
+    def load(self) -> Pretrained:
+        """As much as can be is refused before the weights are fetched."""
+        self._require_memory()
+        tokenizer = load_tokenizer(self._name)
+        self._related_code(tokenizer)
+        network = load_model(self._name, self._args.dropout)
+        if network.config.is_encoder_decoder:
+            require_tags(tokenizer, self._directions.named)
+        else:
+            self._refuse_what_needs_an_encoder()
+        if not self._missing_codes(tokenizer):
+            self._directions.translators(network, tokenizer)  # They refuse a code or a prefix that does not suit it.
+        return Pretrained(network, tokenizer)
 
-    def lacks_languages(self, tokenizer: Any) -> bool:
-        return bool(missing_codes(tokenizer, self._profile))
+    def choose(self, data: Mix, pretrained: Pretrained | None, given: Mapping[str, Any]) -> RecipePlan:
+        assert pretrained
+        network, tokenizer = pretrained
+        lacks_codes = bool(self._missing_codes(tokenizer))
+        if lacks_codes:  # Until it has gained them, its pairs are measured without.
+            encoders = dict.fromkeys(data.directions, Encoder(tokenizer))
+        else:
+            encoders = self._directions.encoders(network, tokenizer)
+        return choose_fine_tuning(data, self._args, given, network, encoders, lacks_codes)
 
-    def extend(self, pretrained: Pretrained, data: Mix, stored: Any | None) -> Any:
-        """Give the network rows for the corpus's new tokens, and return the tokenizer that has them.
-
-        Trained weights go on with the vocabulary that was `stored` beside them.
-        """
+    def build(self, data: Mix, pretrained: Pretrained | None, stored: PreTrainedTokenizerBase | None) -> StartingModel:
+        """The network gains rows for the corpus's new tokens. Trained weights keep the tokenizer that they had."""
+        assert pretrained
         network, own = pretrained
-        self.fingerprint, codes = weights_fingerprint(network), missing_codes(own, self._profile)
-        if stored is None:
+        record = BaseRecord(self._name, weights_fingerprint(network))
+        codes = self._missing_codes(own)
+        if stored is not None:
+            tokenizer = stored
+        elif self._args.resume_from_checkpoint:
+            tokenizer = own
+        else:
             batches = (batch for corpus in data.directions.values() for batch in corpus.prepared("train"))
             tokenizer = with_characters(with_codes(own, codes), batches)
-        else:
-            tokenizer = stored
+
         earlier = own.get_vocab()
-        self.new_tokens = sorted(index for token, index in tokenizer.get_vocab().items() if token not in earlier)
-        if self.new_tokens:
-            related, ids = self._related(own), tokenizer.convert_tokens_to_ids
-            add_embeddings(network, tokenizer, self.new_tokens, {ids(code): ids(related) for code in codes if related})
-        return tokenizer
+        new_tokens = sorted(index for token, index in tokenizer.get_vocab().items() if token not in earlier)
+        if new_tokens:
+            related = self._related_code(own)
+            id_of = tokenizer.convert_tokens_to_ids
+            starts = {id_of(code): id_of(related) for code in codes} if related else {}
+            add_embeddings(network, tokenizer, new_tokens, starts)
 
-    def new_rows(self, network: Any) -> NewRows | None:
-        """Return the callback that gives the new tokens a rate of their own, if there are any."""
-        return NewRows(network, self.new_tokens) if self.new_tokens else None
+        rank = self._settings.lora_rank
+        trainable = add_lora(network, rank, new_tokens) if rank else network
+        return StartingModel(network, trainable, tokenizer, new_tokens=new_tokens, callbacks=[record])
 
-    def merge(self, adapted: Any, run: Path) -> None:
-        """Merge the trained adapters into their base. If that would change the model, they are kept as they are."""
+    def finish(self, model: StartingModel, run: Path) -> None:
+        """Merge any adapters into their base. If that would change the model, they are kept as they are."""
+        if not self._settings.lora_rank:
+            return
         try:
-            merge_adapters(adapted, self.new_tokens)
+            merge_adapters(model.trainable, model.new_tokens)
         except TrainingError as error:
             message = f"{error} No model was saved. PEFT can load the adapters from the checkpoints in {run}."
             raise TrainingError(message) from None
 
-    def save_to(self, checkpoint: Path, args: Any) -> None:
-        if args.should_save:
-            write_json(checkpoint / BASE_FILE, {"weights": self.fingerprint})
+    def _require_memory(self) -> None:
+        device = measure_device(self._args)
+        network = measure_network(outline(self._name))
+        needed = least_memory(network, device)
+        if needed > device.memory:
+            raise UsageError(
+                f"{self._name} has {network.weights / 1e9:.2g} billion weights, and needs about {needed / 1e9:,.0f} GB "
+                f"even with LoRA. This device has {device.memory / 1e9:.0f} GB, which takes a model of up to about "
+                f"{network.weights * device.memory / needed / 1e9:.2g} billion."
+            )
+        may_have_lora = self._may_choose_lora or self._settings.lora_rank
+        if not may_have_lora and _LEAST_BYTES * network.weights > device.memory:
+            raise UsageError(
+                f"Training all of {self._name} does not fit in {device.memory / 1e9:.0f} GB. Give --lora_rank 16."
+            )
 
-    def load_from(self, checkpoint: Path, args: Any) -> None:
-        require_base(checkpoint, self.name, self.fingerprint)
+    def _refuse_what_needs_an_encoder(self) -> None:
+        settings = {
+            "subword_dropout": self._args.subword_dropout,
+            "joined_share": self._args.joined_share,
+            # A ban on repeats would count the prompt, and so forbid copying a name.
+            "no_repeat_ngram_size": self._settings.no_repeat_ngram_size,
+            "tune_decoding": self._args.tune_decoding,
+        }
+        for name, value in settings.items():
+            if value:
+                raise UsageError(f"{name} is for sequence-to-sequence models.")
 
-    def _related(self, tokenizer: Any) -> str | None:
+    def _missing_codes(self, tokenizer: PreTrainedTokenizerBase) -> list[str]:
+        return missing_codes(tokenizer, self._directions.profile)
+
+    def _related_code(self, tokenizer: PreTrainedTokenizerBase) -> str | None:
         language = self._settings.related_lang
-        if not self.lacks_languages(tokenizer) and language and not self._settings.continue_from:
+        if not language:
+            return None
+        if not (self._missing_codes(tokenizer) or self._settings.continue_from):
             raise UsageError("related_lang cannot apply: the model needs no new code for these languages.")
-        return related_code(tokenizer, language) if language else None
+        return related_code(tokenizer, language)
+
+
+class BaseRecord(TrainerCallback):
+    """Notes in each checkpoint which weights the run began from, so that it is resumed only on those."""
+
+    def __init__(self, name: str, fingerprint: str) -> None:
+        self._name = name
+        self._fingerprint = fingerprint
+
+    def save_to(self, checkpoint: Path, args: TrainingArguments) -> None:
+        if args.should_save:
+            write_json(checkpoint / BASE_FILE, {"weights": self._fingerprint})
+
+    def load_from(self, checkpoint: Path, args: TrainingArguments) -> None:
+        require_base(checkpoint, self._name, self._fingerprint)

@@ -10,32 +10,30 @@ from typing import Any
 import numpy as np
 
 from ...config.values import pick
+from ...corpora.corpus import Corpus
+from ...corpora.holding_out import Sets, read_sets
+from ...corpora.inputs import splits_fingerprint, with_drawn_sets, with_sets
+from ...corpora.mix import DataSettings, Mix, load_mix
+from ...corpora.settings import CorpusSettings, MixSettings
 from ...data.cache import cached_folder
+from ...data.languages import standard_language
 from ...data.splits import LOCATIONS, SPLITS
-from ...data.trained_on import TrainedOn, exact_hashes, sentence_hashes
+from ...data.trained_on import CUT_FROM_CORPUS, TrainedOn, pair_hashes, sentence_hashes
 from ...errors import UsageError
+from ...models.profile import TextProfile
 from ...runs.folder import RunFolder
 from ...runs.origin import Origin
 from ...runs.recipe import Recipe
 from ...storage.manifest import KEPT_SETS_FILE
 from ...storage.migrations import exported_corpus
-from .corpus.corpus import Corpus
-from .corpus.holding_out import Sets, read_sets
-from .corpus.inputs import splits_fingerprint, with_drawn_sets, with_sets
-from .corpus.mix import DataSettings, Mix, load_mix
-from .formats.columns import Pair
-from .languages import standard_language
-from .models.profile import TextProfile
-from .settings import CorpusSettings, MixSettings
 
 _READING = ("source_lang", "source_column", "target_column", "dataset_config_name", "standard_split")
-# Among a record's held-out sets, this one has the pairs that the model or an ancestor cut from a training corpus.
-_CUT_FROM_CORPUS = "cut-from-corpus"
 
 
 def load_run_data(recipe: Recipe, settings: DataSettings, learned: TrainedOn) -> Mix:
     """A resumed run keeps its own sets, and a continuation its origin's. Any other draws from what is not `learned`."""
-    own, origin = recipe.folder, Origin.of(recipe.values)
+    own = recipe.folder
+    origin = Origin.of(recipe.values)
     is_begun = not recipe.overwrites and own.is_run and own.is_occupied and (own.path / KEPT_SETS_FILE).is_file()
     if origin:
         first = own if is_begun and Origin.of(own.settings()) == origin else origin.folder
@@ -71,14 +69,14 @@ def record_of(mix: Mix, learned: TrainedOn) -> TrainedOn:
         for languages, sets in mix.evaluation_sets().items()
         for split, pairs in sets.items()
     }
-    held_out[_CUT_FROM_CORPUS] = _cut_from_corpus(mix, held_out, learned)
+    held_out[CUT_FROM_CORPUS] = _cut_from_corpus(mix, held_out, learned)
     reading = {name: value for name in _READING if (value := getattr(mix.corpora[0].settings, name))}
     return TrainedOn(learned.joined_sources(*map(_source_hashes, mix.directions.values())), held_out, reading)
 
 
 def _cut_from_corpus(mix: Mix, held_out: Mapping[str, np.ndarray], learned: TrainedOn) -> np.ndarray:
     """Return the hashes of the pairs that were cut from a training corpus, and not given as a set of their own."""
-    hashes = [learned.held_out.get(_CUT_FROM_CORPUS, pair_hashes([]))]
+    hashes = [learned.cut_pairs]
     for corpus in mix.corpora:
         names = {set_name(split, corpus.settings.languages) for split in corpus.held_out}
         for name in names & held_out.keys():
@@ -89,19 +87,9 @@ def _cut_from_corpus(mix: Mix, held_out: Mapping[str, np.ndarray], learned: Trai
     return np.unique(np.concatenate(hashes))
 
 
-def was_cut_from_corpus(pairs: Iterable[Pair], learned: TrainedOn) -> bool:
-    """Return whether most of these pairs were cut from a corpus that the model was trained on."""
-    is_cut = np.isin(pair_hashes(pairs), learned.held_out.get(_CUT_FROM_CORPUS, pair_hashes([])))
-    return bool(is_cut.mean() > 0.5)
-
-
 def set_name(split: str, languages: Iterable[str]) -> str:
     """The same in both directions, as `pair_hashes` are."""
     return "-".join([split, *sorted(map(standard_language, languages))])
-
-
-def pair_hashes(pairs: Iterable[Pair]) -> np.ndarray:
-    return exact_hashes("\t".join(sorted(pair)) for pair in pairs)
 
 
 def _source_hashes(corpus: Corpus) -> np.ndarray:
@@ -124,7 +112,8 @@ def trained_on(model: str | Path, elsewhere: Mapping[str, Any] | None = None) ->
 def _own_corpus(model: Path, elsewhere: Mapping[str, Any]) -> Mix | None:
     run = RunFolder.of_model(model)
     if run.is_run:
-        stored, fingerprint = run.settings(), run.record()["corpus"]
+        stored = run.settings()
+        fingerprint = run.record()["corpus"]
     elif exported := exported_corpus(model):
         stored, fingerprint = exported
     else:

@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..._upstream import without_autocast
+from ...corpora.mix import Supply
 from ...errors import UsageError
 from ...runs.run_trainer import RunTrainer
 from ...runtime.processes import preserved_rng
 from ...trainer.loaders import TokenLoaders
-from ...trainer.subword_dropout import SubwordDropout
 from ...trainer.trainers import CLRSeq2SeqTrainer
-from .corpus.mix import Supply
 
 
 class ValidationSet(NamedTuple):
@@ -35,17 +34,18 @@ class MixTrainer(RunTrainer, CLRSeq2SeqTrainer):
         supplies: Sequence[Supply],
         first_set: ValidationSet | None,
         further_sets: Mapping[str, ValidationSet],
-        subword_dropout: SubwordDropout | None = None,
         **rest: Any,
     ) -> None:
         super().__init__(model, args, eval_dataset=first_set and first_set.rows, **rest)
-        self.supplies, self.first_set, self.further_sets = supplies, first_set, further_sets
+        self.supplies = supplies
+        self.first_set = first_set
+        self.further_sets = further_sets
         quotas = [supply.quota for supply in supplies]
         is_mixed = any(rows != drawn for rows, drawn in quotas)
-        self.token_loaders = TokenLoaders(quotas if is_mixed else None, subword_dropout)
+        self.token_loaders = TokenLoaders(quotas if is_mixed else None)
 
     def describe_mix(self) -> dict[str, str]:
-        """Each section's pairs, its share, and the passes made over it. Empty if there is only one."""
+        """Each section's pairs, its share, and the epochs made over it. Empty if there is only one."""
         return {each.name: each.describe(self.state.epoch) for each in self.supplies} if self.supplies[1:] else {}
 
     def evaluation_loop(

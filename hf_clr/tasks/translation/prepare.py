@@ -9,14 +9,14 @@ from typing import Any, Unpack
 from ...config.declaring import setting
 from ...config.recipes import TRANSLATION, read_recipe, require_task
 from ...config.values import declarations, pick, resolve
+from ...corpora.mix import DataSettings, Mix, load_mix
+from ...corpora.settings import CorpusSettings, MixSettings
 from ...data.lines import json_line
 from ...data.splits import SPLITS, split_of
 from ...errors import UsageError
 from ...keywords import PrepareKeywords
 from ...storage.manifest import RECORD_KEY
 from ...storage.ownership import OwnedFiles, output_folder
-from .corpus.mix import DataSettings, Mix, load_mix
-from .settings import CorpusSettings, MixSettings
 
 
 @dataclass
@@ -48,7 +48,8 @@ def prepare(recipe: str | Path | None = None, **settings: Unpack[PrepareKeywords
         ```
     """
     values = resolve(_corpus_part(read_recipe(recipe)) | settings, *SETTINGS)
-    folder, mixing = output_folder(values.get("output_dir")), MixSettings(**pick(values, MixSettings))
+    folder = output_folder(values.get("output_dir"))
+    mixing = MixSettings(**pick(values, MixSettings))
     wanted = CorpusSettings(**pick(values | mixing.first_languages(values), CorpusSettings))
     named = [
         wanted.dataset_name,

@@ -1,139 +1,13 @@
-"""The settings of a translation run, beside the training arguments."""
+"""The settings of a translation run's model."""
 
-import math
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from ...config.declaring import BEAMS, SHARE, Range, Role, check_settings, setting
+from ...config.declaring import Range, Role, check_settings, setting
 from ...errors import UsageError
 from ...models.shapes import ARCHITECTURES, marian_shape, read_overrides
+from ...models.tokenizing.settings import Prompt
 
-STANDARD_SPLITS = ("iwslt14",)
-_PAIRS = Range(at_least=1, at_most=10**12, whole=True)
-_PAIRS_OR_ZERO = Range(at_least=0, at_most=10**12, whole=True)
-
-_CODE = r"[A-Za-z][A-Za-z0-9_-]{0,29}"
-_SET_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,49}")
-TEMPERATURE = 1.5
-_OF_ONE_CORPUS = (
-    "dataset_config_name",
-    "validation_file",
-    "test_file",
-    "train_weights",
-    "synthetic_file",
-    "max_train_samples",
-    "train_sample_size",
-)
-
-
-@dataclass
-class CorpusSettings:
-    """Where the pairs are, and how they are split, cleaned and prepared."""
-
-    dataset_name: str | None = setting(
-        None,
-        "A folder, a zip or tar archive, a file of pairs, or a Hub id.",
-        role=Role.FREE,
-        path="data",
-        replaces=("train_file", *_OF_ONE_CORPUS),
-    )
-    dataset_config_name: str | None = setting(None, "The Hub data set's configuration, such as de-en.")
-    train_file: list[str] | None = setting(
-        None,
-        "Training files. For parallel text, either side or their prefix.",
-        role=Role.FREE,
-        path="data",
-        replaces=("dataset_name", *_OF_ONE_CORPUS),
-    )
-    validation_file: list[str] | None = setting(
-        None, "Validation files, named as train_file's are.", role=Role.FREE, path="data"
-    )
-    test_file: list[str] | None = setting(None, "Test files, named as train_file's are.", role=Role.FREE, path="data")
-    source_lang: str | None = setting(
-        None, "The corpus's code for the source language, such as de or de-DE.", role=Role.FIXED
-    )
-    target_lang: str | None = setting(None, "The corpus's code for the target language.", role=Role.FIXED)
-    source_column: str | None = setting(None, "A table's source column, by name or (with no header) number from 1.")
-    target_column: str | None = setting(None, "A table's target column.")
-    standard_split: str | None = setting(
-        None, "iwslt14: every 23rd pair validates, and five documents are the test.", STANDARD_SPLITS
-    )
-    validation_size: int | None = setting(
-        None, "Pairs held out when there is no validation set. Unset, up to 1,000.", _PAIRS_OR_ZERO, role=Role.FIXED
-    )
-    test_size: int | None = setting(
-        None,
-        "Pairs held out when there is no test set. Unset, up to 1,000. 0 for none.",
-        _PAIRS_OR_ZERO,
-        role=Role.FIXED,
-    )
-    split_seed: int = setting(
-        0,
-        "Chooses the held-out pairs and any sample. It is apart from seed, so that runs share them.",
-        Range(whole=True),
-    )
-    max_train_samples: int | None = setting(
-        None, "Train on only the first so many clean pairs.", _PAIRS, replaces=("train_sample_size",)
-    )
-    train_sample_size: int | None = setting(
-        None,
-        "Train on so many clean pairs at random, as corpora are often sorted.",
-        _PAIRS,
-        replaces=("max_train_samples",),
-    )
-    max_eval_samples: int | None = setting(None, "Validate on only the first so many pairs.", _PAIRS)
-    max_predict_samples: int | None = setting(None, "Test on only the first so many pairs.", _PAIRS)
-    max_words: int = setting(
-        250,
-        "Drop training pairs with a longer side. Two Chinese characters count as a word.",
-        Range(at_least=1, at_most=10**9, whole=True),
-    )
-    max_length_ratio: float = setting(
-        9.0,
-        "Drop training pairs with one side over this many times the other's words.",
-        Range(at_least=1, at_most=math.inf),
-    )
-    drop_duplicates: bool = setting(True, "Drop a training pair that has appeared before.")
-    drop_overlap: bool = setting(True, "Drop training pairs whose source is in the validation or test set.")
-    max_dropped_share: float = setting(
-        0.3,
-        "Stop if more than this share of the training pairs is empty, too long or lopsided.",
-        Range(at_least=0, at_most=math.inf),
-    )
-    moses_tokenize: bool | None = setting(None, "Normalise punctuation and tokenise as Moses does.", role=Role.FIXED)
-    lowercase: bool | None = setting(None, "Lower-case both sides.", role=Role.FIXED)
-    compose_unicode: bool | None = setting(
-        True, "Put the text in Unicode's form NFC, so that it is the same however accents are stored.", role=Role.FIXED
-    )
-
-    def __post_init__(self) -> None:
-        if not (self.dataset_name or self.train_file or self.validation_file or self.test_file):
-            raise UsageError("Name a corpus, with --dataset_name or --train_file.")
-        if not (self.source_lang and self.target_lang):
-            raise UsageError("Name the corpus's languages, with --source_lang and --target_lang.")
-        if (self.source_column or self.source_lang).lower() == (self.target_column or self.target_lang).lower():
-            raise UsageError(f"The source and the target are both {self.source_column or self.source_lang!r}.")
-        if self.max_train_samples and self.train_sample_size:
-            raise UsageError("Give max_train_samples (the first pairs) or train_sample_size (random ones), not both.")
-        check_settings(self)
-
-    @property
-    def languages(self) -> tuple[str, str]:
-        assert self.source_lang and self.target_lang
-        return self.source_lang, self.target_lang
-
-
-@dataclass
-class Prompt:
-    """How a model is told what to do. A run stores these."""
-
-    source_prefix: str | None = setting(None, "Text put before each source. Unset, the model's own, as T5 has.")
-    source_lang_code: str | None = setting(None, "A multilingual model's code for the source, such as deu_Latn.")
-    target_lang_code: str | None = setting(
-        None, "Its code for the target, such as eng_Latn or >>fra<<.", aliases=["--forced_bos_token"]
-    )
+NUM_BEAMS = 4
 
 
 @dataclass
@@ -167,17 +41,6 @@ class ModelSettings(Prompt):
     tie_embeddings: bool | None = setting(
         None, "From scratch: share one embedding matrix. Unset, true.", role=Role.FIXED
     )
-    initialization: str = setting(
-        "stock",
-        "From scratch: stock; scaled, to suit each layer's width; or lexical, which adds a rough dictionary.",
-        ("stock", "scaled", "lexical"),
-        role=Role.FIXED,
-    )
-    dropout: float | None = setting(None, "Unset, auto_recipe's choice, 0.1, or a pretrained model's own.", SHARE)
-    subword_dropout: float = setting(0.0, "The chance that a piece of a training pair is split in two.", SHARE)
-    stand_in_share: float = setting(
-        0.0, "The share of training pairs that teach the model to carry placeholders and glossary terms.", SHARE
-    )
     retry_loops: bool | None = setting(
         None, "Whenever the model loops on a line, translate it again with a ban on repeats."
     )
@@ -197,140 +60,15 @@ class ModelSettings(Prompt):
     def __post_init__(self) -> None:
         check_settings(self)
         if self.model_name_or_path:
-            names = [
-                "architecture",
-                "vocab_size",
-                "tie_embeddings",
-                "initialization",
-                "tokenizer_name",
-                "config_overrides",
-            ]
+            names = ["architecture", "vocab_size", "tie_embeddings", "tokenizer_name", "config_overrides"]
             reason = "model_name_or_path brings its own"
         else:
-            names, reason = (
-                ["lora_rank", "related_lang", "source_lang_code", "target_lang_code"],
-                "there is no model_name_or_path",
-            )
+            names = ["lora_rank", "related_lang", "source_lang_code", "target_lang_code"]
+            reason = "there is no model_name_or_path"
         if unused := [name for name in names if getattr(self, name) != getattr(ModelSettings, name)]:
             raise UsageError(f"{' and '.join(unused)} cannot apply: {reason}.")
         if self.tokenizer_name and self.vocab_size:
             raise UsageError("vocab_size cannot apply: tokenizer_name brings its own. To unset it: --vocab_size None.")
         overrides = read_overrides(self.config_overrides)
-        if "dropout" in overrides and self.dropout is not None:
-            raise UsageError("dropout is given both by itself and in config_overrides.")
         if self.architecture:
             marian_shape(self.architecture, overrides)
-
-
-@dataclass
-class ScoringSettings:
-    """How translations are made and scored."""
-
-    num_beams: int | None = setting(None, "The beam's width. Unset, the model's own, or 4 in a new run.", BEAMS)
-    metrics: list[str] | None = setting(
-        None, "Further `evaluate` metrics, by Hub name or path. Their code is run.", path="data"
-    )
-    bleu_tokenize: str | None = setting(None, "A sacreBLEU tokenizer, or moses. Unset, it follows the target language.")
-    bleu_lowercase: bool | None = setting(None, "Score without case. Unset, it follows lowercase.")
-
-    def __post_init__(self) -> None:
-        check_settings(self)
-
-
-class Direction(NamedTuple):
-    source: str
-    target: str
-
-    @classmethod
-    def read(cls, text: str) -> "Direction":
-        found = re.fullmatch(f"({_CODE}):({_CODE})", text.strip())
-        if not found or found[1].lower() == found[2].lower():
-            raise UsageError(
-                f"language_pairs takes SOURCE:TARGET, with spaces between, as in de:en en:de, not {text!r}."
-            )
-        return cls(found[1], found[2])
-
-    @property
-    def name(self) -> str:
-        """As in the results' keys."""
-        return f"{self.source}-{self.target}"
-
-    @property
-    def reverse(self) -> "Direction":
-        return Direction(self.target, self.source)
-
-
-@dataclass
-class MixSettings:
-    """Several corpora, validation sets and directions in one run."""
-
-    train_weights: list[float] | None = setting(
-        None,
-        "Each train_file's share of the training pairs, as in 3 1. One for each synthetic_file may follow.",
-        Range(above=0, at_most=10**12),
-    )
-    synthetic_file: list[str] | None = setting(
-        None, "Pairs that are trained on and never held out.", role=Role.FREE, path="data"
-    )
-    extra_validation: list[str] | None = setting(
-        None, "NAME=PATH: a further validation set, with a loss of its own.", role=Role.FREE, path="data"
-    )
-    language_pairs: list[str] | None = setting(
-        None,
-        "One model for several directions, as in de:en en:de, in place of source_lang and target_lang.",
-        role=Role.FIXED,
-    )
-    sampling_temperature: float | None = setting(
-        None,
-        "A direction's share is its size to the power of one over this. 1 follows the sizes. Unset, 1.5.",
-        Range(at_least=0.1, at_most=10**6),
-    )
-
-    def __post_init__(self) -> None:
-        check_settings(self)
-        if len({each.name.lower() for each in self.directions}) < len(self.directions):
-            raise UsageError("language_pairs names a direction twice.")
-        codes = {code for each in self.directions for code in each}
-        if len({code.lower() for code in codes}) < len(codes):
-            raise UsageError(f"Spell each language of language_pairs in one way: {', '.join(sorted(codes))}.")
-        if self.sampling_temperature and len(self.directions) < 2:
-            raise UsageError("sampling_temperature cannot apply: it needs two or more language_pairs.")
-        names = [name.lower() for name in (*(name for name, _ in self.extra_sets), *(d.name for d in self.directions))]
-        if repeated := [name for name in names if names.count(name) > 1]:
-            raise UsageError(f"Two validation sets are named {repeated[0]!r}. Give each extra_validation its own name.")
-
-    @property
-    def directions(self) -> list[Direction]:
-        return [*map(Direction.read, self.language_pairs or ())]
-
-    @property
-    def temperature(self) -> float:
-        return self.sampling_temperature or TEMPERATURE
-
-    @property
-    def extra_sets(self) -> list[tuple[str, str]]:
-        """Each one's name and path."""
-        entries = [entry.partition("=")[::2] for entry in self.extra_validation or ()]
-        for (name, path), entry in zip(entries, self.extra_validation or (), strict=True):
-            if not (path and _SET_NAME.fullmatch(name)):
-                raise UsageError(f"extra_validation takes NAME=PATH, with a name of letters and digits, not {entry!r}.")
-        return entries
-
-    def first_languages(self, given: Mapping[str, object]) -> dict[str, str]:
-        """What `language_pairs` puts in the place of `source_lang` and `target_lang`. `given` is what the user set."""
-        if not self.directions:
-            return {}
-        replaced = ("source_lang", "target_lang", "source_lang_code", "target_lang_code")
-        if both := [name for name in replaced if given.get(name)]:
-            raise UsageError(f"Give language_pairs or {both[0]}, not both. To unset a recipe's: --{both[0]} None.")
-        return dict(zip(replaced, self.directions[0], strict=False))
-
-    def check_weights(self, corpus: CorpusSettings) -> None:
-        """A data set's own training set counts as one file."""
-        real, synthetic = len(corpus.train_file or ()) or bool(corpus.dataset_name), len(self.synthetic_file or ())
-        if self.train_weights and len(self.train_weights) not in (real, real + synthetic):
-            further = f", and may take one more for each synthetic_file ({synthetic})" if synthetic else ""
-            raise UsageError(
-                f"train_weights needs one weight for each train_file ({real:d}){further}. "
-                f"It has {len(self.train_weights)}."
-            )

@@ -79,7 +79,8 @@ def corpus_texts(seed: int = 0) -> dict[str, str]:
     remaining = generator.sample(sorted(pairs.items()), len(pairs))
     texts = {}
     for split, size in SIZES.items():
-        chosen, remaining = remaining[:size], remaining[size:]
+        chosen = remaining[:size]
+        remaining = remaining[size:]
         for side, language in enumerate(("de", "en")):
             texts[f"{split}.{language}"] = "".join(f"{pair[side]}\n" for pair in chosen)
     return texts
@@ -90,12 +91,14 @@ def sentence(generator: random.Random) -> tuple[str, str]:
     if generator.random() < 0.3:
         conjunction = generator.choice(sorted(_CONJUNCTIONS))
         reason, its_english = _clause(generator, is_subordinate=True)
-        german, english = f"{german}, {conjunction} {reason}", f"{english} {_CONJUNCTIONS[conjunction]} {its_english}"
+        german = f"{german}, {conjunction} {reason}"
+        english = f"{english} {_CONJUNCTIONS[conjunction]} {its_english}"
     return f"{german[0].upper()}{german[1:]}.", f"{english[0].upper()}{english[1:]}."
 
 
 def _clause(generator: random.Random, is_subordinate: bool) -> tuple[str, str]:
-    verb, is_perfect = generator.choice(_VERBS), generator.random() < 0.4
+    verb = generator.choice(_VERBS)
+    is_perfect = generator.random() < 0.4
     subject, english_subject, plural = _phrase(generator, "nom")
     target, english_target, _ = _phrase(generator, verb.case)
     adverb = generator.choice(sorted(_ADVERBS)) if generator.random() < 0.4 else ""
@@ -114,12 +117,14 @@ def _clause(generator: random.Random, is_subordinate: bool) -> tuple[str, str]:
 
 
 def _phrase(generator: random.Random, case: str) -> tuple[str, str, bool]:
-    noun, plural = generator.choice(_NOUNS), generator.random() < 0.35
+    noun = generator.choice(_NOUNS)
+    plural = generator.random() < 0.35
     column = 3 if plural else "mfn".index(noun.gender)
     word = noun.german[plural]
     if plural and case == "dat" and not word.endswith("n"):
         word += "n"
-    german, english = [_ARTICLES[case].split()[column], word], ["the", noun.english[plural]]
+    german = [_ARTICLES[case].split()[column], word]
+    english = ["the", noun.english[plural]]
     if generator.random() < 0.4:
         adjective = generator.choice(sorted(_ADJECTIVES))
         german.insert(1, adjective + _ENDINGS[case].split()[column])

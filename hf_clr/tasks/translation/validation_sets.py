@@ -7,14 +7,15 @@ from typing import Any
 
 from datasets import concatenate_datasets
 
+from ...corpora.building import extra_split
+from ...corpora.mix import Mix
+from ...corpora.settings import MixSettings
+from ...corpora.token_rows import encode_split
 from ...errors import unknown_name
-from .corpus.building import extra_split
-from .corpus.mix import Mix
-from .decoding.translator import Translator
+from ...models.kinds import max_positions
+from ...scoring.metrics import SACRE_METRICS, Scorer
 from .mix_trainer import ValidationSet
-from .models.encoding import encode_split
-from .scoring.metrics import SACRE_METRICS, Scorer
-from .settings import MixSettings
+from .model import TranslationModel
 
 _LOSSES = ("nll", "loss")
 
@@ -32,7 +33,7 @@ def needs_translations(metric: str, mix: MixSettings, has_other_metrics: bool) -
 
 
 def validation_sets(
-    mix: Mix, translators: Mapping[str, Translator], scorers: Mapping[str, Scorer] | None
+    mix: Mix, model: TranslationModel, scorers: Mapping[str, Scorer] | None
 ) -> tuple[ValidationSet | None, dict[str, ValidationSet]]:
     """The first set, and the further ones by name. With `scorers`, they are translated and scored too.
 
@@ -41,10 +42,10 @@ def validation_sets(
 
     def build(split: str) -> tuple[ValidationSet, dict[str, ValidationSet]]:
         rows = {
-            name: encode_split(corpus, split, translators[name].encoder, translators[name].engine.max_positions)
+            name: encode_split(corpus, split, model.encoders[name], max_positions(model.network.config))
             for name, corpus in mix.having(split).items()
         }
-        score = partial(_scores, mix, split, translators, scorers) if scorers else None
+        score = partial(_scores, mix, split, model, scorers) if scorers else None
         apart = {name: ValidationSet(own) for name, own in rows.items() if name}
         return ValidationSet(concatenate_datasets([*rows.values()]), score), apart
 
@@ -61,14 +62,12 @@ def prefixed(prefix: str, scores: Mapping[str, Any]) -> dict[str, Any]:
     return {f"{prefix}_{name}" if prefix else name: score for name, score in scores.items()}
 
 
-def _scores(
-    mix: Mix, split: str, translators: Mapping[str, Translator], scorers: Mapping[str, Scorer]
-) -> dict[str, float]:
+def _scores(mix: Mix, split: str, model: TranslationModel, scorers: Mapping[str, Scorer]) -> dict[str, float]:
     """The mean over the directions, and then each one's own."""
     found = {}
     for name, corpus in mix.having(split).items():
         sources, references = corpus.raw(split)
-        translations = translators[name].try_out(sources)
+        translations = model.translators[name].try_out(sources)
         found[name] = numbers(scorers[name](translations, references, sources))
     scores = {metric: fmean(own[metric] for own in found.values()) for metric in next(iter(found.values()))}
     return scores | {key: score for name, own in found.items() for key, score in prefixed(name, own).items()}

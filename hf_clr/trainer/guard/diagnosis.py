@@ -5,23 +5,30 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean, median
 
-_CHECKS_IN_A_RUN, _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 25, 12, 200
+_CHECKS_IN_A_RUN = 25
+_SHORTEST_INTERVAL = 12
+_LONGEST_INTERVAL = 200
 # One bad check may be a hard batch, or a spike that the model recovers from.
 _CONFIRMING_CHECKS = 2
 # A spike gives back this share of the loss's fall, and is large beside the first loss and beside the noise.
-_SPIKE_SHARE_OF_FALL, _SPIKE_SHARE_OF_START, _SPIKE_STANDARD_ERRORS = 0.5, 0.25, 6
+_SPIKE_SHARE_OF_FALL = 0.5
+_SPIKE_SHARE_OF_START = 0.25
+_SPIKE_STANDARD_ERRORS = 6
 # In nats per token. Above the first a model has learned to use its source, and within the second it ignores it.
-_LEARNED_GAIN, _NO_GAIN = 0.3, 0.003
+_LEARNED_GAIN = 0.3
+_NO_GAIN = 0.003
 _KEPT_SHARE_OF_GAIN = 0.25
 # A young model ignores its source too, but its tiny gain grows, where a dying encoder's dwindles to this share.
 _DWINDLED_SHARE = 0.01
 # Until this update a model learns word frequencies, and the gain that its random weights gave it dwindles too.
 _EARLIEST_DWINDLING = 100
 # Never taking up the source is reported at the end of a run of this length, and is a collapse by this update.
-_SHORTEST_JUDGED_RUN, _LATEST_START = 200, 5000
+_SHORTEST_JUDGED_RUN = 200
+_LATEST_START = 5000
 # A run that ends below this gain is sound, but cannot translate yet.
 USEFUL_GAIN = 0.1
-_LEAST_SHARE_OF_PEAK, _SHARE_OF_HARMFUL_RATE = 0.2, 0.5
+_LEAST_SHARE_OF_PEAK = 0.2
+_SHARE_OF_HARMFUL_RATE = 0.5
 _LONGEST_RISE = 0.5
 
 
@@ -63,12 +70,14 @@ def diagnose(checks: Sequence[Check], total_updates: int) -> Trouble | None:
     """The trouble that the run is in at its last check, if any."""
     if len(checks) <= _CONFIRMING_CHECKS:
         return None
-    earlier, latest = checks[:-_CONFIRMING_CHECKS], checks[-_CONFIRMING_CHECKS:]
+    earlier = checks[:-_CONFIRMING_CHECKS]
+    latest = checks[-_CONFIRMING_CHECKS:]
     rate = max(check.rate for check in [*earlier, latest[0]])
     if all(_has_spiked(earlier, check) for check in latest):
         lowest = min(check.loss for check in earlier)
         return Trouble(f"has diverged: its loss rose from {lowest:.3g} to {latest[-1].loss:.3g}", latest[-1].step, rate)
-    step, is_deaf = latest[-1].step, _ignores_source(checks)
+    step = latest[-1].step
+    is_deaf = _ignores_source(checks)
     if _has_lost_source(checks) or _has_dwindled(checks) or (is_deaf and step >= _LATEST_START):
         never_learned = _best_gain(_gains(checks)) < _LEARNED_GAIN
         return Trouble("has collapsed: it ignores its source", step, rate, never_learned=never_learned)
@@ -115,7 +124,8 @@ def _is_judged(step: int, total_updates: int) -> bool:
 
 
 def _has_spiked(earlier: Sequence[Check], check: Check) -> bool:
-    start, lowest = earlier[0].loss, min(each.loss for each in earlier)
+    start = earlier[0].loss
+    lowest = min(each.loss for each in earlier)
     noise = median(each.noise for each in earlier)
     margins = (
         _SPIKE_SHARE_OF_FALL * (start - lowest),

@@ -56,8 +56,10 @@ class Guard:
         describe_checkpoint: Callable[[], str],
     ) -> None:
         """With no action it does nothing, as in a range test, which is meant to diverge."""
-        self.action, self._states = action, HealthyStates(checkpoint)
-        self._plan, self._describe_checkpoint = plan, describe_checkpoint
+        self.action = action
+        self._states = HealthyStates(checkpoint)
+        self._plan = plan
+        self._describe_checkpoint = describe_checkpoint
         self.checks: list[Check] = []
         self.trouble: Trouble | None = None
         self._updates: list[tuple[float, float]] = []  # Each one's rate and loss, since the last check.
@@ -74,12 +76,15 @@ class Guard:
 
     def begin_update(self, trainer: Host, batches: list[Any]) -> None:
         if self.action and batches:
-            self._batch, self._begun = batches[-1], (_rate(trainer), loss_since_log(trainer).clone())
+            self._batch = batches[-1]
+            self._begun = (_rate(trainer), loss_since_log(trainer).clone())
 
     def end_update(self, trainer: Host) -> None:
         """Trainer's running sum has the loss, whatever a subclass's `training_step` does."""
         if self._begun is not None:
-            (rate, before), total, self._begun = self._begun, loss_since_log(trainer), None
+            (rate, before) = self._begun
+            total = loss_since_log(trainer)
+            self._begun = None
             self._unread[trainer.state.global_step] = rate, total - before
             if trainer.accelerator.scaler is not None:  # The scaler skipped such an update, and so does the log.
                 total.copy_(total.where(total.isfinite(), before))
@@ -87,7 +92,9 @@ class Guard:
     def after_update(self, trainer: Host) -> None:
         if not self._unread:
             return
-        control, step, total = trainer.control, trainer.state.global_step, trainer.state.max_steps
+        control = trainer.control
+        step = trainer.state.global_step
+        total = trainer.state.max_steps
         is_check_due = step % check_interval(total) == 0
         is_shown = control.should_log or control.should_evaluate or control.should_save or control.should_training_stop
         is_on_cpu = trainer.args.device.type == "cpu"
@@ -99,7 +106,8 @@ class Guard:
             self.check_weights(trainer)
 
     def read_losses(self, trainer: Host) -> None:
-        unread, self._unread = self._unread, {}
+        unread = self._unread
+        self._unread = {}
         losses = sum_of_all(torch.stack([loss for _, loss in unread.values()]).tolist()) if unread else []
         allowed = 0 if trainer.accelerator.scaler is None else _MAX_OVERFLOWS
         for (step, (rate, _)), loss in zip(unread.items(), losses, strict=True):
@@ -119,17 +127,22 @@ class Guard:
         return state | {"overflows": self._overflows, "states": self._states.steps}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.checks, self._updates = [Check(**check) for check in state["checks"]], state["updates"]
-        self._overflows, self._states.steps = state["overflows"], state["states"]
+        self.checks = [Check(**check) for check in state["checks"]]
+        self._updates = state["updates"]
+        self._overflows = state["overflows"]
+        self._states.steps = state["states"]
 
     def _check(self, trainer: Host) -> None:
-        (rates, losses), self._updates = zip(*self._updates, strict=True), []
-        noise, gain = pstdev(losses) / math.sqrt(len(losses)), source_gain(trainer, self._batch)
+        (rates, losses) = zip(*self._updates, strict=True)
+        self._updates = []
+        noise = pstdev(losses) / math.sqrt(len(losses))
+        gain = source_gain(trainer, self._batch)
         # A batch is sorted by length, and may hold nothing but single words or misaligned paragraphs.
         if gain is not None and has_fallen(self.checks, gain) and (usual := usual_batch(trainer)):
             gain = max(gain, source_gain(trainer, usual) or gain)
         self.checks.append(Check(trainer.state.global_step, max(rates), fmean(losses), noise, gain))
-        was_troubled, self.trouble = self.trouble, diagnose(self.checks, trainer.state.max_steps)
+        was_troubled = self.trouble
+        self.trouble = diagnose(self.checks, trainer.state.max_steps)
         if self.trouble is None and ends_too_early(self.checks, trainer.state.max_steps):
             logger.warning("The model has only begun to use its source. It needs a longer run.")
         if self.trouble is None and self.action == "rewind":
@@ -169,7 +182,9 @@ def choose_action(trainer: Host) -> str:
 
 def _plan_rewind(trainer: Host, plan: Plan, trouble: Trouble, back_to: int) -> Rewind:
     """Only a found peak is trusted enough to be tried again, after a longer rise from the start."""
-    cycle, peak, rise = plan.cycle, plan.max_lr, None
+    cycle = plan.cycle
+    peak = plan.max_lr
+    rise = None
     rises_again = trainer.args.lr_scheduler_type != "full_cosine" and not back_to
     if cycle and rises_again and trainer.args.auto_find_lr and PROFILES[kind_for(trainer)].needs_slow_rise:
         rise = longer_rise(cycle.rise_fraction, trouble)

@@ -16,7 +16,8 @@ from ..plan import Plan
 
 logger = logging.getLogger(__name__)
 
-_STATES_IN_A_RUN, _SHORTEST_INTERVAL = 10, 250
+_STATES_IN_A_RUN = 10
+_SHORTEST_INTERVAL = 250
 
 
 class RewindRequest(BaseException):
@@ -31,13 +32,15 @@ class HealthyStates:
 
     def __init__(self, checkpoint: Path | None) -> None:
         self.steps: list[int] = []
-        self._checkpoint, self._has_begun = checkpoint, False
+        self._checkpoint = checkpoint
+        self._has_begun = False
 
     def begin(self, trainer: Host) -> None:
         """Keep the state that training starts from, unless the checkpoint's healthy states are still at hand."""
         if self._has_begun:
             return
-        self.steps, self._has_begun = [step for step in self.steps if _state(trainer, step).is_dir()], True
+        self.steps = [step for step in self.steps if _state(trainer, step).is_dir()]
+        self._has_begun = True
         trainer.accelerator.wait_for_everyone()
         if self.steps:
             return
@@ -76,7 +79,8 @@ def with_rewinds(
     try:
         while True:
             try:
-                output, is_over = attempt(start), True
+                output = attempt(start)
+                is_over = True
                 return output
             except RewindRequest as request:
                 start = _go_back(trainer, checkpoints, request.plan)

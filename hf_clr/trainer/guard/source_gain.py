@@ -53,7 +53,8 @@ def source_gain(trainer: Host, batch: Any) -> float | None:
             nll = trainer.row_nll(both)
         for module, training in modes:
             module.training = training
-        rise, tokens = float(nll[rows:].sum() - nll[:rows].sum()), int((batch["labels"][:rows] != IGNORED_LABEL).sum())
+        rise = float(nll[rows:].sum() - nll[:rows].sum())
+        tokens = int((batch["labels"][:rows] != IGNORED_LABEL).sum())
     rise, tokens = sum_of_all([rise, tokens])
     return rise / tokens if tokens and math.isfinite(rise) else None
 

@@ -6,9 +6,9 @@ from helpers import quick_settings, text_pairs
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 import hf_clr
+from hf_clr.models.profile import TextProfile
+from hf_clr.tasks.translation.evaluate import load_evaluation_set
 from hf_clr.tasks.translation.lineage import trained_on
-from hf_clr.tasks.translation.models.profile import TextProfile
-from hf_clr.tasks.translation.scoring.evaluate import load_evaluation_set
 
 pytestmark = pytest.mark.slow
 

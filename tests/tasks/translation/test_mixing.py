@@ -17,11 +17,11 @@ from transformers import T5Tokenizer
 import hf_clr
 from hf_clr import UsageError
 from hf_clr.config.flags import as_flags
+from hf_clr.models.model_files import load_profile
 from hf_clr.runs.driver import Run
 from hf_clr.runs.folder import RunFolder
+from hf_clr.tasks.translation.evaluate import load_evaluation_set
 from hf_clr.tasks.translation.lineage import trained_on
-from hf_clr.tasks.translation.models.model_files import load_profile
-from hf_clr.tasks.translation.scoring.evaluate import load_evaluation_set
 from hf_clr.tasks.translation.task import TranslationTask
 from hf_clr.trainer.guard.monitor import source_gain
 

@@ -1,0 +1,45 @@
+"""Give each update the workload's batch size, in as few batches as the memory allows."""
+
+import math
+
+from ..facts import Needs
+from ..plan import Choice, Choices
+from ..technique import Technique
+from ..workload import EFFICIENT_BATCH, SMALLEST_BATCH, Workload
+
+# A CPU gains no speed from a batch of more tokens.
+_LARGEST_CPU_BATCH = 4096
+
+
+def _choose(workload: Workload) -> Choices:
+    facts = workload.facts
+    tokens = workload.batch / facts.device.processes / facts.given.get("gradient_accumulation_steps", 1)
+    choices = {}
+
+    checkpoints = facts.given.get("activation_checkpointing", facts.given.get("gradient_checkpointing"))
+    if checkpoints is None:
+        # Down to an efficient batch, splitting costs less time than checkpointing does.
+        needed = tokens if workload.given_batch else min(tokens, EFFICIENT_BATCH)
+        checkpoints = facts.meet(Needs.CHECKPOINTING) and not facts.network.fits(facts.device, needed, False)
+        if checkpoints:
+            choices["activation_checkpointing"] = Choice(True, "a batch does not fit in memory otherwise")
+    if workload.given_batch:
+        return choices
+
+    largest = math.inf if facts.device.is_accelerator else _LARGEST_CPU_BATCH
+    parts = 1
+    while tokens > SMALLEST_BATCH and (tokens > largest or not facts.network.fits(facts.device, tokens, checkpoints)):
+        tokens /= 2
+        parts *= 2
+    choices["max_tokens"] = Choice(max(int(tokens), SMALLEST_BATCH), "the batch size grows with the run's length")
+    if parts > 1:
+        choices["gradient_accumulation_steps"] = Choice(parts, f"for updates of {workload.batch:,.0f} tokens")
+    return choices
+
+
+TECHNIQUE = Technique(
+    settings=("max_tokens", "gradient_accumulation_steps", "activation_checkpointing"),
+    needs=Needs.NOTHING,
+    choose=_choose,
+    trial="In a brief run on Multi30k, 1,024 tokens beat 2,048. On IWSLT14, 512 were slower and worse.",
+)

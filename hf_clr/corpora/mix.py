@@ -1,0 +1,156 @@
+"""All the data of a run: each direction's corpus, and the share of an epoch that each of its sections supplies."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from ..data.direction import Direction
+from ..data.quotas import Quota
+from .cleaning import OVER_POSITIONS, require_most_kept
+from .corpus import Corpus, load_corpora
+from .holding_out import Sets, read_sets
+from .inputs import Inputs, find_inputs
+from .settings import CorpusSettings, MixSettings
+
+logger = logging.getLogger(__name__)
+
+# The name of the only direction of a run without `language_pairs`.
+PLAIN = ""
+
+
+class DataSettings(NamedTuple):
+    corpus: CorpusSettings
+    mix: MixSettings
+
+
+class Supply(NamedTuple):
+    """What one section gives to each epoch, in one direction."""
+
+    name: str
+    quota: Quota
+    share: float
+
+    def describe(self, epochs: float | None = None) -> str:
+        passes = self.quota.drawn / self.quota.rows
+        amount = f"{passes:.3g} passes an epoch" if epochs is None else f"{passes * epochs:.3g} passes"
+        return f"{self.quota.rows:,} pairs, a share of {self.share:.1%}, {amount}"
+
+
+@dataclass(frozen=True)
+class Mix:
+    """One corpus in one direction is a mix too."""
+
+    settings: MixSettings
+    corpora: list[Corpus]  # One for each pair of languages.
+    directions: dict[str, Corpus]
+    is_begun: bool = False
+
+    @property
+    def fingerprint(self) -> str:
+        return self.corpora[0].fingerprint
+
+    def having(self, split: str) -> dict[str, Corpus]:
+        return {name: corpus for name, corpus in self.directions.items() if split in corpus.sizes}
+
+    def evaluation_sets(self) -> dict[str, Sets]:
+        return {name: sets for corpus in self.corpora for name, sets in read_sets(corpus.folder).items()}
+
+    def summary(self, supplies: Sequence[Supply] | None = None) -> str:
+        """Give each corpus's sizes and losses in words, as they are once a model has these `supplies` from them."""
+        fitting = self._fitting(supplies or self.supplies())
+        summaries = []
+        for corpus in self.corpora:
+            name = "{}-{}. ".format(*corpus.settings.languages) if self.corpora[1:] else ""
+            summaries.append(name + corpus.summary(fitting[corpus.folder]))
+        return " ".join(summaries)
+
+    def report(self, supplies: Sequence[Supply]) -> None:
+        """Log the final counts and shares, unless too much was too long for the model."""
+        fitting = self._fitting(supplies)
+        for corpus in self.corpora:
+            self._require_most_fit(corpus, fitting[corpus.folder])
+        logger.info(self.summary(supplies))
+        for supply in supplies if supplies[1:] else ():
+            logger.info("%s: %s.", supply.name, supply.describe())
+
+    def fitting_pairs(self, share: float) -> int:
+        """Return how many training pairs a plan may count on, if this share of a sample fits the model."""
+        for corpus in self.corpora:
+            self._require_most_fit(corpus, round(share * corpus.rows["train"]))
+        return max(round(share * sum(corpus.rows["train"] for corpus in self.directions.values())), 1)
+
+    def _fitting(self, supplies: Sequence[Supply]) -> dict[Path, int]:
+        """By each corpus's folder, the pairs of whichever of its two directions keeps fewer."""
+        remaining = iter(supplies)
+        fitting: dict[Path, int] = {}
+        for corpus in self.directions.values():
+            rows = sum(supply.quota.rows for supply in islice(remaining, len(corpus.sections)))
+            fitting[corpus.folder] = min(rows, fitting.get(corpus.folder, rows))
+        return fitting
+
+    def _require_most_fit(self, corpus: Corpus, fitting: int) -> None:
+        overlong = corpus.rows["train"] - fitting
+        if overlong and not self.is_begun:
+            require_most_kept(Counter({OVER_POSITIONS: overlong}), fitting, corpus.settings)
+
+    def supplies(self, sizes: Sequence[int] | None = None) -> list[Supply]:
+        """Direction by direction. `sizes` are the sections' once tokenised. An epoch is as long as all of them."""
+        sections = [(name, section) for name, corpus in self.directions.items() for section in corpus.sections]
+        sizes = sizes or [rows for corpus in self.directions.values() for rows in corpus.section_rows]
+        places = [section.place for _, section in sections]
+        weights = self.settings.train_weights or ()
+        names = _short_names({section.place: section.name for _, section in sections})
+        shares = share_out(sizes, places, weights, self.settings.temperature)
+        supplies = []
+        for (direction, section), rows, share in zip(sections, sizes, shares, strict=True):
+            notes = ", ".join(filter(None, ["synthetic" if section.is_synthetic else "", direction]))
+            quota = Quota(rows, max(round(share * sum(sizes)), 1))
+            supplies.append(Supply(names[section.place] + (f" ({notes})" if notes else ""), quota, share))
+        return supplies
+
+
+def load_mix(
+    settings: DataSettings, adapt: Callable[[list[Inputs]], list[Inputs]] = list, is_begun: bool = False
+) -> Mix:
+    """`adapt` gives the files that were found an earlier run's sets, or what a model has learned.
+
+    A run that `is_begun` goes on with a warning where a new one would be refused.
+    """
+    wanted = settings.mix.directions
+    corpora = load_corpora([replace(each, is_begun=is_begun) for each in adapt(find_inputs(*settings))])
+    both_ways = {Direction(*way.settings.languages): way for corpus in corpora for way in (corpus, corpus.reversed())}
+    return Mix(settings.mix, corpora, {each.name: both_ways[each] for each in wanted} or {PLAIN: corpora[0]}, is_begun)
+
+
+def share_out(sizes: Sequence[int], places: Sequence[int], weights: Sequence[float], temperature: float) -> list[float]:
+    """Each section's share. Its place is its file's among the weights, and a file has a section for each direction.
+
+    A file with no weight keeps the share that its size gives it, and the weights divide the rest. A file's share is
+    divided among its directions by their sizes to the power of `1 / temperature`.
+
+    >>> share_out([10, 10, 20], [0, 1, 2], [3, 1], 1), share_out([90, 10], [0, 0], [], 2)
+    ([0.375, 0.125, 0.5], [0.75, 0.25])
+    """
+    natural: dict[int, float] = dict.fromkeys(places, 0)
+    tempered = natural.copy()
+    for size, place in zip(sizes, places, strict=True):
+        natural[place] += size / sum(sizes)
+        tempered[place] += size ** (1 / temperature)
+    weighted = {place: weights[place] for place in natural if place < len(weights)}
+    room = sum(natural[place] for place in weighted)
+    files = natural | {place: room * weight / sum(weighted.values()) for place, weight in weighted.items()}
+    return [
+        round(files[place] * size ** (1 / temperature) / tempered[place], 15)
+        for size, place in zip(sizes, places, strict=True)
+    ]
+
+
+def _short_names(names: Mapping[int, str]) -> dict[int, str]:
+    """Without the paths, which would tell a card's readers about the user's machine."""
+    short = {place: ", ".join(Path(each).absolute().name for each in name.split(", ")) for place, name in names.items()}
+    counts = Counter(short.values())
+    return {place: f"{name} ({place + 1})" if counts[name] > 1 else name for place, name in short.items()}

@@ -1,0 +1,200 @@
+"""The settings of a parallel corpus, and of a mix of several."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..config.declaring import Range, Role, check_settings, setting
+from ..data.direction import Direction
+from ..errors import UsageError
+
+STANDARD_SPLITS = ("iwslt14",)
+_PAIRS = Range(at_least=1, at_most=10**12, whole=True)
+_PAIRS_OR_ZERO = Range(at_least=0, at_most=10**12, whole=True)
+
+_SET_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,49}")
+TEMPERATURE = 1.5
+_OF_ONE_CORPUS = (
+    "dataset_config_name",
+    "validation_file",
+    "test_file",
+    "train_weights",
+    "synthetic_file",
+    "max_train_samples",
+    "train_sample_size",
+)
+
+
+@dataclass
+class CorpusSettings:
+    """Where the pairs are, and how they are split, cleaned and prepared."""
+
+    dataset_name: str | None = setting(
+        None,
+        "A folder, a zip or tar archive, a file of pairs, or a Hub id.",
+        role=Role.FREE,
+        path="data",
+        replaces=("train_file", *_OF_ONE_CORPUS),
+    )
+    dataset_config_name: str | None = setting(None, "The Hub data set's configuration, such as de-en.")
+    train_file: list[str] | None = setting(
+        None,
+        "Training files. For parallel text, either side or their prefix.",
+        role=Role.FREE,
+        path="data",
+        replaces=("dataset_name", *_OF_ONE_CORPUS),
+    )
+    validation_file: list[str] | None = setting(
+        None, "Validation files, named as train_file's are.", role=Role.FREE, path="data"
+    )
+    test_file: list[str] | None = setting(None, "Test files, named as train_file's are.", role=Role.FREE, path="data")
+    source_lang: str | None = setting(
+        None, "The corpus's code for the source language, such as de or de-DE.", role=Role.FIXED
+    )
+    target_lang: str | None = setting(None, "The corpus's code for the target language.", role=Role.FIXED)
+    source_column: str | None = setting(None, "A table's source column, by name or (with no header) number from 1.")
+    target_column: str | None = setting(None, "A table's target column.")
+    standard_split: str | None = setting(
+        None, "iwslt14: every 23rd pair validates, and five documents are the test.", STANDARD_SPLITS
+    )
+    validation_size: int | None = setting(
+        None, "Pairs held out when there is no validation set. Unset, up to 1,000.", _PAIRS_OR_ZERO, role=Role.FIXED
+    )
+    test_size: int | None = setting(
+        None,
+        "Pairs held out when there is no test set. Unset, up to 1,000. 0 for none.",
+        _PAIRS_OR_ZERO,
+        role=Role.FIXED,
+    )
+    split_seed: int = setting(
+        0,
+        "Chooses the held-out pairs and any sample. It is apart from seed, so that runs share them.",
+        Range(whole=True),
+    )
+    max_train_samples: int | None = setting(
+        None, "Train on only the first so many clean pairs.", _PAIRS, replaces=("train_sample_size",)
+    )
+    train_sample_size: int | None = setting(
+        None,
+        "Train on so many clean pairs at random, as corpora are often sorted.",
+        _PAIRS,
+        replaces=("max_train_samples",),
+    )
+    max_eval_samples: int | None = setting(None, "Validate on only the first so many pairs.", _PAIRS)
+    max_predict_samples: int | None = setting(None, "Test on only the first so many pairs.", _PAIRS)
+    max_words: int = setting(
+        250,
+        "Drop training pairs with a longer side. Two Chinese characters count as a word.",
+        Range(at_least=1, at_most=10**9, whole=True),
+    )
+    max_length_ratio: float = setting(
+        9.0,
+        "Drop training pairs with one side over this many times the other's words.",
+        Range(at_least=1, at_most=math.inf),
+    )
+    drop_duplicates: bool = setting(True, "Drop a training pair that has appeared before.")
+    drop_overlap: bool = setting(True, "Drop training pairs whose source is in the validation or test set.")
+    max_dropped_share: float = setting(
+        0.3,
+        "Stop if more than this share of the training pairs is empty, too long or lopsided.",
+        Range(at_least=0, at_most=math.inf),
+    )
+    moses_tokenize: bool | None = setting(None, "Normalise punctuation and tokenise as Moses does.", role=Role.FIXED)
+    lowercase: bool | None = setting(None, "Lower-case both sides.", role=Role.FIXED)
+    compose_unicode: bool | None = setting(
+        True, "Put the text in Unicode's form NFC, so that it is the same however accents are stored.", role=Role.FIXED
+    )
+
+    def __post_init__(self) -> None:
+        if not (self.dataset_name or self.train_file or self.validation_file or self.test_file):
+            raise UsageError("Name a corpus, with --dataset_name or --train_file.")
+        if not (self.source_lang and self.target_lang):
+            raise UsageError("Name the corpus's languages, with --source_lang and --target_lang.")
+        if (self.source_column or self.source_lang).lower() == (self.target_column or self.target_lang).lower():
+            raise UsageError(f"The source and the target are both {self.source_column or self.source_lang!r}.")
+        if self.max_train_samples and self.train_sample_size:
+            raise UsageError("Give max_train_samples (the first pairs) or train_sample_size (random ones), not both.")
+        check_settings(self)
+
+    @property
+    def languages(self) -> tuple[str, str]:
+        assert self.source_lang and self.target_lang
+        return self.source_lang, self.target_lang
+
+
+@dataclass
+class MixSettings:
+    """Several corpora, validation sets and directions in one run."""
+
+    train_weights: list[float] | None = setting(
+        None,
+        "Each train_file's share of the training pairs, as in 3 1. One for each synthetic_file may follow.",
+        Range(above=0, at_most=10**12),
+    )
+    synthetic_file: list[str] | None = setting(
+        None, "Pairs that are trained on and never held out.", role=Role.FREE, path="data"
+    )
+    extra_validation: list[str] | None = setting(
+        None, "NAME=PATH: a further validation set, with a loss of its own.", role=Role.FREE, path="data"
+    )
+    language_pairs: list[str] | None = setting(
+        None,
+        "One model for several directions, as in de:en en:de, in place of source_lang and target_lang.",
+        role=Role.FIXED,
+    )
+    sampling_temperature: float | None = setting(
+        None,
+        "A direction's share is its size to the power of one over this. 1 follows the sizes. Unset, 1.5.",
+        Range(at_least=0.1, at_most=10**6),
+    )
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+        if len({each.name.lower() for each in self.directions}) < len(self.directions):
+            raise UsageError("language_pairs names a direction twice.")
+        codes = {code for each in self.directions for code in each}
+        if len({code.lower() for code in codes}) < len(codes):
+            raise UsageError(f"Spell each language of language_pairs in one way: {', '.join(sorted(codes))}.")
+        if self.sampling_temperature and len(self.directions) < 2:
+            raise UsageError("sampling_temperature cannot apply: it needs two or more language_pairs.")
+        names = [name.lower() for name in (*(name for name, _ in self.extra_sets), *(d.name for d in self.directions))]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise UsageError(f"Two validation sets are named {repeated[0]!r}. Give each extra_validation its own name.")
+
+    @property
+    def directions(self) -> list[Direction]:
+        return [*map(Direction.read, self.language_pairs or ())]
+
+    @property
+    def temperature(self) -> float:
+        return self.sampling_temperature or TEMPERATURE
+
+    @property
+    def extra_sets(self) -> list[tuple[str, str]]:
+        """Each one's name and path."""
+        entries = [entry.partition("=")[::2] for entry in self.extra_validation or ()]
+        for (name, path), entry in zip(entries, self.extra_validation or (), strict=True):
+            if not (path and _SET_NAME.fullmatch(name)):
+                raise UsageError(f"extra_validation takes NAME=PATH, with a name of letters and digits, not {entry!r}.")
+        return entries
+
+    def first_languages(self, given: Mapping[str, object]) -> dict[str, str]:
+        """What `language_pairs` puts in the place of `source_lang` and `target_lang`. `given` is what the user set."""
+        if not self.directions:
+            return {}
+        replaced = ("source_lang", "target_lang", "source_lang_code", "target_lang_code")
+        if both := [name for name in replaced if given.get(name)]:
+            raise UsageError(f"Give language_pairs or {both[0]}, not both. To unset a recipe's: --{both[0]} None.")
+        return dict(zip(replaced, self.directions[0], strict=False))
+
+    def check_weights(self, corpus: CorpusSettings) -> None:
+        """A data set's own training set counts as one file."""
+        real = len(corpus.train_file or ()) or bool(corpus.dataset_name)
+        synthetic = len(self.synthetic_file or ())
+        if self.train_weights and len(self.train_weights) not in (real, real + synthetic):
+            further = f", and may take one more for each synthetic_file ({synthetic})" if synthetic else ""
+            raise UsageError(
+                f"train_weights needs one weight for each train_file ({real:d}){further}. "
+                f"It has {len(self.train_weights)}."
+            )

@@ -1,0 +1,1 @@
+"""Translate with a saved model. Start at `translator.py`. Nothing here knows of a run."""

@@ -1,0 +1,53 @@
+"""From a model's name to an engine on its device."""
+
+from pathlib import Path
+
+import torch
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ..errors import UsageError, first_line
+from ..models.families.family import Family, Float16
+from ..models.families.table import family_of
+from ..models.model_files import is_export
+from ..models.pretrained import load_model
+from ..runtime.devices import has_native_bf16
+from .ctranslate2_engine import open_export
+from .decoder_engine import DecoderEngine
+from .engine import Engine
+from .transformers_engine import TransformersEngine
+
+
+def open_engine(name: str, tokenizer: PreTrainedTokenizerBase, device_name: str | None) -> Engine:
+    """Load a model or an export. With no device named, an accelerator is taken if there is one."""
+    try:
+        device = None if device_name in (None, "auto") else torch.device(device_name)
+    except (RuntimeError, TypeError):
+        raise UsageError(f"Unknown device {device_name!r}. Name one as cpu, cuda or cuda:1.") from None
+    if is_export(name):
+        return open_export(Path(name), tokenizer, device)
+    device = _usable(device)
+    model = load_model(name)
+    try:
+        return engine_for(model.to(device, decoding_precision(family_of(model), device)), tokenizer)
+    except RuntimeError as error:
+        raise UsageError(f"Cannot put the model on {device}: {first_line(error)[:200]}.") from error
+
+
+def engine_for(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Engine:
+    return TransformersEngine(model, tokenizer) if model.config.is_encoder_decoder else DecoderEngine(model)
+
+
+def decoding_precision(family: Family, device: torch.device) -> torch.dtype:
+    """Half, on a GPU. float16 is the more exact, but only some families are known to stay within its range."""
+    if device.type == "cuda" and family.float16 is Float16.SAFE:
+        return torch.float16
+    return torch.bfloat16 if device.type == "cuda" and has_native_bf16(device) else torch.float32
+
+
+def _usable(device: torch.device | None) -> torch.device:
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    if device is None or device.type == "cpu":
+        return device or accelerator or torch.device("cpu")
+    if not accelerator or accelerator.type != device.type or (device.index or 0) >= torch.accelerator.device_count():
+        raise UsageError(f"torch finds no device {device} on this machine.")
+    return device

@@ -1,1 +1,0 @@
-"""A parallel corpus: finding its files, cleaning, splitting and mixing."""

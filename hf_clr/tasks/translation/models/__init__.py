@@ -1,1 +1,0 @@
-"""A translation model with its vocabulary, its languages and its folder."""

@@ -1,0 +1,1 @@
+"""What is done to training pairs between the data set and the loss. `chain.py` has the order."""
