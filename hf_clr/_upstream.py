@@ -197,7 +197,7 @@ class TrainerHooks(Trainer):
     _trial: Any = None
     _started: float
 
-    def check_arguments(self) -> None:
+    def finish_building(self) -> None:
         """Runs as the trainer is built."""
 
     def run_training(self, checkpoint: Path | None, loop: Callable[[Path | None], Any]) -> Any:
@@ -254,7 +254,7 @@ class TrainerHooks(Trainer):
             self._staging = None
 
     def _validate_args(self) -> None:
-        self.check_arguments()
+        self.finish_building()
         super()._validate_args()
 
     def _inner_training_loop(self, batch_size: int | None = None, **kwargs: Any) -> Any:

@@ -11,7 +11,7 @@ import hf_clr
 from benchmarks.records import Record, hardware, print_table
 from hf_clr.storage.files import read_json
 from hf_clr.storage.manifest import list_checkpoints
-from hf_clr.trainer.plan import Plan
+from hf_clr.trainer.schedule_plan import SchedulePlan
 
 TRIALS = Record("deadline")
 SECONDS = 40
@@ -24,7 +24,7 @@ def measure(is_disturbed):
         with tempfile.TemporaryDirectory() as folder:
             settings = {"optim": "muon", "learning_rate": 5e-3, "max_predict_samples": 1, "disable_tqdm": True}
             results = hf_clr.demo(output_dir=folder, max_minutes=SECONDS / 60, **settings)
-            plan = Plan.from_dict(read_json(list_checkpoints(Path(folder))[-1] / "plan.json"))
+            plan = SchedulePlan.from_dict(read_json(list_checkpoints(Path(folder))[-1] / "plan.json"))
     finally:
         for rival in rivals:
             rival.kill()

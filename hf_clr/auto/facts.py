@@ -40,14 +40,14 @@ class Needs(Flag):
     # `Facts` reads these from the model and the user's settings.
     FRESH_MODEL = auto()  # A Marian or a BART that has only just been drawn.
     PRETRAINED_MODEL = auto()
-    ADAMW_SCALE = auto()  # The trainer builds the optimizer, whose rate is the size of a step, as AdamW's is.
+    ADAPTIVE_OPTIMIZER = auto()  # The trainer builds the optimizer, whose rate is the size of a step, as AdamW's is.
     RISING_CYCLE = auto()  # The schedule is a cycle whose rise may be shortened.
 
     # These are measured: of the trainer by whoever asks for the plan, and the rest by `trainer/measuring.py`.
     TOKEN_BATCHES = auto()  # The trainer may batch by tokens.
-    OPTIMIZER = auto()  # The trainer builds the optimizer, on whole weights.
+    BUILDS_OPTIMIZER = auto()  # The trainer builds the optimizer, on whole weights.
     AUTOCAST = auto()  # The trainer may switch mixed precision on.
-    PRECISION = auto()  # The model is in float32, and the arguments set no mixed precision.
+    FLOAT32 = auto()  # The model is in float32, and the arguments set no mixed precision.
     CHECKPOINTING = auto()  # The model can recompute its activations.
     STOCK_LOSS = auto()  # The user has no loss of their own.
     STOCK_DROPOUT = auto()  # The user has left the model's dropout at its default.
@@ -60,7 +60,7 @@ class Needs(Flag):
     RUN_FOLDER = auto()  # It is a run of `hf-clr train`, which evaluates, saves and translates by our own code.
 
 
-_READ_BY_FACTS = Needs.FRESH_MODEL | Needs.PRETRAINED_MODEL | Needs.ADAMW_SCALE | Needs.RISING_CYCLE
+_READ_BY_FACTS = Needs.FRESH_MODEL | Needs.PRETRAINED_MODEL | Needs.ADAPTIVE_OPTIMIZER | Needs.RISING_CYCLE
 ALL_ABILITIES = ~_READ_BY_FACTS
 
 
@@ -170,8 +170,8 @@ class Facts:
             met |= Needs.FRESH_MODEL
         elif self.network.usual_weight:
             met |= Needs.PRETRAINED_MODEL
-        if Needs.OPTIMIZER in self.abilities and has_adamw_scale(self.given.get("optim", "adamw")):
-            met |= Needs.ADAMW_SCALE
+        if Needs.BUILDS_OPTIMIZER in self.abilities and has_adamw_scale(self.given.get("optim", "adamw")):
+            met |= Needs.ADAPTIVE_OPTIMIZER
         has_given_rise = "rise_fraction" in str(self.given.get("lr_scheduler_kwargs"))
         if self.schedule in _SCHEDULES_WITH_A_RISE and not has_given_rise:
             met |= Needs.RISING_CYCLE

@@ -3,13 +3,14 @@
 Only `hf-clr train` makes these, since a script brings its model. `benchmarks.auto.trials` has their trials.
 """
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..models.shapes import count_weights
+from .curves import power_law
 from .facts import Device, Facts, Network
 from .plan import Choice, to_two_digits
 from .workload import EFFICIENT_BATCH, SMALLEST_BATCH, Workload
@@ -19,11 +20,27 @@ _VOCABULARY_FACTOR = 14
 _VOCABULARY_POWER = 0.4
 _VOCABULARY_RANGE = (300, 32_000)
 
-# Each shape is for a corpus of up to so many tokens, which is too few to fill the next.
-_MOST_TOKENS = {"tiny": 2e5, "small": 2e6, "iwslt": 2e7, "base": math.inf}
-_FEWEST_EPOCHS_FOR_A_SHAPE = 5
+# The weights of the layers that a corpus can fill, by its estimated tokens. A larger model would only overfit sooner.
+_FILLED_WEIGHTS = {
+    1e5: count_weights("tiny", vocab_size=0),
+    4.5e5: count_weights("small", vocab_size=0),
+    4e6: count_weights("iwslt", vocab_size=0),
+    2e7: count_weights("base", vocab_size=0),
+}
+# Where time is short, the model is made small enough to get this many epochs.
+_FEWEST_EPOCHS = 8
 # Both sides' characters, for each token of a pair's longer side.
 _CHARACTERS_PER_TOKEN = 8
+
+# Without it, a rounding error could keep a corpus from a shape that it just fills.
+_ROUNDING_ROOM = 1.001
+
+# Each shape has up to about a fifth more weights than the one before. A name gives the layers, width and feed-forward.
+LADDER = (
+    *("tiny", "3x128x640", "3x128x768", "3x160x576", "3x160x768", "3x192x640", "3x192x832", "3x224x768", "3x224x1024"),
+    *("small", "3x256x1280", "4x256x1024", "4x256x1280", "4x320x1024", "4x320x1280", "5x320x1152", "5x320x1536"),
+    *("5x384x1280", "6x384x1216", "6x384x1536", "6x448x1344", "iwslt", "6x512x1536", "base"),
+)
 
 _LORA_RANK = 16
 
@@ -39,16 +56,15 @@ def choose_vocabulary(characters: int) -> Choice:
 
 
 def choose_shape(pairs: int, characters: int, vocab_size: int, device: Device, given: Mapping[str, Any]) -> Choice:
-    """Choose the largest `architecture` that the corpus fills, and for which a deadline leaves enough epochs."""
-    tokens = characters / _CHARACTERS_PER_TOKEN
-    filled = next(name for name, most in _MOST_TOKENS.items() if tokens < most)
-    candidates = [name for name, most in _MOST_TOKENS.items() if most <= _MOST_TOKENS[filled]]
+    """Choose the largest `architecture` that the corpus fills, and for which there is time to make enough epochs."""
+    estimated_tokens = characters / _CHARACTERS_PER_TOKEN
+    filled = power_law(estimated_tokens, _FILLED_WEIGHTS) * _ROUNDING_ROOM
+    candidates = [name for name in LADDER if count_weights(name, vocab_size=0) <= filled]
     for name in reversed(candidates):
         network = Network.of_shape(name, vocab_size)
-        workload = Workload(Facts(pairs, tokens, network, device, given))
-        if not workload.has_deadline or workload.epochs >= _FEWEST_EPOCHS_FOR_A_SHAPE:
+        if Workload(Facts(pairs, estimated_tokens, network, device, given)).affordable_epochs >= _FEWEST_EPOCHS:
             break
-    lacking = "data" if name == filled else "time"
+    lacking = "data" if name == candidates[-1] else "time"
     return Choice(name, f"{network.weights / 1e6:.2g} million weights; a larger model needs more {lacking}")
 
 

@@ -14,6 +14,7 @@ from .techniques import (
     evaluations,
     fine_tuning_rate,
     joining,
+    label_smoothing,
     length,
     lexical_start,
     optimizer,
@@ -32,7 +33,7 @@ TECHNIQUES = (
     precision.TECHNIQUE,
     length.TECHNIQUE,
     optimizer.TECHNIQUE,
-    optimizer.LABEL_SMOOTHING,
+    label_smoothing.TECHNIQUE,
     lexical_start.TECHNIQUE,
     position_channel.TECHNIQUE,
     rise.TECHNIQUE,
@@ -53,28 +54,44 @@ TECHNIQUES = (
 def make_plan(facts: Facts) -> RecipePlan:
     """Choose the training settings that the user has left open.
 
-    The techniques that cost time are settled first. Under a deadline they leave fewer epochs, and all the others are
-    chosen for those.
-    """
-    costly: dict[Technique, Choices] = {}
-    slowdown = 1.0
-    for technique in TECHNIQUES:
-        if technique.cost != 1:
-            costly[technique] = _ask(technique, Workload(facts))
-            if costly[technique] or facts.given.get(technique.settings[0]):
-                slowdown *= technique.cost
+    For example, 10,000 pairs of 25 tokens are worth 31 plain epochs. That is enough for R-Drop to pay, and R-Drop makes
+    17 epochs in the same time. The batch size is the square root of their 4.3 million tokens, and the other
+    regularisers are those for 17 epochs.
 
+    >>> from .facts import Device, Network
+    >>> plan = make_plan(Facts(10_000, 250_000, Network.of_shape("3x192x768", 4600), Device(False), {})).values
+    >>> plan["max_tokens"], plan["consistency_weight"], plan["dropout"], plan["subword_dropout"], plan["joined_share"]
+    (2048, 1.0, 0.1, 0.1, 0.1)
+    """
+    costly = _choose_costly(facts)
+    workload = workload_of(facts)
     choices: Choices = {}
     for technique in TECHNIQUES:
-        choices |= costly[technique] if technique in costly else _ask(technique, Workload(facts, slowdown))
+        choices |= costly[technique] if technique in costly else _ask(technique, workload)
     return RecipePlan(choices)
+
+
+def workload_of(facts: Facts) -> Workload:
+    """Return the run's workload, once the techniques that cost time have left it fewer epochs."""
+    slowdown = 1.0
+    for technique, choices in _choose_costly(facts).items():
+        if choices or any(facts.given.get(name) for name in technique.settings):
+            slowdown *= technique.cost
+    return Workload(facts, slowdown)
+
+
+def _choose_costly(facts: Facts) -> dict[Technique, Choices]:
+    """These are settled first, on the epochs that a plain run would make."""
+    return {technique: _ask(technique, Workload(facts)) for technique in TECHNIQUES if technique.cost != 1}
 
 
 def _ask(technique: Technique, workload: Workload) -> Choices:
     facts = workload.facts
     if not facts.meet(technique.needs):
         return {}
-    return {name: choice for name, choice in technique.choose(workload).items() if name not in facts.given}
+    choices = technique.choose(workload)
+    assert choices.keys() <= set(technique.settings), "A continuation and a sweep go by the declared settings."
+    return {name: choice for name, choice in choices.items() if name not in facts.given}
 
 
 def for_continuation(settings: Mapping[str, Any], given: Collection[str]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ class Technique:
         needs: What the run must have. Without all of it, the technique is not asked.
         choose: Returns its choices where it pays, and none elsewhere.
         trial: The evidence behind its constants.
-        cost: How many times as long an epoch takes while its first setting is on.
+        cost: How many times as long an epoch takes while it is on.
         continued: Takes a setting's value and whether the user gave it. Returns its value in a continuation of the
             run, or None if it does not go on.
         is_shared_in_sweep: Whether all the trials of a sweep get it, if the first one does.

@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
+from .curves import power_law
 from .facts import Facts
 
 # Forward and backward, for each weight and token.
@@ -18,24 +17,24 @@ _LARGE_CORPUS_TOKENS = 2e7
 BRIEF_EPOCHS = 2.5
 BRIEF_UPDATES = 1500
 
-# The useful epochs are those for a corpus of this many tokens, times the corpus's relative size to a power.
-_REFERENCE_TOKENS = 1e5
-_FRESH_EPOCHS = 30
-_FRESH_POWER = -0.3
-_FRESH_EPOCHS_RANGE = (20, 80)
-_FINE_TUNING_EPOCHS = 4
-_FINE_TUNING_POWER = -0.15
-_FINE_TUNING_EPOCHS_RANGE = (1, 6)
+# The epochs after which more rarely help, by the corpus's tokens. With R-Drop, a run makes fewer in the same time.
+_USEFUL_EPOCHS = {4e3: 144, 1e5: 54, 5e5: 20}
+_USEFUL_FINE_TUNING_EPOCHS = {7e3: 6, 1e5: 4, 1e9: 1}
 _DECODER_ONLY_FACTOR = 0.5
 _NEW_LANGUAGE_FACTOR = 3
+# A long deadline buys a fresh model at most this many times its useful epochs. Our longest trial had four times.
+_MOST_MULTIPLE_OF_USEFUL_EPOCHS = 8
+# With no budget, a run on a CPU is planned to end within this time. No GPU's speed has been measured to plan with.
+HOURS_WITH_NO_BUDGET = 3
 
 # The batch sizes, in tokens, below which the optimizer's step would take too much of the time.
 SMALLEST_BATCH = 256
 _SMALLEST_FINE_TUNING_BATCH = 512
 EFFICIENT_BATCH = 1024
-# A run of fewer tokens than this needs its updates more than it needs an efficient batch.
-_RUN_TOKENS_FOR_AN_EFFICIENT_BATCH = 2e5
 _LARGEST_BATCH = 32_768
+# The least batch size, by all the tokens that a run trains on. A very short run needs its updates more than speed.
+_LEAST_BATCH = {6e4: SMALLEST_BATCH, 3e5: EFFICIENT_BATCH}
+_BATCH_MULTIPLE = 64
 
 
 @dataclass(frozen=True)
@@ -66,29 +65,40 @@ class Workload:
     def useful_epochs(self) -> float:
         """The epochs after which more rarely help. A small corpus has more of them than a large one."""
         facts = self.facts
-        size = facts.tokens / _REFERENCE_TOKENS
         if facts.network.is_fresh:
-            return float(np.clip(_FRESH_EPOCHS * size**_FRESH_POWER, *_FRESH_EPOCHS_RANGE))
-        epochs = _FINE_TUNING_EPOCHS * size**_FINE_TUNING_POWER
+            return power_law(facts.tokens, _USEFUL_EPOCHS) / self.slowdown
+        epochs = power_law(facts.tokens, _USEFUL_FINE_TUNING_EPOCHS)
         if not facts.network.has_encoder:
-            epochs *= _DECODER_ONLY_FACTOR
-        epochs = float(np.clip(round(epochs), *_FINE_TUNING_EPOCHS_RANGE))
-        return epochs * _NEW_LANGUAGE_FACTOR if facts.has_new_language else epochs
+            epochs = max(epochs * _DECODER_ONLY_FACTOR, 1)
+        return round(epochs * _NEW_LANGUAGE_FACTOR if facts.has_new_language else epochs, 1)
+
+    @property
+    def most_epochs(self) -> float:
+        """The epochs at which a run ends before its deadline. A pretrained model would overfit past its useful ones."""
+        return self.useful_epochs * (_MOST_MULTIPLE_OF_USEFUL_EPOCHS if self.facts.network.is_fresh else 1)
+
+    @property
+    def affordable_epochs(self) -> float:
+        """The epochs that the device can make by the deadline or, with no budget, in a few hours."""
+        facts = self.facts
+        if self.has_deadline:
+            seconds = 60 * facts.given["max_minutes"]
+        elif self.has_budget or facts.device.is_accelerator:
+            return math.inf
+        else:
+            seconds = 3600 * HOURS_WITH_NO_BUDGET
+        operations_per_epoch = _OPERATIONS_PER_WEIGHT * facts.network.weights * facts.tokens * self.slowdown
+        return seconds * facts.device.speed / operations_per_epoch
 
     @property
     def epochs(self) -> float:
-        """The epochs that the user's budget buys, or with no budget the useful ones."""
+        """The epochs that the run will make."""
         facts = self.facts
         if self.has_deadline:
-            operations = 60 * facts.given["max_minutes"] * facts.device.speed / self.slowdown
-            affordable = operations / (_OPERATIONS_PER_WEIGHT * facts.network.weights * facts.tokens)
-            usual_limit = math.inf if facts.network.is_fresh else self.useful_epochs
-            return min(affordable, facts.given.get("max_epochs", usual_limit))
+            return min(self.affordable_epochs, facts.given.get("max_epochs", self.most_epochs))
         if updates := facts.given.get("max_steps"):
-            # A chosen batch has about as many tokens as the run has updates.
-            batch = self.given_batch or self._batch_for(updates**2)
-            return updates * _BATCH_FILL * batch / facts.tokens
-        return facts.given.get("num_train_epochs") or self.useful_epochs
+            return updates * _BATCH_FILL * self.batch / facts.tokens
+        return facts.given.get("num_train_epochs") or min(self.useful_epochs, self.affordable_epochs)
 
     @property
     def given_batch(self) -> float | None:
@@ -103,7 +113,12 @@ class Workload:
     @property
     def batch(self) -> float:
         """The tokens of one update, over all processes."""
-        return self.given_batch or self._batch_for(self.epochs * self.facts.tokens)
+        if self.given_batch:
+            return self.given_batch
+        if (updates := self.facts.given.get("max_steps")) and not self.has_deadline:
+            # A chosen batch is the square root of the run's tokens, so those are about its updates squared.
+            return self._batch_for(updates**2)
+        return self._batch_for(self.epochs * self.facts.tokens)
 
     @property
     def updates(self) -> float:
@@ -111,15 +126,11 @@ class Workload:
 
     @property
     def operations(self) -> float:
-        return _OPERATIONS_PER_WEIGHT * self.facts.network.weights * self.epochs * self.facts.tokens
+        return _OPERATIONS_PER_WEIGHT * self.facts.network.weights * self.epochs * self.facts.tokens * self.slowdown
 
     def _batch_for(self, run_tokens: float) -> int:
-        """Return the square root of all the tokens that a run trains on, as a power of two within the limits."""
-        if self.facts.network.usual_weight:
-            smallest = _SMALLEST_FINE_TUNING_BATCH
-        elif run_tokens >= _RUN_TOKENS_FOR_AN_EFFICIENT_BATCH:
-            smallest = EFFICIENT_BATCH
-        else:
-            smallest = SMALLEST_BATCH
-        root = 2 ** round(math.log2(run_tokens) / 2)
-        return int(np.clip(root, smallest, _LARGEST_BATCH))
+        """Return the square root of all the tokens that a run trains on, within the limits on a batch."""
+        is_pretrained = bool(self.facts.network.usual_weight)
+        least = _SMALLEST_FINE_TUNING_BATCH if is_pretrained else power_law(run_tokens, _LEAST_BATCH)
+        tokens = min(max(math.sqrt(run_tokens), least), _LARGEST_BATCH)
+        return _BATCH_MULTIPLE * round(tokens / _BATCH_MULTIPLE)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from ..config.declaring import SHARE, Range
 from ..errors import UsageError, unknown_name
 
+_FEWEST_HEADS = 4
+_HEAD_WIDTH = 64
 _HALVES = ("encoder", "decoder")
 _NUMBERS = {
     "d_model": Range(at_least=2, at_most=16_384, whole=True),
@@ -36,8 +38,25 @@ ARCHITECTURES = {
 }
 
 
+def read_architecture(name: str) -> Architecture:
+    """Return the sizes of a named architecture, or of one that is written as LAYERSxWIDTHxFEED_FORWARD.
+
+    >>> read_architecture("4x320x1024")
+    Architecture(layers=4, width=320, feed_forward=1024, heads=5)
+    """
+    if name.lower() in ARCHITECTURES:
+        return ARCHITECTURES[name.lower()]
+    sizes = name.lower().split("x")
+    if len(sizes) != 3:
+        raise unknown_name("architecture", name, ARCHITECTURES)
+    layers = _typed("encoder_layers", sizes[0], "architecture")
+    width = _typed("d_model", sizes[1], "architecture")
+    feed_forward = _typed("encoder_ffn_dim", sizes[2], "architecture")
+    return Architecture(layers, width, feed_forward, heads=max(_FEWEST_HEADS, width // _HEAD_WIDTH))
+
+
 def read_overrides(text: str | None) -> dict[str, Any]:
-    """The entries of `MarianConfig` that the text sets. Those that the vocabulary decides are not among them.
+    """Return the entries of `MarianConfig` that the text sets. It cannot set any that the vocabulary decides.
 
     >>> read_overrides("encoder_layers=6, activation_function=GELU")
     {'encoder_layers': 6, 'activation_function': 'gelu'}
@@ -52,8 +71,8 @@ def read_overrides(text: str | None) -> dict[str, Any]:
 
 
 def marian_shape(architecture: str, overrides: dict[str, Any]) -> dict[str, Any]:
-    """The architecture as entries of `MarianConfig`, with the overrides in their place."""
-    sizes = ARCHITECTURES[architecture]
+    """Return the architecture as entries of `MarianConfig`, with the overrides in their place."""
+    sizes = read_architecture(architecture)
     of_a_half = {"layers": sizes.layers, "ffn_dim": sizes.feed_forward, "attention_heads": sizes.heads}
     shape = {f"{half}_{name}": size for half in _HALVES for name, size in of_a_half.items()}
     shape |= {"d_model": sizes.width, **overrides}
@@ -64,7 +83,7 @@ def marian_shape(architecture: str, overrides: dict[str, Any]) -> dict[str, Any]
 
 
 def count_weights(architecture: str, vocab_size: int, overrides: dict[str, Any] | None = None) -> int:
-    """Those of the matrices, with one table of embeddings.
+    """Count the weights of the matrices, with one table of embeddings.
 
     >>> round(count_weights("base", 32_000) / 1e6)
     60
@@ -77,7 +96,7 @@ def count_weights(architecture: str, vocab_size: int, overrides: dict[str, Any] 
     )
 
 
-def _typed(name: str, text: str) -> Any:
+def _typed(name: str, text: str, setting: str = "config_overrides") -> Any:
     if name in _WORDS:
         if text not in _WORDS[name]:
             raise unknown_name(name, text, _WORDS[name])
@@ -87,4 +106,4 @@ def _typed(name: str, text: str) -> Any:
     with suppress(ValueError):
         if (number := float(text)) in _NUMBERS[name]:
             return int(number) if _NUMBERS[name].whole else number
-    raise UsageError(f"In config_overrides, {name} must be {_NUMBERS[name]}, not {text!r}.")
+    raise UsageError(f"In {setting}, {name} must be {_NUMBERS[name]}, not {text!r}.")

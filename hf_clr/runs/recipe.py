@@ -1,4 +1,8 @@
-"""From what a user gave to every value that a run uses."""
+"""From what a user gave to every value that a run uses.
+
+A value comes from the first of these that has it: a flag or a keyword, the recipe's file, the run that is already in
+the folder, the plan of `auto_recipe`, the task's defaults, and the setting's own default.
+"""
 
 import logging
 from collections.abc import Callable, Mapping

@@ -1,7 +1,8 @@
 """`auto_recipe` in a script: measure the trainer, ask for a plan, and make its choices the trainer's arguments.
 
-The command asks for its plan before it has a trainer, and passes the choices as arguments. From there on the two are
-one product: `model_start.py` and `transforms/` act on the arguments, whoever set them.
+The command asks for its plan before it has a trainer. It passes the choices as arguments, so its trainer has
+`auto_recipe` off. From there on the two are one product: `model_start.py` and `transforms/` act on the
+arguments, whoever set them.
 """
 
 from typing import Any
@@ -95,7 +96,7 @@ def _abilities_of(trainer: Host) -> Needs:
     has_own_optimizer = trainer.optimizer is not None or bool(trainer.optimizer_cls_and_kwargs)
     conditions = {
         Needs.TOKEN_BATCHES: not (args.token_batch_clashes() or is_sharded_otherwise(trainer)),
-        Needs.OPTIMIZER: not (has_own_optimizer or is_sharded(trainer)),
+        Needs.BUILDS_OPTIMIZER: not (has_own_optimizer or is_sharded(trainer)),
         Needs.AUTOCAST: trainer.accelerator.mixed_precision == "no" and not is_sharded(trainer),
         Needs.STOCK_LOSS: not has_custom_loss(trainer),
         Needs.STORED_ROWS: is_stored(trainer.train_dataset),

@@ -35,7 +35,7 @@ from ..storage.manifest import (
 )
 from .host import Host, Stateful
 from .loaded_weights import save_samples
-from .plan import Plan
+from .schedule_plan import SchedulePlan
 
 _STAGING = "_partial-checkpoint"
 # Each resumable checkpoint has a match for one pattern of each line. The alternatives are PEFT's, FSDP's, DeepSpeed's.
@@ -49,7 +49,7 @@ _PARTS = {
 # By name or else by suffix. Each raises if its file is damaged.
 _READERS: dict[str, Callable[[Path], Any]] = {
     STATE_FILE: lambda path: (TrainerState.load_from_json(path), read_json(path)["global_step"] + 0),
-    PLAN_FILE: lambda path: Plan.from_dict(read_json(path)),
+    PLAN_FILE: lambda path: SchedulePlan.from_dict(read_json(path)),
     BATCHING_FILE: lambda path: read_json(path)["max_tokens"],
     GUARD_FILE: lambda path: itemgetter("checks", "updates", "overflows", "states")(read_json(path)),
     RANGE_TEST_FILE: RangeTestResult.load,

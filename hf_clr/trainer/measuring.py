@@ -99,7 +99,7 @@ def measure_network(model: PreTrainedModel) -> Network:
 
 def _abilities_of_model(model: PreTrainedModel, args: CLRArgumentsMixin) -> Needs:
     found = {
-        Needs.PRECISION: model.dtype == torch.float32 and args.mixed_precision == "no",
+        Needs.FLOAT32: model.dtype == torch.float32 and args.mixed_precision == "no",
         Needs.CHECKPOINTING: model.supports_gradient_checkpointing,
         Needs.STOCK_DROPOUT: has_stock_dropout(model),
         Needs.SINUSOIDS: has_room_for_channel(model),

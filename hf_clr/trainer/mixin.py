@@ -42,8 +42,8 @@ from .loss import TokenLoss
 from .model_start import apply_dropout, keeping_start, start_model
 from .new_rows import NewRows
 from .peak import PeakSearch, remark_on_given_peak
-from .plan import Plan, Rewind
 from .planner import Planner, require_one_schedule
+from .schedule_plan import Rewind, SchedulePlan
 from .signals import StopRequest, TrainingInterrupted
 from .transforms.chain import PairTransforms
 from .troughs import Troughs, followed_metric
@@ -75,6 +75,7 @@ class CLRMixin(TrainerHooks):
 
     arguments_class: type = CLRArgumentsMixin
     stored_range_test: RangeTestResult | None = None
+    # True if a fresh model's start must leave the scale of its embeddings as the config has it.
     has_final_config = False
 
     # Built on first use, which leaves the constructor, and its signature, to the other base.
@@ -92,8 +93,8 @@ class CLRMixin(TrainerHooks):
     _has_checked_rate = False
 
     @property
-    def plan(self) -> Plan | None:
-        """The bounds, the cycle and the length of the latest `train()`. The arguments themselves are never changed."""
+    def plan(self) -> SchedulePlan | None:
+        """The learning-rate schedule of the latest `train()`: its bounds, its cycle and its length."""
         return self._planner.plan
 
     @property
@@ -111,19 +112,20 @@ class CLRMixin(TrainerHooks):
         """The tokens in one of this process's batches."""
         return token_budget(self)
 
-    def check_arguments(self) -> None:
+    def finish_building(self) -> None:
+        """Check the arguments, let `auto_recipe` complete a copy of them, and give the model the start they ask for."""
         if not issubclass(given := type(self.args), kind := self.arguments_class):
             raise UsageError(f"{type(self).__name__} takes {kind.__name__}, not {given.__name__}.")
         if self.args.max_tokens is not None:
             avoid_data_parallel(self.args)
         if self.args.auto_recipe:
             self._auto_recipe.choose(self)
-            self._apply_plan()
+            self._apply_auto_recipe()
         if self.args.tune_decoding:
             require_tunable(self)
         self._start(self.model)
 
-    def _apply_plan(self) -> None:
+    def _apply_auto_recipe(self) -> None:
         self.args = self._auto_recipe.applied_to(self.args)
         if self.args.max_tokens is not None:
             avoid_data_parallel(self.args)
@@ -135,7 +137,7 @@ class CLRMixin(TrainerHooks):
 
     def call_model_init(self, *args: Any, **kwargs: Any) -> nn.Module:
         model = super().call_model_init(*args, **kwargs)
-        if hasattr(self, "callback_handler"):  # Else the trainer is still being built, and `check_arguments` follows.
+        if hasattr(self, "callback_handler"):  # Else the trainer is still being built, and `finish_building` follows.
             self._start(model)
         return model
 
@@ -143,7 +145,7 @@ class CLRMixin(TrainerHooks):
         """Train as the other base does. `resume_from_checkpoint=True` takes the newest checkpoint that is whole."""
         checkpoint = self._checkpoints.choose(self.args, resume_from_checkpoint)
         if self.args.auto_recipe and restore(self._auto_recipe, checkpoint):
-            self._apply_plan()
+            self._apply_auto_recipe()
             apply_dropout(self.model, self.args.dropout)
         if checkpoint:
             self._checkpoints.require_same_batches(self.args, checkpoint)

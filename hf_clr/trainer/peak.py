@@ -21,7 +21,7 @@ from ..storage.manifest import PLAN_FILE, RANGE_TEST_FILE
 from .announcing import announce
 from .deadline import Deadline
 from .host import Host, restore
-from .plan import Plan, Rewind
+from .schedule_plan import Rewind, SchedulePlan
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class PeakSearch:
             return self.result.max_lr
         if not (checkpoint / PLAN_FILE).is_file():
             raise UsageError(f"{checkpoint} holds no range test. Give learning_rate in place of auto_find_lr.")
-        plan = Plan.from_dict(read_json(checkpoint / PLAN_FILE))
+        plan = SchedulePlan.from_dict(read_json(checkpoint / PLAN_FILE))
         return plan.rewinds[0].old_max_lr if plan.rewinds else plan.max_lr
 
     def _find_afresh(self, trainer: Host, earlier: RangeTestResult | None) -> float:

@@ -24,18 +24,18 @@ from ..optim.scheduler import (
 from ..storage.manifest import PLAN_FILE
 from .deadline import Deadline, show_length
 from .host import Host, restore
-from .plan import Plan, Rewind
+from .schedule_plan import Rewind, SchedulePlan
 
 
 class Planner:
     """Plans each `train()` afresh."""
 
     state_file = PLAN_FILE
-    plan: Plan | None = None
+    plan: SchedulePlan | None = None
     _updates_per_epoch: int | None = None
     _deadline: Deadline | None = None
     _found_base: float | None = None
-    _stored: Plan | None = None
+    _stored: SchedulePlan | None = None
     _rewinds: tuple[Rewind, ...] = ()
     _rate_in_optimizer: float | None = None
 
@@ -68,7 +68,7 @@ class Planner:
         return asdict(self.plan) if self.plan else None
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._stored = Plan.from_dict(state)
+        self._stored = SchedulePlan.from_dict(state)
         self._rewinds = self._stored.rewinds
 
     def update_optimizer(self, trainer: Host) -> None:
@@ -99,7 +99,7 @@ class Planner:
             set_peak(optimizer, rewinds[-1].max_lr)
         if trainer.lr_scheduler is not None or not args.is_cyclical:
             peak = peak_of(optimizer) if rewinds or args.on_collapse == "rewind" else args.learning_rate
-            self.plan = Plan(peak, None, None, total_updates, rewinds)
+            self.plan = SchedulePlan(peak, None, None, total_updates, rewinds)
             if trainer.lr_scheduler is not None or args.warmup_epochs is None:
                 return stock()
             warmup = warmup_updates(args, total_updates, self._updates_per_epoch)
@@ -115,7 +115,7 @@ class Planner:
         found = self._found_base if args.base_lr is None and not rewinds else None
         given = min(args.base_lr, peak) if rewinds and args.base_lr else args.base_lr
         base = resolve_base(found or given, peak)
-        self.plan = Plan(peak, base, cycle, total_updates, rewinds)
+        self.plan = SchedulePlan(peak, base, cycle, total_updates, rewinds)
         return adopt_scheduler(trainer, cyclical_scheduler(cycle, optimizer, base))
 
     def reapply(self, optimizer: Any, scheduler: Any) -> None:

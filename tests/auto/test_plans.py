@@ -1,20 +1,21 @@
 """The plan that the automatic recipe makes from a run's facts."""
 
 from dataclasses import fields
+from itertools import pairwise
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hf_clr import CLRSeq2SeqTrainingArguments
 from hf_clr.auto.facts import ALL_ABILITIES, Device, Facts, Needs, Network
-from hf_clr.auto.model_size import choose_lora_rank, choose_shape, choose_vocabulary, with_adapters
+from hf_clr.auto.model_size import LADDER, choose_lora_rank, choose_shape, choose_vocabulary, with_adapters
 from hf_clr.auto.plan import RecipePlan
-from hf_clr.auto.table import TECHNIQUES, make_plan
+from hf_clr.auto.table import TECHNIQUES, make_plan, workload_of
 from hf_clr.auto.workload import Workload
 from hf_clr.config.values import declarations
 from hf_clr.models.marian import build_marian
-from hf_clr.models.shapes import ARCHITECTURES, count_weights
+from hf_clr.models.shapes import count_weights
 from hf_clr.range_test.ramp import RangeTestSettings
 from hf_clr.tasks.translation.task import SETTINGS
 
@@ -57,7 +58,7 @@ def test_every_choice_is_a_value_that_its_setting_takes(pairs, length, device, b
 @given(st.integers(100, 10**7), st.floats(1, 1000), st.floats(1, 100))
 def test_more_time_never_gives_a_smaller_model(pairs, minutes, factor):
     less, more = (whole_recipe(pairs, 20, CORE, {"max_minutes": each}) for each in (minutes, minutes * factor))
-    assert [*ARCHITECTURES].index(less["architecture"]) <= [*ARCHITECTURES].index(more["architecture"])
+    assert LADDER.index(less["architecture"]) <= LADDER.index(more["architecture"])
 
 
 def test_regularisers_come_with_the_epochs():
@@ -184,3 +185,45 @@ def test_whatever_a_script_may_be_given_is_a_training_argument():
     arguments = {each.name for each in fields(CLRSeq2SeqTrainingArguments)}
     for technique in TECHNIQUES:
         assert Needs.RUN_FOLDER in technique.needs or arguments.issuperset(technique.settings)
+
+
+def planned_work(tokens, device, budget):
+    """The weights and the operations of the run that is planned."""
+    pairs = round(tokens / 25)
+    vocabulary = choose_vocabulary(round(8 * tokens)).value
+    network = Network.of_shape(choose_shape(pairs, 8 * tokens, vocabulary, device, budget).value, vocabulary)
+    workload = workload_of(Facts(pairs, tokens, network, device, budget))
+    return network.weights, workload.operations
+
+
+@settings(max_examples=300)
+@given(st.floats(3.5, 8.5), st.none() | st.floats(0, 4), st.sampled_from([CORE, Device(False, threads=8), CARDS]))
+@example(5.2999, None, CORE)
+@example(5.63, 1.4624, CORE)
+def test_a_little_more_data_or_time_changes_the_work_little(log_tokens, log_minutes, device):
+    def work(more_data=1.0, more_time=1.0):
+        budget = {} if log_minutes is None else {"max_minutes": more_time * 10**log_minutes}
+        return planned_work(more_data * 10**log_tokens, device, budget)
+
+    for more in (work(more_data=1.01), work(more_time=1.01)):
+        assert more == pytest.approx(work(), rel=0.25)
+
+
+def test_the_shapes_grow_in_small_steps():
+    weights = [count_weights(name, 0) for name in LADDER]
+    assert all(1 < larger / smaller < 1.22 for smaller, larger in pairwise(weights))
+
+
+@given(st.floats(3.5, 9), st.integers(1, 64))
+def test_with_no_budget_a_cpu_ends_within_three_hours(log_tokens, threads):
+    device = Device(False, threads=threads)
+    assert planned_work(10**log_tokens, device, {})[1] / device.speed <= 3 * 3600 * 1.001
+
+
+def test_a_run_that_the_device_cuts_short_says_what_more_time_would_buy():
+    plan = make_plan(Facts(133_000, 3.3e6, Network.of_shape("tiny", 12_000), CORE, {}))
+    assert "up to 20 would help" in plan.choices["max_steps"].reason
+
+
+def test_a_small_corpus_ends_long_before_a_very_long_deadline():
+    assert 100 < whole_recipe(4000, 25, CORE, {"max_minutes": 10_000})["max_epochs"] < 500

@@ -27,11 +27,12 @@ def _choose(workload: Workload) -> Choices:
         return choices
 
     largest = math.inf if facts.device.is_accelerator else _LARGEST_CPU_BATCH
+    tokens = max(tokens, SMALLEST_BATCH)
     parts = 1
     while tokens > SMALLEST_BATCH and (tokens > largest or not facts.network.fits(facts.device, tokens, checkpoints)):
         tokens /= 2
         parts *= 2
-    choices["max_tokens"] = Choice(max(int(tokens), SMALLEST_BATCH), "the batch size grows with the run's length")
+    choices["max_tokens"] = Choice(int(tokens), "the batch size grows with the run's length")
     if parts > 1:
         choices["gradient_accumulation_steps"] = Choice(parts, f"for updates of {workload.batch:,.0f} tokens")
     return choices

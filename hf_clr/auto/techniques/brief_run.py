@@ -4,6 +4,7 @@ from ..facts import Needs
 from ..plan import Choice, Choices
 from ..technique import Technique, kept_if_given
 from ..workload import BRIEF_EPOCHS, BRIEF_UPDATES, Workload
+from .optimizer import optimizer_of
 
 _MOMENTUM = 0.9
 _HOLD_FRACTION = 0.35
@@ -14,7 +15,7 @@ _SETTINGS_THAT_SHAPE_THE_CYCLE = ("rise_fraction", "step_size", "step_size_epoch
 
 def _choose(workload: Workload) -> Choices:
     facts = workload.facts
-    if facts.given.get("optim", "muon") != "muon" or workload.epochs > BRIEF_EPOCHS or workload.updates > BRIEF_UPDATES:
+    if optimizer_of(facts) != "muon" or workload.epochs > BRIEF_EPOCHS or workload.updates > BRIEF_UPDATES:
         return {}
     optim_args = f"momentum={_MOMENTUM}"
     if facts.network.width <= _WIDEST_FOR_THREE_STEPS:
@@ -28,7 +29,7 @@ def _choose(workload: Workload) -> Choices:
 # Both settings suit no longer run, and no other optimizer or schedule.
 TECHNIQUE = Technique(
     settings=("optim_args", "hold_fraction"),
-    needs=Needs.FRESH_MODEL | Needs.ADAMW_SCALE,
+    needs=Needs.FRESH_MODEL | Needs.ADAPTIVE_OPTIMIZER,
     choose=_choose,
     trial="In 1.3 epochs of Multi30k, the validation NLL falls from 1.842 to 1.808, in 9% less time.",
     continued=kept_if_given,

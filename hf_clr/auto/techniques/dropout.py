@@ -1,31 +1,29 @@
 """Give a fresh model no dropout in a brief run, and more than usual in a very long one."""
 
 from ...models.marian import DROPOUT
+from ..curves import ramp
 from ..facts import Needs
 from ..plan import Choice, Choices, Value
 from ..technique import Technique
 from ..workload import BRIEF_EPOCHS, Workload
 
-_MANY_EPOCHS = 60
-_HEAVY_DROPOUT = 0.2
+_DROPOUT_BY_EPOCHS = {BRIEF_EPOCHS: 0, 4: DROPOUT, 45: DROPOUT, 80: 0.2}
 
 
 def _choose(workload: Workload) -> Choices:
     epochs = workload.epochs
-    # R-Drop compares two passes, which differ only by their dropout.
-    if epochs <= BRIEF_EPOCHS and not workload.facts.given.get("consistency_weight"):
-        dropout = 0.0
-    elif epochs <= _MANY_EPOCHS or workload.has_large_corpus:
-        dropout = DROPOUT
-    else:
-        dropout = _HEAVY_DROPOUT
+    dropout = ramp(epochs, _DROPOUT_BY_EPOCHS)
+    if workload.has_large_corpus:
+        dropout = min(dropout, DROPOUT)
+    if workload.facts.given.get("consistency_weight"):  # R-Drop's two passes differ only by their dropout.
+        dropout = max(dropout, DROPOUT)
     count = f"{epochs:.1f}" if epochs < 10 else f"{epochs:,.0f}"
     return {"dropout": Choice(dropout, f"for about {count} epochs")}
 
 
 def _continued(dropout: Value, was_given: bool) -> Value:
     """A run that goes on is no longer brief."""
-    return dropout if was_given else dropout or DROPOUT
+    return dropout if was_given else max(float(dropout), DROPOUT)
 
 
 TECHNIQUE = Technique(

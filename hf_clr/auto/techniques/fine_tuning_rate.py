@@ -31,7 +31,7 @@ def _choose(workload: Workload) -> Choices:
 
 TECHNIQUE = Technique(
     settings=("learning_rate",),
-    needs=Needs.PRETRAINED_MODEL | Needs.ADAMW_SCALE,
+    needs=Needs.PRETRAINED_MODEL | Needs.ADAPTIVE_OPTIMIZER,
     choose=_choose,
     trial="`benchmarks.auto.fine_tuning`: t5-small on 200 and 2,000 pairs of support chats.",
 )

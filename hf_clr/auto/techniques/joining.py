@@ -1,20 +1,19 @@
 """Join some pairs two by two (Nguyen et al. 2021), so that a model of a small corpus does not stop early."""
 
+from ..curves import ramp
 from ..facts import Needs
 from ..plan import Choice, Choices
 from ..technique import Technique
 from ..workload import Workload
 
-_FEWEST_EPOCHS = 6
-# It has not been tried on a corpus of more tokens.
-_MOST_TOKENS = 2e5
-_SHARE_OF_BATCHES = 0.4
+_SHARE_BY_EPOCHS = {4: 0, 8: 0.4}
+# It has not been tried on a larger corpus, so it fades out.
+_FADE_BY_TOKENS = {1.5e5: 1, 3e5: 0}
 
 
 def _choose(workload: Workload) -> Choices:
-    if workload.epochs <= _FEWEST_EPOCHS or workload.facts.tokens >= _MOST_TOKENS:
-        return {}
-    return {"joined_share": Choice(_SHARE_OF_BATCHES, "so that the model does not stop early on a long sentence")}
+    share = round(ramp(workload.epochs, _SHARE_BY_EPOCHS) * ramp(workload.facts.tokens, _FADE_BY_TOKENS), 2)
+    return {"joined_share": Choice(share, "so that the model does not stop early on a long sentence")} if share else {}
 
 
 TECHNIQUE = Technique(

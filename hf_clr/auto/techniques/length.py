@@ -1,19 +1,33 @@
-"""With no budget, train for the useful epochs. Keep a deadline from making a pretrained model overfit."""
+"""With no budget, train for the useful epochs, or as many as the device can make. End a needlessly long run early."""
 
 from ..facts import Needs
 from ..plan import Choice, Choices, to_two_digits
 from ..technique import Technique
-from ..workload import Workload
+from ..workload import HOURS_WITH_NO_BUDGET, Workload
 
 
 def _choose(workload: Workload) -> Choices:
     is_pretrained = workload.facts.meet(Needs.PRETRAINED_MODEL)
-    if not workload.has_budget and (is_pretrained or workload.facts.meet(Needs.FRESH_MODEL)):
-        reason = f"about {workload.useful_epochs:.0f} epochs; more rarely helps at this size"
-        return {"max_steps": Choice(to_two_digits(workload.updates), reason)}
+    if not (is_pretrained or workload.facts.meet(Needs.FRESH_MODEL)):
+        return {}
+    if not workload.has_budget:
+        return {"max_steps": Choice(to_two_digits(workload.updates), _explain_length(workload))}
     if workload.has_deadline and is_pretrained:
-        return {"max_epochs": Choice(workload.useful_epochs, "more would overfit a corpus of this size")}
+        return {"max_epochs": Choice(workload.most_epochs, "more would overfit a corpus of this size")}
+    if workload.has_deadline and workload.affordable_epochs > workload.most_epochs:
+        reason = "the run may end before its deadline, since more is unlikely to help"
+        return {"max_epochs": Choice(round(workload.most_epochs), reason)}
     return {}
+
+
+def _explain_length(workload: Workload) -> str:
+    if workload.epochs == workload.useful_epochs:
+        return f"about {workload.epochs:.0f} epochs; more rarely helps at this size"
+    hours = HOURS_WITH_NO_BUDGET * workload.useful_epochs / workload.epochs
+    return (
+        f"about {workload.epochs:.2g} epochs, to end in about {HOURS_WITH_NO_BUDGET} hours; "
+        f"up to {workload.useful_epochs:.0f} would help, and take {hours:,.0f} hours"
+    )
 
 
 TECHNIQUE = Technique(

@@ -14,7 +14,7 @@ def _choose(workload: Workload) -> Choices:
 
 TECHNIQUE = Technique(
     settings=("position_channel",),
-    needs=Needs.FRESH_MODEL | Needs.ADAMW_SCALE | Needs.SINUSOIDS,
+    needs=Needs.FRESH_MODEL | Needs.ADAPTIVE_OPTIMIZER | Needs.SINUSOIDS,
     choose=_choose,
     trial="`benchmarks.auto.trials`. In 600 updates of Multi30k, the validation NLL falls from 1.969 to 1.878.",
 )

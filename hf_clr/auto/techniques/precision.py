@@ -13,7 +13,7 @@ def _choose(workload: Workload) -> Choices:
     facts = workload.facts
     choices = {}
     pays = facts.device.is_accelerator or workload.operations >= FEWEST_OPERATIONS_FOR_BF16
-    if facts.device.has_bf16 and pays and facts.meet(Needs.PRECISION | Needs.AUTOCAST) and "fp16" not in facts.given:
+    if facts.device.has_bf16 and pays and facts.meet(Needs.FLOAT32 | Needs.AUTOCAST) and "fp16" not in facts.given:
         choices["bf16"] = Choice(True, "this device has it natively")
     if facts.device.has_tf32:
         choices["tf32"] = Choice(True, "for the products that stay in float32")

@@ -5,6 +5,7 @@ from ..facts import Needs
 from ..plan import Choice, Choices
 from ..technique import Technique
 from ..workload import Workload
+from .optimizer import optimizer_of
 
 _RISE_FRACTION = 0.1
 
@@ -13,9 +14,9 @@ def _choose(workload: Workload) -> Choices:
     facts = workload.facts
     if facts.meet(Needs.PRETRAINED_MODEL):
         return {"rise_fraction": Choice(_RISE_FRACTION, "a trained model needs little warm-up")}
-    profile = PROFILES.get(facts.given.get("optim", "muon"), PROFILES["adam"])
+    profile = PROFILES.get(optimizer_of(facts), PROFILES["adam"])
     needs_long_warmup = profile.needs_slow_rise and facts.given.get("initialization") == "stock"
-    if facts.meet(Needs.FRESH_MODEL | Needs.ADAMW_SCALE) and not needs_long_warmup:
+    if facts.meet(Needs.FRESH_MODEL | Needs.ADAPTIVE_OPTIMIZER) and not needs_long_warmup:
         return {"rise_fraction": Choice(_RISE_FRACTION, "this initialization needs little warm-up")}
     return {}
 

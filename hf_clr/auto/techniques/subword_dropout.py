@@ -1,18 +1,19 @@
 """Split pieces at random, so that a model which sees each pair many times meets its words in several forms."""
 
+from ..curves import ramp
 from ..facts import Needs
 from ..plan import Choice, Choices
 from ..technique import Technique
 from ..workload import Workload
 
-_FEWEST_EPOCHS = 6
-_RATE = 0.1
+_RATE_BY_EPOCHS = {4: 0, 8: 0.1}
 
 
 def _choose(workload: Workload) -> Choices:
-    if workload.epochs <= _FEWEST_EPOCHS or workload.has_large_corpus:
+    rate = ramp(workload.epochs, _RATE_BY_EPOCHS)
+    if not rate or workload.has_large_corpus:
         return {}
-    return {"subword_dropout": Choice(_RATE, "splitting words at random delays overfitting")}
+    return {"subword_dropout": Choice(rate, "splitting words at random delays overfitting")}
 
 
 TECHNIQUE = Technique(

@@ -1,20 +1,19 @@
-"""Learn both directions in the first half of a long run (Ding et al. 2021)."""
+"""Learn both directions in the first part of a long run (Ding et al. 2021)."""
 
+from ..curves import ramp
 from ..facts import Needs
 from ..plan import Choice, Choices
 from ..technique import Technique, never_kept
 from ..workload import Workload
 
-_FEWEST_EPOCHS = 20
-_SHARE_OF_THE_RUN = 0.5
+_SHARE_BY_EPOCHS = {20: 0, 25: 0.5}
 
 
 def _choose(workload: Workload) -> Choices:
-    # A deadline that has no time for R-Drop has none for a second direction either.
-    has_time = workload.slowdown > 1 or not workload.has_deadline
-    if workload.epochs <= _FEWEST_EPOCHS or workload.has_large_corpus or not has_time:
+    share = ramp(workload.epochs, _SHARE_BY_EPOCHS)
+    if not share or workload.has_large_corpus:
         return {}
-    return {"two_way_share": Choice(_SHARE_OF_THE_RUN, "the first half of the run also learns the reverse direction")}
+    return {"two_way_share": Choice(share, "this first part of the run also learns the reverse direction")}
 
 
 TECHNIQUE = Technique(

@@ -1,4 +1,8 @@
-"""The families. A new one is a file with a subclass of `Family`, and a line in `FAMILIES`."""
+"""The families. A new one is a file with a subclass of `Family`, and a line in `FAMILIES`.
+
+A family's description serves fine-tuning, translating and exporting. Training from scratch knows only Marian and BART,
+whose layers `models/stock_start.py` and `models/initialization.py` set by name.
+"""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

@@ -22,7 +22,7 @@ from ...trainer.pair_rows import PAIRS_SAMPLED
 # With more unknown tokens than this on one side, the model has never seen that side's script.
 _UNKNOWN_SHARE_OF_A_NEW_SCRIPT = 0.15
 # A run's own trainer has no optimizer, loss or data set of the user's.
-_ABILITIES_OF_A_RUN = Needs.OPTIMIZER | Needs.AUTOCAST | Needs.STOCK_LOSS | Needs.STORED_ROWS | Needs.RUN_FOLDER
+_ABILITIES_OF_A_RUN = Needs.BUILDS_OPTIMIZER | Needs.AUTOCAST | Needs.STOCK_LOSS | Needs.STORED_ROWS | Needs.RUN_FOLDER
 
 Encoders = Mapping[str, Encoder]
 # Each sampled pair's source and target ids, by direction.

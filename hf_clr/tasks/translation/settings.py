@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ...config.declaring import Range, Role, check_settings, setting
 from ...errors import UsageError
-from ...models.shapes import ARCHITECTURES, marian_shape, read_overrides
+from ...models.shapes import marian_shape, read_overrides
 from ...models.tokenizing.settings import Prompt
 
 NUM_BEAMS = 4
@@ -22,8 +22,8 @@ class ModelSettings(Prompt):
     )
     architecture: str | None = setting(
         None,
-        "From scratch: tiny, small, iwslt or base. Unset, auto_recipe's choice, or small.",
-        ARCHITECTURES,
+        "From scratch: tiny, small, iwslt, base, or the layers, width and feed-forward as in 4x256x1024. "
+        "Unset, auto_recipe's choice, or small.",
         role=Role.FIXED,
     )
     vocab_size: int | None = setting(

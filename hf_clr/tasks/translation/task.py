@@ -49,7 +49,8 @@ from .validation_sets import needs_translations, prefixed, validation_sets
 
 SETTINGS = (CorpusSettings, MixSettings, ModelSettings, ScoringSettings, RunSettings, CLRSeq2SeqTrainingArguments)
 
-_MAX_TOKENS = 4096
+# For a run with no `auto_recipe`.
+_FALLBACK_MAX_TOKENS = 4096
 
 
 class TranslationTask:
@@ -81,7 +82,7 @@ class TranslationTask:
     def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
         # A given rate most likely comes from a recipe for AdamW.
         is_searched = "learning_rate" not in given and given.get("auto_find_lr", True)
-        defaults = {"max_tokens": _MAX_TOKENS, "auto_recipe": is_searched or given.get("optim") in OPTIMIZERS}
+        defaults = {"max_tokens": _FALLBACK_MAX_TOKENS, "auto_recipe": is_searched or given.get("optim") in OPTIMIZERS}
         if len(given.get("language_pairs", [])) > 1:
             defaults["sampling_temperature"] = TEMPERATURE
         start = FineTuning if "model_name_or_path" in given else FromScratch

@@ -19,7 +19,7 @@ from ...runtime.processes import largest_of_all, sum_of_all
 from ...runtime.sharding import is_sharded_on_loading, is_sharded_otherwise, own_parts
 from ...storage.manifest import GUARD_FILE
 from ..host import Host, restore
-from ..plan import Plan, Rewind
+from ..schedule_plan import Rewind, SchedulePlan
 from .diagnosis import (
     Check,
     Trouble,
@@ -52,7 +52,7 @@ class Guard:
         self,
         action: str | None,
         checkpoint: Path | None,
-        plan: Callable[[], Plan | None],
+        plan: Callable[[], SchedulePlan | None],
         describe_checkpoint: Callable[[], str],
     ) -> None:
         """With no action it does nothing, as in a range test, which is meant to diverge."""
@@ -180,7 +180,7 @@ def choose_action(trainer: Host) -> str:
     return trainer.args.on_collapse or ("rewind" if trainer.args.auto_find_lr else "warn")
 
 
-def _plan_rewind(trainer: Host, plan: Plan, trouble: Trouble, back_to: int) -> Rewind:
+def _plan_rewind(trainer: Host, plan: SchedulePlan, trouble: Trouble, back_to: int) -> Rewind:
     """Only a found peak is trusted enough to be tried again, after a longer rise from the start."""
     cycle = plan.cycle
     peak = plan.max_lr

@@ -12,7 +12,7 @@ from ...storage.files import copy_folder, discard, read_json, write_json
 from ...storage.manifest import PLAN_FILE, REWIND_FOLDER, list_checkpoints
 from ..checkpoints import Checkpoints
 from ..host import Host
-from ..plan import Plan
+from ..schedule_plan import SchedulePlan
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ _SHORTEST_INTERVAL = 250
 class RewindRequest(BaseException):
     """Leaves the training loop. It is no `Exception`, so that no subclass's handler takes it for an error."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: SchedulePlan) -> None:
         self.plan = plan  # Its last rewind is the one to make.
 
 
@@ -89,7 +89,7 @@ def with_rewinds(
             _forget_states(trainer)
 
 
-def _go_back(trainer: Host, checkpoints: Checkpoints, plan: Plan) -> Path:
+def _go_back(trainer: Host, checkpoints: Checkpoints, plan: SchedulePlan) -> Path:
     """Put the rewind in the healthy state's plan, and undo what came after. Training then resumes from that state."""
     rewind = plan.rewinds[-1]
     state = _state(trainer, rewind.back_to)

@@ -28,7 +28,7 @@ class Rewind:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SchedulePlan:
     """What `train()` made of the arguments. A trainer's `plan` holds it.
 
     Attributes:
@@ -46,7 +46,7 @@ class Plan:
     rewinds: tuple[Rewind, ...] = ()
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Plan":
+    def from_dict(cls, stored: dict[str, Any]) -> "SchedulePlan":
         rewinds = tuple(Rewind(**rewind) for rewind in stored["rewinds"])
         cycle = stored["cycle"] and Cycle(**stored["cycle"] | {"pace": tuple(map(tuple, stored["cycle"]["pace"]))})
         return cls(stored["max_lr"], stored["base_lr"], cycle, stored["total_updates"], rewinds)
