@@ -18,7 +18,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import GenerationMixin, PreTrainedModel, Trainer
+from transformers import GenerationMixin, PreTrainedModel, Trainer, TrainingArguments
 
 from .runtime.sharding import is_sharded
 from .storage.manifest import UPLOAD_FOLDER, Use, has_use
@@ -61,7 +61,7 @@ def set_last_rates(scheduler: Any, rates: list[float]) -> None:
 
 
 def has_hooks(module: nn.Module) -> bool:
-    """Whether calling the module runs anyone's hook, but for the one that activation checkpointing adds."""
+    """Return whether calling the module runs anyone's hook, but for the one that activation checkpointing adds."""
     tables = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks)
     hooks = [hook for table in tables for hook in table.values()]
     return any(getattr(hook, "__name__", "") != "make_inputs_require_grads" for hook in hooks)
@@ -96,7 +96,7 @@ def unprepare(trainer: Trainer) -> None:
 
 
 def has_autocast(model: nn.Module) -> bool:
-    """Whether accelerate has wrapped the model's `forward` in mixed precision."""
+    """Return whether accelerate has wrapped the model's `forward` in mixed precision."""
     return "forward" in vars(model) and "_original_forward" in vars(model)
 
 
@@ -151,7 +151,7 @@ def replaced_arguments(trainer: Trainer, **changes: Any) -> Iterator[Any]:
 
 
 def load_weights(trainer: Trainer, checkpoint: Path) -> None:
-    """What `train()` does for a resume, before its loop."""
+    """Load a checkpoint's weights, as `train()` does before it resumes."""
     if not trainer.is_fsdp_enabled:  # There the loop loads them.
         trainer._load_from_checkpoint(str(checkpoint))
 
@@ -160,13 +160,13 @@ def loss_since_log(trainer: Trainer) -> Tensor:
     return trainer._tr_loss
 
 
-def use_one_gpu(args: Any) -> None:
+def use_one_gpu(args: TrainingArguments) -> None:
     """Keep Trainer from spreading one process over every GPU with DataParallel."""
     args._n_gpu = min(args.n_gpu, 1)
 
 
 def owns_scheduler(trainer: Trainer) -> bool:
-    """False if the user passed a scheduler in `optimizers`."""
+    """Return False if the user passed a scheduler in `optimizers`."""
     return trainer.lr_scheduler is None or trainer._created_lr_scheduler
 
 

@@ -22,7 +22,7 @@ def render(texts: Texts, analysis: Analysis) -> str:
 
 
 def score_table(scores: dict[str, dict[str, Any]]) -> list[list[str]]:
-    """With its header. The command prints it too."""
+    """Return the table of scores, with its header. The command prints it too."""
     rows = [["System", *(title for metric in METRICS.values() for title in (metric, "p"))]]
     for name, own in scores.items():
         rows.append([name])
@@ -108,7 +108,7 @@ def _example(texts: Texts, analysis: Analysis, row: int) -> tuple[list[Sentence]
 
 
 def _sentence(label: str, text: str, language: str | None, known: set[str] | None = None) -> Sentence:
-    """Each run of words that are not `known` is marked."""
+    """Render a sentence, and mark each run of words that are not `known`."""
     text = text if len(text) <= _CHARACTERS_SHOWN else f"{text[:_CHARACTERS_SHOWN]}…"
     edges: list[int] = []
     for word in WORD.finditer(text):

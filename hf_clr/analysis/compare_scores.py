@@ -67,7 +67,7 @@ def _shared(runs: list[Path], name: str) -> list[Path]:
 
 
 def _names(paths: Sequence[Path]) -> list[str]:
-    """As much of the end of each path as tells them apart."""
+    """Name each path by as much of its end as tells it from the others."""
     parts = [Path(os.path.abspath(path)).parts[1:] for path in paths]  # noqa: PTH100 (A link keeps its own name.)
     depth = next(n for n in range(1, max(map(len, parts)) + 2) if len({one[-n:] for one in parts}) == len({*parts}))
     names = [os.fsencode("/".join(one[-depth:])).decode(errors="replace") for one in parts]

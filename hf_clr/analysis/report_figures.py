@@ -37,7 +37,7 @@ def draw_curves_against(groups: list[Group], axis: str, title: str) -> Figure | 
 
 
 def draw_batch_sizes(groups: list[Group]) -> Figure | None:
-    """For each schedule and batch size, the lowest validation loss of its best setting, as a mean over seeds."""
+    """Draw the best setting's lowest validation loss for each schedule and batch size, as a mean over seeds."""
     best: dict[str, dict[int, tuple[float, float]]] = defaultdict(dict)
     for group in groups:
         size = next(filter(None, map(_tokens_per_update, group.runs)), None)

@@ -74,7 +74,10 @@ def read_runs(root: Path) -> list[RunRecord]:
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, bool, list[str]]]:
-    """Each folder once, whether it has checkpoints, and its files. Links come last, so a run keeps its own name."""
+    """Yield each folder once, with whether it has checkpoints and its files.
+
+    Links come last, so runs keep their names.
+    """
     tops = [root]
     seen = set(root.resolve().parents)
     for top in tops:
@@ -166,7 +169,7 @@ def _data(run: RunRecord) -> dict[str, Any]:
 
 
 def _vocabulary(run: RunRecord) -> str | None:
-    """Its size and a fingerprint of its tokens, from the run or from any of its checkpoints."""
+    """Return the vocabulary's size and fingerprint, from the run or from any of its checkpoints."""
     for pattern in ("vocab.json", "tokenizer.json", "checkpoint-*/vocab.json", "checkpoint-*/tokenizer.json"):
         for path in run.folder.glob(pattern):
             try:
@@ -199,7 +202,7 @@ def find_baseline(runs: list[RunRecord], wanted: str) -> RunRecord:
 
 
 def _bleu_options(run: RunRecord) -> dict[str, str]:
-    """What the run's BLEU signature says, but for sacreBLEU's version."""
+    """Return the options in the run's BLEU signature, without sacreBLEU's version."""
     fields = (field.partition(":") for field in str(run.results.get("test_bleu_signature")).split("|"))
     return {name: value for name, _, value in fields if name != "version"}
 

@@ -134,7 +134,7 @@ def share_machine(gpus: int, processes: int, jobs: int | None) -> list[Environme
 def run_all(
     commands: Mapping[Path, list[str]], shares: list[Environment], on_start: Callable[[Path], None]
 ) -> Generator[Path, None, None]:
-    """Each command is keyed by the file that its output is added to, which is yielded when it ends."""
+    """Run the commands, which are keyed by their log files. Yield each file when its command ends."""
     # The launcher that belongs to this Python is found even if its environment is not activated.
     search_path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     waiting = list(commands)
@@ -161,7 +161,7 @@ def run_all(
 
 
 def _stop(commands: list[subprocess.Popen]) -> None:
-    """Each run saves at the end of its update. An older launcher dies of the signal and does not pass it on."""
+    """Ask each run to save and stop. An older launcher dies of the signal and does not pass it on."""
     alive = [process for process in commands if process.poll() is None]
     launched = [child for process in alive for child in psutil.Process(process.pid).children()]
     for process in alive:
@@ -176,7 +176,7 @@ def _stop(commands: list[subprocess.Popen]) -> None:
 
 
 def _is_working(process: psutil.Process) -> bool:
-    """In a container, nothing may ever reap an orphan that has ended."""
+    """Return whether a process still works. In a container, nothing may ever reap an orphan that has ended."""
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False

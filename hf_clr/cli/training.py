@@ -23,7 +23,7 @@ The flags that most people need:
   --output_dir X          Where the model goes. The same command resumes the run there.
   --model_name_or_path X  A model to fine-tune, in place of one from scratch
   --max_minutes X         Train for so long,
-  --num_train_epochs X    or for so many passes over the corpus,
+  --num_train_epochs X    or for so many epochs,
   --max_steps X           or for so many updates
   --dry_run               Print the chosen settings and the expected time, and stop
   --learning_rate X       Train with AdamW at this peak rate, and choose nothing else"""

@@ -116,7 +116,7 @@ def setting(
 
 
 def rules_of(declared: Field[Any]) -> Rules | None:
-    """None for a field that is not ours."""
+    """Return a field's rules, or None if `setting` did not declare it."""
     return getattr(declared.metadata.get("help"), "rules", None)
 
 

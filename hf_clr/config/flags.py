@@ -129,5 +129,5 @@ def as_flags(settings: Mapping[str, Any]) -> list[str]:
 
 
 def _spelt(word: str) -> str:
-    """With underscores in a flag's name."""
+    """Return a word with underscores in its flag's name."""
     return re.sub(r"(?<=^--)[\w-]+", lambda name: name[0].replace("-", "_"), word)

@@ -11,7 +11,7 @@ _STOCK_NAMES = {each.name for each in fields(TrainingArguments) if each.init}
 
 
 def names_given(keywords: Collection[str], caller: FrameType) -> set[str]:
-    """Of the `keywords` with which `caller` builds the arguments, those that the user named.
+    """Return the names that the user gave, among the `keywords` with which `caller` builds the arguments.
 
     A parser and `dataclasses.replace` pass every field, so the answer is read from what they were called with.
     """

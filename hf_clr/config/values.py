@@ -34,7 +34,7 @@ class Setting:
 
     @property
     def item_type(self) -> Any:
-        """That of its items, if it takes a list."""
+        """The type of the setting's items, if it takes a list."""
         return next((get_args(kind)[0] for kind in self.types if get_origin(kind) is list), None)
 
     def typed(self, value: Any) -> Any:
@@ -123,7 +123,7 @@ def is_unset(value: Any) -> bool:
 
 
 def pick(values: Mapping[str, Any], kind: type) -> dict[str, Any]:
-    """Those of the values that are this dataclass's."""
+    """Return the values that are fields of this dataclass."""
     return {field.name: values[field.name] for field in fields(kind) if field.name in values}
 
 

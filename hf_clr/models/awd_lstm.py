@@ -83,7 +83,7 @@ class AwdLstmConfig(PreTrainedConfig):
 
     @property
     def widths(self) -> list[int]:
-        """Of the embedding, and then of each layer."""
+        """The width of the embedding, and then that of each layer."""
         last = self.embedding_size if self.tie_word_embeddings else self.hidden_size
         return [self.embedding_size, *[self.hidden_size] * (self.num_hidden_layers - 1), last]
 
@@ -93,7 +93,7 @@ class AwdLstmConfig(PreTrainedConfig):
 
 
 def locked_dropout(inputs: Tensor, rate: float) -> Tensor:
-    """For (time, row, feature): one mask for each row and feature, which stays the same over time."""
+    """Drop features of a (time, row, feature) tensor, with one mask that stays the same over time."""
     return inputs * functional.dropout(inputs.new_ones(inputs.shape[1:]), rate) if rate else inputs
 
 

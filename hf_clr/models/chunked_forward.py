@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from transformers import PreTrainedModel
 
 from .._upstream import has_hooks
 from .kinds import generates_text, is_decoder_only
@@ -27,13 +28,13 @@ def supports_batch(batch: Mapping[str, Any]) -> bool:
     return {"input_ids", "labels"} <= batch.keys() <= _INPUTS and all(ids is not None for ids in batch.values())
 
 
-def targets_of(model: Any, labels: Tensor) -> Tensor:
+def targets_of(model: PreTrainedModel, labels: Tensor) -> Tensor:
     """The token that each position predicts."""
     return functional.pad(labels[:, 1:], (0, 1), value=IGNORED_LABEL) if is_decoder_only(model) else labels
 
 
 @torch.no_grad()
-def supports_model(model: Any, batch: Mapping[str, Tensor]) -> bool:
+def supports_model(model: PreTrainedModel, batch: Mapping[str, Tensor]) -> bool:
     """Put random logits in the output layer's place, and see that the model's loss is just their cross-entropy.
 
     It is not where the model caps or scales its logits, adds a term of its own, or has a learned prompt.
@@ -58,7 +59,7 @@ def supports_model(model: Any, batch: Mapping[str, Tensor]) -> bool:
     return bool(torch.isclose(loss.float(), expected, rtol=2e-6, atol=0))
 
 
-def held_logits(model: Any) -> int:
+def held_logits(model: PreTrainedModel) -> int:
     """Return how many logits the loss holds for each token: the whole vocabulary, unless it can be chunked."""
     takes_ids = (generates_text(model) or is_decoder_only(model)) and model.main_input_name == "input_ids"
     if not takes_ids or any(hasattr(weight, "to_local") for weight in model.parameters()):  # Sharded ones cannot run.
@@ -68,8 +69,10 @@ def held_logits(model: Any) -> int:
         return 0 if supports_model(model, {"input_ids": ids, "labels": ids}) else vocab_size(model)
 
 
-def forward(model: Any, own: Any, smoothing: float, consistency: float, /, **batch: Tensor) -> tuple[Tensor, ...]:
-    """As `fast_marian.forward`. The model's `own` forward runs as far as the output layer."""
+def forward(
+    model: PreTrainedModel, own: Any, smoothing: float, consistency: float, /, **batch: Tensor
+) -> tuple[Tensor, ...]:
+    """Do what `fast_marian.forward` does, for any model. Its `own` forward runs as far as the output layer."""
 
     def stop(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         raise _ReachedOutputLayer(*inputs)
@@ -88,6 +91,6 @@ def forward(model: Any, own: Any, smoothing: float, consistency: float, /, **bat
     return packed_loss(packing.pack(hidden), weight, bias, targets, packing, smoothing, consistency)
 
 
-def _further_bias(model: Any) -> Tensor | int:
+def _further_bias(model: PreTrainedModel) -> Tensor | int:
     """BART and Marian keep theirs outside the layer."""
     return model.final_logits_bias[0] if hasattr(model, "final_logits_bias") else 0

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import MarianMTModel
+from transformers import MarianMTModel, PreTrainedModel
 from transformers.models.marian import modeling_marian
 
 from .._upstream import activation_checkpointer, has_hooks
@@ -19,8 +19,8 @@ from .packing import Packing, locate_tokens
 _STOCK_HOMES = (modeling_marian.__name__, "transformers.activations", "torch.nn.modules.")
 
 
-def supports_model(model: Any) -> bool:
-    """Whether this is stock Marian all through. The fast path would skip an adapter, a hook or a subclass's code."""
+def supports_model(model: PreTrainedModel) -> bool:
+    """Return whether this is stock Marian. The fast path would skip an adapter, a hook or a subclass's code."""
     return (
         type(model) is MarianMTModel
         and not (model.config.encoder_layerdrop or model.config.decoder_layerdrop)

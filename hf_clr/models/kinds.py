@@ -1,21 +1,19 @@
 """Tell the kinds of model that write text."""
 
-from typing import Any
-
-from transformers import PreTrainedConfig
+from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from .marian import MAX_POSITIONS
 
 
-def generates_text(model: Any) -> bool:
-    """Whether it is a sequence-to-sequence model."""
+def generates_text(model: PreTrainedModel) -> bool:
+    """Return whether it is a sequence-to-sequence model."""
     config = getattr(model, "config", None)
     return bool(getattr(config, "is_encoder_decoder", False)) and getattr(model, "can_generate", bool)()
 
 
-def is_decoder_only(model: Any) -> bool:
-    """Whether it is one of transformers' causal language models, with or without adapters."""
+def is_decoder_only(model: PreTrainedModel) -> bool:
+    """Return whether it is one of transformers' causal language models, with or without adapters."""
     inner = model.get_base_model() if hasattr(model, "get_base_model") else model
     return type(inner).__name__ in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values() and not generates_text(model)
 

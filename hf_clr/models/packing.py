@@ -21,7 +21,7 @@ def real_slots(mask: Tensor) -> Tensor:
 
 
 def supports_batch(batch: Mapping[str, Any]) -> bool:
-    """Whether a batch has only the inputs that a fast path reads."""
+    """Return whether a batch has only the inputs that a fast path reads."""
     return {"input_ids", "labels"} <= batch.keys() <= _INPUTS and all(ids is not None for ids in batch.values())
 
 

@@ -65,7 +65,7 @@ def draw_rows(choices: Sequence[int], tokens: Sequence[int] = ()) -> list[list[i
 
 
 def _decoder_inputs(model: PreTrainedModel, ids: Tensor) -> Tensor:
-    """They begin with the model's own start token, whose id may change as its vocabulary grows."""
+    """Return inputs that begin with the model's own start token, whose id may change as its vocabulary grows."""
     inputs = ids.flip(0)
     start = getattr(model.config, "decoder_start_token_id", None)
     if start is not None:

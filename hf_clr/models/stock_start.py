@@ -25,7 +25,7 @@ def has_scaled_start(model: nn.Module) -> bool:
 
 
 def is_stock_draw(model: PreTrainedModel) -> bool:
-    """False wherever there is doubt: with a frozen weight, loaded embeddings, or a start of the user's own."""
+    """Return whether the weights are just as transformers draws them. Any doubt, such as a frozen weight, means no."""
     if not is_marian_or_bart(model) or is_trained(model):
         return False
     layers = [module for module in model.modules() if isinstance(module, nn.Linear)]
@@ -53,7 +53,7 @@ def draw_again(model: PreTrainedModel, seed: int) -> None:
 
 
 def scale_embeddings(model: PreTrainedModel) -> None:
-    """As every released Marian does, though its config's default does not. The sinusoids would drown the tokens."""
+    """Scale a Marian's embeddings, as every released one does. Otherwise the sinusoids would drown the tokens."""
     if isinstance(model, MarianMTModel):
         model.config.scale_embedding = True
         for half in (model.get_encoder(), model.get_decoder()):
@@ -69,7 +69,7 @@ def has_stock_dropout(model: PreTrainedModel) -> bool:
 
 
 def set_dropout(model: PreTrainedModel, share: float) -> None:
-    """Their attention has a `dropout` too, which is the config's `attention_dropout`."""
+    """Set a Marian's or a BART's main dropout. The `dropout` of its attention is another setting, and stays."""
     model.config.dropout = share
     for half in (model.get_encoder(), model.get_decoder()):
         for module in (half, *half.layers):

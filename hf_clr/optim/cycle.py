@@ -78,7 +78,7 @@ class Cycle:
         return low + max(peak * scale - low, 0.0) * height
 
     def is_trough(self, step: int) -> bool:
-        """Whether update number `step`, counted from 1, completes a descent."""
+        """Return whether update number `step`, counted from 1, completes a descent."""
         return step > self.warmup_steps and self._locate(step)[0] > self._locate(step - 1)[0]
 
     def troughs_until(self, step: int) -> int:

@@ -30,7 +30,7 @@ def hidden_weights(model: nn.Module, with_tables: bool = False) -> set[Tensor]:
 
 
 def _is_projection(place: str, name: str) -> bool:
-    """Whether a bare matrix multiplies its input, as a router or a stack of experts does.
+    """Return whether a bare matrix multiplies its input, as a router or a stack of experts does.
 
     Any other is taken for a table of positions, biases or the like, since AdamW's step suits every weight.
     """
@@ -40,7 +40,7 @@ def _is_projection(place: str, name: str) -> bool:
 
 
 def _embeddings(model: nn.Module) -> list[nn.Module]:
-    """With any adapter that is wrapped round one, and with a layer that embeds patches or features."""
+    """Find the embeddings, with any adapter round one and any layer that embeds patches or features."""
     found: list[nn.Module] = []
     for name, module in model.named_modules():
         is_table = isinstance(getattr(module, "base_layer", module), nn.Embedding | nn.EmbeddingBag)

@@ -155,7 +155,7 @@ def _polynomial(gram: Tensor) -> Tensor:
 
 
 def _product_of_steps(gram: Tensor, steps: int) -> Tensor:
-    """All the steps as one small matrix. This squares the rounding error, which only bf16 cannot bear."""
+    """Do all the steps as one small matrix. This squares the rounding error, which only bf16 cannot bear."""
     product = factor = _polynomial(gram)
     for _ in range(steps - 1):
         gram = factor @ gram @ factor

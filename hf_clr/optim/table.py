@@ -90,7 +90,7 @@ def in_place_of(
 
 
 def has_adamw_scale(optim: str) -> bool:
-    """Whether the optimizer of this name takes AdamW's rates and weight decay."""
+    """Return whether the optimizer of this name takes AdamW's rates and weight decay."""
     return optim in OPTIMIZERS or optim.startswith("adamw")
 
 
@@ -103,7 +103,7 @@ def kind_of(optimizer: Any) -> str:
 
 
 def kind_for(trainer: Trainer) -> str:
-    """That of the optimizer that a Trainer has, or will build."""
+    """Return the kind of optimizer that a Trainer has, or will build."""
     if trainer.optimizer is not None:
         return kind_of(trainer.optimizer)
     given = trainer.optimizer_cls_and_kwargs

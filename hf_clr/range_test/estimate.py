@@ -43,7 +43,7 @@ def estimate_peak(trainer: Trainer, is_short: bool = False) -> float | None:
 
 
 def peak_limits(trainer: Trainer) -> Limits:
-    """For the cases in which a sweep misleads. Under clipped SGD, the loss rises at rates that a whole run bears."""
+    """Return limits on the peak where a sweep misleads. Under clipped SGD, the loss rises at rates that a run bears."""
     if kind_for(trainer) == "sgd":
         return Limits(lowest=on_main_process(lambda: _sgd_peak(trainer)) or 0)
     if writes_text(trainer.model):
@@ -52,12 +52,12 @@ def peak_limits(trainer: Trainer) -> Limits:
 
 
 def fine_tuning_peak(usual: float, width: int, trained_share: float) -> float:
-    """For a pretrained model whose usual weight has this size, and of whose weights this share is trained."""
+    """Estimate a pretrained model's peak from the size of its usual weight, and the share of weights that train."""
     return usual / width * (_ADAPTER_FACTOR if trained_share < _MOST_OF_A_MODEL else 1)
 
 
 def writes_text(model: nn.Module) -> bool:
-    """Whether it can generate, with or without an encoder."""
+    """Return whether the model can generate, with or without an encoder."""
     return generates_text(model) or is_decoder_only(model)
 
 
@@ -99,7 +99,7 @@ def _highest_peak(model: nn.Module) -> float | None:
 
 
 def _is_text_encoder(model: nn.Module) -> bool:
-    """Its largest matrix is its vocabulary's."""
+    """A text encoder is known by its largest matrix, which is its vocabulary's."""
     largest = max(_matrices(model), key=Tensor.numel, default=None)
     tables = (module.weight for module in model.modules() if isinstance(module, nn.Embedding))
     return any(table is largest for table in tables)

@@ -112,7 +112,7 @@ class Limits:
 
 
 def has_diverged(losses: Sequence[float], loss: str) -> bool:
-    """Whether a sweep can stop. A single bad batch, or a spike that the model recovers from, does not count."""
+    """Return whether a sweep can stop. A single bad batch, or a spike that the model recovers from, does not count."""
     if not math.isfinite(losses[-1]):
         return True
     window = 5 if loss == "train" else 2

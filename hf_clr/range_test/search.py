@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 from torch.utils.data import IterableDataset, Subset
 from tqdm.auto import tqdm
-from transformers import DefaultFlowCallback, IntervalStrategy, SchedulerType, Trainer, TrainerCallback, TrainerControl
+from transformers import (
+    DefaultFlowCallback,
+    IntervalStrategy,
+    PreTrainedModel,
+    SchedulerType,
+    Trainer,
+    TrainerCallback,
+    TrainerControl,
+)
 from transformers.trainer_callback import CallbackHandler
 
 from .._upstream import owns_scheduler, replaced_arguments, restart_accelerator
@@ -114,7 +122,7 @@ def search_updates(trainer: Trainer, run_updates: int) -> int:
     per_update = _rows_per_update(trainer, per_epoch)
 
     def cost(updates: int) -> float:
-        """In updates."""
+        """The search's cost, counted in updates."""
         interval = settings.interval(updates)
         readings = updates // interval if settings.reads_validation else 0
         rows_read = readings * _affordable_rows(per_update, interval)
@@ -219,7 +227,7 @@ def _rows_per_update(trainer: Trainer, updates_per_epoch: int | None) -> float:
 
 
 def _affordable_rows(rows_per_update: float, updates_between: int) -> int:
-    """As many as are trained on between two readings."""
+    """Return how many rows a reading may use: as many as are trained on between two readings."""
     return int(np.clip(rows_per_update * updates_between, *_VALIDATION_ROWS))
 
 
@@ -270,7 +278,7 @@ class PlannedRise:
         self.matters = _has_cold_encoder(trainer.model) and owns_scheduler(trainer)
 
     def updates(self, run_updates: int, updates_per_epoch: int | None) -> float | None:
-        """None if the rise does not matter, or is not known."""
+        """The updates of the run's rise, or None if the rise does not matter or is not known."""
         if not self.matters:
             return None
         try:
@@ -283,12 +291,12 @@ class PlannedRise:
         return warmup if warmup or getattr(self.args, "auto_find_lr", False) else None
 
 
-def _has_cold_encoder(model: Any) -> bool:
-    """Whether the decoder has yet to find its source. Until it has, a high rate shuts the encoder off."""
+def _has_cold_encoder(model: PreTrainedModel) -> bool:
+    """Return whether the decoder has yet to find its source. Until it has, a high rate shuts the encoder off."""
     return _is_fresh_translator(model) and not has_scaled_start(model)
 
 
-def _is_fresh_translator(model: Any) -> bool:
+def _is_fresh_translator(model: PreTrainedModel) -> bool:
     return bool(getattr(getattr(model, "config", None), "is_encoder_decoder", False)) and not is_trained(model)
 
 

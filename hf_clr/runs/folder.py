@@ -131,7 +131,7 @@ class RunFolder:
 
 
 def _is_entry(entry: Any) -> bool:
-    """Whether this is a mapping with a number wherever one is read as a number."""
+    """Return whether this is a mapping with a number wherever one is read as a number."""
     return isinstance(entry, dict) and all(
         isinstance(value, Real) for name, value in entry.items() if _NUMBER_NAME.fullmatch(name)
     )

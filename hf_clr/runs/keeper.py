@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from ..storage.manifest import (
     RANGE_TEST_FILES,
@@ -27,19 +27,19 @@ class FolderKeeper(TrainerCallback):
             self._writer.files.adopt(RANGE_TEST_FILES)
             self._searches = False
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         if state.is_world_process_zero:
             self.adopt_range_test()
 
-    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_save(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         if state.is_world_process_zero:
             self._writer.settle()
 
-    def save_to(self, checkpoint: Path, args: Any) -> None:
+    def save_to(self, checkpoint: Path, args: TrainingArguments) -> None:
         """A checkpoint that is copied or linked elsewhere is then whole."""
         for path in (self._writer.path / name for name in names_with(Use.TRAVELS)):
             if args.should_save and path.is_file():
                 shutil.copyfile(path, checkpoint / path.name)
 
-    def load_from(self, checkpoint: Path, args: Any) -> None:
+    def load_from(self, checkpoint: Path, args: TrainingArguments) -> None:
         """The run's folder has the same files."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from .._upstream import load_weights
 from ..auto.table import for_continuation
@@ -102,7 +102,9 @@ class _EarlierMoments(TrainerCallback):
     def __init__(self, file: Path) -> None:
         self.file = file
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, optimizer: Any = None, **_: Any) -> None:
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, optimizer: Any = None, **_: Any
+    ) -> None:
         if state.global_step == 0:
             moments = torch.load(self.file, map_location="cpu", weights_only=True)["state"]
             optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})

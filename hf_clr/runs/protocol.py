@@ -63,7 +63,7 @@ class Task(Protocol[Data, Model]):
 
     @property
     def data_settings(self) -> object:
-        """All that decides the data. Runs whose data settings are equal read the same data."""
+        """The settings that decide the data. Runs whose data settings are equal read the same data."""
 
     def __init__(self, recipe: Recipe) -> None: ...
 

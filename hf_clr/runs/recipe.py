@@ -78,18 +78,18 @@ class Recipe:
         return any(self.declared[name].rules.role == Role.BUDGET for name in self.given)
 
     def settings(self, kind: type[Settings], **fallbacks: Any) -> Settings:
-        """One of the task's dataclasses, which checks itself. `fallbacks` stand for what the recipe leaves unset."""
+        """Build one of the task's dataclasses, which checks itself. `fallbacks` stand for what is unset."""
         return build(kind, {**fallbacks, **self.values})
 
     def with_defaults(self, defaults: Values) -> "Recipe":
-        """They take the place of its own, and of any that it took from its folder. What was given stays."""
+        """Return the recipe with these defaults in the place of its own and its folder's. What was given stays."""
         named = {name: self.values[name] for name in self.given}
         typed = {name: self.declared[name].typed(value) for name, value in defaults.items()}
         typed |= {f"{kind}_strategy": "steps" for kind in ("save", "eval") if f"{kind}_steps" in typed}
         return replace(self, values=_layered(named, _layered(typed, self.unchosen or {}, self.declared), self.declared))
 
     def changes(self, *roles: Role) -> list[str]:
-        """In words, how the settings of these roles differ from those of the run in its folder."""
+        """Say how the settings of these roles differ from those of the run that is in the folder."""
         stored = self.folder.settings()
         changes = []
         for name, declared in sorted(self.declared.items()):
@@ -130,7 +130,7 @@ def make_recipe(
 
 
 def _named_values(classes: tuple[type, ...], given: Values, file: Values) -> dict[str, Any]:
-    """What the user and the file name, with their types. A budget takes the place of the file's, of whatever kind."""
+    """Type the values that the user and the file name. A given budget replaces the file's, of whatever kind."""
     declared = declarations(*classes)
     record = file.get(RECORD_KEY)
     if record is None:
@@ -156,7 +156,7 @@ def _named_values(classes: tuple[type, ...], given: Values, file: Values) -> dic
 
 
 def _common_defaults(values: Values) -> dict[str, Any]:
-    """Those of every task, where they are not transformers' own."""
+    """Return the defaults that every task has, where they differ from those of transformers."""
     defaults: dict[str, Any] = {"lr_scheduler_type": "triangular", "logging_steps": 1 / _LOG_ENTRIES}
     defaults["auto_find_lr"] = "learning_rate" not in values
     defaults["on_collapse"] = "rewind" if values.get("auto_find_lr", defaults["auto_find_lr"]) else "warn"
@@ -182,7 +182,7 @@ def _layered(top: Values, beneath: Values, declared: Mapping[str, Setting]) -> d
 
 
 def _completed(values: Values, declared: Mapping[str, Setting]) -> dict[str, Any]:
-    """With the declared defaults that bear on the results, so that no later release has to remember them."""
+    """Add the declared defaults that bear on the results, so that no later release has to remember them."""
     unused = {*_replaced_by(values, declared), *_LEFT_UNSET}
     defaults = {
         name: each.default

@@ -91,7 +91,7 @@ def first_entry(results: Mapping[str, Any]) -> list[dict[str, float]]:
 
 
 def gains(start: Scored, end: Scored) -> dict[str, Any]:
-    """Each score's gain with its 95% interval, by a paired bootstrap, and whether the test set can tell."""
+    """Return each score's gain with its 95% interval, by a paired bootstrap, and whether the test set can tell."""
     found: dict[str, Any] = {}
     is_told = False
     for name, samples in end.samples.items():

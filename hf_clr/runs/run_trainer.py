@@ -7,7 +7,15 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from tqdm.auto import tqdm
-from transformers import PrinterCallback, ProgressCallback, TrainerCallback, TrainerState
+from transformers import (
+    PreTrainedModel,
+    PrinterCallback,
+    ProgressCallback,
+    TrainerCallback,
+    TrainerControl,
+    TrainerState,
+    TrainingArguments,
+)
 
 from .._upstream import without_autocast
 from ..models.kernels import quick_products
@@ -23,7 +31,7 @@ class RunTrainer(CLRTrainer):
 
     has_final_config = True
 
-    def __init__(self, model: Any, args: Any, **kwargs: Any) -> None:
+    def __init__(self, model: PreTrainedModel, args: TrainingArguments, **kwargs: Any) -> None:
         avoid_data_parallel(args)
         super().__init__(model, args, **kwargs)
         self.remove_callback(ProgressCallback)
@@ -35,7 +43,7 @@ class RunTrainer(CLRTrainer):
         self._tokens: Any = 0
 
     def describe_mix(self) -> dict[str, str]:
-        """What each corpus has supplied, if there are several."""
+        """Say what each corpus has supplied, if there are several."""
         return {}
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
@@ -83,7 +91,7 @@ def measure(trainer: CLRTrainer) -> dict[str, float]:
 class _Display(TrainerCallback):
     bar: tqdm | None = None
 
-    def on_train_begin(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+    def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         self.close()  # After a rewind.
         if state.is_world_process_zero:
             self.bar = tqdm(
@@ -94,12 +102,14 @@ class _Display(TrainerCallback):
                 disable=args.disable_tqdm,
             )
 
-    def on_step_end(self, args: Any, state: TrainerState, control: Any, **_: Any) -> None:
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         if self.bar is not None:
             self.bar.total = state.max_steps  # A deadline moves it.
             self.bar.update()
 
-    def on_log(self, args: Any, state: TrainerState, control: Any, logs: Any = None, **_: Any) -> None:
+    def on_log(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, logs: Any = None, **_: Any
+    ) -> None:
         if self.bar is None:
             return
         if "loss" in logs:

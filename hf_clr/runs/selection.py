@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from .._upstream import load_weights
 from ..storage.files import discard, staged
@@ -71,7 +71,7 @@ class Selection(TrainerCallback):
         self._start = Candidate.of(self._trainer, 0)
         return self._start.scores
 
-    def on_evaluate(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_evaluate(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         is_kept_anyway = state.global_step >= state.max_steps or (control.should_save and not args.save_total_limit)
         if (
             self._looks_back
@@ -113,7 +113,7 @@ class Selection(TrainerCallback):
         return best, assessment
 
     def _is_far_ahead(self, best: Candidate) -> bool:
-        """Of the starting model, whose translations then need not be made."""
+        """Return whether the model is so far ahead of its start that the start's translations need not be made."""
         return self._start is not None and best.scores[self._metric] < _FAR_AHEAD * self._start.scores[self._metric]
 
     def _ranked_steps(self) -> list[int]:

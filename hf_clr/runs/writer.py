@@ -93,7 +93,7 @@ class RunWriter:
             lock.release()
 
     def writing(self) -> AbstractContextManager[Path]:
-        """As `OwnedFiles.writing`."""
+        """Yield a draft folder whose files then become the run's, as `OwnedFiles.writing` does."""
         self._record_earlier_files()
         return self.files.writing()
 
@@ -180,7 +180,10 @@ class RunWriter:
         ]
 
     def _is_own_checkpoint(self, path: Path) -> bool:
-        """Its pickled arguments name our class. Where they are damaged or lost, any file of a checkpoint counts."""
+        """Our checkpoint's pickled arguments name our class.
+
+        Where they are damaged or lost, any checkpoint file counts.
+        """
         if not (path.is_dir() and self.folder.was_begun):
             return False
         if zipfile.is_zipfile(arguments := path / "training_args.bin"):
@@ -202,7 +205,7 @@ class RunWriter:
 
 
 def _is_foreign(path: Path) -> bool:
-    """Of a file in a checkpoint. PEFT writes a README beside its adapters."""
+    """Return whether a file in a checkpoint is the user's. PEFT writes a README beside its adapters."""
     if path.name in CARD_FILES:
         return not path.with_name(manifest.ADAPTER_FILE).exists()
     return not path.is_file() or manifest.uses(path.name) is None

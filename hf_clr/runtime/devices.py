@@ -31,7 +31,7 @@ def missing_precisions(device: torch.device) -> list[str]:
 
 
 def total_memory(device: torch.device) -> int:
-    """In bytes. What is free would make a choice depend on the moment."""
+    """Return all the device's memory, in bytes. What is free would make a choice depend on the moment."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
     if device.type == "mps":

@@ -121,7 +121,7 @@ _GROUPS: dict[Use, tuple[str, ...]] = {
 
 
 def uses(name: str) -> Use | None:
-    """None for a name that no run or model has.
+    """Return what a file of this name is used for, or None if no run or model has one.
 
     >>> Use.PUBLIC in uses("model-00001-of-00002.safetensors"), Use.PUBLIC in uses("recipe.yaml"), uses(".env")
     (True, False, None)

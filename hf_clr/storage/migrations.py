@@ -88,7 +88,7 @@ def _lacks_prefix(folder: Path) -> bool:
 
 
 def is_migrated(record: Mapping[str, Any]) -> bool:
-    """Whether the folder itself still has an older format."""
+    """Return whether the folder itself still has an older format."""
     return "migrated_from" in record
 
 
@@ -134,7 +134,7 @@ def current_range_test(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def exported_corpus(export: Path) -> tuple[dict[str, Any], str] | None:
-    """In place of `trained_on.npz`, an export once had its corpus's settings and fingerprint."""
+    """Return the corpus's settings and fingerprint, which an export once had in place of `trained_on.npz`."""
     with suppress(OSError, UsageError, KeyError, TypeError):
         corpus = read_json(export / manifest.EXPORT_FILE)["corpus"]
         return dict(corpus["settings"]), str(corpus["fingerprint"])

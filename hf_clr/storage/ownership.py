@@ -62,7 +62,7 @@ class OwnedFiles:
         return list(_read_record(self.record))
 
     def owns(self, name: str) -> bool:
-        """Whether the file is there, and is as this command wrote it."""
+        """Return whether the file is there, and is as this command wrote it."""
         path = self.folder / name
         record = _read_record(self.record)
         return _is_plain_file(path) and (_digest(path) in record[name] if name in record else self._recognise(path))
@@ -144,7 +144,7 @@ class OwnedFiles:
 
 
 def outputs_in(folder: Path) -> set[Path]:
-    """What commands have written directly in this folder, a run's checkpoints included, but for corpora."""
+    """List what commands have written directly in this folder, with a run's checkpoints and without corpora."""
     corpora = [_RECORD.format(owner) for owner in _CORPUS_WRITERS]
     records = [path for path in folder.glob(_RECORD.format("*")) if path.name not in corpora]
     outputs = {folder / name for record in records for name in _read_record(record)}
@@ -154,7 +154,7 @@ def outputs_in(folder: Path) -> set[Path]:
 
 
 def _read_record(path: Path) -> dict[str, list[str]]:
-    """Each file's name, and the digests that its content may have."""
+    """Return each file's name, with the digests that its content may have."""
     with suppress(ValueError):
         record = read_json(path) if path.exists() else {}
         if all(_is_plain_name(name) and type(record[name]) is list for name in record):

@@ -13,7 +13,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
-from transformers import TrainerState
+from transformers import TrainerState, TrainingArguments
 from transformers.trainer import OPTIMIZER_NAME
 from transformers.trainer_utils import sort_checkpoints
 
@@ -87,9 +87,9 @@ def newest_checkpoint(run_folder: Path) -> Path | None:
 class CheckpointPart(Protocol):
     """A callback with these two methods has its own files saved within each whole checkpoint."""
 
-    def save_to(self, checkpoint: Path, args: Any) -> None: ...
+    def save_to(self, checkpoint: Path, args: TrainingArguments) -> None: ...
 
-    def load_from(self, checkpoint: Path, args: Any) -> None: ...
+    def load_from(self, checkpoint: Path, args: TrainingArguments) -> None: ...
 
 
 class Checkpoints:
@@ -125,7 +125,7 @@ class Checkpoints:
         earlier = [path for path in list_checkpoints(run_folder) if checkpoint_step(path) <= step]
         self._last = earlier[-1] if earlier else None
 
-    def choose(self, args: Any, wanted: Any) -> Path | None:
+    def choose(self, args: TrainingArguments, wanted: Any) -> Path | None:
         """The checkpoint that `resume_from_checkpoint` stands for, if it is whole."""
         self._last = None
         if not wanted:
@@ -138,7 +138,7 @@ class Checkpoints:
         return checkpoint
 
     @staticmethod
-    def require_same_batches(args: Any, checkpoint: Path) -> None:
+    def require_same_batches(args: TrainingArguments, checkpoint: Path) -> None:
         if (checkpoint / BATCHING_FILE).is_file():
             saved = read_json(checkpoint / BATCHING_FILE)
         else:  # A stock Trainer's checkpoint has an RNG file for each process.
@@ -151,7 +151,7 @@ class Checkpoints:
                 )
 
     def write(self, trainer: Host, parts: Sequence[Stateful], aside: Path | None = None) -> None:
-        """One that is written `aside`, in that folder, does not count among the run's checkpoints."""
+        """Write a checkpoint. One that goes into the folder `aside` does not count among the run's."""
         args = trainer.args
         state = trainer.state
         run_folder = trainer.run_folder()
@@ -220,7 +220,7 @@ class Checkpoints:
 
 
 def _rotate(run_folder: Path, limit: int | None, *kept: Path | str | None) -> None:
-    """In the library's order. Its own rotation would also delete a user's `checkpoint-best`, and not all at once."""
+    """Delete old checkpoints in the library's order. Its own rotation would also delete a user's `checkpoint-best`."""
     ours = list_checkpoints(run_folder)
     spared = {Path(path).resolve() for path in kept if path}
     oldest_first = [path for path in map(Path, sort_checkpoints(str(run_folder), use_mtime=True)) if path in ours]
@@ -229,8 +229,8 @@ def _rotate(run_folder: Path, limit: int | None, *kept: Path | str | None) -> No
         discard(checkpoint)
 
 
-def _batching(args: Any) -> dict[str, int | None]:
-    """What decides which rows an update sees. A position in the data means nothing under other values."""
+def _batching(args: TrainingArguments) -> dict[str, int | None]:
+    """Return the settings that decide an update's rows. A position in the data means nothing under other values."""
     names = ("gradient_accumulation_steps", "max_tokens")
     return {"the number of processes": args.world_size, **{name: getattr(args, name) for name in names}}
 

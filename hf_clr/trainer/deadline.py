@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from transformers import ProgressCallback, TrainerCallback
+from transformers import ProgressCallback, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from .._upstream import replaced_arguments
 from ..errors import UsageError
@@ -44,15 +44,15 @@ class Deadline(TrainerCallback):
         updates = int(_agreed(trainer, self._seconds_left) / max(pace, 1e-6))
         return min(max(updates, 1), OPEN_ENDED)
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         self._first_step = self._next_step = state.global_step
         self._fits.clear()
         self._fits.append((state.global_step, time.monotonic()))
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         self._step_ended = time.monotonic()
 
-    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_step_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         if state.global_step > self._first_step:
             self._longest_report = max(self._longest_report, time.monotonic() - self._step_ended)
 

@@ -71,7 +71,7 @@ class Stateful(Protocol):
 
 
 def restore(part: Stateful, checkpoint: Path | None) -> bool:
-    """False if there is no checkpoint, or it has nothing of this part, as a stock Trainer's has not."""
+    """Load a part's state. Return False if there is no checkpoint, or if it lacks this part, as a stock one does."""
     if checkpoint is None or not (checkpoint / part.state_file).is_file():
         return False
     part.load_state_dict(read_json(checkpoint / part.state_file))

@@ -15,6 +15,7 @@ from ..data.quotas import Quota
 from ..errors import UsageError
 from ..models import packing
 from ..runtime.sharding import is_sharded_otherwise
+from .arguments import CLRArgumentsMixin
 from .host import Host
 from .token_batches import TokenBatchSampler, TokenBatchStream, measure_lengths
 from .transforms.chain import PairTransforms
@@ -32,7 +33,7 @@ class TokenLoaders:
         self.quotas = quotas
         self._batches: TokenBatchSampler | TokenBatchStream | None = None
 
-    def makes_training_batches(self, args: Any) -> bool:
+    def makes_training_batches(self, args: CLRArgumentsMixin) -> bool:
         return bool(args.max_tokens or self.quotas or PairTransforms.changes_batches(args))
 
     def for_training(self, trainer: Host, transforms: PairTransforms, locates_tokens: bool) -> DataLoader:
@@ -69,7 +70,7 @@ class TokenLoaders:
             self._batches.set_epoch(epoch)
 
     def for_evaluation(self, trainer: Host, dataset: Any) -> DataLoader | None:
-        """None where the base class's loader is to be used."""
+        """Return a loader of token batches, or None where the base class's loader is to be used."""
         if trainer.args.max_tokens is None or dataset is None or isinstance(dataset, IterableDataset):
             return None
         lengths = measure_lengths(dataset, trainer.args.length_column_name)
@@ -92,17 +93,17 @@ def _sampler_settings(trainer: Host) -> dict[str, Any]:
     return {"num_replicas": trainer.args.world_size, "row_multiple": _TENSOR_CORE_ROWS if uses_tensor_cores else 1}
 
 
-def worker_options(args: Any) -> dict[str, Any]:
+def worker_options(args: CLRArgumentsMixin) -> dict[str, Any]:
     """Return a DataLoader's options for its worker processes, as the arguments set them."""
     return {name: getattr(args, f"dataloader_{name}") for name in _WORKER_OPTIONS}
 
 
-def _loader(args: Any, collate: Callable[..., Any], dataset: Any, **batching: Any) -> DataLoader:
+def _loader(args: CLRArgumentsMixin, collate: Callable[..., Any], dataset: Any, **batching: Any) -> DataLoader:
     pins = args.dataloader_pin_memory and args.device.type != "cpu"
     return DataLoader(dataset, collate_fn=collate, pin_memory=pins, **worker_options(args), **batching)
 
 
-def avoid_data_parallel(args: Any) -> None:
+def avoid_data_parallel(args: CLRArgumentsMixin) -> None:
     """DataParallel would cut each token batch across the GPUs, and leave the fast path unused."""
     if args.n_gpu > 1:
         logger.warning("Using one of %d GPUs. To use them all, start with `accelerate launch --multi_gpu`.", args.n_gpu)

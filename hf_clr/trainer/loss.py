@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import Trainer
+from transformers import PreTrainedModel, Trainer
 
 from .._upstream import has_autocast
 from ..errors import UsageError
@@ -31,7 +31,7 @@ class TokenLosses(NamedTuple):
 
 
 def is_overridden(trainer: Host, method: str) -> bool:
-    """Whether the user or another library has its own version of a Trainer's method, before ours or after it."""
+    """Return whether the user or another library has its own version of a Trainer's method."""
     homes = {kind.__module__ for kind in type(trainer).__mro__ if method in vars(kind)}
     return method in vars(trainer) or any(not home.startswith(("transformers.", f"{__package__}.")) for home in homes)
 
@@ -67,13 +67,13 @@ class TokenLoss:
         self.takes_decoder = not (self.is_custom or is_spread or has_prompt or args.use_liger_kernel)
         self._parameter_count = model.num_parameters(exclude_embeddings=True) if self.uses_fast_path else 0
 
-    def counts(self, model: Any, batch: Any) -> bool:
-        """Whether `sums` can take this batch."""
+    def counts(self, model: PreTrainedModel, batch: Any) -> bool:
+        """Return whether `sums` can take this batch."""
         if is_decoder_only(model):
             return self.takes_decoder and chunked_forward.supports_batch(batch)
         return generates_text(model) and batch.get("labels") is not None
 
-    def with_decoder_inputs(self, model: Any, batch: Any) -> Any:
+    def with_decoder_inputs(self, model: PreTrainedModel, batch: Any) -> Any:
         """A custom loss takes the labels away. BART would then feed its decoder the source, and Marian would fail."""
         if not (self.is_custom and generates_text(model)) or batch.get("labels") is None:
             return batch
@@ -193,7 +193,7 @@ def _in_place_of_forward(model: nn.Module, forward: Callable[..., Any]) -> Itera
 
 
 def _twice(batch: dict[str, Any]) -> dict[str, Any]:
-    """Each row again, which dropout then treats differently (R-Drop, Liang et al. 2021)."""
+    """Repeat each row, so that dropout treats its two copies differently (R-Drop, Liang et al. 2021)."""
     offsets = (
         {"source_slots": batch["input_ids"].numel(), "target_slots": batch["labels"].numel()}
         if "source_slots" in batch

@@ -12,6 +12,7 @@ import torch
 from accelerate.utils.memory import should_reduce_batch_size
 from torch import Tensor, nn
 from torch.nn.attention import sdpa_kernel
+from transformers import TrainingArguments
 
 from .._upstream import TrainerHooks, replaced_arguments, unprepare, without_autocast
 from ..errors import TrainingError, UsageError
@@ -227,7 +228,7 @@ class CLRMixin(TrainerHooks):
         """The run's length, before it has begun."""
         return self.set_initial_training_values(self.args, self.get_train_dataloader())[-1]
 
-    def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
+    def set_initial_training_values(self, args: TrainingArguments, dataloader: Any) -> Any:
         self._planner.measure_epoch(dataloader, args.gradient_accumulation_steps)
         return super().set_initial_training_values(args, dataloader)
 
@@ -334,7 +335,7 @@ class CLRMixin(TrainerHooks):
         return super().autocast_smart_context_manager(*args, **kwargs)
 
     def row_nll(self, batch: dict[str, Tensor]) -> Tensor:
-        """Each row's summed NLL, under a sequence-to-sequence model and with no mixed precision."""
+        """Return each row's summed NLL, under a sequence-to-sequence model and with no mixed precision."""
         batch = self.prepare_batch(batch)
         with without_autocast(self.model):
             return self._token_loss.sums(self, self.model, batch, False, need_rows=True).row_nll
@@ -380,12 +381,12 @@ class CLRMixin(TrainerHooks):
             return self._exact_evaluation.step(self, model, inputs, step, prediction_loss_only)
 
     def _evaluation_precision(self) -> AbstractContextManager[None]:
-        """For our own subclasses, since one that overrides `prediction_step` gets the stock step too."""
+        """Our subclasses set their precision here, since overriding `prediction_step` brings the stock step too."""
         return nullcontext()
 
 
 @contextmanager
-def _explained_out_of_memory(args: Any) -> Iterator[None]:
+def _explained_out_of_memory(args: TrainingArguments) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel, TrainerCallback
+from transformers import PreTrainedModel, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from ..errors import UsageError
 from ..models.token_tables import token_tables, vocab_size
@@ -51,12 +51,16 @@ class NewRows(TrainerCallback):
         self._rows: list[_Rows] = []
         self._decayed: list[Tensor] = []
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **parts: Any
+    ) -> None:
         trained = [rows for rows in self._all_rows if rows.weight.requires_grad]
         self._rows = trained if _can_enlarge_steps(parts["optimizer"]) else []
 
     @torch.no_grad()
-    def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+    def on_pre_optimizer_step(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **parts: Any
+    ) -> None:
         groups = {id(weight): group for group in parts["optimizer"].param_groups for weight in group["params"]}
         self._decayed = []
         for rows in self._rows:
@@ -64,7 +68,9 @@ class NewRows(TrainerCallback):
             self._decayed.append(rows.weight[rows.indices] * (1 - group["lr"] * group["weight_decay"]))
 
     @torch.no_grad()
-    def on_optimizer_step(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+    def on_optimizer_step(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **parts: Any
+    ) -> None:
         for rows, decayed in zip(self._rows, self._decayed, strict=True):
             # From the run's first peak, so that a rewind to a lower one slows these rows too.
             gain = _STEP_SHARE * rows.usual_size / max(args.learning_rate, 1e-12)

@@ -107,7 +107,7 @@ class PeakSearch:
         self.result = RangeTestResult.from_dict(state)
 
     def _search(self, trainer: Host) -> RangeTestResult | None:
-        """None if the run is too short. Under a deadline, its length is timed first."""
+        """Run a range test, or return None if the run is too short. Under a deadline, its length is timed first."""
         require_restorable(trainer)
         length = {"max_steps": self._deadline.affordable_updates(trainer)} if self._deadline else {}
         with replaced_arguments(trainer, **length):

@@ -8,6 +8,7 @@ from typing import Any
 
 import transformers
 from torch.optim.lr_scheduler import LambdaLR
+from transformers import TrainingArguments
 
 from .._upstream import adopt_scheduler, owns_scheduler
 from ..errors import UsageError
@@ -143,7 +144,7 @@ class Planner:
                 set_schedule(trainer.lr_scheduler, cycle_factor(cycle, self.plan.base_lr, self.plan.max_lr))
         show_length(trainer, self.plan.total_updates)
 
-    def _fit_cycle(self, args: Any, total_updates: int) -> Cycle:
+    def _fit_cycle(self, args: TrainingArguments, total_updates: int) -> Cycle:
         if args.max_minutes:  # On a scale of its own, from 0 to 1.
             return replace(args.cycle_settings().fit(1, None), pace=((0, 0.0), (total_updates, 1.0)))
         warmup = warmup_updates(args, total_updates, self._updates_per_epoch)

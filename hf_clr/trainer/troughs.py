@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from transformers import EarlyStoppingCallback
+from transformers import EarlyStoppingCallback, TrainingArguments
 
 from ..optim.scheduler import cycle_of
 from .host import Host
@@ -65,8 +65,8 @@ class Troughs:
                 trainer.control.should_training_stop = True
 
 
-def followed_metric(args: Any, eval_dataset: Any) -> str | None:
-    """Of several validation sets the first one counts, unless `metric_for_best_model` names another."""
+def followed_metric(args: TrainingArguments, eval_dataset: Any) -> str | None:
+    """Return the metric to follow. Of several validation sets, the first counts unless the user names another."""
     metric = args.metric_for_best_model
     if metric is None or not isinstance(eval_dataset, dict):
         return metric

@@ -6,7 +6,7 @@ from ..plan import Choice, Choices
 from ..technique import Technique
 from ..workload import Workload
 
-_SHARE_BY_EPOCHS = {4: 0, 8: 0.4}
+_SHARE_BY_EPOCHS = {4.0: 0, 8.0: 0.4}
 # It has not been tried on a larger corpus, so it fades out.
 _FADE_BY_TOKENS = {1.5e5: 1, 3e5: 0}
 

@@ -6,7 +6,7 @@ from ..plan import Choice, Choices
 from ..technique import Technique
 from ..workload import Workload
 
-_RATE_BY_EPOCHS = {4: 0, 8: 0.1}
+_RATE_BY_EPOCHS = {4.0: 0, 8.0: 0.1}
 
 
 def _choose(workload: Workload) -> Choices:

@@ -6,7 +6,7 @@ from ..plan import Choice, Choices
 from ..technique import Technique, never_kept
 from ..workload import Workload
 
-_SHARE_BY_EPOCHS = {20: 0, 25: 0.5}
+_SHARE_BY_EPOCHS = {20.0: 0, 25.0: 0.5}
 
 
 def _choose(workload: Workload) -> Choices:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoConfig
+from transformers import AutoConfig, PreTrainedTokenizerBase
 
 from ...config.declaring import check_settings, setting
 from ...config.values import pick, resolve
@@ -29,7 +29,7 @@ LINES = 500
 
 
 def load_lstm(name: str, **changes: Any) -> AwdLstmForCausalLM:
-    """In float32, with these changes to its config."""
+    """Load an AWD-LSTM in float32, with these changes to its config."""
     with explained(name):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         if not isinstance(config, AwdLstmConfig):
@@ -68,7 +68,7 @@ def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]
 
 
 def score_text(
-    lstm: Any, tokenizer: Any, lines: list[str], learned: TrainedOn | None, progress: bool
+    lstm: Any, tokenizer: PreTrainedTokenizerBase, lines: list[str], learned: TrainedOn | None, progress: bool
 ) -> dict[str, Any]:
     """Where the model has `learned` some of the lines, their share of the words and the perplexity without them too."""
     stream = encode(lines, tokenizer)

@@ -43,7 +43,7 @@ def trained_on(model: str | Path, elsewhere: Mapping[str, Any] | None = None) ->
 
 
 def evaluation_lines(values: Mapping[str, Any], split: str, learned: TrainedOn | None) -> list[str]:
-    """Of a text that the model was trained on, the lines that its run held out. Any other is read as it stands."""
+    """Return the lines to score. Of a text that the model was trained on, those are the ones that its run held out."""
     given = pick(values, TextSettings)
     if not given.keys() & {*LOCATIONS}:
         raise UsageError(f"Name the text to score, with --dataset_name or --{split}_file.")

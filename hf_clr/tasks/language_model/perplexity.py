@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from tqdm.auto import tqdm
+from transformers import PreTrainedModel
 
 from ...models.output_loss import IGNORED_LABEL, output_loss
 from ...runtime.processes import map_across_processes
@@ -32,7 +33,7 @@ class Block(NamedTuple):
 
 
 @torch.no_grad()
-def read_blocks(model: Any, inputs: Tensor, targets: Tensor) -> Iterator[Block]:
+def read_blocks(model: PreTrainedModel, inputs: Tensor, targets: Tensor) -> Iterator[Block]:
     """The state starts at zero, and is carried from block to block."""
     model.eval()
     cache = None
@@ -62,8 +63,8 @@ class ValidationStream:
         passages = self.ids[1:].split(_ROW_TOKENS)
         return ValidationStream(torch.cat([self.ids[:1], *(passages[row] for row in rows)]))
 
-    def nll(self, model: Any, is_shared: bool = True) -> float:
-        """With `is_shared`, every process must call this, and each reads its own columns."""
+    def nll(self, model: PreTrainedModel, is_shared: bool = True) -> float:
+        """Measure the NLL. With `is_shared`, every process must call this, and each reads its own columns."""
         tokens = len(self.ids) - 1
         size = max(-(-tokens // _COLUMNS), 2 * _CONTEXT)
 
@@ -96,7 +97,7 @@ class Cache:
         self._kept: tuple[Tensor, Tensor] | None = None
 
     def read(self, hidden: Tensor, words: Tensor) -> Tensor:
-        """For each theta, the probability of each word given only the pairs before it. The very first has none: NaN."""
+        """Return each word's probability for each theta, given only the pairs before it. The first word's is NaN."""
         keys = hidden
         values = words
         if self._kept is not None:
@@ -112,7 +113,7 @@ class Cache:
         return torch.stack([(weight * holds_word).sum(1) for weight in weights])
 
 
-def perplexities(model: Any, ids: Tensor, progress: bool = False) -> dict[str, float]:
+def perplexities(model: PreTrainedModel, ids: Tensor, progress: bool = False) -> dict[str, float]:
     """Over every token, read in one piece. The cache's settings are those of the model's config."""
     config = model.config
     totals = torch.zeros(2, dtype=torch.float64)
@@ -122,7 +123,9 @@ def perplexities(model: Any, ids: Tensor, progress: bool = False) -> dict[str, f
     return {"nll": float(nll[0]), "perplexity": float(nll[0].exp()), "cache_perplexity": float(nll[1].exp())}
 
 
-def fit_cache(model: Any, ids: Tensor, share: float | None, theta: float | None, progress: bool = False) -> None:
+def fit_cache(
+    model: PreTrainedModel, ids: Tensor, share: float | None, theta: float | None, progress: bool = False
+) -> None:
     """Put in the config the lambda (`share`) and the theta that suit this stream best. One that is given stays."""
     shares = _LAMBDAS if share is None else [share]
     thetas = _THETAS if theta is None else [theta]
@@ -140,7 +143,9 @@ def _mixed_nll(nll: Tensor, cached: Tensor, share: float) -> Tensor:
     return mixed.where(~cached.isnan(), nll)
 
 
-def _read(model: Any, ids: Tensor, thetas: Sequence[float], progress: bool) -> Iterator[tuple[Tensor, Tensor]]:
+def _read(
+    model: PreTrainedModel, ids: Tensor, thetas: Sequence[float], progress: bool
+) -> Iterator[tuple[Tensor, Tensor]]:
     cache = Cache(model.config.cache_window, thetas)
     with tqdm(desc="Scoring", total=len(ids) - 1, unit=" tokens", delay=2, leave=False, disable=not progress) as bar:
         for block in read_blocks(model, ids[None, :-1], ids[None, 1:]):

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainingArguments
 from transformers.trainer_utils import EvalLoopOutput
 
 from ...errors import UsageError
@@ -98,18 +98,18 @@ class _CarriedState(TrainerCallback):
 
     layers: Any = ()
 
-    def save_to(self, checkpoint: Path, args: Any) -> None:
+    def save_to(self, checkpoint: Path, args: TrainingArguments) -> None:
         if not args.save_only_model:
             states = {str(index): torch.stack(layer).cpu() for index, layer in enumerate(self.layers)}
             save_file(states, self._file(checkpoint, args))
 
-    def load_from(self, checkpoint: Path, args: Any) -> None:
+    def load_from(self, checkpoint: Path, args: TrainingArguments) -> None:
         if not (path := self._file(checkpoint, args)).is_file():
             raise UsageError(f"Cannot resume from {checkpoint}: it has no {path.name}.")
         states = load_file(path)
         self.layers = tuple(states[str(index)].to(args.device).unbind() for index in range(len(states)))
 
-    def _file(self, checkpoint: Path, args: Any) -> Path:
+    def _file(self, checkpoint: Path, args: TrainingArguments) -> Path:
         return checkpoint / f"lstm_state_{args.process_index}.safetensors"
 
 

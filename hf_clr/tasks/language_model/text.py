@@ -203,7 +203,7 @@ def load_text(settings: TextSettings, learned: TrainedOn | None = None) -> Text:
 
 
 def load_split(settings: TextSettings, split: str) -> list[str]:
-    """One split of a text that need have no other."""
+    """Load one split of a text, which need have no other."""
     return _cut(_read(find_sources(settings, (split,))[split], settings), split, settings)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from torch import Tensor
-from transformers import PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from ...data.cache import batched
 
@@ -50,7 +50,7 @@ class Stream:
         return len(self.ids) - 1
 
 
-def encode(lines: list[str], tokenizer: Any) -> Stream:
+def encode(lines: list[str], tokenizer: PreTrainedTokenizerBase) -> Stream:
     vocabulary = tokenizer.get_vocab()
     parts = [np.array([vocabulary[END]])]
     for batch in batched(lines):

@@ -55,7 +55,7 @@ class FineTuning:
         return {"save_total_limit": _CHECKPOINTS_KEPT}
 
     def load(self) -> Pretrained:
-        """As much as can be is refused before the weights are fetched."""
+        """Load the model. Whatever can be refused without its weights is refused before they are fetched."""
         self._require_memory()
         tokenizer = load_tokenizer(self._name)
         self._related_code(tokenizer)

@@ -92,7 +92,7 @@ def first_trouble(checks: Sequence[Check], total_updates: int) -> Trouble | None
 
 
 def is_healthy(checks: Sequence[Check]) -> bool:
-    """Whether the run is worth going back to. A model that has yet to use its source may already be lost."""
+    """Return whether the run is worth going back to. A model that has yet to use its source may already be lost."""
     *earlier, last = checks
     gains = _gains(checks)
     uses_source = not gains or gains[-1] >= max(_LEARNED_GAIN, _best_gain(gains[:-1]) / 2)
@@ -100,7 +100,7 @@ def is_healthy(checks: Sequence[Check]) -> bool:
 
 
 def has_fallen(earlier: Sequence[Check], gain: float) -> bool:
-    """Whether this gain would count towards a collapse of a model that had learned to use its source."""
+    """Return whether this gain would count towards a collapse of a model that had learned to use its source."""
     return _is_fall(_gains(earlier), gain)
 
 
@@ -115,7 +115,7 @@ def longer_rise(rise_fraction: float, trouble: Trouble) -> float | None:
 
 
 def ends_too_early(checks: Sequence[Check], total_updates: int) -> bool:
-    """Whether the last check is the run's last, and the model has only begun to use its source."""
+    """Return whether the last check is the run's last, and the model has only begun to use its source."""
     return _is_judged(checks[-1].step, total_updates) and _ignores_source(checks, USEFUL_GAIN)
 
 
@@ -141,7 +141,7 @@ def _gains(checks: Sequence[Check]) -> list[float]:
 
 
 def _best_gain(gains: Sequence[float]) -> float:
-    """Of two checks in a row, so that one easy batch does not set it."""
+    """Return the best mean gain of two checks in a row, so that one easy batch does not set it."""
     return max(map(fmean, pairwise(gains)), default=0.0)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sized
 from typing import Any
 
 import torch
+from transformers import PreTrainedTokenizerBase
 
 from ..._upstream import drop_unused_columns
 from ...models.kinds import generates_text
@@ -59,7 +60,7 @@ def source_gain(trainer: Host, batch: Any) -> float | None:
     return rise / tokens if tokens and math.isfinite(rise) else None
 
 
-def _in_one_direction(batch: dict[str, Any], tokenizer: Any) -> dict[str, Any]:
+def _in_one_direction(batch: dict[str, Any], tokenizer: PreTrainedTokenizerBase) -> dict[str, Any]:
     """The rows with the commonest `>>de<<` tag. Else a model that read only its tag would seem to use its source."""
     if not (tags := getattr(tokenizer, "supported_language_codes", None)):
         return batch

@@ -16,6 +16,7 @@ from ...errors import UsageError
 from ...models.families.table import family_of
 from ...models.kinds import generates_text, max_positions
 from ...models.packing import IGNORED_LABEL
+from ..arguments import CLRArgumentsMixin
 from ..host import Host
 from ..loss import has_custom_loss
 from .joining import JoiningCollator
@@ -35,7 +36,7 @@ class PairTransforms:
         self._stand_ins: tuple[Dataset, float, Dataset] | None = None
 
     @staticmethod
-    def changes_batches(args: Any) -> bool:
+    def changes_batches(args: CLRArgumentsMixin) -> bool:
         """Return whether a transform needs our own loader."""
         return bool(args.subword_dropout or args.joined_share or args.stand_in_share)
 
