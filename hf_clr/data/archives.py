@@ -17,6 +17,7 @@ from .opening import decompressed, require_modest_expansion
 _ARCHIVE = re.compile(r"\.(zip|tgz|tbz2?|txz|tlz|tzst)$", re.IGNORECASE)
 # zipfile reports a password as a RuntimeError, and tarfile a link to nothing as a KeyError.
 _FAULTS = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError, RuntimeError, KeyError)
+_MEGABYTE = 2**20
 
 
 def is_archive(path: Path) -> bool:
@@ -24,12 +25,15 @@ def is_archive(path: Path) -> bool:
 
 
 def extract(archive: Path) -> Path:
+    """Return the folder in the cache that holds the archive's files."""
+
     def unpack(folder: Path) -> None:
         head = b""
         try:
             with archive.open("rb") as file:
                 # By content: a browser may unpack a download and keep its name.
-                compression = found_compression(head := file.peek(HEAD_BYTES))
+                head = file.peek(HEAD_BYTES)
+                compression = found_compression(head)
                 if compression == "zip":
                     with zipfile.ZipFile(file) as members:
                         _Room(archive, folder).reserve(sum(member.file_size for member in members.infolist()))
@@ -40,8 +44,10 @@ def extract(archive: Path) -> Path:
                     with tarfile.open(fileobj=decompressed(file, archive, compression), mode="r|") as bundle:
                         bundle.extractall(folder, _Room(archive, folder).admit(bundle), filter="data")
         except _FAULTS as error:
-            kind = not found_compression(head) and b"ustar" not in head and unreadable_as_text(head)
-            raise UsageError(f"Cannot unpack {archive}: {f'it is {kind}' if kind else first_line(error)}.") from error
+            looks_like_archive = found_compression(head) or b"ustar" in head
+            kind = None if looks_like_archive else unreadable_as_text(head)
+            problem = f"it is {kind}" if kind else first_line(error)
+            raise UsageError(f"Cannot unpack {archive}: {problem}.") from error
 
     return cached_folder("unpacked", file_fingerprint(archive), unpack)
 
@@ -59,7 +65,7 @@ class _Room:
         self.size += size
         if self.size > self.free:
             raise UsageError(
-                f"{self.archive} unpacks to {self.size // 2**20:,} MB or more, which {self.cache} has no room for."
+                f"{self.archive} unpacks to {self.size // _MEGABYTE:,} MB or more, which {self.cache} has no room for."
             )
         require_modest_expansion(self.archive, self.archive.stat().st_size, self.size)
 

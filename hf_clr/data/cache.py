@@ -20,16 +20,18 @@ from ..storage.files import remove, staged
 _REVISION = 6
 
 BATCH_ROWS = 10_000
+_FINGERPRINT_DIGITS = 24
 
 Item = TypeVar("Item")
 
 
-def fingerprint(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:24]
+def fingerprint(*parts: object) -> str:
+    text = json.dumps(parts, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:_FINGERPRINT_DIGITS]
 
 
 def file_fingerprint(path: Path) -> str:
-    """From the content, since an edit can keep a file's size and time."""
+    """Return a hash of the file's content, since an edit can keep a file's size and time."""
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -37,8 +39,8 @@ def file_fingerprint(path: Path) -> str:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def cached_folder(kind: str, key: Any, build: Callable[[Path], None]) -> Path:
-    """The folder that `build` fills. Of several processes that ask at once, one builds it and the others wait."""
+def cached_folder(kind: str, key: object, build: Callable[[Path], None]) -> Path:
+    """Return the folder that `build` fills. If several processes ask at once, one builds it and the others wait."""
     folder = Path(datasets.config.HF_DATASETS_CACHE, "hf_clr", f"{kind}-{fingerprint(key, __version__, _REVISION)}")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
@@ -57,7 +59,7 @@ def batched(items: Iterable[Item], size: int = BATCH_ROWS) -> Iterator[list[Item
 
 
 def write_table(path: Path, schema: pa.Schema, batches: Iterable[list[Any]]) -> None:
-    """Each batch is a list of columns."""
+    """Write an Arrow table from batches, each of which is a list of columns."""
     with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, schema) as writer:
         for columns in batches:
             writer.write_batch(pa.record_batch(columns, schema=schema))
@@ -68,7 +70,7 @@ def open_table(path: Path) -> Dataset:
 
 
 def scan_table(path: Path) -> Iterator[list[list[Any]]]:
-    """The batches again, read and not mapped: mapped pages would count as this process's memory."""
+    """Yield a table's batches. They are read and not mapped: mapped pages would count as this process's memory."""
     with pa.OSFile(str(path)) as file:
         for batch in pa.ipc.open_stream(file):
             yield [column.to_pylist() for column in batch.columns]

@@ -58,7 +58,7 @@ def uncompressed_name(path: PurePath) -> str:
 
 
 def extension(path: PurePath) -> str:
-    """The suffix that gives the format.
+    """Return the suffix that gives the format, in lower case and ignoring any compression.
 
     >>> extension(PurePath("Train.TSV.Xz"))
     '.tsv'
@@ -67,17 +67,21 @@ def extension(path: PurePath) -> str:
 
 
 def found_compression(head: bytes) -> str | None:
+    """Return the compression that a file's first bytes show, if any."""
     return next((name for name, start in _COMPRESSION_SIGNATURES.items() if re.match(start, head)), None)
 
 
 def unreadable_by_name(path: PurePath) -> str | None:
-    """What the file is and what to do about it, if its suffix is that of a format that we do not read."""
+    """Return what the file is and what to do about it, if its suffix names a format that we do not read."""
     suffix = extension(path)
-    return next((f"{kind}. {advice}" for kind, advice, suffixes, _ in _UNREAD if suffix in suffixes.split()), None)
+    for kind, advice, suffixes, _ in _UNREAD:
+        if suffix in suffixes.split():
+            return f"{kind}. {advice}"
+    return None
 
 
 def unreadable_as_text(head: bytes) -> str | None:
-    """The same, for a file that begins with these bytes and should be UTF-8 text."""
+    """Return what a file is and what to do about it, if its first bytes show that it is not UTF-8 text."""
     for kind, advice, _, start in _UNREAD:
         if re.match(start, head, re.DOTALL):
             return f"{kind}. {advice}"

@@ -16,8 +16,11 @@ _SEVERAL_SCRIPTS = ("zh", "sr")
 UNSPACED_SYLLABIC_SCRIPTS = ("Hani", "Hira", "Kana", "Bopo", "Yiii")
 UNSPACED_ALPHABETS = ("Thai", "Laoo", "Khmr", "Mymr", "Tibt", "Lana", "Tale", "Talu", "Tavt", "Java", "Bali", "Bugi")
 UNSPACED_SCRIPTS = (*UNSPACED_SYLLABIC_SCRIPTS, *UNSPACED_ALPHABETS)
-# Each is some language's code too.
+# Files and columns are often called so, and each of these words is some language's code too.
 _NAMES_OF_SIDES = ("src", "tgt", "trg", "ref", "und")
+# The lengths of a code's subtags, as in zh-Hant-TW.
+_SCRIPT_LETTERS = 4
+_REGION_LETTERS = 2
 
 
 def characters_of(scripts: Iterable[str]) -> str:
@@ -37,7 +40,7 @@ def base_language(code: str) -> str:
 
 
 def standard_language(code: str) -> str:
-    """The one code that CLDR uses for a language.
+    """Return the one code that CLDR uses for a language.
 
     >>> [standard_language(code) for code in ("de-AT", "ger", "deu_Latn", "cmn")]
     ['de', 'de', 'de', 'zh']
@@ -51,13 +54,13 @@ def same_language(first: str, second: str) -> bool:
 
 
 def names_language(word: str, code: str) -> bool:
-    """Whether a word is a code of that language, or its name in English."""
+    """Return whether a word is a code of that language, or its name in English."""
     is_code = bool(re.fullmatch(r"[a-z]{2,3}(-\w{2,4})*", normalise(word)))
     return same_language(word, code) if is_code else word.lower() == language_name(code).lower()
 
 
 def language_name(code: str) -> str:
-    """In English. A language that CLDR does not know keeps its code."""
+    """Return a language's name in English. A language that CLDR does not know keeps its code."""
     return Locale("en").languages.get(standard_language(code), code)
 
 
@@ -66,7 +69,7 @@ def is_known_language(code: str) -> bool:
 
 
 def is_real_language(code: str) -> bool:
-    """Whether CLDR has it among its 7,000 or so, with any script that the code names.
+    """Return whether CLDR has the language among its 7,000 or so, and knows any script that the code names.
 
     >>> [is_real_language(code) for code in ("bzd", "bzd_Latn", "bzd_Latm", "xx", "german")]
     [True, True, False, False, False]
@@ -76,7 +79,7 @@ def is_real_language(code: str) -> bool:
 
 
 def script_of(code: str) -> str | None:
-    """The script that a code names, or else its language's usual one.
+    """Return the script that a code names, or else its language's usual one.
 
     >>> script_of("khm"), script_of("ja-JP"), script_of("zh_Latn"), script_of("zh-TW")
     ('Khmr', 'Jpan', 'Latn', 'Hant')
@@ -84,27 +87,30 @@ def script_of(code: str) -> str | None:
     likely = get_global("likely_subtags")
     language = standard_language(code)
     usual = likely.get(f"{language}_{_region(code).upper()}") or likely.get(language, "")
-    subtags = [*normalise(code).split("-")[1:2], *normalise(usual).split("-")[1:2]]
-    script = next((subtag.title() for subtag in subtags if len(subtag) == 4 and subtag.isalpha()), None)
+    subtags = _subtags(code)[:1] + _subtags(usual)[:1]
+    script = next((subtag.title() for subtag in subtags if len(subtag) == _SCRIPT_LETTERS and subtag.isalpha()), None)
     return "Kore" if script == "Hang" else script
 
 
 def same_script(first: str, second: str) -> bool:
-    """True too where the script of either is unknown."""
+    """Return whether two codes have the same script, or the script of either is unknown."""
     return len({script_of(first), script_of(second)} - {None}) < 2
 
 
+def _subtags(code: str) -> list[str]:
+    """Return what follows the language in a code, such as its script and its region."""
+    return normalise(code).split("-")[1:]
+
+
 def _region(code: str) -> str:
-    """The one that a code names, or that its language's own code implies, as Dari's `prs` does Afghanistan."""
-    subtags = [
-        *normalise(code).split("-")[1:],
-        *normalise(get_global("language_aliases").get(base_language(code), "")).split("-")[1:],
-    ]
-    return next((subtag for subtag in subtags if len(subtag) == 2 or subtag.isdecimal()), "")
+    """Return the region that a code names or implies, as Dari's `prs` does Afghanistan, or else an empty string."""
+    alias = get_global("language_aliases").get(base_language(code), "")
+    subtags = _subtags(code) + _subtags(alias)
+    return next((subtag for subtag in subtags if len(subtag) == _REGION_LETTERS or subtag.isdecimal()), "")
 
 
 def closest_codes(wanted: str, codes: Iterable[str]) -> list[str]:
-    """Those of a model's codes that mean `wanted` best, by CLDR's data and never by their spelling.
+    """Return the model's codes that are closest to `wanted`, by CLDR's data and never by their spelling.
 
     >>> nllb = ["fao_Latn", "pes_Arab", "prs_Arab", "zho_Hans", "zho_Hant", "srp_Cyrl"]
     >>> [closest_codes(code, nllb) for code in ("fa", "fa-AF", "zh-TW", "sr-Latn")]
@@ -116,6 +122,7 @@ def closest_codes(wanted: str, codes: Iterable[str]) -> list[str]:
     related = [code for code in bare if same_language(bare[code], wanted)]
     # A code of one word asks for no script in particular, so the model's only one serves.
     takes_any_script = len(related) == 1 and base_language(wanted) == normalise(wanted)
+    # The best code has the wanted region, or else no region, and then the wanted spelling of the language.
     ranks = {
         code: (
             _region(bare[code]) != _region(wanted),
@@ -129,20 +136,22 @@ def closest_codes(wanted: str, codes: Iterable[str]) -> list[str]:
 
 
 def is_variant(code: str, wanted: str) -> bool:
-    """Whether one is the other, or the other with a region or a script, as de-DE is de."""
+    """Return whether one code is the other, perhaps with a region or a script, as de-DE is de."""
     shorter, longer = sorted([normalise(code), normalise(wanted)], key=len)
     return bool(re.fullmatch(rf"{re.escape(shorter)}(-([a-z]{{2}}|\d{{3}}|han[st]|latn|cyrl|arab))*", longer))
 
 
 def match_language(wanted: str, found: Iterable[str], where: object) -> list[str]:
-    """Those of `found` that stand for `wanted`, the closest first. Two regions of a language are never merged."""
+    """Return the `found` codes that stand for `wanted`, the closest first. Two regions are never merged."""
     variants = sorted({code for code in found if is_variant(code, wanted)})
     exact = [code for code in variants if normalise(code) == normalise(wanted)]
     others = [code for code in variants if code not in exact]
-    is_one = len({normalise(code) for code in others}) <= 1
+    is_one_variant = len({normalise(code) for code in others}) <= 1
     if exact:
-        return exact + others if is_one and base_language(wanted) not in _SEVERAL_SCRIPTS else exact
-    if not is_one:
+        if is_one_variant and base_language(wanted) not in _SEVERAL_SCRIPTS:
+            return exact + others
+        return exact
+    if not is_one_variant:
         raise UsageError(
             f"{where} has several kinds of {wanted!r}: {', '.join(others)}. Name one in --source_lang or --target_lang."
         )

@@ -15,6 +15,8 @@ from .opening import MAX_LINE_BYTES, open_bytes
 
 MAX_BLANK_LINES = 1_000_000
 _ASCII_SPACES = re.compile(r"\s+", re.ASCII)
+# Unicode's next line, line separator and paragraph separator.
+_ESCAPED_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 def read_lines(path: Path, *, keep_ends: bool = False) -> Iterator[str]:
@@ -37,7 +39,7 @@ def one_line(text: str) -> str:
 
 
 def split_lines(file: IO[bytes], name: str, *, keep_ends: bool = False) -> Iterator[str]:
-    """Each line is yielded as soon as it has arrived."""
+    """Yield each decoded line of a stream as soon as it has arrived."""
     last_filled = 0
     for number, raw in enumerate(_raw_lines(file, name), 1):
         if len(raw) > MAX_LINE_BYTES:
@@ -62,17 +64,20 @@ def too_long(place: str) -> UsageError:
 def _raw_lines(file: IO[bytes], name: str) -> Iterator[bytes]:
     read_line = partial(file.readline, MAX_LINE_BYTES + 1)
     # A binary file may have a line feed before the bytes that give it away. Peeking waits for no more than one read.
-    if (head := file.peek(HEAD_BYTES) if hasattr(file, "peek") else None) == b"":
+    head = file.peek(HEAD_BYTES) if hasattr(file, "peek") else None
+    if head == b"":
         return
     raw = read_line()
-    if kind := unreadable_as_text(max(head or b"", raw, key=len)[:HEAD_BYTES]):
+    start = max(head or b"", raw, key=len)
+    if kind := unreadable_as_text(start[:HEAD_BYTES]):
         raise UsageError(f"{name} is {kind}.")
     # A Mac's spreadsheet may end its lines with a carriage return, and then the file has no line feed at all.
     if b"\r" in raw and b"\n" not in raw:
         while len(raw) <= MAX_LINE_BYTES or b"\r" in raw[:-1]:
             *whole, raw = raw.splitlines(keepends=True)
             yield from whole
-            if not (more := read_line()):
+            more = read_line()
+            if not more:
                 break
             if b"\n" in more:
                 raise too_long(f"{name}, line 1")
@@ -83,22 +88,24 @@ def _raw_lines(file: IO[bytes], name: str) -> Iterator[bytes]:
 
 
 def json_line(content: object) -> str:
-    """JSON allows three more line breaks unescaped, but many readers would end the line at them."""
-    return json.dumps(content, ensure_ascii=False).translate(
-        {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
-    )
+    """Return JSON on one line. It allows three more line breaks unescaped, but many readers end a line at them."""
+    return json.dumps(content, ensure_ascii=False).translate(_ESCAPED_BREAKS)
 
 
 def side_by_side(texts: Sequence[Iterable[str]], names: Sequence[object]) -> Iterator[tuple[str, ...]]:
-    """Each row as soon as it has arrived. A text may go on with blank lines, as an editor leaves them."""
+    """Yield each row of the texts as soon as it has arrived, and refuse texts of different lengths.
+
+    A text may go on with blank lines, as an editor leaves them.
+    """
     counts = [0] * len(texts)
     is_uneven = False
     rows = zip_longest(*texts)
-    for whole, row in enumerate(rows):
+    for whole_rows, row in enumerate(rows):
         if None not in row:
             yield row
             continue
-        counts = [whole] * len(texts)
+        # One text has ended. Count the lines of the others, for the message.
+        counts = [whole_rows] * len(texts)
         for rest in chain([row], rows):
             counts = [count + (line is not None) for count, line in zip(counts, rest, strict=True)]
             is_uneven |= any(line and line.strip() for line in rest)

@@ -16,7 +16,10 @@ logger = logging.getLogger(__name__)
 
 
 def locate(name: str, config: str | None, pair_names: Sequence[str] = ()) -> Path | datasets.DatasetDict:
-    """`pair_names`, such as en-de and then de-en, choose among a Hub repository's archives or configurations."""
+    """Return the folder, file or loaded data set that a name stands for.
+
+    `pair_names`, such as en-de and then de-en, choose among a Hub repository's archives or configurations.
+    """
     path = Path(name).expanduser()
     if is_archive(path) and path.is_file():
         path = extract(path)
@@ -29,7 +32,8 @@ def locate(name: str, config: str | None, pair_names: Sequence[str] = ()) -> Pat
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) or is_archive(path) or path.parent.is_dir():
         raise UsageError(f"There is no folder or archive {name}. A Hub id has the form owner/name.")
     try:
-        if not (archive := _hub_archive(name, pair_names)):
+        archive = _hub_archive(name, pair_names)
+        if not archive:
             return _hub_dataset(name, config, pair_names)
     except Exception as error:  # The client has no common base for network, permission and format errors.
         raise UsageError(
@@ -40,18 +44,24 @@ def locate(name: str, config: str | None, pair_names: Sequence[str] = ()) -> Pat
 
 
 def _hub_archive(name: str, pair_names: Sequence[str]) -> Path | None:
-    """Repositories built on a loading script, which `datasets` no longer runs, keep the raw archive beside it."""
+    """Return the repository's archive for this pair of languages, if it has one.
+
+    Repositories built on a loading script, which `datasets` no longer runs, keep the raw archive beside it.
+    """
     if not pair_names:
         return None
     is_offline = datasets.config.HF_HUB_OFFLINE
     files = _cached_files(name) if is_offline else huggingface_hub.list_repo_files(name, repo_type="dataset")
     for pair in pair_names:
-        if archives := [file for file in files if is_archive(Path(file)) and pair in Path(file).name.lower()]:
-            if archives[1:]:
-                logger.warning("Of %s, %s is read. Not used: %s.", name, archives[0], ", ".join(archives[1:]))
-            return Path(
-                archives[0] if is_offline else huggingface_hub.hf_hub_download(name, archives[0], repo_type="dataset")
-            )
+        archives = [file for file in files if is_archive(Path(file)) and pair in Path(file).name.lower()]
+        if not archives:
+            continue
+        chosen, *others = archives
+        if others:
+            logger.warning("Of %s, %s is read. Not used: %s.", name, chosen, ", ".join(others))
+        if is_offline:
+            return Path(chosen)
+        return Path(huggingface_hub.hf_hub_download(name, chosen, repo_type="dataset"))
     return None
 
 
@@ -69,15 +79,24 @@ def _cached_files(name: str) -> list[str]:
 
 
 def _hub_dataset(name: str, config: str | None, pair_names: Sequence[str]) -> datasets.DatasetDict:
-    """The Hub keeps a pair of languages under one of its two directions."""
+    """Load a Hub data set, trying both directions, since the Hub keeps a pair of languages under only one."""
     try:
         return datasets.load_dataset(name, config)
     except ValueError:
-        given = next((pair for pair in pair_names if pair in (config or pair)), None)
-        for other in [config.replace(given, pair) if config else pair for pair in pair_names] if given else []:
-            if other != config:
-                with suppress(ValueError):
-                    loaded = datasets.load_dataset(name, other)
-                    logger.info("Reading the configuration %s of %s.", other, name)
-                    return loaded
+        for other in _other_configs(config, pair_names):
+            with suppress(ValueError):
+                loaded = datasets.load_dataset(name, other)
+                logger.info("Reading the configuration %s of %s.", other, name)
+                return loaded
         raise
+
+
+def _other_configs(config: str | None, pair_names: Sequence[str]) -> list[str]:
+    """Return the configurations to try in the place of `config`: the same, with each other name of the pair."""
+    if not config:
+        return list(pair_names)
+    given = next((pair for pair in pair_names if pair in config), None)
+    if not given:
+        return []
+    renamed = [config.replace(given, pair) for pair in pair_names]
+    return [other for other in renamed if other != config]

@@ -4,7 +4,7 @@ import io
 import sys
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -37,7 +37,7 @@ def require_modest_expansion(path: Path, packed: int, unpacked: int) -> None:
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
-    """The content of a file, whose suffix gives its compression. A failure becomes an error that names the file."""
+    """Open a file, whose suffix gives its compression. A failure becomes an error that names the file."""
     try:
         with path.open("rb") as file:
             if kind := unreadable_by_name(path):
@@ -45,7 +45,8 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
             compression = named_compression(path)
             head = file.peek(HEAD_BYTES)
             found = found_compression(head)
-            if compression and head and found != compression and not {found, compression} <= {"xz", "lzma"}:
+            is_as_named = found == compression or {found, compression} <= {"xz", "lzma"}
+            if compression and head and not is_as_named:
                 kind = unreadable_as_text(head) or f"not compressed. Take {path.suffix} off its name"
                 raise UsageError(f"{path} is named as {compression}, but is {kind}.")
             with decompressed(file, path, compression) as content:
@@ -61,19 +62,22 @@ def decompressed(file: io.BufferedReader, path: Path, compression: str | None) -
 @contextmanager
 def compressing(file: IO[bytes], path: Path) -> Iterator[IO[bytes]]:
     """Write to `file` in the compression that the path's suffix names, if any."""
-    if (compression := named_compression(path)) == "zip":
+    compression = named_compression(path)
+    if compression == "zip":
         with (
             zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
             archive.open(path.stem, "w", force_zip64=True) as member,
         ):
             yield member
-    else:
-        with _OPENERS[compression](file, mode="wb") if compression else nullcontext(file) as stream:
+    elif compression:
+        with _OPENERS[compression](file, mode="wb") as stream:
             yield stream
+    else:
+        yield file
 
 
 def first_text(path: Path) -> str:
-    """How a file begins, to tell its format by. A fault is left for its reader to report."""
+    """Return how a file begins, to tell its format by. A fault is left for its reader to report."""
     with suppress(UsageError), open_bytes(path) as file:
         return file.read(HEAD_BYTES).replace(b"\0", b"").decode("utf-8-sig", errors="ignore")
     return ""

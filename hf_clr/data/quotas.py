@@ -29,8 +29,10 @@ def draw_rows(lengths: np.ndarray, quotas: Sequence[Quota], seed: int, epoch: in
         if drawn == rows:
             taken.append(np.arange(start, start + rows))
         else:
-            order = start + np.random.default_rng([seed, number, rows]).permutation(rows)
-            order = order[np.argsort(-lengths[order], kind="stable")]
-            taken.append(order[(np.arange(drawn) * rows + epoch * drawn % rows) // drawn])
+            shuffled = start + np.random.default_rng([seed, number, rows]).permutation(rows)
+            longest_first = shuffled[np.argsort(-lengths[shuffled], kind="stable")]
+            offset = (epoch * drawn) % rows
+            positions = (np.arange(drawn) * rows + offset) // drawn
+            taken.append(longest_first[positions])
         start += rows
     return np.concatenate(taken)

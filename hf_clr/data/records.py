@@ -32,7 +32,7 @@ def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
 
 
 def read_json_array(path: Path) -> Iterator[tuple[int, Any]]:
-    """An array is held in memory whole."""
+    """Yield the numbered records of a JSON array, which is held in memory whole."""
     with open_bytes(path) as file:
         if kind := unreadable_as_text(file.peek(HEAD_BYTES)):
             raise UsageError(f"{path} is {kind}.")
@@ -54,10 +54,14 @@ def _malformed(path: Path, line: int, problem: str) -> UsageError:
 def read_parquet_rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     with ExitStack() as stack:
         file: Any = stack.enter_context(open_bytes(path))
-        if not (head := file.peek(HEAD_BYTES)).startswith(b"PAR1") and (kind := unreadable_as_text(head)):
+        head = file.peek(HEAD_BYTES)
+        kind = None if head.startswith(b"PAR1") else unreadable_as_text(head)
+        if kind:
             raise UsageError(f"{path} is {kind}.")
         if named_compression(path):  # Parquet is read from its end.
-            shutil.copyfileobj(file, file := stack.enter_context(TemporaryFile()))
+            seekable = stack.enter_context(TemporaryFile())
+            shutil.copyfileobj(file, seekable)
+            file = seekable
         try:
             table = parquet.ParquetFile(file)
             packed = path.stat().st_size
@@ -66,7 +70,8 @@ def read_parquet_rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
             groups = map(table.metadata.row_group, range(table.num_row_groups))
             require_modest_expansion(path, packed, sum(group.total_byte_size for group in groups))
             for batch in table.iter_batches(_PARQUET_BATCH_ROWS, use_threads=False):
-                require_modest_expansion(path, packed, unpacked := unpacked + batch.nbytes)
+                unpacked += batch.nbytes
+                require_modest_expansion(path, packed, unpacked)
                 yield from enumerate(batch.to_pylist(), number)
                 number += len(batch)
         except (pa.ArrowException, UnicodeDecodeError) as error:

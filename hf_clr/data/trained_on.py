@@ -46,7 +46,7 @@ def sentence_hashes(texts: Iterable[str]) -> np.ndarray:
 
 
 def pair_hashes(pairs: Iterable[tuple[str, str]]) -> np.ndarray:
-    """A pair has the same hash in both directions."""
+    """Return each pair's hash, which is the same in both directions."""
     return exact_hashes("\t".join(sorted(pair)) for pair in pairs)
 
 
@@ -66,12 +66,15 @@ class TrainedOn:
 
     @classmethod
     def load(cls, model: str | Path) -> "TrainedOn | None":
-        if not (path := Path(model, TRAINED_ON_FILE)).is_file():
+        path = Path(model, TRAINED_ON_FILE)
+        if not path.is_file():
             return None
         try:
             with np.load(path, allow_pickle=False) as stored:
                 arrays = dict(stored)
-            return cls(arrays.pop("sources"), arrays, json.loads(str(arrays.pop("reading"))))
+            sources = arrays.pop("sources")
+            reading = json.loads(str(arrays.pop("reading")))
+            return cls(sources, held_out=arrays, reading=reading)
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
             raise UsageError(f"{path} is damaged. Copy it from one of the run's checkpoints, or delete it.") from None
 
@@ -80,15 +83,16 @@ class TrainedOn:
         np.savez(folder / TRAINED_ON_FILE, **arrays)
 
     def holds(self, texts: Iterable[str]) -> np.ndarray:
-        """Whether each text was trained on."""
-        texts = [*texts]
+        """Return whether each text was trained on."""
+        texts = list(texts)
         if not len(self.sources):
             return np.zeros(len(texts), bool)
         known = self._has(sentence_hashes(texts))
         # A record may have the hash of a sentence as its corpus spelt it, and a hash cannot be composed afterwards.
         rows = [row for row, text in enumerate(texts) if not (known[row] or text.isascii())]
         as_given = [texts[row] for row in rows]
-        for spelt in (as_given, [unicodedata.normalize("NFD", text) for text in as_given]):
+        decomposed = [unicodedata.normalize("NFD", text) for text in as_given]
+        for spelt in (as_given, decomposed):
             known[rows] |= self._has(exact_hashes(map(_letters, spelt)))
         return known
 

@@ -26,7 +26,7 @@ _MERGED_ROWS = re.compile(rb'mergeCell ref="[A-Z]+(\d+):[A-Z]+(?!\1")\d+"')
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """`rows` yields each row that is not empty, once, with its number."""
+    """One sheet of a workbook. `rows` yields each row that is not empty, once, with its number."""
 
     name: str
     is_visible: bool
@@ -55,7 +55,7 @@ def open_sheets(path: Path) -> Iterator[tuple[list[Sheet], bool]]:
             has_merged_rows = _inspect(path)
             sheets = [
                 Sheet(sheet.title, sheet.sheet_state == "visible", _rows(path, partial(cells_of, sheet.title)))
-                for sheet in load(False).worksheets
+                for sheet in load(data_only=False).worksheets
             ]
         yield sheets, has_merged_rows
 
@@ -72,7 +72,10 @@ def _inspect(path: Path) -> bool:
 
 
 def _rows(path: Path, cells_of: Callable[[bool], Iterator[tuple[Any, ...]]]) -> Iterator[tuple[int, list[str]]]:
-    """openpyxl gives formulas or their results, so a sheet is read a second time once it turns out to have some."""
+    """Yield a sheet's numbered rows as text, without the empty ones.
+
+    openpyxl gives formulas or their results, so a sheet is read a second time once it turns out to have some.
+    """
     results = None
     packed = path.stat().st_size
     unpacked = 0
@@ -81,9 +84,10 @@ def _rows(path: Path, cells_of: Callable[[bool], Iterator[tuple[Any, ...]]]) -> 
             if number > _MAX_ROWS:
                 raise UsageError(f"{path} has more than the limit of {_MAX_ROWS:,} rows in a sheet.")
             if any(cell.data_type == "f" for cell in row):
-                results = results or enumerate(_quietly(cells_of(True)), 1)
-                found = next(found for place, found in results if place == number)
-                texts = [_text(result, cell.data_type == "f") for cell, result in zip(row, found, strict=True)]
+                if results is None:
+                    results = enumerate(_quietly(cells_of(True)), 1)
+                calculated = next(cells for place, cells in results if place == number)
+                texts = [_text(result, cell.data_type == "f") for cell, result in zip(row, calculated, strict=True)]
             else:
                 texts = [_text(cell) for cell in row]
             size = sum(len(text.encode()) + 1 for text in texts)
@@ -96,6 +100,7 @@ def _rows(path: Path, cells_of: Callable[[bool], Iterator[tuple[Any, ...]]]) -> 
 
 
 def _quietly(rows: Iterator[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
+    """Yield the rows with openpyxl's warnings silenced, but not the caller's."""
     while True:
         with warnings.catch_warnings(action="ignore"):
             row = next(rows, None)
