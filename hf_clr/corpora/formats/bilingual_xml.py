@@ -33,7 +33,8 @@ def read_bilingual_xml(path: Path, wanted: Columns) -> Iterator[Pair]:
         sides = [codes[:1] for codes in sides]
     lacking = 0
     for versions in read(path, wanted):
-        source, target = (next((versions[code] for code in codes if code in versions), None) for codes in sides)
+        source = _first_version(versions, sides[0])
+        target = _first_version(versions, sides[1])
         if source is None or target is None:
             lacking += 1
         else:
@@ -42,12 +43,22 @@ def read_bilingual_xml(path: Path, wanted: Columns) -> Iterator[Pair]:
         wanted.note(path, f"passed over {lacking:,} units that are untranslated or lack one of the two languages")
 
 
+def _first_version(versions: Versions, codes: list[str]) -> str | None:
+    """Return the sentence in the first of these languages that it has."""
+    for code in codes:
+        if code in versions:
+            return versions[code]
+    return None
+
+
 def _tmx(path: Path, wanted: Columns) -> Iterator[Versions]:
     for _, unit in read_units(path, {"tu"}, note=wanted.note):
         versions: Versions = {}
         for variant in unit.iter("tuv"):
-            if (segment := variant.find("seg")) is not None:
-                versions.setdefault(variant.get(XML_LANG, variant.get("lang", "")), sentence(segment, path))
+            segment = variant.find("seg")
+            if segment is not None:
+                language = variant.get(XML_LANG, variant.get("lang", ""))
+                versions.setdefault(language, sentence(segment, path))
         if versions:
             yield versions
 
@@ -58,13 +69,13 @@ def _xliff(path: Path, wanted: Columns) -> Iterator[Versions]:
         target = unit.find("target")
         if source is None:
             continue
-        first = around.get("source-language") or around.get("srcLang") or source.get(XML_LANG, "")
+        source_language = around.get("source-language") or around.get("srcLang") or source.get(XML_LANG, "")
         if target is None or _is_untranslated(around, unit, target):
-            yield {first: ""}
+            yield {source_language: ""}
             continue
         # The target's language is optional, and is then the one of the two that the source's is not.
-        other = wanted.languages[same_language(first, wanted.languages[0])]
-        second = around.get("target-language") or around.get("trgLang") or target.get(XML_LANG, other)
+        other = wanted.languages[1] if same_language(source_language, wanted.languages[0]) else wanted.languages[0]
+        target_language = around.get("target-language") or around.get("trgLang") or target.get(XML_LANG, other)
         # CAT tools cut a unit into sentences, and mark the same ones in its target.
         sources = _marked_segments(unit.find("seg-source"))
         targets = _marked_segments(target)
@@ -79,7 +90,10 @@ def _xliff(path: Path, wanted: Columns) -> Iterator[Versions]:
             halves = [(sources[key], None if key in copied else targets.get(key)) for key in sources]
         for original, translation in halves:
             text = "" if translation is None else sentence(translation, path)
-            yield {first: sentence(original, path)} | ({second: text} if text.strip() else {})
+            versions = {source_language: sentence(original, path)}
+            if text.strip():
+                versions[target_language] = text
+            yield versions
 
 
 def _is_untranslated(around: dict[str, str], unit: Element, target: Element) -> bool:
@@ -93,21 +107,25 @@ def _marked_segments(element: Element | None) -> dict[str | None, Element]:
 
 
 def _tbx(path: Path, wanted: Columns) -> Iterator[Versions]:
-    """Each of a concept's terms in the source language, with the best of its terms in every other."""
+    """Yield each of a concept's terms in the source language, with the best of its terms in every other."""
     for _, concept in read_units(path, {"termEntry", "conceptEntry"}, note=wanted.note):
         best: Versions = {}
         synonyms = []
         for section in concept.iter("langSet", "langSec"):
             language = section.get(XML_LANG, section.get("lang", ""))
             for term in sorted(section.iter("term"), key=lambda term: "preferred" not in _status(term).lower()):
-                if not (text := sentence(term, path).strip()):
+                text = sentence(term, path).strip()
+                if not text:
                     continue
                 # A term that is not to be written may still be read.
                 if same_language(language, wanted.languages[0]):
                     synonyms.append({language: text})
                 if not _BANNED_TERM.search(_status(term)):
                     best.setdefault(language, text)
-        yield from (best | synonym for synonym in synonyms or [{}])
+        if not synonyms:
+            yield best
+        for synonym in synonyms:
+            yield best | synonym
 
 
 def _status(term: Element) -> str:
@@ -117,7 +135,10 @@ def _status(term: Element) -> str:
 
 
 def _wmt(path: Path, wanted: Columns) -> Iterator[Versions]:
-    """Each source segment, with the first reference by translator's name that has it. Systems' outputs are not read."""
+    """Yield each source segment, with the first reference by translator's name that has it.
+
+    Systems' outputs are not read.
+    """
     for _, document in read_units(path, {"doc"}, ignored=("hyp",), note=wanted.note):
         references = sorted(document.iter("ref"), key=lambda reference: reference.get("translator", ""))
         if len({reference.get("lang") for reference in references}) < len(references):
@@ -133,12 +154,13 @@ def _wmt(path: Path, wanted: Columns) -> Iterator[Versions]:
 
 
 def _segments(side: Element, path: Path) -> dict[tuple[str | None, int], str]:
-    """By id, and by turn where ids repeat or are missing."""
+    """Return a side's segments by their id and its occurrence, since ids may repeat or be missing."""
     segments = {}
-    turns = Counter[str | None]()
+    occurrences = Counter[str | None]()
     for segment in side.iter("seg"):
-        turns[key := segment.get("id")] += 1
-        segments[key, turns[key]] = sentence(segment, path)
+        key = segment.get("id")
+        occurrences[key] += 1
+        segments[key, occurrences[key]] = sentence(segment, path)
     return segments
 
 

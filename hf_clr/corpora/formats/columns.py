@@ -22,12 +22,13 @@ from .labels import (
 )
 
 Pair = tuple[str, str]
-# Those of the source and the target and then, if each row names them, of their languages.
+# The column indexes of the source and the target and then, if each row names them, of their languages.
 Places = tuple[int, ...]
 
 NESTED = "translation"
 # So many of a table's first rows are looked at, to check its header.
 CHECKED_ROWS = 60
+# A message lists at most so many columns or directions, and cuts a column's name to so many characters.
 _LISTED = 12
 _LISTED_CHARACTERS = 40
 
@@ -67,12 +68,13 @@ class Columns:
 
     @property
     def numbered(self) -> tuple[int, int] | None:
+        """The two columns' indexes from 0, if the user gave both by number."""
         numbers = [int(name) - 1 for name in self.named if name and name.isdecimal() and int(name)]
         return (numbers[0], numbers[1]) if len(numbers) == 2 else None
 
     @property
     def advice(self) -> str:
-        """How to say which columns are meant."""
+        """A sentence that tells the user how to say which columns are meant."""
         if self.is_glossary:
             return "Name its columns {} and {}, in a header.".format(*self.languages)
         return "Name them with --source_column and --target_column (with no header, as 1 and 2)."
@@ -81,14 +83,16 @@ class Columns:
         """Return the places that `header` gives, once the first `rows` under it bear them out."""
         names = [name.strip().removeprefix(f"{NESTED}.") for name in header]
         row_languages = language_columns(names)
-        source, target = (self._side(side, names, rows, where) for side in (0, 1))
+        source = self._side(0, names, rows, where)
+        target = self._side(1, names, rows, where)
         is_by_role = self.is_glossary and (source is None or target is None)
         if is_by_role:
             source, target = _by_roles(names, (source, target))
         if source is None or target is None or source == target:
             return None
+        lowered = [name.lower() for name in names]
         for place in (source, target):
-            if [name.lower() for name in names].count(names[place].lower()) > 1:
+            if lowered.count(lowered[place]) > 1:
                 raise UsageError(f"{where} has two columns named {names[place]!r}. Rename one.")
         self.check_cells(names, rows, (source, target), where)
         if is_by_role and not row_languages:
@@ -106,23 +110,25 @@ class Columns:
         return MissingColumn(f"{where} has no columns for {source!r} and {target!r}. Found: {found}. {self.advice}")
 
     def _side(self, side: int, names: list[str], rows: Sequence[Row], where: object) -> int | None:
-        """A column of text goes before one of keys, as `indonesian` does before `id`."""
+        """Return the place of one side's column. Text goes before keys, as `indonesian` does before `id`."""
         first = None
         for name in self._candidates(side, names, where):
             place = names.index(name)
             if not are_keys(filled_cells(rows, place)):
                 return place
-            first = place if first is None else first
+            if first is None:
+                first = place
         return first
 
     def _candidates(self, side: int, names: list[str], where: object) -> Iterator[str]:
-        """The names that may stand for one side, the surest first."""
+        """Yield the names that may stand for one side, the surest first."""
         language = self.languages[side]
         if named := self.named[side]:
             yield from (name for name in names if name.lower() == named.lower())
         elif language_columns(names):
-            roles = (GLOSSARY_ROLES if self.is_glossary else ROLES)[side]
-            yield from (name for role in roles for name in names if name.lower() == role)
+            roles = GLOSSARY_ROLES[side] if self.is_glossary else ROLES[side]
+            for role in roles:
+                yield from (name for name in names if name.lower() == role)
         else:
             yield from match_language(language, names, where)
             yield from (name for name in names if name.lower() == language_name(language).lower())
@@ -146,44 +152,51 @@ class Columns:
         """Refuse columns that are not named for their languages, if the cells show that they are in others."""
         if are_swapped([filled_cells(rows, place) for place in places], self.languages):
             raise UsageError(f"{where} seems to have its {language_name(self.languages[1])} terms first. {self.advice}")
-        for place in (place for place in range(len(names)) if place not in places):
+        for place in range(len(names)):
+            if place in places:
+                continue
             cells = {cell.lower() for cell in filled_cells(rows, place)}
             if not all(is_code(cell, self.languages) for cell in cells):
                 continue
-            own = [code for code in self.languages if any(names_language(cell, code) for cell in cells)]
-            if own and len({standard_code(cell).split("-")[0] for cell in cells}) > 1:
+            has_ours = any(names_language(cell, code) for code in self.languages for cell in cells)
+            if has_ours and len({standard_code(cell).split("-")[0] for cell in cells}) > 1:
                 raise UsageError(
                     f"{where}: the column {names[place]!r} shows that its rows are in several languages. "
                     "Name each row's two, in the columns source_language and target_language."
                 )
 
     def oriented(self, rows: Iterable[Sequence[str]], where: object) -> Iterator[Pair]:
-        """From each row's cells at the places that `find` gave to a pair in the wanted direction."""
+        """Yield a pair in the wanted direction from each row, which holds the cells at the places that `find` gave."""
         counts = Counter[tuple[str, ...]]()
         for source, target, *languages in rows:
             if not languages:
                 yield source, target
                 continue
-            counts[key := tuple(language.strip() for language in languages)] += 1
+            key = tuple(language.strip() for language in languages)
+            counts[key] += 1
             if _is_direction(key, self.languages):
                 yield source, target
             elif self.turns_rows and _is_direction(key[::-1], self.languages):
                 yield target, source
-        own, other = (
-            sum(n for key, n in counts.items() if _is_direction(key[::step], self.languages)) for step in (1, -1)
-        )
-        if counts and not own + other:
-            found = ", ".join("-".join(key) for key in sorted(counts)[:12])
+        own = sum(count for key, count in counts.items() if _is_direction(key, self.languages))
+        other = sum(count for key, count in counts.items() if _is_direction(key[::-1], self.languages))
+        if counts and not own and not other:
+            found = ", ".join("-".join(key) for key in sorted(counts)[:_LISTED])
             raise UsageError(f"{where} has no row in {' and '.join(self.languages)}. Its rows are in: {found}.")
         if own and other:
             fate = "turned round" if self.turns_rows else "left out of the scores"
             self.notes[f"{other:,} of {own + other:,} rows are in the other direction, and are {fate}."] = None
-        if lost := counts.total() - own - other:
+        lost = counts.total() - own - other
+        if lost:
             self.notes[f"{lost:,} rows are in other languages, and are left out."] = None
 
 
 def _by_roles(names: Row, by_language: tuple[int | None, int | None]) -> tuple[int | None, int | None]:
-    """Two roles that go together, as `term` and `translation` do. Or else a side's only role, or its language."""
+    """Return the places of a glossary's two sides, by the roles that its header names.
+
+    Two roles that go together, as `term` and `translation` do, come first. Otherwise a side takes the column that is
+    named for its language, or else the only one that has one of its roles.
+    """
     labels = [name.lower() for name in names]
     for source, target in zip(*GLOSSARY_ROLES, strict=True):
         if source in labels and target in labels:
@@ -198,11 +211,13 @@ def _by_roles(names: Row, by_language: tuple[int | None, int | None]) -> tuple[i
 
 @lru_cache
 def _is_direction(found: tuple[str, ...], wanted: Pair) -> bool:
-    """Two kinds of one language, as pt-BR and pt-PT, are told apart by their whole codes."""
-    are_kin = names_language(wanted[0], wanted[1])
+    """Return whether a row's two languages are the wanted ones, in that order.
+
+    Two kinds of one language, as pt-BR and pt-PT, are told apart by their whole codes.
+    """
+    sides = zip(found, wanted, strict=True)
+    if names_language(wanted[0], wanted[1]):
+        return all(normalise(word) == normalise(code) for word, code in sides)
     return all(
-        normalise(word) == normalise(code)
-        if are_kin
-        else is_variant(word, code) or (names_language(word, code) and same_script(word, code))
-        for word, code in zip(found, wanted, strict=True)
+        is_variant(word, code) or (names_language(word, code) and same_script(word, code)) for word, code in sides
     )

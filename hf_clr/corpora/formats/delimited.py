@@ -25,13 +25,14 @@ def read_delimited(path: Path, columns: Columns, usual_separator: str) -> Iterat
 
 def _wanted_cells(path: Path, columns: Columns, usual_separator: str) -> Iterator[list[str]]:
     lines = read_lines(path, keep_ends=True)
-    blank, first = next(((count, line) for count, line in enumerate(lines) if line.strip()), (0, ""))
+    filled = ((count, line) for count, line in enumerate(lines) if line.strip())
+    blank_lines, first = next(filled, (0, ""))
     if not first:
         return
     head = [first, *islice(lines, CHECKED_ROWS - 1)]
     separator, layout = _find_layout(path, head, columns, usual_separator)
     body = chain(head[layout.first_row :], lines)
-    above = blank + layout.first_row
+    above = blank_lines + layout.first_row
     has_quoted_header = bool(layout.header) and head[layout.first_row - 1].startswith('"')
     if separator != "\t" or has_quoted_header or _is_quoted_tsv(head, columns):
         rows = _csv_rows(path, body, separator, above)
@@ -41,11 +42,17 @@ def _wanted_cells(path: Path, columns: Columns, usual_separator: str) -> Iterato
 
 
 def _is_quoted_tsv(head: list[str], columns: Columns) -> bool:
-    """A sentence may be in quotation marks, but a term is not, and nor is every cell of every row."""
+    """Return whether a TSV's quotation marks enclose cells, and are not part of the text.
+
+    A sentence may be in quotation marks, but a term is not, and nor is every cell of every row.
+    """
     if not columns.is_glossary:
-        return not columns.numbered and all(line.startswith('"') and '"\t"' in line for line in head if line.strip())
+        if columns.numbered:
+            return False
+        return all(line.startswith('"') and '"\t"' in line for line in head if line.strip())
     with suppress(csv.Error):
-        return bool([*csv.reader(head, delimiter="\t", strict=True)])
+        rows = list(csv.reader(head, delimiter="\t", strict=True))
+        return bool(rows)
     return False
 
 
@@ -57,17 +64,18 @@ def _find_layout(path: Path, head: list[str], columns: Columns, usual: str) -> t
     bare_rows = tables["\t"] if is_quoted else [cells for _, cells in _tsv_rows(head, 0)]
     if not columns.numbered:
         for rows_by_separator in (tables, {"\t": bare_rows}):
-            stated = {
-                separator: layout
-                for separator, rows in rows_by_separator.items()
-                if (layout := stated_layout(rows, columns, path, has_tabs=separator == "\t"))
-            }
+            stated = {}
+            for separator, rows in rows_by_separator.items():
+                layout = stated_layout(rows, columns, path, has_tabs=separator == "\t")
+                if layout:
+                    stated[separator] = layout
             if stated:
                 return min(stated.items(), key=lambda found: found[1].first_row)
     filled = [line for line in head if line.strip()]
     separator = max(separators, key=lambda separator: sum(separator in line for line in filled))
     if columns.numbered or columns.is_glossary:
-        separator = _only_separator(path, filled, max(columns.numbered or (0, 1)) + 1) or separator
+        needed = max(columns.numbered or (0, 1)) + 1
+        separator = _only_separator(path, filled, needed) or separator
     return separator, assumed_layout(bare_rows if separator == "\t" else tables[separator], columns, path)
 
 
@@ -77,7 +85,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _only_separator(path: Path, lines: list[str], needed: int) -> str | None:
-    """With no header to go by, the mark that divides the rows, and is not just the sentences' punctuation."""
+    """Return the mark that divides rows with no header, and is not just the sentences' punctuation."""
 
     def cells(line: str, separator: str) -> list[str]:
         with suppress(csv.Error):  # A wrong separator leaves a closing quotation mark in the middle of a cell.
@@ -89,14 +97,23 @@ def _only_separator(path: Path, lines: list[str], needed: int) -> str | None:
     tables = {separator: [cells(line, separator) for line in lines] for separator in _SEPARATORS[1:]}
     left = [separator for separator, rows in tables.items() if most(len(row) >= needed for row in rows)]
     # Punctuation has a space after it, and its marks vary in number.
-    tight = [each for each in left if not most(any(cell[:1] == " " for cell in row[1:]) for row in tables[each])]
-    left = tight or left
-    left = [separator for separator in left if len({*map(len, tables[separator])} - {0}) == 1] or left
+    unspaced = [separator for separator in left if not most(_has_spaced_cell(row) for row in tables[separator])]
+    left = unspaced or left
+    regular = [separator for separator in left if _has_one_width(tables[separator])]
+    left = regular or left
     if len(left) > 1:
         raise UsageError(
             f"{path}: its separator could be {' or '.join(map(repr, left))}. Add a header that names the columns."
         )
     return left[0] if left else None
+
+
+def _has_spaced_cell(row: list[str]) -> bool:
+    return any(cell.startswith(" ") for cell in row[1:])
+
+
+def _has_one_width(rows: list[list[str]]) -> bool:
+    return len({len(row) for row in rows if row}) == 1
 
 
 def _tsv_rows(lines: Iterable[str], skipped: int) -> Iterator[NumberedRow]:
@@ -110,10 +127,11 @@ def _csv_rows(path: Path, lines: Iterable[str], separator: str, skipped: int) ->
     row_size = 0
 
     def measured() -> Iterator[str]:
-        """Quoted cells may go on for any number of lines."""
+        """Yield the lines, and refuse too long a row: quoted cells may go on for any number of lines."""
         nonlocal row_size
         for line in lines:
-            if (row_size := row_size + len(line)) > MAX_LINE_BYTES:
+            row_size += len(line)
+            if row_size > MAX_LINE_BYTES:
                 raise too_long(f"{path}, the row at line {number}")
             yield line
 

@@ -50,21 +50,22 @@ def read_catalogues(paths: Sequence[Path], where: Path, wanted: Columns) -> Iter
         side = _translated_side(path, messages, wanted)
         forms = _plural_forms(catalogue)
         for message in messages:
-            pairs = [] if message.fuzzy else [*filter(all, _pairs(message, forms))]
-            lacking += not pairs
+            pairs = [] if message.fuzzy else [pair for pair in _pairs(message, forms) if all(pair)]
+            if not pairs:
+                lacking += 1
             for original, translation in pairs:
                 if max(len(original.encode()), len(translation.encode())) > MAX_LINE_BYTES:
                     raise too_long(f"{path}, the entry at line {message.lineno}")
                 original = one_line(original)
                 translation = one_line(translation)
-                yield (original, translation) if side else (translation, original)
+                yield (original, translation) if side == 1 else (translation, original)
     if lacking:
         wanted.note(where, f"passed over {lacking:,} entries that are fuzzy or untranslated")
 
 
 def _parsed(path: Path, wanted: Columns) -> Catalog:
     def checked_lines() -> Iterator[bytes]:
-        """Babel takes off a line's last character, whatever it is."""
+        """Yield the lines, and doubt an unquoted one: Babel takes off its last character, whatever it is."""
         for number, line in enumerate(read_raw_lines(path), 1):
             if not _WHOLE_LINE.fullmatch(line.strip()):
                 wanted.doubt(f"Cannot read the gettext catalogue {path}: line {number} is not in quotation marks.")
@@ -80,7 +81,7 @@ def _parsed(path: Path, wanted: Columns) -> Catalog:
 
 
 def _plural_forms(catalogue: Catalog) -> tuple[int, int] | None:
-    """Which forms are for one and for many. Arabic's first form is for none."""
+    """Return the indexes of the forms for one and for many. Arabic's first form is for none."""
     with suppress(ValueError, ArithmeticError):
         form_for = gettext.c2py(catalogue.plural_expr)
         return form_for(1), form_for(_MANY)
@@ -95,11 +96,14 @@ def _pairs(message: Message, forms: tuple[int, int] | None) -> list[Pair]:
     texts = dict(enumerate(message.string or ()))
     one, many = (0, 0) if len(texts) == 1 else forms
     plural = message.id[-1], texts.get(many, "")
-    return [plural] if one == many else [(message.id[0], texts.get(one, "")), plural]
+    if one == many:
+        return [plural]
+    singular = message.id[0], texts.get(one, "")
+    return [singular, plural]
 
 
 def _header(path: Path, field: str) -> str | None:
-    """The word that follows a field's pattern in the header. It is ASCII, whatever the catalogue's own encoding."""
+    """Return the word that follows a field's pattern in the header, which is ASCII in any encoding."""
     head = b"".join(islice(read_raw_lines(path), _HEADER_LINES)).decode("ascii", errors="replace")
     header = re.search(r'(?m)^msgid ""\s+msgstr((\s*".*")+)', head)
     fields = re.sub(r'"\s*"', "", header[1]) if header else ""
@@ -108,27 +112,32 @@ def _header(path: Path, field: str) -> str | None:
 
 
 def _stated_source(path: Path) -> str | None:
-    """Qt's tools write C for no language in particular."""
+    """Return the source language that the header states, if it is a real one. Qt's tools write C for none."""
     stated = _header(path, _SOURCE_LANGUAGE)
     return stated if stated and is_real_language(stated) else None
 
 
 def _language_by_name(path: Path) -> str | None:
-    """As in de.po, and de/LC_MESSAGES/shop.po."""
+    """Return the language that a catalogue's path gives, as de.po and de/LC_MESSAGES/shop.po do."""
     name = path.parents[1].name if path.parent.name == "LC_MESSAGES" else Path(uncompressed_name(path)).stem
     return name if _NAMED_FOR_LANGUAGE.fullmatch(name) and is_known_language(name) else None
 
 
 def _translated_side(path: Path, messages: list[Message], wanted: Columns) -> int:
-    """Which of the two languages `msgstr` is in. With no header to say, `msgid` is English, as gettext advises."""
+    """Return the side that `msgstr` is on: 0 for the source, and 1 for the target.
+
+    With no header to say, `msgid` is English, as gettext advises.
+    """
     languages = wanted.languages
     if own := _header(path, _LANGUAGE):
-        if len(codes := closest_codes(own, languages)) != 1:
+        codes = closest_codes(own, languages)
+        if len(codes) != 1:
             raise UsageError(f"The gettext catalogue {path} is in {own}, and not in {' or '.join(languages)}.")
         side = languages.index(codes[0])
-    elif any(is_english := [same_language(code, "en") for code in languages]):
-        side = int(is_english[0])
-        if (named := _language_by_name(path)) and not same_language(named, languages[side]):
+    elif any(same_language(code, "en") for code in languages):
+        side = 1 if same_language(languages[0], "en") else 0
+        named = _language_by_name(path)
+        if named and not same_language(named, languages[side]):
             wanted.doubt(
                 f"The gettext catalogue {path} is named for {named}. If it is in {languages[side]}, "
                 "add a Language header that says so."
@@ -157,12 +166,12 @@ def catalogues_in(languages: Pair, paths: Sequence[Path], where: Path) -> list[P
     found = {path: _header(path, _LANGUAGE) or _language_by_name(path) for path in paths}
     codes = {code for code in found.values() if code}
     if not codes:
-        return [*paths]
+        return list(paths)
     source, target = languages
     # Beside the others, an English catalogue has English on both sides, unless it says otherwise.
-    is_one_language = len({*map(standard_language, codes)}) == 1
+    is_one_language = len({standard_language(code) for code in codes}) == 1
     for language in (target, source):
-        closest = [*map(normalise, match_language(language, codes, where)[:1])]
+        closest = [normalise(code) for code in match_language(language, codes, where)[:1]]
         own = [path for path, code in found.items() if code and normalise(code) in closest]
         if same_language(language, "en") and not is_one_language:
             own = [path for path in own if not same_language(_stated_source(path) or "en", "en")]

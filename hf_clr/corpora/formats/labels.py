@@ -53,7 +53,10 @@ def language_of(label: str, languages: tuple[str, str]) -> str | None:
     if is_code(label, languages):
         return standard_code(label)
     parts = _WITH_DETAIL.fullmatch(label)
-    if not parts or not (code := language_of(parts[1], languages)):
+    if not parts:
+        return None
+    code = language_of(parts[1], languages)
+    if not code:
         return None
     detail = parts[2].strip()
     if _CODE.fullmatch(normalise(detail)) and same_language(detail, code):
@@ -75,12 +78,13 @@ def is_code(cell: str, languages: tuple[str, str]) -> bool:
 
 
 def _locales(languages: tuple[str, str]) -> list[Locale]:
-    codes = [*map(standard_language, languages), "en"]
+    codes = [standard_language(code) for code in languages] + ["en"]
     return [Locale(code) for code in codes if code.isalpha() and localedata.exists(code)]
 
 
 @cache
 def _names(languages: tuple[str, str]) -> dict[str, str]:
+    """Return the standard code for each language's name, in English and in these languages."""
     return {
         name.casefold(): standard_code(code)
         for locale in _locales(languages)
@@ -90,7 +94,7 @@ def _names(languages: tuple[str, str]) -> dict[str, str]:
 
 @cache
 def _subtags(languages: tuple[str, str]) -> dict[str, str]:
-    """Regions and scripts, by their names and by their codes."""
+    """Return the subtags of regions and scripts, by their names and by their codes."""
     subtags = {"uk": "gb"}
     for locale in _locales(languages):
         for code, name in (*locale.territories.items(), *locale.scripts.items()):
@@ -100,19 +104,25 @@ def _subtags(languages: tuple[str, str]) -> dict[str, str]:
 
 def language_columns(names: Row) -> tuple[int, ...]:
     """Return the places of `source_language` and `target_language`, or the like, if a header has both."""
-    places = [
-        [place for place, name in enumerate(names) if pattern.fullmatch(name.strip().strip('"').lower())]
-        for pattern in _LANGUAGE_COLUMNS
-    ]
-    return (places[0][0], places[1][0]) if all(places) else ()
+    labels = [name.strip().strip('"').lower() for name in names]
+    places = []
+    for pattern in _LANGUAGE_COLUMNS:
+        matching = [place for place, label in enumerate(labels) if pattern.fullmatch(label)]
+        if not matching:
+            return ()
+        places.append(matching[0])
+    return tuple(places)
 
 
 def filled_cells(rows: Iterable[Row], place: int) -> list[str]:
-    return [cell for row in rows if place < len(row) and (cell := row[place].strip())]
+    """Return the cells of one column that are not blank, stripped."""
+    cells = (row[place].strip() for row in rows if place < len(row))
+    return [cell for cell in cells if cell]
 
 
 def most(votes: Iterable[object]) -> bool:
-    counted = [*map(bool, votes)]
+    """Say whether more than half of the votes are true."""
+    counted = [bool(vote) for vote in votes]
     return 2 * sum(counted) > len(counted)
 
 
@@ -124,9 +134,12 @@ def are_keys(cells: Sequence[str]) -> bool:
 
 def are_swapped(sides: Sequence[Sequence[str]], languages: tuple[str, str]) -> bool:
     """Say whether each side is in the other's script. That can be told where just one language is in Latin letters."""
-    scripts = [*map(script_of, languages)]
+    scripts = [script_of(code) for code in languages]
     if None in scripts or scripts.count("Latn") != 1 or not all(sides):
         return False
-    return all(
-        most(map(_LATIN.search, cells)) != (script == "Latn") for cells, script in zip(sides, scripts, strict=True)
-    )
+    for cells, script in zip(sides, scripts, strict=True):
+        is_latin = most(_LATIN.search(cell) for cell in cells)
+        should_be_latin = script == "Latn"
+        if is_latin == should_be_latin:
+            return False
+    return True

@@ -42,7 +42,9 @@ _BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
 
 
 def root_name(path: Path) -> str | None:
-    start = re.search(r"<(?:[\w.-]+:)?([a-zA-Z][\w.-]*)", re.sub(r"(?s)<!--.*?(-->|$)", "", first_text(path)))
+    """Return the name of a file's root element, in lower case and without a namespace prefix."""
+    without_comments = re.sub(r"(?s)<!--.*?(-->|$)", "", first_text(path))
+    start = re.search(r"<(?:[\w.-]+:)?([a-zA-Z][\w.-]*)", without_comments)
     return start[1].lower() if start else None
 
 
@@ -67,9 +69,11 @@ def read_units(
     pending = 0
     controls = ControlFilter()
     try:
-        for chunk in controls.filtered(_chunks(path) if text is None else (line.encode() for line in text)):
+        chunks = _chunks(path) if text is None else (line.encode() for line in text)
+        for chunk in controls.filtered(chunks):
             parser.feed(chunk)
-            if (pending := pending + len(chunk)) > MAX_UNIT_BYTES:
+            pending += len(chunk)
+            if pending > MAX_UNIT_BYTES:
                 raise UsageError(f"{path}: a unit is longer than the limit of {MAX_UNIT_BYTES:,} bytes.")
             for _, element in parser.read_events():
                 yield _as_unit(element, path, ignored)
@@ -95,7 +99,8 @@ def _as_unit(element: Element, path: Path, ignored: Collection[str]) -> Unit:
             )
         node.tag = node.tag.rpartition("}")[2]
     etree.strip_elements(element, *ignored, with_tail=False)
-    return dict(ChainMap(*(ancestor.attrib for ancestor in element.iterancestors()))), element
+    inherited = ChainMap(*(ancestor.attrib for ancestor in element.iterancestors()))
+    return dict(inherited), element
 
 
 def _forget(element: Element) -> None:
@@ -125,7 +130,10 @@ def _text(node: Element) -> str:
 
 
 def _left_by(code: Element) -> str:
-    """A space for a break, and nothing for formatting. Any other code that stands alone is a gap in the text."""
+    """Return what an inline code leaves in the text.
+
+    A break leaves a space, and formatting leaves nothing. Any other code that stands alone leaves a gap.
+    """
     content = "".join(code.itertext()) or code.get("equiv-text") or code.get("equiv") or ""
     is_break = any(code.get(name) in _BREAK_TYPES for name in ("type", "ctype", "subType"))
     if is_break or content.isspace() or _BREAK_CODE.search(content):
@@ -135,25 +143,33 @@ def _left_by(code: Element) -> str:
 
 def _chunks(path: Path) -> Iterator[bytes]:
     with open_bytes(path) as file:
-        if (kind := unreadable_as_text(file.peek(HEAD_BYTES))) and not kind.startswith("UTF-16"):
+        kind = unreadable_as_text(file.peek(HEAD_BYTES))
+        if kind and not kind.startswith("UTF-16"):
             raise UsageError(f"{path} is {kind}.")
         yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
 
 
 def read_talks(path: Path) -> Iterator[str]:
-    """The sentences of an IWSLT `train.tags` file."""
+    """Yield the sentences of an IWSLT `train.tags` file."""
     return (line for line in read_lines(path) if not _TALK_TAG.match(line))
 
 
 def read_sgm(path: Path) -> Iterator[str]:
-    """WMT's SGM has a segment a line, and is not well-formed XML."""
+    """Yield the sentences of WMT's SGM, which has a segment a line and is not well-formed XML."""
     for number, line in enumerate(read_lines(path), 1):
         opened = line.lower().count("<seg")
         closed = line.lower().count("</seg>")
-        if opened > closed or len(segments := _SGM_SEGMENT.findall(line)) != opened:
-            raise UsageError(f"{path}, line {number}: a <seg> is not closed on its line.")
+        if opened > closed:
+            raise _unclosed_segment(path, number)
+        segments = _SGM_SEGMENT.findall(line)
+        if len(segments) != opened:
+            raise _unclosed_segment(path, number)
         for segment in segments:
             yield _ENTITY.sub(lambda entity: html.unescape(entity[0]), segment)
+
+
+def _unclosed_segment(path: Path, number: int) -> UsageError:
+    return UsageError(f"{path}, line {number}: a <seg> is not closed on its line.")
 
 
 def read_xml(path: Path) -> Iterator[str]:

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
-from ...data.cache import file_fingerprint
+from datasets import Dataset
+
+from ...data.cache import BATCH_ROWS, file_fingerprint
 from ...data.file_kinds import extension
 from ...data.lines import read_lines, side_by_side
 from ...data.opening import first_text
@@ -40,9 +42,11 @@ _XML_START = re.compile(rf"\s*<(\?xml|!DOCTYPE|({'|'.join(XML_READERS)})\b)")
 
 
 class Part(Protocol):
+    """A source of pairs. Its fingerprint changes with its content, and can be written as JSON."""
+
     def pairs(self, wanted: Columns) -> Iterator[Pair]: ...
 
-    def fingerprint(self) -> Any: ...
+    def fingerprint(self) -> object: ...
 
 
 def holds_pairs(path: Path) -> bool:
@@ -60,13 +64,16 @@ def is_last_resort(path: Path) -> bool:
 
 
 def read_side(path: Path) -> Iterator[str]:
-    """The sentences of one language's file."""
+    """Yield the sentences of one language's file."""
     plain = markup.read_talks if ".tags." in path.name.lower() else read_lines
     return SIDE_READERS.get(extension(path), plain)(path)
 
 
 def read_aligned(paths: Sequence[str | Path]) -> Iterator[tuple[str, ...]]:
-    """The files' sentences side by side. Blank lines at the end do not count, unless another file has text there."""
+    """Yield the files' sentences side by side.
+
+    Blank lines at the end do not count, unless another file has text there.
+    """
     blank = 0
     for row in side_by_side([read_side(Path(path)) for path in paths], paths):
         if "".join(row).strip():
@@ -78,8 +85,9 @@ def read_aligned(paths: Sequence[str | Path]) -> Iterator[tuple[str, ...]]:
 
 
 def read_texts(paths: Sequence[str | Path]) -> list[list[str]]:
-    """Each of some aligned files, whole."""
-    if not (texts := [*map(list, zip(*read_aligned(paths), strict=True))]):
+    """Return all the sentences of each of some aligned files."""
+    texts = [list(sentences) for sentences in zip(*read_aligned(paths), strict=True)]
+    if not texts:
         raise UsageError(f"{paths[0]} is empty.")
     return texts
 
@@ -92,7 +100,7 @@ class AlignedFiles:
     def pairs(self, wanted: Columns) -> Iterator[Pair]:
         return ((source, target) for source, target in read_aligned([self.source, self.target]))
 
-    def fingerprint(self) -> Any:
+    def fingerprint(self) -> object:
         return [(path.name, file_fingerprint(path)) for path in (self.source, self.target)]
 
     def __str__(self) -> str:
@@ -108,9 +116,10 @@ class PairFile:
         is_xml_glossary = wanted.is_glossary and _XML_START.match(first_text(self.path))
         if extension(self.path) == ".xml" or is_xml_glossary:
             return read_bilingual_xml(self.path, wanted)
-        return TABLE_READERS.get(extension(self.path), TABLE_READERS[".tsv"])(self.path, wanted)
+        read = TABLE_READERS.get(extension(self.path), TABLE_READERS[".tsv"])
+        return read(self.path, wanted)
 
-    def fingerprint(self) -> Any:
+    def fingerprint(self) -> object:
         return extension(self.path), file_fingerprint(self.path)
 
     def __str__(self) -> str:
@@ -127,8 +136,8 @@ class Catalogues:
     def pairs(self, wanted: Columns) -> Iterator[Pair]:
         return read_catalogues(self.paths, self.folder, wanted)
 
-    def fingerprint(self) -> Any:
-        return [*map(file_fingerprint, self.paths)]
+    def fingerprint(self) -> object:
+        return [file_fingerprint(path) for path in self.paths]
 
     def __str__(self) -> str:
         return f"{len(self.paths):,} catalogues in {self.folder}"
@@ -137,15 +146,16 @@ class Catalogues:
 @dataclass(frozen=True)
 class LoadedSplit:
     name: str
-    dataset: Any
+    dataset: Dataset
 
     def pairs(self, wanted: Columns) -> Iterator[Pair]:
-        tables = self.dataset.with_format("arrow").iter(batch_size=10_000)
+        tables = self.dataset.with_format("arrow").iter(batch_size=BATCH_ROWS)
         rows = (row for table in tables for row in table.to_pylist())
         return records.read_records(enumerate(rows, 1), wanted, f"{self.name}, row")
 
-    def fingerprint(self) -> Any:
-        return [file_fingerprint(Path(file["filename"])) for file in self.dataset.cache_files] or self.dataset[:]
+    def fingerprint(self) -> object:
+        files = [file_fingerprint(Path(file["filename"])) for file in self.dataset.cache_files]
+        return files or self.dataset[:]  # A data set in memory has no files, so its rows stand for it.
 
     def __str__(self) -> str:
         return self.name

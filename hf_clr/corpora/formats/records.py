@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 from ...data.lines import too_long
 from ...data.opening import MAX_LINE_BYTES, first_text
@@ -15,7 +14,7 @@ from .columns import CHECKED_ROWS, NESTED, Columns, Pair
 
 
 def read_json(path: Path, columns: Columns) -> Iterator[Pair]:
-    """One array of records, or JSON Lines. Each is found under the other's extension."""
+    """Yield the pairs in one array of records, or in JSON Lines. Each is found under the other's extension."""
     if first_text(path).lstrip().startswith("["):
         return read_records(read_json_array(path), columns, f"{path}, record")
     return read_records(read_json_lines(path), columns, f"{path}, line")
@@ -25,14 +24,14 @@ def read_parquet(path: Path, columns: Columns) -> Iterator[Pair]:
     return read_records(read_parquet_rows(path), columns, f"{path}, row")
 
 
-def read_records(records: Iterable[tuple[int, Any]], columns: Columns, where: str) -> Iterator[Pair]:
-    """Numbered records that have a `translation` dictionary, or a key for each language."""
+def read_records(records: Iterable[tuple[int, object]], columns: Columns, where: str) -> Iterator[Pair]:
+    """Yield the pairs in numbered records that have a `translation` dictionary, or a key for each language."""
     return columns.oriented(_record_cells(records, columns, where), where.rpartition(", ")[0])
 
 
-def _record_cells(records: Iterable[tuple[int, Any]], columns: Columns, where: str) -> Iterator[list[str]]:
+def _record_cells(records: Iterable[tuple[int, object]], columns: Columns, where: str) -> Iterator[list[str]]:
     flat = ((number, _flattened(record, where, number)) for number, record in records)
-    head = [*islice(flat, CHECKED_ROWS)]
+    head = list(islice(flat, CHECKED_ROWS))
     number = 0
 
     @lru_cache
@@ -47,19 +46,22 @@ def _record_cells(records: Iterable[tuple[int, Any]], columns: Columns, where: s
         yield cells
 
 
-def _flattened(record: Any, where: str, number: int) -> dict[str, Any]:
+def _flattened(record: object, where: str, number: int) -> dict[str, object]:
     if not isinstance(record, dict):
         raise UsageError(f"{where} {number}: expected an object with a key for each language.")
-    return record | record.pop(NESTED) if isinstance(record.get(NESTED), dict) else record
+    if not isinstance(record.get(NESTED), dict):
+        return record
+    nested = record.pop(NESTED)
+    return record | nested
 
 
-def _as_cell(value: Any) -> str:
+def _as_cell(value: object) -> str:
     # pandas writes a missing value as NaN.
     is_missing = value is None or (isinstance(value, float) and not math.isfinite(value))
     return "" if is_missing else str(value)
 
 
-def _as_text(value: Any, where: str, number: int) -> str:
+def _as_text(value: object, where: str, number: int) -> str:
     if isinstance(value, dict | list | bytes | bool):
         raise UsageError(f"{where} {number}: expected a sentence, but found a {type(value).__name__}.")
     text = _as_cell(value)

@@ -36,7 +36,10 @@ class Layout:
 
 def stated_layout(rows: Sequence[Row], columns: Columns, path: Path, has_tabs: bool = False) -> Layout | None:
     """Return the layout that a table's first rows give: by a header, by each row's languages, or by the file's name."""
-    if columns.numbered or not (usual := _usual_rows(rows)):
+    if columns.numbered:
+        return None
+    usual = _usual_rows(rows)
+    if not usual:
         return None
     for number, row in enumerate(rows[:_LAST_HEADER_ROW], 1):
         if language_columns(row):  # The rows below would pass for a header too.
@@ -54,7 +57,7 @@ def stated_layout(rows: Sequence[Row], columns: Columns, path: Path, has_tabs: b
     if any(columns.named):
         return None
     for places in _PLACES_WITH_LANGUAGES:
-        if _names_languages(usual[0], coded & {*places[2:]}, columns):
+        if _names_languages(usual[0], coded & set(places[2:]), columns):
             return Layout(places, width)
     places = tatoeba_columns(path, usual, columns.languages, has_tabs)
     return Layout(places, width) if places else None
@@ -76,7 +79,9 @@ def assumed_layout(rows: Sequence[Row], columns: Columns, path: Path) -> Layout:
     columns.check_direction(("1", "2"), rows, (0, 1), path)
     # Nothing can show that such a row is no header and no title, so the user is shown how it was read.
     readings = [f"{first[0].strip()!r} becomes {first[1].strip()!r}"] if _width(first) == 2 else []
-    readings += [f"{row[0].strip()!r} is left as it is" for row in rows if _width(row) == 1][:1]
+    lone_term = next((row[0] for row in rows if _width(row) == 1), None)
+    if lone_term is not None:
+        readings.append(f"{lone_term.strip()!r} is left as it is")
     source, target = columns.languages
     columns.note(path, f"no header names the columns {source} and {target}, so {', and '.join(readings)}")
     return Layout((0, 1), 2)
@@ -88,7 +93,7 @@ def _require_no_header(cells: list[str], columns: Columns, path: Path) -> None:
     names_ours = any(same_language(code, own) for code in filter(None, codes) for own in columns.languages)
     # Most words of three letters are some language's code.
     are_languages = all(codes) and (names_ours or all(len(cell) != _WORD_LIKE_CODE for cell in cells))
-    if are_languages and len({*codes}) == 2:
+    if are_languages and len(set(codes)) == 2:
         raise UsageError(f"{path} is for {' and '.join(cells)}, and not for {' and '.join(columns.languages)}.")
     roles = {*GLOSSARY_ROLES[0], *GLOSSARY_ROLES[1]}
     if names_ours or (any(codes) and any(cell.lower() in roles for cell in cells)):
@@ -96,25 +101,32 @@ def _require_no_header(cells: list[str], columns: Columns, path: Path) -> None:
 
 
 def _usual_rows(rows: Sequence[Row]) -> list[Row]:
-    """The rows that have the commonest width. The reader later names the line of any other."""
-    widths = [width for row in rows if (width := _width(row))]
-    width = mode(widths or [1])
+    """Return the rows that have the commonest width. The reader later names the line of any other."""
+    widths = [_width(row) for row in rows]
+    filled_widths = [width for width in widths if width]
+    width = mode(filled_widths or [1])
     return [row[:width] for row in rows if _width(row) == width]
 
 
 def _columns_of_languages(rows: Sequence[Row], columns: Columns) -> set[int]:
+    """Return the places of the columns in which most cells name a language."""
     if len(rows) < 2 or len(rows[0]) < _WIDTH_WITH_LANGUAGES:
         return set()
     return {place for place in range(len(rows[0])) if most(_is_language(row[place], columns) for row in rows)}
 
 
 def _names_languages(row: Row, places: set[int], columns: Columns) -> bool:
+    """Return whether a row names a language at two or more of these places."""
     return sum(_is_language(row[place], columns) for place in places if place < len(row)) > 1
 
 
 def _is_repeated(row: Row, others: Sequence[Row], places: Places) -> bool:
-    """A column's name is not what most of its cells say."""
-    return any(most(cell == row[place].strip() for cell in filled_cells(others, place)) for place in places)
+    """Return whether a supposed header says what most cells of its column say, which a real name does not."""
+    for place in places:
+        name = row[place].strip()
+        if most(cell == name for cell in filled_cells(others, place)):
+            return True
+    return False
 
 
 def _is_language(cell: str, columns: Columns) -> bool:
@@ -137,7 +149,7 @@ def wanted_cells(
         needed = max(width, max(places) + 1)
         if columns.is_glossary and (len(cells) > 1 or not _OTHER_SEPARATOR.search(cells[0])):
             cells += [""] * (needed - len(cells))
-        labels = [*map(_label, cells)]
+        labels = [_label(cell) for cell in cells]
         if is_first and not names and max(places) < len(cells):
             names = _as_header([labels[place] for place in places], columns)
         is_first = False
@@ -168,11 +180,17 @@ def _label(cell: str) -> str:
 
 
 def _width(cells: Row) -> int:
+    """Return the number of cells up to the last one that is filled."""
     return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
 def _as_header(labels: list[str], columns: Columns) -> list[str] | None:
-    """Columns may be given by number though the table has a header."""
-    sides = list(zip(columns.languages, ROLES, strict=True))
-    named = [[label in roles or names_language(label, code) for code, roles in sides] for label in labels]
-    return labels if (named[0][0] and named[1][1]) or (named[0][1] and named[1][0]) else None
+    """Return a first row's labels if they are a header after all. Columns may be given by number despite one."""
+
+    def names_side(label: str, side: int) -> bool:
+        return label in ROLES[side] or names_language(label, columns.languages[side])
+
+    first, second = labels[:2]
+    is_in_order = names_side(first, 0) and names_side(second, 1)
+    is_swapped = names_side(first, 1) and names_side(second, 0)
+    return labels if is_in_order or is_swapped else None

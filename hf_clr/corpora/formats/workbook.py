@@ -17,11 +17,13 @@ def read_workbook(path: Path, columns: Columns) -> Iterator[Pair]:
 
 def _wanted_cells(path: Path, columns: Columns) -> Iterator[list[str]]:
     with open_sheets(path) as (sheets, has_merged_rows):
-        heads = {sheet: head for sheet in sheets if (head := [*islice(sheet.rows, CHECKED_ROWS)])}
+        first_rows = {sheet: list(islice(sheet.rows, CHECKED_ROWS)) for sheet in sheets}
+        heads = {sheet: head for sheet, head in first_rows.items() if head}
         tables = {sheet: [cells for _, cells in head] for sheet, head in heads.items() if sheet.is_visible}
         if not tables:
             raise UsageError(f"{path} is empty.")
-        layouts = {sheet: layout for sheet, rows in tables.items() if (layout := stated_layout(rows, columns, path))}
+        stated = {sheet: stated_layout(rows, columns, path) for sheet, rows in tables.items()}
+        layouts = {sheet: layout for sheet, layout in stated.items() if layout}
         if not layouts:
             first, *others = tables
             if others:
@@ -42,5 +44,8 @@ def _wanted_cells(path: Path, columns: Columns) -> Iterator[list[str]]:
 
 
 def _fitted(cells: list[str], layout: Layout) -> list[str]:
-    """A sheet's columns cannot slip as a text's can, so a short row and a remark in the margin are no faults."""
+    """Pad or cut a row to the table's width.
+
+    A sheet's columns cannot slip as a text's can, so a short row and a remark in the margin are no faults.
+    """
     return (cells + [""] * layout.width)[: layout.width]
