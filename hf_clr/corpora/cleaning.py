@@ -36,30 +36,35 @@ _UNSPACED_WORD = regex.compile(
 # Every script without spaces comes from Thai on. Looking costs a fraction of replacing.
 _MAY_BE_UNSPACED = re.compile("[\u0e00-\u1dff\u2e80-\U0010ffff]")
 
-# Lengths are compared in stretches of pairs. A shift among fewer than the smallest cannot be seen.
+# Lengths are compared in windows of pairs. A shift among fewer than the smallest window cannot be seen.
 _WINDOW = 100
 _SMALLEST_WINDOW = 25
 _LARGEST_SHIFT = 10
+_PAIRS_PER_SHIFT = 10  # A window is shifted by at most a tenth of its pairs.
+# A warning needs more than this share of identical pairs, of shifted windows, or of unrelated windows.
 _SAME_SHARE = 0.3
 _SHIFTED_SHARE = 0.02
 _UNRELATED_SHARE = 0.2
-# A translation's length follows its source's, with a correlation of about 0.9. That of other pairs is near 0.
+# A translation's length follows its source's, with a correlation of about 0.9. For unrelated sentences it is near 0.
 _RELATED = 0.6
 _UNRELATED = 0.25
+# A shift must raise the correlation by this many standard errors.
 _STANDARD_ERRORS = 4
+_EPSILON = 1e-6
 # Lengths tell nothing if they are those of single words, or hardly vary (as logarithms), as in a list sorted by length.
 _TELLING_LENGTH = 20
 _TELLING_SPREAD = 0.2
 
 
 def count_words(text: str) -> int:
-    """Words between spaces. In scripts without spaces, runs of a word's usual length."""
-    is_spaced = text.isascii() or not _MAY_BE_UNSPACED.search(text)
-    return len((text if is_spaced else _UNSPACED_WORD.sub(" w ", text)).split())
+    """Count the words between spaces. In a script without spaces, a run of a word's usual length is a word."""
+    if not text.isascii() and _MAY_BE_UNSPACED.search(text):
+        text = _UNSPACED_WORD.sub(" w ", text)
+    return len(text.split())
 
 
 def flaw(source: str, target: str, settings: CorpusSettings) -> str | None:
-    """Why a pair is unfit in itself, if it is."""
+    """Return the reason to drop a pair whatever the other pairs are, or None if there is none."""
     if not (source and target):
         return EMPTY if source or target else BLANK
     shorter, longer = sorted((count_words(source), count_words(target)))
@@ -114,20 +119,30 @@ def describe(dropped: dict[str, int]) -> str:
 
 
 def require_most_kept(dropped: Counter[str], kept: int, settings: CorpusSettings, which: str = "") -> None:
-    """Only signs of a misread file count. Repeats are ordinary in a translation memory."""
+    """Refuse a corpus of which cleaning dropped too much.
+
+    Only signs of a misread file count. Repeats are ordinary in a translation memory.
+    """
     lost = Counter({reason: count for reason, count in dropped.items() if reason in _LIKELY_CAUSES})
     total = kept + dropped.total() - dropped[BLANK]
-    if lost.total() > settings.max_dropped_share * total or (total and lost.total() == total):
+    is_all_lost = total > 0 and lost.total() == total
+    if lost.total() > settings.max_dropped_share * total or is_all_lost:
+        commonest_reason, _ = lost.most_common(1)[0]
         raise UsageError(
             f"Cleaning dropped {lost.total():,} of {total:,} training pairs{which}, {lost.total() / total:.0%} "
-            f"({describe(lost)}). {_LIKELY_CAUSES[lost.most_common(1)[0][0]]} To go on, raise --max_dropped_share."
+            f"({describe(lost)}). {_LIKELY_CAUSES[commonest_reason]} To go on, raise --max_dropped_share."
         )
 
 
 class AlignmentCheck:
+    """Watches pairs go by, and warns if their two sides are the same text or out of step."""
+
     def __init__(self) -> None:
-        self.pairs = self.same = self.windows = 0
-        self.shifted: list[int] = []  # The first pair of each such window.
+        self.pairs = 0
+        self.same = 0
+        self.windows = 0
+        # The number of the first pair in each suspect window.
+        self.shifted: list[int] = []
         self.unrelated: list[int] = []
 
     def watch(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
@@ -159,16 +174,21 @@ class AlignmentCheck:
         return []
 
     def _judge(self, lengths: list[tuple[int, int]]) -> None:
+        """Record a window whose lengths go together better once a side is shifted, or do not go together at all."""
         self.windows += 1
-        sources, targets = sides = np.log(lengths).T
-        if (as_given := _correlation(sources, targets)) > _RELATED:
+        sides = np.log(lengths).T
+        sources, targets = sides
+        as_given = _correlation(sources, targets)
+        if as_given > _RELATED:
             return
         start = self.pairs - len(lengths) + 1
+        largest_shift = min(_LARGEST_SHIFT, len(lengths) // _PAIRS_PER_SHIFT)
         shifted = max(
             _correlation(first[shift:], second[:-shift])
-            for first, second in (sides, sides[::-1])
-            for shift in range(1, min(_LARGEST_SHIFT, len(lengths) // 10) + 1)
+            for first, second in ((sources, targets), (targets, sources))
+            for shift in range(1, largest_shift + 1)
         )
+        # Fisher's transformation gives the difference between two correlations in standard errors.
         gain = (np.arctanh(shifted) - np.arctanh(as_given)) * np.sqrt(len(lengths) / 2)
         if shifted > _RELATED and gain > _STANDARD_ERRORS:
             self.shifted.append(start)
@@ -182,7 +202,7 @@ class AlignmentCheck:
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """Pearson's, kept just inside -1 and 1. It is 0 if a side does not vary."""
+    """Return Pearson's correlation, kept just inside -1 and 1. It is 0 if a side does not vary."""
     first = first - first.mean()
     second = second - second.mean()
-    return float(first @ second / (np.sqrt((first @ first) * (second @ second)) + 1e-6))
+    return float(first @ second / (np.sqrt((first @ first) * (second @ second)) + _EPSILON))

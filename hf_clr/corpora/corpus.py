@@ -20,11 +20,15 @@ from .settings import CorpusSettings, MixSettings
 
 logger = logging.getLogger(__name__)
 
+# Unicode's categories of control characters, and of line and paragraph separators.
+_UNPRINTABLE = ("Cc", "Zl", "Zp")
+
 
 @dataclass(frozen=True)
 class Corpus:
-    """The training table holds prepared text. The others hold it raw, as it is to be translated and scored.
+    """The cached tables of one pair of languages, and what was counted in building them.
 
+    The training table holds prepared text. The others hold it raw, as it is to be translated and scored.
     The training table is its `sections` end to end, and `section_rows` has their sizes.
     """
 
@@ -45,11 +49,11 @@ class Corpus:
 
     @property
     def sizes(self) -> dict[str, int]:
-        """Of the splits, the further validation sets among them."""
+        """The number of pairs in each split, including the further validation sets."""
         return self.rows | {extra_split(name): rows for name, rows in self.extra_rows.items()}
 
     def reversed(self) -> "Corpus":
-        """The opposite direction, on the same tables."""
+        """Return the corpus in the opposite direction, on the same tables."""
         own = self.settings
         settings = replace(
             own,
@@ -64,34 +68,40 @@ class Corpus:
         return self.folder / f"{split}.arrow"
 
     def raw(self, split: str) -> tuple[list[str], list[str]]:
-        batches = list(self._scan(split))
-        return [text for batch in batches for text in batch[0]], [text for batch in batches for text in batch[1]]
+        """Return a split's sources and targets as they are stored."""
+        sources: list[str] = []
+        targets: list[str] = []
+        for batch_sources, batch_targets in self._scan(split):
+            sources += batch_sources
+            targets += batch_targets
+        return sources, targets
 
     def prepared(self, split: str) -> Iterator[list[list[str]]]:
-        """Batches of sources and targets, as a model sees them."""
+        """Return a split's batches of sources and targets, as a model sees them."""
         if split == "train":
             return self._scan(split)
         prepare = PairPreparer(self.settings)
         return (
-            [[*map(prepare.source, sources)], [*map(prepare.target, targets)]] for sources, targets in self._scan(split)
+            [[prepare.source(text) for text in sources], [prepare.target(text) for text in targets]]
+            for sources, targets in self._scan(split)
         )
 
     def summary(self, fitting: int | None = None) -> str:
         """Give the sizes and the losses in words. `fitting` is how many training pairs fit the model, if not all."""
         fitting = self.rows["train"] if fitting is None else fitting
-        sizes = [
-            f"{rows:,} {split}" + (" (held out)" if split in self.held_out else "")
-            for split, rows in (self.sizes | {"train": fitting}).items()
-        ]
+        sizes = []
+        for split, rows in (self.sizes | {"train": fitting}).items():
+            remark = " (held out)" if split in self.held_out else ""
+            sizes.append(f"{rows:,} {split}{remark}")
         dropped = Counter(self.dropped) + Counter({cleaning.OVER_POSITIONS: self.rows["train"] - fitting})
         lost = f"{dropped.total():,} ({cleaning.describe(dropped)})" if dropped else "none"
         return f"Pairs: {', '.join(sizes)}. Cleaning read {self.read:,} training pairs and dropped {lost}."
 
     def sample_pair(self) -> str:
-        """For the user to see that each side is in its language."""
+        """Describe one training pair, so that the user can see that each side is in its language."""
         lines = ["A cleaned training pair:"]
         for language, text in zip(self.settings.languages, self.sample, strict=True):
-            shown = "".join(" " if category(each) in ("Cc", "Zl", "Zp") else each for each in text)
+            shown = "".join(" " if category(each) in _UNPRINTABLE else each for each in text)
             lines.append(f"  {language}: {shown}")
         return "\n".join(lines)
 
@@ -104,18 +114,25 @@ def load_corpus(settings: CorpusSettings) -> Corpus:
 
 
 def load_corpora(inputs: list[Inputs]) -> list[Corpus]:
-    """Return one for each pair of languages. Their sizes are not logged yet, since a model may take fewer pairs."""
-    for each in (each for each in inputs if not each.sections):
+    """Return a corpus for each pair of languages.
+
+    Their sizes are not logged yet, since a model may take fewer pairs.
+    """
+    for each in inputs:
+        if each.sections:
+            continue
         found = " and ".join(each.splits) or "no split"
         which = "{}-{} ".format(*each.settings.languages) if each.has_directions else ""
         raise UsageError(f"The corpus has no {which}training set (found: {found}). Name one with --train_file.")
     content = inputs_fingerprint(inputs)
     build = partial(build_corpora, inputs)
-    folder = cached_folder("corpora", [content, [*map(_reading, inputs)]], build)
+    key = [content, [_reading(each) for each in inputs]]
+    folder = cached_folder("corpora", key, build)
     corpora = []
     for number, each in enumerate(inputs):
         own = folder / str(number)
-        corpora.append(corpus := Corpus(own, each.settings, content, each.sections, **read_json(own / SUMMARY_FILE)))
+        corpus = Corpus(own, each.settings, content, each.sections, **read_json(own / SUMMARY_FILE))
+        corpora.append(corpus)
         if corpus.doubts and not each.is_begun:  # It was cached for a run that had begun.
             raise UsageError(corpus.doubts[0])
         logger.info(corpus.sample_pair())
@@ -125,27 +142,34 @@ def load_corpora(inputs: list[Inputs]) -> list[Corpus]:
 
 
 def load_split(inputs: Inputs, split: str) -> tuple[list[str], list[str]]:
-    """One evaluation set's raw sources and targets. The training set is read only if the set is drawn from it."""
+    """Return one evaluation set's raw sources and targets.
+
+    The training set is read only if the set is drawn from it.
+    """
     if split in inputs.splits and split not in (inputs.kept or ()):
-        pairs = (builder := Builder(inputs)).evaluation_pairs(split)
+        builder = Builder(inputs)
+        pairs = builder.evaluation_pairs(split)
         for warning in builder.wanted.notes:
             logger.warning(warning)
         files = ", ".join(map(str, inputs.splits[split]))
         logger.info("The %s set is %s pairs of %s.", split, f"{len(pairs):,}", files)
         return [source for source, _ in pairs], [target for _, target in pairs]
-    if not inputs.sections or split not in (corpus := load_corpora([inputs])[0]).rows:
+    corpus = load_corpora([inputs])[0] if inputs.sections else None
+    if corpus is None or split not in corpus.rows:
         raise UsageError(f"Found no {split} set. Name one with --{split}_file.")
     logger.info(corpus.summary())
     return corpus.raw(split)
 
 
 def _reading(inputs: Inputs) -> list[object]:
-    """All that the tables depend on, but for the files' content."""
+    """Return all that the tables depend on, apart from the files' content."""
     options = {name: value for name, value in asdict(inputs.settings).items() if name not in LOCATIONS}
     options["names_test_set"] = bool(inputs.settings.test_file)
     # A table's name may give the order of its columns, and is in the stored warnings.
     names = [part.path.name for part in inputs.all_parts() if isinstance(part, PairFile)]
-    sections = [(Path(each.name).name, len(each.parts)) for each in inputs.sections] if inputs.sections[1:] else []
+    sections = []
+    if len(inputs.sections) > 1:
+        sections = [(Path(each.name).name, len(each.parts)) for each in inputs.sections]
     return [
         options,
         names,

@@ -5,20 +5,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, islice
 from pathlib import Path
-from typing import Any
 
 from ..data.cache import fingerprint
 from ..data.direction import Direction
 from ..data.splits import SPLITS, split_of
 from ..data.trained_on import TrainedOn
 from ..errors import UsageError
-from .discovery import complete_parts, joined_parts, locate_corpus, named_parts
+from .discovery import Root, complete_parts, joined_parts, locate_corpus, named_parts
 from .formats.columns import Columns, Pair
 from .formats.readers import AlignedFiles, PairFile, Part
 from .holding_out import Sets, pair_name
 from .settings import CorpusSettings, MixSettings
 
+# So many of a part's first pairs are enough to tell whether it has a pair of languages.
 _TELLING_PAIRS = 20
+# In a fingerprint, this comes between the splits' part and the part for any further data.
 _FURTHER = "+"
 
 
@@ -27,7 +28,7 @@ class Section:
     """Training pairs that are cleaned by themselves, and have a share of their own."""
 
     name: str
-    place: int  # Among the weights. Sections of other languages that come from the same name have it too.
+    place: int  # Its index among the weights. The sections that one name gives in other languages share it.
     parts: list[Part]
     is_synthetic: bool = False
 
@@ -54,8 +55,9 @@ class Inputs:
     is_begun: bool = False
 
     def all_parts(self) -> list[Part]:
-        synthetic = (section.parts for section in self.sections if section.is_synthetic)
-        return [part for parts in (*self.splits.values(), *synthetic, *self.extras.values()) for part in parts]
+        synthetic = [section.parts for section in self.sections if section.is_synthetic]
+        groups = [*self.splits.values(), *synthetic, *self.extras.values()]
+        return [part for parts in groups for part in parts]
 
 
 @dataclass(frozen=True)
@@ -69,72 +71,81 @@ class _Name:
 
 
 def find_inputs(settings: CorpusSettings, mix: MixSettings, splits: tuple[str, ...] = SPLITS) -> list[Inputs]:
-    """A pair of languages is read in the order in which `language_pairs` first has it."""
+    """Return the files of each pair of languages, read in the direction that `language_pairs` names first."""
     mix.check_weights(settings)
     pairs = [each for place, each in enumerate(mix.directions) if each.reverse not in mix.directions[:place]]
     readings = [replace(settings, source_lang=source, target_lang=target) for source, target in pairs] or [settings]
-    if pairs[1:] and (settings.source_column or settings.target_column):
+    if len(pairs) > 1 and (settings.source_column or settings.target_column):
         raise UsageError("source_column and target_column name two languages' columns, and language_pairs has more.")
     flags = [(f"{split}_file", split, getattr(settings, f"{split}_file")) for split in SPLITS]
-    flags += [("synthetic_file", "train", mix.synthetic_file)]
-    flags += [("extra_validation", "validation", [path for _, path in mix.extra_sets])]
-    names = [_Name(flag, split, path, place) for flag, split, paths in flags for place, path in enumerate(paths or ())]
-    roots = [*map(locate_corpus, readings)]
+    flags.append(("synthetic_file", "train", mix.synthetic_file))
+    flags.append(("extra_validation", "validation", [path for _, path in mix.extra_sets]))
+    names = []
+    for flag, split, paths in flags:
+        names += [_Name(flag, split, path, place) for place, path in enumerate(paths or ())]
+    roots = [locate_corpus(reading) for reading in readings]
     found = {name: _parts_for_each(name, readings, roots) for name in names}
-    inputs = [
-        _gather(reading, mix, splits, root, {name: parts[number] for name, parts in found.items() if parts[number]})
-        for number, (reading, root) in enumerate(zip(readings, roots, strict=True))
-    ]
+    inputs = []
+    for number, (reading, root) in enumerate(zip(readings, roots, strict=True)):
+        own = {name: parts[number] for name, parts in found.items() if parts[number]}
+        inputs.append(_gather(reading, mix, splits, root, own))
     _require_known_languages(inputs)
     return inputs
 
 
 def with_sets(inputs: list[Inputs], kept: Mapping[str, Sets] | None) -> list[Inputs]:
-    return [replace(each, kept=kept.get(pair_name(each.settings.languages))) for each in inputs] if kept else inputs
+    """Return the inputs with an earlier run's evaluation sets, if there are any."""
+    if not kept:
+        return inputs
+    return [replace(each, kept=kept.get(pair_name(each.settings.languages))) for each in inputs]
 
 
 def with_drawn_sets(inputs: list[Inputs], kept: Mapping[str, Sets]) -> list[Inputs]:
-    """Only those of the kept sets that were drawn at random. The others are read as they were the first time."""
+    """Return the inputs with only the kept sets that were drawn at random. The others are read from files again."""
 
     def drawn(each: Inputs) -> Sets:
-        fixed = {*each.splits, "validation"} if each.settings.standard_split else {*each.splits}
-        return {
-            split: pairs
-            for split, pairs in kept.get(pair_name(each.settings.languages), {}).items()
-            if split not in fixed
-        }
+        fixed = set(each.splits)
+        if each.settings.standard_split:
+            fixed.add("validation")
+        sets = kept.get(pair_name(each.settings.languages), {})
+        return {split: pairs for split, pairs in sets.items() if split not in fixed}
 
     return [replace(each, kept=drawn(each)) for each in inputs]
 
 
 def drawing_side(languages: tuple[str, str], directions: Sequence[Direction]) -> int:
-    """The side in the language that most directions have, so that they all hold the same rows out."""
+    """Return the side in the language that most directions have, so that they all hold the same rows out."""
     counts = Counter(language for direction in directions for language in direction)
     ranks = {language: rank for rank, (language, _) in enumerate(counts.most_common())}
     return min((0, 1), key=lambda side: ranks.get(languages[side], len(ranks)))
 
 
 def inputs_fingerprint(inputs: Sequence[Inputs]) -> str:
-    """That of the splits and then, if there are any, that of the synthetic pairs and the further validation sets."""
+    """Return the splits' fingerprint, followed by one for any synthetic pairs and further validation sets."""
 
-    def of(named: Iterable[tuple[str, list[Part]]]) -> dict[str, Any]:
+    def by_name(named: Iterable[tuple[str, list[Part]]]) -> dict[str, list[object]]:
         return {name: [part.fingerprint() for part in parts] for name, parts in named}
 
-    further = [
-        of([*each.extras.items(), *((f"={one.place}", one.parts) for one in each.sections if one.is_synthetic)])
-        for each in inputs
-    ]
-    splits = fingerprint(*(of(each.splits.items()) for each in inputs))
-    return splits + _FURTHER + fingerprint(further) if any(further) else splits
+    further = []
+    for each in inputs:
+        synthetic = [(f"={section.place}", section.parts) for section in each.sections if section.is_synthetic]
+        further.append(by_name([*each.extras.items(), *synthetic]))
+    splits = fingerprint(*(by_name(each.splits.items()) for each in inputs))
+    if not any(further):
+        return splits
+    return splits + _FURTHER + fingerprint(further)
 
 
 def splits_fingerprint(whole: str) -> str:
-    """The part of a fingerprint that decides the validation and test sets."""
+    """Return the part of a fingerprint that decides the validation and test sets."""
     return whole.partition(_FURTHER)[0]
 
 
-def _parts_for_each(name: _Name, readings: list[CorpusSettings], roots: list[Any]) -> list[list[Part]]:
-    """With more than two languages, a name serves those pairs of languages that it has, and must serve one."""
+def _parts_for_each(name: _Name, readings: list[CorpusSettings], roots: list[Root]) -> list[list[Part]]:
+    """Return the parts that a name gives to each pair of languages.
+
+    With more than two languages, a name serves those pairs of languages that it has, and must serve one.
+    """
     if len(readings) == 1:
         return [named_parts(name.path, name.split, roots[0], readings[0], name.flag)]
     found: list[list[Part]] = []
@@ -145,33 +156,44 @@ def _parts_for_each(name: _Name, readings: list[CorpusSettings], roots: list[Any
         except UsageError as error:
             found.append([])
             errors.append(error)
-    sides = {path for parts in found for part in parts if type(part) is AlignedFiles for path in vars(part).values()}
+    sides = set()
+    for parts in found:
+        for part in parts:
+            if isinstance(part, AlignedFiles):
+                sides |= {part.source, part.target}
     kept: list[list[Part]] = [[] for _ in readings]
     for own, reading, parts in zip(kept, readings, found, strict=True):
-        for part in (part for part in parts if not (isinstance(part, PairFile) and part.path in sides)):
+        for part in parts:
+            if isinstance(part, PairFile) and part.path in sides:  # It is one side for another pair of languages.
+                continue
             try:
-                own += [part] if _first_pairs(part, reading) else []
+                if _first_pairs(part, reading):
+                    own.append(part)
             except UsageError as error:
                 errors.append(error)
     if not any(kept):
-        raise next(iter(errors), UsageError(f"--{name.flag}: {name.path} has no pairs in these languages."))
+        if errors:
+            raise errors[0]
+        raise UsageError(f"--{name.flag}: {name.path} has no pairs in these languages.")
     return kept
 
 
 def _gather(
-    settings: CorpusSettings, mix: MixSettings, wanted: tuple[str, ...], root: Any, found: dict[_Name, list[Part]]
+    settings: CorpusSettings, mix: MixSettings, wanted: tuple[str, ...], root: Root, found: dict[_Name, list[Part]]
 ) -> Inputs:
     def under(flag: str) -> list[tuple[_Name, list[Part]]]:
         return [(name, parts) for name, parts in found.items() if name.flag == flag]
 
-    named = {
-        split: joined_parts([(name.path, parts) for name, parts in under(f"{split}_file")])
-        for split in SPLITS
-        if under(f"{split}_file")
-    }
+    named = {}
+    for split in SPLITS:
+        given = under(f"{split}_file")
+        if given:
+            named[split] = joined_parts([(name.path, parts) for name, parts in given])
     extras = {mix.extra_sets[name.place][0]: parts for name, parts in under("extra_validation")}
     taken = [part for _, parts in under("synthetic_file") for part in parts]
-    taken += [part for name, parts in under("extra_validation") if not split_of(Path(name.path).name) for part in parts]
+    for extra, parts in under("extra_validation"):
+        if not split_of(Path(extra.path).name):
+            taken += parts
     splits = complete_parts(settings, wanted, root, named, taken)
 
     if mix.train_weights and settings.train_file:
@@ -179,20 +201,23 @@ def _gather(
     else:
         name = ", ".join(settings.train_file or [settings.dataset_name or ""])
         sections = [Section(name, 0, splits["train"])] if "train" in splits else []
-    first = len(settings.train_file or ()) or bool(settings.dataset_name)
-    sections += [Section(name.path, first + name.place, parts, True) for name, parts in under("synthetic_file")]
+    # The synthetic files' weights follow the real ones. A data set's own training set counts as one file.
+    real_files = len(settings.train_file or ()) or int(bool(settings.dataset_name))
+    for synthetic, parts in under("synthetic_file"):
+        sections.append(Section(synthetic.path, real_files + synthetic.place, parts, is_synthetic=True))
     for one, other in combinations(sections, 2):
         if shared := [part for part in one.parts if part in other.parts]:
             raise UsageError(f"{one.name} and {other.name} both name {shared[0]}. Name each corpus once.")
-    return Inputs(
-        settings, splits, sections, extras, drawing_side(settings.languages, mix.directions), bool(mix.directions)
-    )
+    drawn_by = drawing_side(settings.languages, mix.directions)
+    return Inputs(settings, splits, sections, extras, drawn_by, has_directions=bool(mix.directions))
 
 
 def _require_known_languages(inputs: list[Inputs]) -> None:
-    """train.src with train.tgt would pass for any two languages."""
+    """Refuse a part that gives two pairs of languages the same text, as train.src with train.tgt would."""
     for one, other in combinations(inputs, 2):
-        for part in (part for part in one.all_parts() if part in other.all_parts()):
+        for part in one.all_parts():
+            if part not in other.all_parts():
+                continue
             if _first_pairs(part, one.settings) == _first_pairs(part, other.settings):
                 first, second = ("-".join(each.settings.languages) for each in (one, other))
                 raise UsageError(
@@ -201,5 +226,6 @@ def _require_known_languages(inputs: list[Inputs]) -> None:
 
 
 def _first_pairs(part: Part, settings: CorpusSettings) -> list[Pair]:
-    """Any doubt about the part is raised when it is read in full."""
-    return [*islice(part.pairs(Columns(settings.languages, is_begun=True)), _TELLING_PAIRS)]
+    """Return a part's first few pairs. Any doubt about the part is raised later, when it is read in full."""
+    wanted = Columns(settings.languages, is_begun=True)
+    return list(islice(part.pairs(wanted), _TELLING_PAIRS))

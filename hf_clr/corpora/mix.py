@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 # The name of the only direction of a run without `language_pairs`.
 PLAIN = ""
+# Shares are rounded to so many decimals, which hides the error of floating point.
+_SHARE_DECIMALS = 15
 
 
 class DataSettings(NamedTuple):
@@ -42,7 +44,7 @@ class Supply(NamedTuple):
 
 @dataclass(frozen=True)
 class Mix:
-    """One corpus in one direction is a mix too."""
+    """The corpora of a run, by direction. A single corpus in one direction is a mix too."""
 
     settings: MixSettings
     corpora: list[Corpus]  # One for each pair of languages.
@@ -64,7 +66,7 @@ class Mix:
         fitting = self._fitting(supplies or self.supplies())
         summaries = []
         for corpus in self.corpora:
-            name = "{}-{}. ".format(*corpus.settings.languages) if self.corpora[1:] else ""
+            name = "{}-{}. ".format(*corpus.settings.languages) if len(self.corpora) > 1 else ""
             summaries.append(name + corpus.summary(fitting[corpus.folder]))
         return " ".join(summaries)
 
@@ -74,17 +76,19 @@ class Mix:
         for corpus in self.corpora:
             self._require_most_fit(corpus, fitting[corpus.folder])
         logger.info(self.summary(supplies))
-        for supply in supplies if supplies[1:] else ():
-            logger.info("%s: %s.", supply.name, supply.describe())
+        if len(supplies) > 1:
+            for supply in supplies:
+                logger.info("%s: %s.", supply.name, supply.describe())
 
     def fitting_pairs(self, share: float) -> int:
         """Return how many training pairs a plan may count on, if this share of a sample fits the model."""
         for corpus in self.corpora:
             self._require_most_fit(corpus, round(share * corpus.rows["train"]))
-        return max(round(share * sum(corpus.rows["train"] for corpus in self.directions.values())), 1)
+        rows = sum(corpus.rows["train"] for corpus in self.directions.values())
+        return max(round(share * rows), 1)
 
     def _fitting(self, supplies: Sequence[Supply]) -> dict[Path, int]:
-        """By each corpus's folder, the pairs of whichever of its two directions keeps fewer."""
+        """Return how many pairs fit the model, by each corpus's folder, in the direction that keeps fewer."""
         remaining = iter(supplies)
         fitting: dict[Path, int] = {}
         for corpus in self.directions.values():
@@ -98,7 +102,10 @@ class Mix:
             require_most_kept(Counter({OVER_POSITIONS: overlong}), fitting, corpus.settings)
 
     def supplies(self, sizes: Sequence[int] | None = None) -> list[Supply]:
-        """Direction by direction. `sizes` are the sections' once tokenised. An epoch is as long as all of them."""
+        """Return what each section gives to an epoch, direction by direction.
+
+        `sizes` are the sections' sizes once tokenised. An epoch is as long as all the sections together.
+        """
         sections = [(name, section) for name, corpus in self.directions.items() for section in corpus.sections]
         sizes = sizes or [rows for corpus in self.directions.values() for rows in corpus.section_rows]
         places = [section.place for _, section in sections]
@@ -107,27 +114,40 @@ class Mix:
         shares = share_out(sizes, places, weights, self.settings.temperature)
         supplies = []
         for (direction, section), rows, share in zip(sections, sizes, shares, strict=True):
-            notes = ", ".join(filter(None, ["synthetic" if section.is_synthetic else "", direction]))
+            notes = ["synthetic"] if section.is_synthetic else []
+            if direction:
+                notes.append(direction)
+            label = names[section.place]
+            if notes:
+                label += f" ({', '.join(notes)})"
             quota = Quota(rows, max(round(share * sum(sizes)), 1))
-            supplies.append(Supply(names[section.place] + (f" ({notes})" if notes else ""), quota, share))
+            supplies.append(Supply(label, quota, share))
         return supplies
 
 
 def load_mix(
     settings: DataSettings, adapt: Callable[[list[Inputs]], list[Inputs]] = list, is_begun: bool = False
 ) -> Mix:
-    """`adapt` gives the files that were found an earlier run's sets, or what a model has learned.
+    """Find, read and clean all the data of a run.
+
+    `adapt` can add to the inputs that were found: an earlier run's evaluation sets, or what a model has learned.
 
     A run that `is_begun` goes on with a warning where a new one would be refused.
     """
-    wanted = settings.mix.directions
-    corpora = load_corpora([replace(each, is_begun=is_begun) for each in adapt(find_inputs(*settings))])
-    both_ways = {Direction(*way.settings.languages): way for corpus in corpora for way in (corpus, corpus.reversed())}
-    return Mix(settings.mix, corpora, {each.name: both_ways[each] for each in wanted} or {PLAIN: corpora[0]}, is_begun)
+    inputs = adapt(find_inputs(*settings))
+    corpora = load_corpora([replace(each, is_begun=is_begun) for each in inputs])
+    both_ways = {}
+    for corpus in corpora:
+        for way in (corpus, corpus.reversed()):
+            both_ways[Direction(*way.settings.languages)] = way
+    directions = {each.name: both_ways[each] for each in settings.mix.directions}
+    return Mix(settings.mix, corpora, directions or {PLAIN: corpora[0]}, is_begun)
 
 
 def share_out(sizes: Sequence[int], places: Sequence[int], weights: Sequence[float], temperature: float) -> list[float]:
-    """Each section's share. Its place is its file's among the weights, and a file has a section for each direction.
+    """Return each section's share of an epoch.
+
+    A section's place is its file's index among the weights, and a file has a section for each direction.
 
     A file with no weight keeps the share that its size gives it, and the weights divide the rest. A file's share is
     divided among its directions by their sizes to the power of `1 / temperature`.
@@ -144,13 +164,15 @@ def share_out(sizes: Sequence[int], places: Sequence[int], weights: Sequence[flo
     room = sum(natural[place] for place in weighted)
     files = natural | {place: room * weight / sum(weighted.values()) for place, weight in weighted.items()}
     return [
-        round(files[place] * size ** (1 / temperature) / tempered[place], 15)
+        round(files[place] * size ** (1 / temperature) / tempered[place], _SHARE_DECIMALS)
         for size, place in zip(sizes, places, strict=True)
     ]
 
 
 def _short_names(names: Mapping[int, str]) -> dict[int, str]:
-    """Without the paths, which would tell a card's readers about the user's machine."""
-    short = {place: ", ".join(Path(each).absolute().name for each in name.split(", ")) for place, name in names.items()}
+    """Return the names without their folders, which would tell a model card's readers about the user's machine."""
+    short = {}
+    for place, name in names.items():
+        short[place] = ", ".join(Path(path).absolute().name for path in name.split(", "))
     counts = Counter(short.values())
     return {place: f"{name} ({place + 1})" if counts[name] > 1 else name for place, name in short.items()}

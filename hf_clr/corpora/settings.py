@@ -15,6 +15,7 @@ _PAIRS_OR_ZERO = Range(at_least=0, at_most=10**12, whole=True)
 
 _SET_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,49}")
 TEMPERATURE = 1.5
+# These settings belong to one corpus, and so do not carry over when another is named.
 _OF_ONE_CORPUS = (
     "dataset_config_name",
     "validation_file",
@@ -158,13 +159,14 @@ class MixSettings:
             raise UsageError(f"Spell each language of language_pairs in one way: {', '.join(sorted(codes))}.")
         if self.sampling_temperature and len(self.directions) < 2:
             raise UsageError("sampling_temperature cannot apply: it needs two or more language_pairs.")
-        names = [name.lower() for name in (*(name for name, _ in self.extra_sets), *(d.name for d in self.directions))]
+        names = [name.lower() for name, _ in self.extra_sets]
+        names += [direction.name.lower() for direction in self.directions]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise UsageError(f"Two validation sets are named {repeated[0]!r}. Give each extra_validation its own name.")
 
     @property
     def directions(self) -> list[Direction]:
-        return [*map(Direction.read, self.language_pairs or ())]
+        return [Direction.read(text) for text in self.language_pairs or ()]
 
     @property
     def temperature(self) -> float:
@@ -172,25 +174,28 @@ class MixSettings:
 
     @property
     def extra_sets(self) -> list[tuple[str, str]]:
-        """Each one's name and path."""
-        entries = [entry.partition("=")[::2] for entry in self.extra_validation or ()]
-        for (name, path), entry in zip(entries, self.extra_validation or (), strict=True):
+        """The name and the path of each further validation set."""
+        entries = []
+        for entry in self.extra_validation or ():
+            name, _, path = entry.partition("=")
             if not (path and _SET_NAME.fullmatch(name)):
                 raise UsageError(f"extra_validation takes NAME=PATH, with a name of letters and digits, not {entry!r}.")
+            entries.append((name, path))
         return entries
 
     def first_languages(self, given: Mapping[str, object]) -> dict[str, str]:
-        """What `language_pairs` puts in the place of `source_lang` and `target_lang`. `given` is what the user set."""
+        """Return the `source_lang` and `target_lang` that `language_pairs` implies. `given` is what the user set."""
         if not self.directions:
             return {}
         replaced = ("source_lang", "target_lang", "source_lang_code", "target_lang_code")
         if both := [name for name in replaced if given.get(name)]:
             raise UsageError(f"Give language_pairs or {both[0]}, not both. To unset a recipe's: --{both[0]} None.")
-        return dict(zip(replaced, self.directions[0], strict=False))
+        first = self.directions[0]
+        return {"source_lang": first.source, "target_lang": first.target}
 
     def check_weights(self, corpus: CorpusSettings) -> None:
-        """A data set's own training set counts as one file."""
-        real = len(corpus.train_file or ()) or bool(corpus.dataset_name)
+        """Refuse a number of weights that does not fit the files. A data set's own training set counts as one file."""
+        real = len(corpus.train_file or ()) or int(bool(corpus.dataset_name))
         synthetic = len(self.synthetic_file or ())
         if self.train_weights and len(self.train_weights) not in (real, real + synthetic):
             further = f", and may take one more for each synthetic_file ({synthetic})" if synthetic else ""

@@ -27,7 +27,7 @@ def encode_split(corpus: Corpus, split: str, encoder: Encoder, max_length: int) 
 
 
 def encode_sections(corpus: Corpus, split: str, encoder: Encoder, max_length: int) -> tuple[Dataset, list[int]]:
-    """The rows, and how many each section has. A split other than the training set is one section.
+    """Return a split's rows, and how many each section has. A split other than the training set is one section.
 
     Training pairs longer than the model's positions are dropped. Validation pairs are cut, so that all count.
     """
@@ -37,18 +37,24 @@ def encode_sections(corpus: Corpus, split: str, encoder: Encoder, max_length: in
     sizes = np.array(corpus.section_rows if split == "train" else [corpus.sizes[split]])
     ends = sizes.cumsum()
 
-    def batches() -> Iterator[list[Any]]:
+    def batches() -> Iterator[list[pa.Array]]:
         with tqdm(desc="Tokenising", total=corpus.sizes[split], unit=" pairs", delay=2, leave=False) as bar:
             for sources, targets in corpus.prepared(split):
                 sides = encoder.column(sources, is_target=False), encoder.column(targets, is_target=True)
-                fits = np.maximum(*(side.value_lengths().to_numpy() for side in sides)) <= max_length
+                source_lengths, target_lengths = (side.value_lengths().to_numpy() for side in sides)
+                fits = np.maximum(source_lengths, target_lengths) <= max_length
                 counts["too_long"] += int((~fits).sum())
                 if split == "train":
-                    np.subtract.at(sizes, ends.searchsorted(counts["read"] + np.flatnonzero(~fits), "right"), 1)
+                    dropped_rows = counts["read"] + np.flatnonzero(~fits)
+                    their_sections = ends.searchsorted(dropped_rows, "right")
+                    np.subtract.at(sizes, their_sections, 1)
+                    kept = [side.filter(fits) for side in sides]
+                else:
+                    kept = [pc.list_slice(side, 0, max_length) for side in sides]
                 counts["read"] += len(sources)
-                kept = (side.filter(fits) if split == "train" else pc.list_slice(side, 0, max_length) for side in sides)
                 columns = [side.cast(ids) for side in kept]
-                for tokens in (column.flatten().to_numpy() for column in columns):
+                for column in columns:
+                    tokens = column.flatten().to_numpy()
                     counts["tokens"] += len(tokens)
                     counts["unknown"] += int((tokens == tokenizer.unk_token_id).sum())
                 bar.update(len(sources))
@@ -58,12 +64,12 @@ def encode_sections(corpus: Corpus, split: str, encoder: Encoder, max_length: in
         write_table(folder / "ids.arrow", pa.schema({"input_ids": ids, "labels": ids}), batches())
         write_json(folder / "counts.json", counts | {"sections": sizes.tolist()})
 
-    folder = cached_folder(
-        "tokens", [corpus.table(split), corpus.is_reversed, encoder.fingerprint(), max_length], build
-    )
+    key = [corpus.table(split), corpus.is_reversed, encoder.fingerprint(), max_length]
+    folder = cached_folder("tokens", key, build)
     counts = read_json(folder / "counts.json")
     if 0 in counts["sections"]:
-        which = f" of {corpus.sections[counts['sections'].index(0)].name}" if len(sizes) > 1 else ""
+        emptied = counts["sections"].index(0)
+        which = f" of {corpus.sections[emptied].name}" if len(sizes) > 1 else ""
         raise UsageError(
             f"Every training pair{which} is longer than the model's {max_length} tokens. Split them into sentences."
         )
