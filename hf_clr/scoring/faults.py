@@ -11,6 +11,10 @@ from ..decoding.loops import repeats, words
 
 _NUMBER = regex.compile(r"(\d{1,3}(?:[.,'’٬\p{Zs}]\d{3}(?!\d))+|\d+)(?:[.,٫](\d+))?")
 _OFTEN_SPELT_OUT = {str(number) for number in range(13)}
+# An omission is at least so many words short of the reference.
+_FEWEST_MISSING_WORDS = 3
+# A copy has at least this share of its words from the source.
+_COPIED_SHARE = 0.8
 
 
 def is_loop(translation: str, references: Sequence[str], source: str | None) -> bool:
@@ -19,14 +23,19 @@ def is_loop(translation: str, references: Sequence[str], source: str | None) -> 
 
 def is_omission(translation: str, references: Sequence[str], source: str | None) -> bool:
     length = len(words(translation))
-    expected = min(filter(None, map(len, map(words, references))), default=0)
-    return length < expected * 2 / 3 and (expected - length >= 3 or not length)
+    reference_lengths = [len(words(reference)) for reference in references]
+    expected = min((count for count in reference_lengths if count), default=0)
+    is_under_two_thirds = length < expected * 2 / 3
+    return is_under_two_thirds and (length == 0 or expected - length >= _FEWEST_MISSING_WORDS)
 
 
 def is_copy(translation: str, references: Sequence[str], source: str | None) -> bool:
     def copies(text: str) -> bool:
         own = Counter(word for word in words(text) if not word.isdigit())
-        return bool(own) and (own & Counter(words(source or ""))).total() >= 0.8 * own.total()
+        if not own:
+            return False
+        shared = own & Counter(words(source or ""))
+        return shared.total() >= _COPIED_SHARE * own.total()
 
     return copies(translation) and not any(map(copies, references))
 
@@ -36,11 +45,13 @@ def has_changed_number(translation: str, references: Sequence[str], source: str 
     found = numbers(translation)
     missing = set.intersection(*given) - found
     invented = found - set.union(*given)
-    return bool((missing and invented) or (missing | invented) - _OFTEN_SPELT_OUT)
+    if missing and invented:
+        return True
+    return bool((missing | invented) - _OFTEN_SPELT_OUT)
 
 
 def numbers(text: str) -> set[str]:
-    """In one spelling, whatever their script and separators.
+    """Return the numbers in a text, in one spelling whatever their script and separators.
 
     >>> sorted(numbers("1.200,50 € for ٣ or 1,200.5"))
     ['1200.5', '3']
@@ -49,8 +60,12 @@ def numbers(text: str) -> set[str]:
     def digits(part: str) -> str:
         return "".join(str(unicodedata.decimal(digit)) for digit in part if digit.isdecimal())
 
-    parts = ((digits(whole).lstrip("0") or "0", digits(rest).rstrip("0")) for whole, rest in _NUMBER.findall(text))
-    return {f"{whole}.{rest}".rstrip(".") for whole, rest in parts}
+    found = set()
+    for whole, fraction in _NUMBER.findall(text):
+        before_point = digits(whole).lstrip("0") or "0"
+        after_point = digits(fraction).rstrip("0")
+        found.add(f"{before_point}.{after_point}" if after_point else before_point)
+    return found
 
 
 class Fault(NamedTuple):

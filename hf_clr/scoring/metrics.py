@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 SACRE_METRICS = ("bleu", "chrf")
 RESAMPLES = 1000
 SEED = 12345
-_RESAMPLES_IN_A_TAIL = RESAMPLES // 40
+_RESAMPLES_IN_A_TAIL = RESAMPLES // 40  # A 95% interval leaves a fortieth out at each end.
 
 # By script. sacreBLEU's own choice for Japanese needs MeCab, and it has none for the others without spaces.
 _CHINESE_SCRIPTS = ("Hans", "Hant", "Hani", "Hanb")
@@ -31,6 +31,10 @@ _TOKENIZERS = dict.fromkeys(("Jpan", "Hrkt", *UNSPACED_SCRIPTS), "char") | dict.
 # Not codes of languages, but corpora use them as such.
 _INFORMAL_CODES = {"jp": "ja", "cn": "zh", "chs": "zh", "cht": "zh", "zhs": "zh", "zht": "zh", "kh": "km", "kar": "ksw"}
 _SAMPLE_REFERENCES = 200
+# Text is in a script without spaces if it has more than so many of its characters for each word between spaces.
+_UNSPACED_CHARACTERS_PER_WORD = 2
+# Such text is Chinese if it has more than so many Han characters for each one in another such script.
+_HAN_PER_OTHER_CHARACTER = 10
 _DEFAULT_TOKENIZER = "13a"
 # Told the language, sacreBLEU takes MeCab for Korean and Japanese, and its own tokenizer for Chinese.
 _HAS_ANOTHER_DEFAULT = ("Kore", "Jpan", "Hans", "Hant")
@@ -53,19 +57,24 @@ class Resampled(NamedTuple):
 
     @property
     def interval(self) -> float:
-        """Half of the 95% interval."""
+        """Half the width of the 95% interval."""
         low, high = self.bounds
         return (high - low) / 2
 
     def p_value(self, baseline: "Resampled") -> float:
+        """Return the paired bootstrap's p-value for the difference between this score and the baseline's."""
         if self.score == baseline.score:  # No resample exceeds no difference, which would make it significant.
             return 1.0
         gaps = np.abs(self.samples - baseline.samples)
-        return float((gaps - gaps.mean() > abs(self.score - baseline.score)).sum() + 1) / (len(gaps) + 1)
+        as_extreme = gaps - gaps.mean() > abs(self.score - baseline.score)
+        return float(as_extreme.sum() + 1) / (len(gaps) + 1)
 
 
 def resample(metric: Any, systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> list[Resampled]:
-    """`metric` is sacreBLEU's. It has no public way to each sentence's counts, so a test compares the results."""
+    """Score each system with a sacreBLEU metric, on the whole set and on each bootstrap resample.
+
+    sacreBLEU has no public way to each sentence's counts, so a test compares the results with its own.
+    """
     counts = [np.array(metric._extract_corpus_statistics(system, references), np.float64) for system in systems]
     generator = np.random.default_rng(SEED)
     lines = len(counts[0])
@@ -74,7 +83,7 @@ def resample(metric: Any, systems: Sequence[Sequence[str]], references: Sequence
         times = np.bincount(generator.choice(lines, lines), minlength=lines).astype(np.float64)
         samples[:, column] = [metric._compute_score_from_stats((times @ own).tolist()).score for own in counts]
     scores = [metric._compute_score_from_stats(own.sum(0).tolist()).score for own in counts]
-    return [*map(Resampled, scores, samples)]
+    return [Resampled(score, own) for score, own in zip(scores, samples, strict=True)]
 
 
 def without_blanks(references: Sequence[Sequence[str]]) -> list[list[str]]:
@@ -107,7 +116,7 @@ class _SacreMetric(evaluate.Metric):
 
     def _compute(self, predictions: list[str], references: list[list[str]], **options: Any) -> dict[str, Any]:
         metric = self.kind(**options)
-        score = metric.corpus_score(list(predictions), [*zip(*references, strict=True)]).score
+        score = metric.corpus_score(list(predictions), list(zip(*references, strict=True))).score
         return {"score": score, "signature": str(metric.get_signature())}
 
 
@@ -124,7 +133,10 @@ class Chrf(_SacreMetric):
 
 
 class Scorer:
-    """Checks its settings and loads its metrics at once, so that a mistake shows before any long work."""
+    """Scores translations against references.
+
+    It checks its settings and loads its metrics at once, so that a mistake shows before any long work.
+    """
 
     def __init__(self, profile: TextProfile, metrics: Sequence[str] | None = None) -> None:
         self.language = profile.target_lang or profile.target_lang_code or "en"
@@ -143,16 +155,19 @@ class Scorer:
         self.others = [_load_metric(name) for name in metrics or () if name not in ("bleu", "sacrebleu", "chrf")]
 
     def fitted(self, references: Sequence[str]) -> "Scorer":
-        """Where no language has settled BLEU's tokenizer, the references' own script does."""
+        """Return a scorer whose BLEU tokenizer suits the references' script, where no language has settled it."""
         if self.tokenizer != _DEFAULT_TOKENIZER or self.is_tokenizer_chosen:
             return self
         sample = " ".join(references[:_SAMPLE_REFERENCES])
         fitted = copy(self)
-        han, hangul, others = (len(script.findall(sample)) for script in (_HAN, _HANGUL, _OTHER_UNSPACED))
-        if 2 * hangul > len(sample.split()):
+        words = len(sample.split())
+        han = len(_HAN.findall(sample))
+        hangul = len(_HANGUL.findall(sample))
+        others = len(_OTHER_UNSPACED.findall(sample))
+        if hangul > words / 2:
             fitted.script = "Kore"
-        elif han + others > 2 * len(sample.split()):
-            fitted.tokenizer = "zh" if han > 10 * others else "char"
+        elif han + others > _UNSPACED_CHARACTERS_PER_WORD * words:
+            fitted.tokenizer = "zh" if han > _HAN_PER_OTHER_CHARACTER * others else "char"
         return fitted
 
     @property
@@ -170,21 +185,29 @@ class Scorer:
         return name if self.lowercase else f"default {name}"
 
     def sacre_metric(self, name: str) -> Any:
-        """sacreBLEU's own "bleu" or "chrf". BLEU's texts must go through `for_bleu`."""
+        """Return sacreBLEU's own "bleu" or "chrf" metric. BLEU's texts must go through `for_bleu`."""
         return sacrebleu.BLEU(**self.bleu_options) if name == "bleu" else sacrebleu.CHRF(lowercase=self.lowercase)
 
     def for_bleu(self, texts: Sequence[str]) -> list[str]:
-        return list(map(moses_tokenizer(self.language), texts) if self.tokenizer == "moses" else texts)
+        """Return the texts as BLEU takes them. sacreBLEU has no Moses tokenizer, so that one is applied here."""
+        if self.tokenizer != "moses":
+            return list(texts)
+        tokenize = moses_tokenizer(self.language)
+        return [tokenize(text) for text in texts]
 
     def resampled(
         self, name: str, systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]]
     ) -> list[Resampled]:
-        """Each system's "bleu" or "chrf", for a paired bootstrap."""
+        """Return each system's "bleu" or "chrf" with its resamples, for a paired bootstrap."""
         if name != "bleu":
             return resample(self.sacre_metric(name), systems, references)
         # Without `force`, sacreBLEU would repeat its warning of tokenised text for every system.
         options: dict[str, Any] = self.bleu_options | {"force": True}
-        return resample(sacrebleu.BLEU(**options), [*map(self.for_bleu, systems)], [*map(self.for_bleu, references)])
+        return resample(
+            sacrebleu.BLEU(**options),
+            [self.for_bleu(texts) for texts in systems],
+            [self.for_bleu(texts) for texts in references],
+        )
 
     def __call__(
         self,
@@ -194,11 +217,16 @@ class Scorer:
         more_references: Sequence[Sequence[str]] = (),
         learned: TrainedOn | None = None,
     ) -> dict[str, Any]:
-        """Where the model has `learned` some of the sources, their share and the scores without them are added."""
+        """Return the scores by name.
+
+        Where the model has `learned` some of the sources, their share and the scores without them are added.
+        """
         own = self.fitted(references)
-        by_sentence = [*map(list, zip(references, *more_references, strict=True))]
+        by_sentence = [list(row) for row in zip(references, *more_references, strict=True)]
         bleu = Bleu(keep_in_memory=True).compute(
-            predictions=self.for_bleu(translations), references=[*map(self.for_bleu, by_sentence)], **own.bleu_options
+            predictions=self.for_bleu(translations),
+            references=[self.for_bleu(row) for row in by_sentence],
+            **own.bleu_options,
         )
         texts = {"predictions": list(translations), "references": by_sentence}
         chrf = Chrf(keep_in_memory=True).compute(**texts, lowercase=self.lowercase)
@@ -206,22 +234,29 @@ class Scorer:
         scores |= {"chrf": chrf["score"], "chrf_signature": chrf["signature"]}
         for metric in self.others:
             scores |= _compute_other(metric, texts, sources)
-        if learned and sources and (is_seen := learned.holds(sources)).any():
+        if not (learned and sources):
+            return scores
+        is_seen = learned.holds(sources)
+        if is_seen.any():
             scores["trained_on_share"] = float(is_seen.mean())
-            unseen, *theirs = ([*compress(lines, ~is_seen)] for lines in (translations, references, *more_references))
+            unseen = list(compress(translations, ~is_seen))
+            unseen_references = [list(compress(lines, ~is_seen)) for lines in (references, *more_references)]
             if unseen:
-                scores |= {f"unseen_{name}": own.resampled(name, [unseen], theirs)[0].score for name in SACRE_METRICS}
+                for name in SACRE_METRICS:
+                    scores[f"unseen_{name}"] = own.resampled(name, [unseen], unseen_references)[0].score
         return scores
 
 
-def _load_metric(name: str) -> Any:
+def _load_metric(name: str) -> evaluate.EvaluationModule:
     try:
         return evaluate.load(name, keep_in_memory=True)
     except Exception as error:  # The metric's own code runs here, and may raise anything.
         raise UsageError(f"Cannot load the metric {name}: {first_line(error)}.") from error
 
 
-def _compute_other(metric: Any, texts: dict[str, Any], sources: Sequence[str] | None) -> dict[str, float]:
+def _compute_other(
+    metric: evaluate.EvaluationModule, texts: dict[str, Any], sources: Sequence[str] | None
+) -> dict[str, float]:
     forms = metric.features if isinstance(metric.features, list) else [metric.features]
     features = forms[0]
     inputs = dict(texts)
@@ -237,5 +272,6 @@ def _compute_other(metric: Any, texts: dict[str, Any], sources: Sequence[str] | 
     scores = {}
     for key, value in metric.compute(**inputs).items():
         if isinstance(value, Real):
-            scores[metric.name if key in ("score", metric.name) else f"{metric.name}_{key}"] = float(value)
+            name = metric.name if key in ("score", metric.name) else f"{metric.name}_{key}"
+            scores[name] = float(value)
     return scores

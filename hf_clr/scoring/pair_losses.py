@@ -45,19 +45,25 @@ def score(
         ```
     """
     resolve(profile, TextOptions)
-    sides = []
+    sides: list[Iterable[str]] = []
     names = []
     for side, name in ((sources, "sources"), (targets, "targets")):
-        sides.append(read_lines(Path(side)) if isinstance(side, str | os.PathLike) else checked_lines(side))
-        names.append(str(side) if isinstance(side, str | os.PathLike) else name)
+        if isinstance(side, str | os.PathLike):
+            sides.append(read_lines(Path(side)))
+            names.append(str(side))
+        else:
+            sides.append(checked_lines(side))
+            names.append(name)
     pairs = list(side_by_side(sides, names))
     translator = Translator.load(model, device=device, **profile)
-    starts = range(0, len(pairs), _PAIRS_AT_ONCE)
-    return [loss for at in starts for loss in pair_losses(translator, pairs[at : at + _PAIRS_AT_ONCE], at + 1)]
+    losses = []
+    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+        losses += pair_losses(translator, pairs[start : start + _PAIRS_AT_ONCE], first_line=start + 1)
+    return losses
 
 
 def pair_losses(translator: Translator, pairs: Sequence[tuple[str, ...]], first_line: int = 1) -> list[float]:
-    """`first_line` numbers the pairs in warnings."""
+    """Return each pair's loss in nats per token. `first_line` numbers the pairs in warnings."""
     limit = translator.engine.max_positions
     sources, targets = translator.encode_pairs([source for source, _ in pairs], [target for _, target in pairs])
     for line, (source, target) in enumerate(zip(sources, targets, strict=True), first_line):
@@ -66,4 +72,8 @@ def pair_losses(translator: Translator, pairs: Sequence[tuple[str, ...]], first_
     found = log_probabilities(
         translator.engine, [ids[:limit] for ids in sources], [ids[: limit - 1] for ids in targets]
     )
-    return [-fmean(terms[:-1] if len(ids) >= limit else terms) for ids, terms in zip(targets, found, strict=True)]
+    losses = []
+    for ids, terms in zip(targets, found, strict=True):
+        was_cut = len(ids) >= limit  # A target that was cut does not end there, so its end token is not scored.
+        losses.append(-fmean(terms[:-1] if was_cut else terms))
+    return losses

@@ -79,6 +79,7 @@ def tune_decoding(
 
 
 def _try(sets: Sequence[TuningSet], stride: int, metrics: Sequence[str], settings: dict[str, Any]) -> _Trial:
+    """Translate every `stride`th source with these settings, and return the mean score and the share of loops."""
     scores: list[float] = []
     loops: list[bool] = []
     for each in sets:
