@@ -60,11 +60,14 @@ class CorpusSettings:
         None, "iwslt14: every 23rd pair validates, and five documents are the test.", STANDARD_SPLITS
     )
     validation_size: int | None = setting(
-        None, "Pairs held out when there is no validation set. Unset, up to 1,000.", _PAIRS_OR_ZERO, role=Role.FIXED
+        None,
+        "Pairs held out when there is no validation set. Unset, 5% of them, up to 1,000.",
+        _PAIRS_OR_ZERO,
+        role=Role.FIXED,
     )
     test_size: int | None = setting(
         None,
-        "Pairs held out when there is no test set. Unset, up to 1,000. 0 for none.",
+        "Pairs held out when there is no test set. Unset, 5% of them, up to 1,000. 0 for none.",
         _PAIRS_OR_ZERO,
         role=Role.FIXED,
     )
