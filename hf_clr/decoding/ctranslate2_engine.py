@@ -1,4 +1,4 @@
-"""Run an export."""
+"""Run a model that was exported for CTranslate2."""
 
 import json
 import logging
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import GenerationConfig
+from transformers import GenerationConfig, PreTrainedTokenizerBase
 
 from ..errors import UsageError, first_line, require_extra
 from ..models.loading import damaged, explained, read_settings
@@ -23,24 +23,29 @@ _USUAL_CACHE_WIDTH = 2 * 6 * 512
 _STOCK_TOP_K = 50
 
 
-def open_export(folder: Path, tokenizer: Any, device: torch.device | None) -> "CTranslate2Engine":
+def open_export(folder: Path, tokenizer: PreTrainedTokenizerBase, device: torch.device | None) -> "CTranslate2Engine":
+    """Load an export with the engine that suits its kind of model."""
     kind = CTranslate2Engine if export_facts(folder).get("has_encoder", True) else CTranslate2Decoder
     return kind(folder, tokenizer, device)
 
 
 class CTranslate2Engine:
+    """The `Engine` for an exported sequence-to-sequence model."""
+
     has_encoder = True
 
-    def __init__(self, folder: Path, tokenizer: Any, device: torch.device | None = None) -> None:
+    def __init__(self, folder: Path, tokenizer: PreTrainedTokenizerBase, device: torch.device | None = None) -> None:
         require_extra("ctranslate2", "export", "An exported model")
         facts = export_facts(folder)
         self.tokenizer = tokenizer
-        self.vocab_size = max([len(tokenizer) - 1, *getattr(tokenizer, "lang_token_to_id", {}).values()]) + 1
+        language_ids = getattr(tokenizer, "lang_token_to_id", {}).values()
+        self.vocab_size = max([len(tokenizer) - 1, *language_ids]) + 1
         with explained(str(folder)):
             self.generation = GenerationConfig.from_pretrained(folder)
         check_generation(self.generation, folder / GENERATION_FILE, self.vocab_size, self.has_encoder)
+        config = read_settings(folder, "config.json") or {}
         # mBART's decoder starts from the token that it is given, which for mBART-25 is the target's language.
-        self._takes_start = (read_settings(folder, "config.json") or {}).get("decoder_start_token", "") is None
+        self._takes_start = config.get("decoder_start_token", "") is None
         self.max_positions = facts["max_positions"]
         self.translator = self._open(folder, device)
         for path in folder.glob("*vocabulary.json"):  # CTranslate2 would find out in the middle of a search.
@@ -50,10 +55,13 @@ class CTranslate2Engine:
         self.batcher = Batcher(self.vocab_size, width, device or torch.device(self.translator.device))
 
     def _open(self, folder: Path, device: torch.device | None) -> Any:
-        """A GPU is tried with one token, since CTranslate2 looks for CUDA's libraries only when it first needs them."""
+        """Load the export on the device. If none is named and the GPU fails, fall back on the CPU.
+
+        A GPU is tried with one token, since CTranslate2 looks for CUDA's libraries only when it first needs them.
+        """
         import ctranslate2
 
-        def on(kind: str, index: int = 0) -> Any:
+        def load_on(kind: str, index: int = 0) -> Any:
             threads = torch.get_num_threads()
             runner = ctranslate2.Translator if self.has_encoder else ctranslate2.Generator
             translator = runner(str(folder), device=kind, device_index=index, intra_threads=threads)
@@ -64,11 +72,11 @@ class CTranslate2Engine:
         failure = None
         if device is None or device.type != "cpu":
             try:
-                return on(device.type, device.index or 0) if device else on("auto")
+                return load_on(device.type, device.index or 0) if device else load_on("auto")
             except Exception as error:  # If the export is at fault, the CPU will fail on it too.
                 failure = first_line(error)
         with explained(str(folder), "weights"):
-            translator = on("cpu")
+            translator = load_on("cpu")
         if failure and device:
             raise UsageError(f"CTranslate2 cannot use the device {device}: {failure}. Try --device cpu.")
         if failure:
@@ -91,12 +99,12 @@ class CTranslate2Engine:
     def _generate(
         self, sources: list[list[int]], generation: GenerationConfig, limit: int, count: int
     ) -> list[list[int]]:
-        names = self.tokenizer.convert_ids_to_tokens
+        to_tokens = self.tokenizer.convert_ids_to_tokens
         forced = generation.forced_bos_token_id
         prefix = self._start + ([] if forced is None else [forced])
         results = self.translator.translate_batch(
-            [names(ids) for ids in sources],
-            [names(prefix)] * len(sources) if prefix else None,
+            [to_tokens(ids) for ids in sources],
+            [to_tokens(prefix)] * len(sources) if prefix else None,
             num_hypotheses=count,
             max_input_length=0,
             max_decoding_length=max(longest_target(limit, generation), 1),
@@ -106,6 +114,7 @@ class CTranslate2Engine:
         return [self.tokenizer.convert_tokens_to_ids(tokens) for result in results for tokens in result.hypotheses]
 
     def _search(self, generation: GenerationConfig) -> dict[str, Any]:
+        """Return the generation config as CTranslate2's options."""
         return {
             "beam_size": generation.num_beams or 1,
             "length_penalty": 1 if generation.length_penalty is None else generation.length_penalty,
@@ -126,9 +135,11 @@ class CTranslate2Engine:
         }
 
     def log_probabilities(self, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
-        names = self.tokenizer.convert_ids_to_tokens
-        sides = [names(ids) for ids in sources], [names(self._start + ids) for ids in targets]
-        return [result.log_probs for result in self.translator.score_batch(*sides, max_input_length=0)]
+        to_tokens = self.tokenizer.convert_ids_to_tokens
+        source_tokens = [to_tokens(ids) for ids in sources]
+        target_tokens = [to_tokens(self._start + ids) for ids in targets]
+        results = self.translator.score_batch(source_tokens, target_tokens, max_input_length=0)
+        return [result.log_probs for result in results]
 
     @property
     def _start(self) -> list[int]:
@@ -136,7 +147,7 @@ class CTranslate2Engine:
 
 
 class CTranslate2Decoder(CTranslate2Engine):
-    """For a decoder-only model, whose sources are whole prompts."""
+    """The `Engine` for an exported decoder-only model, whose sources are whole prompts."""
 
     has_encoder = False
 
@@ -147,7 +158,7 @@ class CTranslate2Decoder(CTranslate2Engine):
         self, sources: list[list[int]], generation: GenerationConfig, limit: int, count: int
     ) -> list[list[int]]:
         results = self.translator.generate_batch(
-            [*map(self.tokenizer.convert_ids_to_tokens, sources)],
+            [self.tokenizer.convert_ids_to_tokens(ids) for ids in sources],
             num_hypotheses=count,
             max_length=limit - 1,
             end_token=generation.eos_token_id,
@@ -160,5 +171,6 @@ class CTranslate2Decoder(CTranslate2Engine):
         rows = [
             [*source, *target, self.generation.eos_token_id[0]] for source, target in zip(sources, targets, strict=True)
         ]
-        results = self.translator.score_batch([*map(self.tokenizer.convert_ids_to_tokens, rows)], max_input_length=0)
+        tokens = [self.tokenizer.convert_ids_to_tokens(ids) for ids in rows]
+        results = self.translator.score_batch(tokens, max_input_length=0)
         return [result.log_probs[len(source) - 1 :] for result, source in zip(results, sources, strict=True)]

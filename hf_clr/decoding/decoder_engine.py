@@ -1,26 +1,26 @@
 """Run a decoder-only model of transformers, whose sources are whole prompts."""
 
-from itertools import takewhile
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn import functional
-from transformers import GenerationConfig
+from transformers import GenerationConfig, PreTrainedModel
 
 from ..models.kernels import quick_products
 from ..models.kinds import max_positions
 from ..models.token_tables import vocab_size
 from .engine import USUAL_LENGTH_RATIO, Batcher, cache_width, length_limit
-from .transformers_engine import StopAtLimit, for_batch
+from .transformers_engine import StopAtLimit, before_end, for_batch
 
 
 class DecoderEngine:
-    """`apply_prompt` has put the token that ends a target first among the generation config's."""
+    """The `Engine` for a decoder-only model.
+
+    The token that ends a target is the first of the generation config's end tokens, where `apply_prompt` puts it.
+    """
 
     has_encoder = False
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: PreTrainedModel) -> None:
         self.model = model
         self.generation = model.generation_config
         self.max_positions = max_positions(model.config)
@@ -41,10 +41,7 @@ class DecoderEngine:
             generation_config=for_batch(generation, max(limits), count),
             stopping_criteria=[StopAtLimit(limits, self.model.device)],
         )
-        return [
-            [*takewhile(lambda token: token not in ends, row[width : limits[index // count]])]
-            for index, row in enumerate(rows.tolist())
-        ]
+        return [before_end(row[width : limits[index // count]], ends) for index, row in enumerate(rows.tolist())]
 
     @torch.inference_mode()
     @quick_products()
@@ -55,8 +52,8 @@ class DecoderEngine:
         ids = self._tensor([row + [end] * (width - len(row)) for row in rows])  # No real token sees the padding.
         logits = self.model.eval()(input_ids=ids[:, :-1], use_cache=False).logits
         losses = functional.cross_entropy(logits.flatten(0, 1).float(), ids[:, 1:].flatten(), reduction="none")
-        terms = zip((-losses).view(len(rows), -1).tolist(), sources, rows, strict=True)
-        return [own[len(source) - 1 : len(row) - 1] for own, source, row in terms]
+        scored = zip((-losses).view(len(rows), -1).tolist(), sources, rows, strict=True)
+        return [terms[len(source) - 1 : len(row) - 1] for terms, source, row in scored]
 
     def _tensor(self, rows: list[list[int]]) -> Tensor:
         return torch.tensor(rows, device=self.model.device)

@@ -33,9 +33,11 @@ def with_room_for(generation: GenerationConfig, hypotheses: int) -> GenerationCo
 
 def as_asked(own: GenerationConfig, asked: DecodingSettings, max_positions: int) -> GenerationConfig:
     """Lay what the user asked for over the model's own generation config."""
+    default_beams = 1 if asked.do_sample else (own.num_beams or 1)
+    max_length = int(asked.generation_max_length or own.max_length or max_positions)
     settings: dict[str, Any] = {
-        "num_beams": int(asked.num_beams or (1 if asked.do_sample else own.num_beams or 1)),
-        "max_length": min(int(asked.generation_max_length or own.max_length or max_positions), max_positions),
+        "num_beams": int(asked.num_beams or default_beams),
+        "max_length": min(max_length, max_positions),
     }
     if asked.do_sample is not None:
         settings["do_sample"] = asked.do_sample

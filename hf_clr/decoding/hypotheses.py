@@ -1,6 +1,6 @@
 """Search and score token ids in batches, on any engine and any number of processes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from heapq import nsmallest
 from typing import NamedTuple
@@ -17,6 +17,13 @@ WIDE_SEARCH = 4
 
 
 class Target(NamedTuple):
+    """A translation as token ids.
+
+    Attributes:
+        is_cut: Whether it reached the limit on length.
+        avoids_unknown: Whether it took the place of a translation that had the unknown token.
+    """
+
     ids: list[int]
     is_cut: bool
     avoids_unknown: bool = False
@@ -61,8 +68,8 @@ def search(engine: Engine, sources: list[list[int]], wanted: Search, unknown: in
     generation = with_room_for(with_settings(wanted.generation, suppress_tokens=banned), WIDE_SEARCH)
     again = _search(engine, [sources[row] for row in rows], replace(wanted, generation=generation, progress=False))
     for row, targets in zip(rows, again, strict=True):
-        clean = [target.ids for target in found[row]]
-        found[row] = [target._replace(avoids_unknown=target.ids not in clean) for target in targets]
+        first_ids = [target.ids for target in found[row]]
+        found[row] = [target._replace(avoids_unknown=target.ids not in first_ids) for target in targets]
     return found
 
 
@@ -78,12 +85,14 @@ def _search(engine: Engine, sources: list[list[int]], wanted: Search) -> list[li
             lambda rows: engine.generate([share[row] for row in rows], generation, count, wanted.length_ratio), costs
         )
         found: list[list[Target]] = [[] for _ in share]
-        hidden = not wanted.progress or rank_and_size()[0] > 0
+        rank, _ = rank_and_size()
+        hidden = not wanted.progress or rank > 0
         with tqdm(desc="Translating", total=len(share), unit=" lines", delay=2, leave=False, disable=hidden) as bar:
             for rows, targets in batches:
                 for index, ids in enumerate(targets):
                     row = rows[index // count]
-                    found[row].append(Target(ids, len(ids) >= longest_target(limits[row], generation)))
+                    is_cut = len(ids) >= longest_target(limits[row], generation)
+                    found[row].append(Target(ids, is_cut))
                 bar.update(len(rows))
         return found
 
@@ -91,26 +100,31 @@ def _search(engine: Engine, sources: list[list[int]], wanted: Search) -> list[li
 
 
 def log_probabilities(engine: Engine, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
-    """Of each token of each target, and then of the end token."""
+    """Return the log-probability of each token of each target, and then of its end token."""
 
     def work(rows: list[int]) -> list[list[float]]:
         return engine.log_probabilities([sources[row] for row in rows], [targets[row] for row in rows])
 
-    pairs = zip(sources, targets, strict=True)
-    length: Callable[[list[int]], int] = max if engine.has_encoder else sum
-    costs = [engine.batcher.scoring_cost(length([len(source), len(target) + 1])) for source, target in pairs]
-    found = {row: one for rows, batch in engine.batcher.run(work, costs) for row, one in zip(rows, batch, strict=True)}
+    costs = []
+    for source, target in zip(sources, targets, strict=True):
+        lengths = (len(source), len(target) + 1)
+        tokens = max(lengths) if engine.has_encoder else sum(lengths)
+        costs.append(engine.batcher.scoring_cost(tokens))
+    found: dict[int, list[float]] = {}
+    for rows, batch in engine.batcher.run(work, costs):
+        found.update(zip(rows, batch, strict=True))
     return [found[row] for row in range(len(sources))]
 
 
 def beam_scores(engine: Engine, sources: list[list[int]], targets: list[Target], length_penalty: float) -> list[float]:
-    """What beam search ranks by: a target's log-probability over its length to the power of `length_penalty`.
+    """Return the scores that beam search ranks by: log-probability over length to the power of `length_penalty`.
 
     It takes a second pass, because `generate` gives its own scores only with every step's logits, and none for samples.
     """
     generation = engine.generation
     scores = []
-    for target, terms in zip(targets, log_probabilities(engine, sources, [each.ids for each in targets]), strict=True):
+    all_terms = log_probabilities(engine, sources, [target.ids for target in targets])
+    for target, terms in zip(targets, all_terms, strict=True):
         if generation.forced_bos_token_id is not None:  # A forced token costs nothing.
             terms[0] = 0
         if target.is_cut:
@@ -130,14 +144,16 @@ def choose(parts: list[list[Hypothesis]], are_samples: bool) -> list[list[Hypoth
         return [[]]
     count = len(parts[0])
     if are_samples or count == 1:  # Picking among samples would make them something else.
-        return [[*row] for row in zip(*parts, strict=True)]
+        return [list(row) for row in zip(*parts, strict=True)]
+    # This is a beam search over the parts. Each entry holds its faults, its cost and its hypotheses so far.
     chosen: list[tuple[int, float, list[Hypothesis]]] = [(0, 0.0, [])]
     for part in parts:
-        options = (
-            (faults + len(one.faults), cost - one.score, row, one) for faults, cost, row in chosen for one in part
-        )
+        options = []
+        for faults, cost, row in chosen:
+            for hypothesis in part:
+                options.append((faults + len(hypothesis.faults), cost - hypothesis.score, row, hypothesis))
         best = nsmallest(count, options, key=lambda option: option[:2])
-        chosen = [(faults, cost, [*row, one]) for faults, cost, row, one in best]
+        chosen = [(faults, cost, [*row, hypothesis]) for faults, cost, row, hypothesis in best]
     return [row for _, _, row in chosen]
 
 

@@ -1,4 +1,4 @@
-"""From a model's name to an engine on its device."""
+"""Load a model by its name, as an engine on its device."""
 
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from .decoder_engine import DecoderEngine
 from .engine import Engine
 from .transformers_engine import TransformersEngine
 
+_LONGEST_CAUSE = 200
+
 
 def open_engine(name: str, tokenizer: PreTrainedTokenizerBase, device_name: str | None) -> Engine:
     """Load a model or an export. With no device named, an accelerator is taken if there is one."""
@@ -30,24 +32,33 @@ def open_engine(name: str, tokenizer: PreTrainedTokenizerBase, device_name: str 
     try:
         return engine_for(model.to(device, decoding_precision(family_of(model), device)), tokenizer)
     except RuntimeError as error:
-        raise UsageError(f"Cannot put the model on {device}: {first_line(error)[:200]}.") from error
+        raise UsageError(f"Cannot put the model on {device}: {first_line(error)[:_LONGEST_CAUSE]}.") from error
 
 
 def engine_for(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Engine:
+    """Return the engine that runs a model that is already loaded."""
     return TransformersEngine(model, tokenizer) if model.config.is_encoder_decoder else DecoderEngine(model)
 
 
 def decoding_precision(family: Family, device: torch.device) -> torch.dtype:
-    """Half, on a GPU. float16 is the more exact, but only some families are known to stay within its range."""
+    """Return the type to decode in, which on a GPU is half precision.
+
+    float16 is more exact than bfloat16, but only some families are known to stay within its range.
+    """
     if device.type == "cuda" and family.float16 is Float16.SAFE:
         return torch.float16
-    return torch.bfloat16 if device.type == "cuda" and has_native_bf16(device) else torch.float32
+    if device.type == "cuda" and has_native_bf16(device):
+        return torch.bfloat16
+    return torch.float32
 
 
 def _usable(device: torch.device | None) -> torch.device:
+    """Return the device to run on, and refuse one that this machine lacks."""
     accelerator = torch.accelerator.current_accelerator(check_available=True)
-    if device is None or device.type == "cpu":
-        return device or accelerator or torch.device("cpu")
+    if device is None:
+        return accelerator or torch.device("cpu")
+    if device.type == "cpu":
+        return device
     if not accelerator or accelerator.type != device.type or (device.index or 0) >= torch.accelerator.device_count():
         raise UsageError(f"torch finds no device {device} on this machine.")
     return device

@@ -1,11 +1,20 @@
 """Run a sequence-to-sequence model of transformers."""
 
+from collections.abc import Container
 from itertools import takewhile
 from typing import Any
 
 import torch
 from torch.nn import functional
-from transformers import DynamicCache, EncoderDecoderCache, GenerationConfig, LogitsProcessor, StoppingCriteria
+from transformers import (
+    DynamicCache,
+    EncoderDecoderCache,
+    GenerationConfig,
+    LogitsProcessor,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+    StoppingCriteria,
+)
 
 from ..models.collating import PairCollator
 from ..models.kernels import quick_products
@@ -17,9 +26,11 @@ from .generation import with_settings
 
 
 class TransformersEngine:
+    """The `Engine` for a sequence-to-sequence model."""
+
     has_encoder = True
 
-    def __init__(self, model: Any, tokenizer: Any) -> None:
+    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
         self.model = model
         self._collate = PairCollator(tokenizer)
         self._end = tokenizer.eos_token_id
@@ -42,11 +53,8 @@ class TransformersEngine:
             stopping_criteria=[StopAtLimit(limits, self.model.device)],
             cache=_SharedSourceCache(DynamicCache(), DynamicCache()),
         )
-        ends = {*torch.tensor(generation.eos_token_id).flatten().tolist()}
-        return [
-            [*takewhile(lambda token: token not in ends, row[1 : limits[index // count]])]
-            for index, row in enumerate(rows.tolist())
-        ]
+        ends = set(torch.tensor(generation.eos_token_id).flatten().tolist())
+        return [before_end(row[1 : limits[index // count]], ends) for index, row in enumerate(rows.tolist())]
 
     @torch.inference_mode()
     @quick_products()
@@ -59,11 +67,17 @@ class TransformersEngine:
         labels = padded([[*target, self._end] for target in targets])
         logits = self.model.eval()(**self._batch(sources), decoder_input_ids=inputs, use_cache=False).logits
         losses = functional.cross_entropy(logits.flatten(0, 1).float(), labels.flatten(), reduction="none")
-        return [row[: len(target) + 1] for row, target in zip((-losses).view_as(labels).tolist(), targets, strict=True)]
+        scores = (-losses).view_as(labels).tolist()
+        return [row[: len(target) + 1] for row, target in zip(scores, targets, strict=True)]
 
     def _batch(self, sources: list[list[int]]) -> dict[str, torch.Tensor]:
         batch = self._collate([{"input_ids": ids} for ids in sources])
         return {name: ids.to(self.model.device) for name, ids in batch.items()}
+
+
+def before_end(ids: list[int], ends: Container[int]) -> list[int]:
+    """Return the ids that come before the first end token."""
+    return list(takewhile(lambda token: token not in ends, ids))
 
 
 def for_batch(generation: GenerationConfig, max_length: int, count: int) -> GenerationConfig:
@@ -74,17 +88,19 @@ def for_batch(generation: GenerationConfig, max_length: int, count: int) -> Gene
 
 
 class StopAtLimit(StoppingCriteria):
-    """`max_length`, for each source. A source's beams or samples are consecutive rows."""
+    """Gives each source its own `max_length`. A source's beams or samples are consecutive rows."""
 
     def __init__(self, limits: list[int], device: torch.device) -> None:
         self.limits = torch.tensor(limits, device=device)
 
     def __call__(self, input_ids: torch.Tensor, scores: Any, **_: Any) -> torch.Tensor:
-        return (self.limits <= input_ids.shape[1]).repeat_interleave(len(input_ids) // len(self.limits))
+        rows_per_source = len(input_ids) // len(self.limits)
+        is_at_limit = self.limits <= input_ids.shape[1]
+        return is_at_limit.repeat_interleave(rows_per_source)
 
 
 class _EndAtLimit(LogitsProcessor):
-    """`forced_eos_token_id`, for each source."""
+    """Forces the end token at each source's own limit, as `forced_eos_token_id` does at `max_length`."""
 
     def __init__(self, limits: list[int], end: int | list[int]) -> None:
         self.limits = limits
@@ -92,15 +108,17 @@ class _EndAtLimit(LogitsProcessor):
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         beams = len(scores) // len(self.limits)
-        limit = input_ids.shape[1] + 1
-        for first in (source * beams for source, own in enumerate(self.limits) if own == limit):
-            scores[first : first + beams] = -torch.inf
-            scores[first : first + beams, self.end] = 0
+        next_length = input_ids.shape[1] + 1
+        for source, limit in enumerate(self.limits):
+            if limit == next_length:
+                first = source * beams
+                scores[first : first + beams] = -torch.inf
+                scores[first : first + beams, self.end] = 0
         return scores
 
 
 class _SharedSourceCache(EncoderDecoderCache):
-    """A sentence's beams all attend to one source, so reordering them leaves that half of the cache as it is."""
+    """A cache that reorders only its self-attention half, since a sentence's beams all attend to one source."""
 
     def reorder_cache(self, beam_idx: torch.Tensor) -> None:
         self.self_attention_cache.reorder_cache(beam_idx)

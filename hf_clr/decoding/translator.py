@@ -1,4 +1,4 @@
-"""Raw text in, plain text out, line for line."""
+"""Translate lines of raw text with a saved model, one translation for each line."""
 
 import math
 import re
@@ -35,6 +35,8 @@ from .text.stand_ins import Alphabet
 
 # For a model that has no record of its sources' lengths. Most were trained on sentences, of which few are longer.
 _LONG_SENTENCE_TOKENS = 40
+# A source gets a warning when it is this many times as long as the longest that the model is used to.
+_FAR_TOO_LONG = 2
 _BYTE_PIECE = re.compile(r"<0x[0-9A-F]{2}>")
 _CUT_OFF = "The translation was cut off at the limit on length. To raise the limit, set generation_max_length."
 _AVOIDS_UNKNOWN = "The model wanted a character that its vocabulary lacks, and wrote something else in its place."
@@ -59,7 +61,7 @@ class Alternatives(TypedDict):
 
 
 class _Request(NamedTuple):
-    """What is wanted of a search. With `minds_length`, a source that is long for the model gets a warning."""
+    """The options of one search. With `minds_length`, a source that is long for the model gets a warning."""
 
     generation: GenerationConfig
     hypotheses: int = 1
@@ -98,6 +100,7 @@ class Translator:
         self.settings = settings or DecodingSettings()
         check_asked(engine.generation, self.settings, engine.max_positions)
         self.profile = apply_languages(tokenizer, engine.generation, profile, engine.vocab_size)
+        self._prompt_tokens = 0
         self._bare_encoder = Encoder(tokenizer)
         if engine.has_encoder:
             self.encoder = Encoder(tokenizer, source_prefix(self.profile))
@@ -105,7 +108,7 @@ class Translator:
             self.profile = apply_prompt(tokenizer, engine.generation, self.profile)
             end = engine.generation.eos_token_id[0]
             self.encoder = PromptEncoder(tokenizer, self.profile, end)
-        self._prompt_tokens = 0 if engine.has_encoder else len(self.encoder.sources([""])[0])
+            self._prompt_tokens = len(self.encoder.sources([""])[0])
         if self._prompt_tokens >= engine.max_positions:
             raise UsageError(f"The prompt leaves no room for a source among the model's {engine.max_positions} tokens.")
         steps = profile.moses_tokenize, profile.lowercase, profile.compose_unicode
@@ -115,10 +118,10 @@ class Translator:
             moses_detokenizer(profile.target_lang or "en") if profile.moses_tokenize else str
         )
         language = standard_language(self.profile.source_lang or self.profile.source_lang_code or "en")
+        self._language = language
         mode = self.settings.split_sentences
         if mode == "auto" and not self.profile.reads_paragraphs:  # Such a model translates one sentence, and stops.
             mode = "always"
-        self._language = language
         terms = self.settings.glossary
         alphabet = Alphabet(self._knows, bool(profile.carries_numbers))
         self._lines = LineTranslator(
@@ -153,7 +156,7 @@ class Translator:
 
     @classmethod
     def from_settings(cls, model: str, profile: TextProfile, settings: DecodingSettings) -> "Translator":
-        """As `load`, for settings that are already checked."""
+        """Load a model as `load` does, from settings that are already checked."""
         tokenizer = load_tokenizer(model)
         return cls(open_engine(model, tokenizer, settings.device), tokenizer, profile, settings)
 
@@ -195,7 +198,7 @@ class Translator:
     def alternatives(
         self, sentences: Iterable[str], *, first_line: int = 1, progress: bool = True
     ) -> list[Alternatives]:
-        """The `n_best` translations of each line. The arguments are those of a call.
+        """Return the `n_best` translations of each line. The arguments are those of a call.
 
         Returns:
             For each line, `{"source": ..., "translations": [{"text": ..., "score": ...}], "warnings": [...]}`. The
@@ -221,17 +224,21 @@ class Translator:
         return [best.text for best in found]
 
     def try_out(self, sources: Sequence[str], settings: Mapping[str, Any] | None = None) -> list[str]:
-        """As `translate_test_set`, for judging a model or generation `settings`: in silence, and with loops left in."""
-        request = _Request(with_settings(self.generation, **settings or {}))
+        """Translate as `translate_test_set` does, but log nothing and leave loops in.
+
+        This is for judging a model, or the generation `settings`.
+        """
+        generation = with_settings(self.generation, **(settings or {}))
+        request = _Request(generation)
         return [best.text for (best,) in self._translate_once(sources, request)]
 
     def encode_pairs(self, sources: Iterable[str], targets: Iterable[str]) -> tuple[list[list[int]], list[list[int]]]:
-        """Each side's token ids, as the engine scores them."""
-        end = self.encoder.end
-        labels = self.encoder.targets([*map(self.prepare_target, targets)])
+        """Return the token ids of the sources and of the targets, as the engine scores them."""
+        labels = self.encoder.targets([self.prepare_target(text) for text in targets])
         # The engine adds the end token. What mBART-25 has after it, the language, is its decoder's start.
-        bare = [ids[: len(ids) - 1 - ids[::-1].index(end)] if end in ids else ids for ids in labels]
-        return self.encoder.sources([*map(self.prepare, sources)]), bare
+        target_ids = [_before_last(ids, self.encoder.end) for ids in labels]
+        source_ids = self.encoder.sources([self.prepare(text) for text in sources])
+        return source_ids, target_ids
 
     def _translate_lines(self, lines: list[str], n_best: int | None, progress: bool) -> list[list[Hypothesis]]:
         generation = self.generation
@@ -254,54 +261,57 @@ class Translator:
         return without_loops(texts, found, retry, request.generation)
 
     def _translate_once(self, texts: Sequence[str], request: _Request) -> list[list[Hypothesis]]:
-        prepared = [*map(self.prepare, texts)]
+        """Return each text's translations, with no retry for loops. A text that is too long goes in pieces."""
+        prepared = [self.prepare(text) for text in texts]
         sources = self.encoder.sources(prepared)
         pieces = [self._fit(text, ids) if text else [] for text, ids in zip(prepared, sources, strict=True)]
-        found = iter(self._search([ids for own in pieces for ids in own], request))
+        found = iter(self._search([ids for text_pieces in pieces for ids in text_pieces], request))
         translations = []
-        for ids, own in zip(sources, pieces, strict=True):
-            notes = self._notes_on_length(len(ids), len(own), request.minds_length)
-            rows = (
-                choose([*islice(found, len(own))], request.generation.do_sample) if own else [[]] * request.hypotheses
-            )
+        for ids, text_pieces in zip(sources, pieces, strict=True):
+            notes = self._notes_on_length(len(ids), len(text_pieces), request.minds_length)
+            if text_pieces:
+                parts = list(islice(found, len(text_pieces)))
+                rows = choose(parts, request.generation.do_sample)
+            else:
+                rows = [[] for _ in range(request.hypotheses)]
             translations.append([self._join(row, notes) for row in rows])
         return translations
 
     def _join(self, pieces: list[Hypothesis], notes: list[str]) -> Hypothesis:
         text = self.restore(" ".join(piece.text for piece in pieces if piece.text))
-        return merge(pieces, text, (), [*notes, *(note for piece in pieces for note in piece.notes)])
+        piece_notes = [note for piece in pieces for note in piece.notes]
+        return merge(pieces, text, (), notes + piece_notes)
 
     def _notes_on_length(self, tokens: int, pieces: int, minds_length: bool) -> list[str]:
         usual = self.profile.long_source_tokens
         if pieces > 1:
             most = self.engine.max_positions
             return [f"A sentence has {tokens} tokens, over the model's {most}. It is translated in {pieces} pieces."]
-        if minds_length and usual and tokens > 2 * usual:
+        if minds_length and usual and tokens > _FAR_TOO_LONG * usual:
             return [f"A sentence has {tokens} tokens, and the model was trained on few over {usual}: it may omit some."]
         return []
 
     def _search(self, sources: list[list[int]], request: _Request) -> list[list[Hypothesis]]:
         count = request.hypotheses
-        ratio = math.inf if self.settings.generation_max_length else self.profile.length_ratio or USUAL_LENGTH_RATIO
+        ratio = self.profile.length_ratio or USUAL_LENGTH_RATIO
+        if self.settings.generation_max_length:  # The user's limit replaces the one that follows the source's length.
+            ratio = math.inf
         wanted = Search(request.generation, count, ratio, request.progress)
         found = search(self.engine, sources, wanted, self.tokenizer.unk_token_id)
-        targets = [target for own in found for target in own]
+        targets = [target for source_targets in found for target in source_targets]
         texts = self.encoder.decode([target.ids for target in targets]) if targets else []
         scores = [0.0] * len(targets)
         if request.with_scores:
             penalties = (self.settings.length_penalty, request.generation.length_penalty, 1)
             penalty = next(each for each in penalties if each is not None)
-            scores = beam_scores(self.engine, [ids for ids in sources for _ in range(count)], targets, penalty)
-        hypotheses = (
-            Hypothesis(
-                " ".join(text.replace("\0", "").splitlines()),
-                score,
-                target.is_cut,
-                notes=(_AVOIDS_UNKNOWN,) if target.avoids_unknown else (),
-            )
-            for text, score, target in zip(texts, scores, targets, strict=True)
-        )
-        return [[*islice(hypotheses, count)] for _ in sources]
+            repeated_sources = [ids for ids in sources for _ in range(count)]
+            scores = beam_scores(self.engine, repeated_sources, targets, penalty)
+        hypotheses = []
+        for text, score, target in zip(texts, scores, targets, strict=True):
+            line = " ".join(text.replace("\0", "").splitlines())
+            notes = (_AVOIDS_UNKNOWN,) if target.avoids_unknown else ()
+            hypotheses.append(Hypothesis(line, score, target.is_cut, notes=notes))
+        return [hypotheses[row * count : (row + 1) * count] for row in range(len(sources))]
 
     def _fit(self, text: str, ids: list[int]) -> list[list[int]]:
         """Halve a text, at a sentence's end or a space if there is one near the middle, until each piece fits."""
@@ -309,19 +319,26 @@ class Translator:
             return [ids[: self.engine.max_positions]]
         third = len(text) // 3
         cuts = (text.find(mark, third, 2 * third) + 1 for mark in (". ", "。", " "))
-        cut = next(filter(None, cuts), len(text) // 2)
+        cut = next((cut for cut in cuts if cut > 0), len(text) // 2)
         halves = [text[:cut].strip(), text[cut:].strip()]
-        return [piece for half in zip(halves, self.encoder.sources(halves), strict=True) for piece in self._fit(*half)]
+        pieces = []
+        for half, half_ids in zip(halves, self.encoder.sources(halves), strict=True):
+            pieces += self._fit(half, half_ids)
+        return pieces
 
     def _is_long(self, text: str) -> bool:
         (ids,) = self.encoder.sources([self.prepare(text)])
-        return len(ids) > (self.profile.long_source_tokens or _LONG_SENTENCE_TOKENS + self._prompt_tokens)
+        usual = self.profile.long_source_tokens or (_LONG_SENTENCE_TOKENS + self._prompt_tokens)
+        return len(ids) > usual
 
     def _bare_ids(self, text: str) -> list[int]:
         return self._bare_encoder.sources([self.prepare(text)])[0]
 
     def _knows(self, character: str) -> bool:
-        """A vocabulary that was made for this language has a piece for each character seen, and bytes for the rest."""
+        """Return whether the model can read a character.
+
+        A vocabulary that was made for this language has a piece for each character seen, and bytes for the rest.
+        """
         ids = self._bare_ids(character)
         plain = unicodedata.normalize("NFKC", character)
         if plain != character and ids == self._bare_ids(plain):  # The tokenizer would make 103 of 10³.
@@ -331,11 +348,21 @@ class Translator:
         return self.tokenizer.unk_token_id not in ids and not (is_in_bytes and made_for == self._language)
 
 
+def _before_last(ids: list[int], token: int) -> list[int]:
+    """Return the ids before the last occurrence of a token, or all of them if it is absent."""
+    if token not in ids:
+        return ids
+    last = len(ids) - 1 - ids[::-1].index(token)
+    return ids[:last]
+
+
 def _warnings(translation: Hypothesis) -> list[str]:
-    return [*translation.faults, *[_CUT_OFF] * translation.is_cut, *translation.notes]
+    cut_off = [_CUT_OFF] if translation.is_cut else []
+    return [*translation.faults, *cut_off, *translation.notes]
 
 
 def checked_lines(lines: Iterable[str]) -> list[str]:
+    """Return the lines as a list, and refuse anything that is not lines of valid text."""
     if isinstance(lines, str):
         raise UsageError("Pass a list of sentences, not one string.")
     lines = list(lines)

@@ -1,1 +1,1 @@
-"""What is carried round the model, such as layout, tags and terms, and the checks of each line."""
+"""Keep layout, tags and terms intact through a translation, and check each translated line."""

@@ -9,7 +9,7 @@ from .checks import check
 from .protected import KEY
 from .stand_ins import Bare, Masked, Shielded
 
-# From texts to each one's translations, best first. If the flag is set, it gives more than the user asked for.
+# Returns each text's translations, best first. The flag marks a retry, which gives more than the user asked for.
 Translate = Callable[[list[str], bool], list[list[Hypothesis]]]
 
 # The layout is the source's, so the model adds none.
@@ -30,8 +30,8 @@ class Attempts:
         shield: Gives the forms in which the model can read it, with these pieces of it carried too.
         prefix: The line's target tag.
         recase: Puts a translation into the source's case.
-        reserved_marks: Those that are syntax in this message.
-        mends_faults: If not, the first translation that has all its stand-ins is kept.
+        reserved_marks: The marks that are syntax in this message.
+        mends_faults: Whether to try again after a fault. If not, the first translation with all its stand-ins is kept.
 
     Attributes:
         found: The translations, best first. There are none for a sentence that is copied.
@@ -54,7 +54,7 @@ class Attempts:
         self._reserved_marks = reserved_marks
         self._mends_faults = mends_faults
         self._shielded = shield(())
-        self._forms = [*self._shielded.forms]
+        self._forms = list(self._shielded.forms)
         self._wanted = 0
         self._carried: tuple[str, ...] = ()
 
@@ -67,8 +67,10 @@ class Attempts:
         """Judge the model's translations of the `question`, and choose the next."""
         form = self._forms.pop(0)
         is_first = not self._wanted
-        self._wanted = self._wanted or len(answers)
-        candidates = [candidate for answer in answers if (candidate := self._judge(form, answer))]
+        if is_first:
+            self._wanted = len(answers)
+        judged = [self._judge(form, answer) for answer in answers]
+        candidates = [candidate for candidate in judged if candidate is not None]
         if len(self.found) >= self._wanted or self._forms:
             known = {each.text for each in self.found}
             candidates = [each for each in candidates if each.text not in known]
@@ -84,6 +86,7 @@ class Attempts:
             self._forms = [each for each in self._forms if not (isinstance(each, Bare) and each.spans)]
 
     def _with_losses_carried(self, form: Masked | Bare, answer: Hypothesis) -> list[Masked]:
+        """Return new forms of the sentence, with stand-ins for the pieces that this answer lost."""
         lost = check(self._source, self._whole(answer.text)).lost
         self._carried = tuple(piece for piece in lost if piece in form.text)
         forms = self._shield(self._carried).forms if self._carried else ()
@@ -110,6 +113,7 @@ class Attempts:
         return [f"The number {number} keeps the source's separator." for number in numbers]
 
     def _whole(self, translation: str) -> str:
+        """Return a translation in the source's case, with what was set aside before and after it."""
         translation = self._recase(translation)
         if self._shielded.after.startswith(":"):
             translation = translation.rstrip(".: ")
@@ -119,8 +123,10 @@ class Attempts:
 def run_attempts(sentences: Sequence[Attempts], translate: Translate) -> None:
     """Translate all the first questions together, then all the second ones, and so on."""
     is_retry = False
-    while sentences := [each for each in sentences if each.question is not None]:
-        answers = translate([str(each.question) for each in sentences], is_retry)
-        for sentence, own in zip(sentences, answers, strict=True):
-            sentence.take(own)
+    waiting = [sentence for sentence in sentences if sentence.question is not None]
+    while waiting:
+        answers = translate([str(sentence.question) for sentence in waiting], is_retry)
+        for sentence, hypotheses in zip(waiting, answers, strict=True):
+            sentence.take(hypotheses)
+        waiting = [sentence for sentence in waiting if sentence.question is not None]
         is_retry = True

@@ -18,6 +18,8 @@ _FEWEST_CAPITALS = 3
 # A word or two in lower case may be a dictionary's entry, whose case is its meaning.
 _FEWEST_SMALL_WORDS = 3
 _WORDS_REMEMBERED = 100_000
+# Ids begin at 0. With this added, each has a positive logarithm.
+_RANK_OFFSET = 2
 # These have an i with a dot and one without, in both cases.
 _TURKIC = {"tr", "az", "crh", "gag"}
 
@@ -34,19 +36,25 @@ def upper(text: str, language: str) -> str:
     """
     if language == "el":
         return unicodedata.normalize("NFC", _GREEK_ACCENT.sub("", unicodedata.normalize("NFD", text.upper())))
-    return (text.replace("i", "İ") if language in _TURKIC else text).upper()
+    if language in _TURKIC:
+        text = text.replace("i", "İ")
+    return text.upper()
 
 
 def lower(text: str, language: str) -> str:
     """Return the text in lower case, as the language writes it."""
-    return (text.replace("I", "ı") if language in _TURKIC else text).replace("İ", "i").lower()
+    if language in _TURKIC:
+        text = text.replace("I", "ı")
+    return text.replace("İ", "i").lower()
 
 
 def capitalized(text: str, language: str) -> str:
     """Return the text as it begins a sentence. A first word with a capital of its own, such as iPhone, stays."""
     if not text.partition(" ")[0].islower():
         return text
-    return ("İ" if text[0] == "i" and language in _TURKIC else text[0].title()) + text[1:]
+    if text[0] == "i" and language in _TURKIC:
+        return "İ" + text[1:]
+    return text[0].title() + text[1:]
 
 
 class Recased(NamedTuple):
@@ -57,7 +65,9 @@ class Recased(NamedTuple):
 
 
 class Truecaser:
-    """A vocabulary spends the fewest pieces, and the earliest, on the spelling that was commonest in its corpus.
+    """Guesses each word's usual case from the model's vocabulary.
+
+    A vocabulary spends the fewest pieces, and the earliest, on the spelling that was commonest in its corpus.
 
     `encode` gives a text's ids, and `reads` says whether the model knows all of its characters.
     """
@@ -81,9 +91,12 @@ class Truecaser:
         return Recased(text, partial(_WORD.sub, lambda word: typed.get(word[0], word[0])))
 
     def _respell(self, sentence: str, spell: Callable[[str, bool], str]) -> str:
-        """`spell` is given each word, and whether it is the first. Codes such as MP3 and MAX_SIZE stay as they are."""
-        first = (regex.search(r"[^\s\p{P}]", sentence) or regex.match("", "")).start()
-        literal = {index for found in LITERAL.finditer(sentence) for index in range(*found.span())}
+        """Replace each word by `spell(word, is_first)`. Codes such as MP3 and MAX_SIZE stay as they are."""
+        opening = regex.search(r"[^\s\p{P}]", sentence)
+        first = opening.start() if opening else 0
+        literal: set[int] = set()
+        for found in LITERAL.finditer(sentence):
+            literal.update(range(found.start(), found.end()))
 
         def respell(word: regex.Match) -> str:
             if word.start() in literal:
@@ -95,6 +108,7 @@ class Truecaser:
         return _WORD.sub(respell, sentence)
 
     def _add_capital(self, word: str, is_first: bool) -> str:
+        """Return a lower-case word with a capital, if the vocabulary clearly prefers that."""
         capital = capitalized(word, self._language)
         if not (self._reads(capital) and _WORD.fullmatch(capital)):
             return word
@@ -107,10 +121,12 @@ class Truecaser:
         return word if is_in_doubt else self._commonest([word, capital])
 
     def _spell(self, word: str, is_first: bool) -> str:
+        """Return the usual spelling of a word that was typed in capitals."""
         small = lower(word, self._language)
         usual = self._commonest([small, capitalized(small, self._language), word])
         if self._language == "de" and "ss" in small:
-            sharp = self._commonest([small.replace("ss", "ß"), capitalized(small.replace("ss", "ß"), "de")])
+            with_sharp_s = small.replace("ss", "ß")
+            sharp = self._commonest([with_sharp_s, capitalized(with_sharp_s, "de")])
             # Where the vocabulary knows both as well, as it may Masse and Maße, the letters stay as they were typed.
             if self._reads(sharp) and len(self._encode(sharp)) < len(self._encode(usual)):
                 usual = sharp
@@ -122,5 +138,6 @@ class Truecaser:
         return min(filter(self._reads, spellings), key=self._rarity, default=spellings[-1])
 
     def _rarity(self, word: str) -> float:
-        """By Zipf's law, from each piece's rank. A tie goes to lower case."""
-        return sum(math.log(rank + 2) for rank in self._encode(word)) + (not word.islower())
+        """Estimate how rare a spelling is, by Zipf's law, from each piece's rank. A tie goes to lower case."""
+        rarity = sum(math.log(rank + _RANK_OFFSET) for rank in self._encode(word))
+        return rarity if word.islower() else rarity + 1

@@ -43,7 +43,9 @@ class Verdict(NamedTuple):
 
 
 def check(source: str, translation: str, reserved_marks: str = "") -> Verdict:
-    """Compare the two for numbers, literal words and marks of syntax, with `reserved_marks` among the last.
+    """Compare a translation's numbers, literal words and marks of syntax with its source's.
+
+    The `reserved_marks` count as syntax too.
 
     >>> check("Run make_all 12 times.", "Führe make alle 21 Mal aus.").faults
     ('The translation lacks or changes: make_all, 12',)
@@ -58,17 +60,21 @@ def check(source: str, translation: str, reserved_marks: str = "") -> Verdict:
 
     if _PRINTF.search(translation):  # A program that printed it would read an argument that is not there.
         reserved_marks += "%"
-    wanted, found = (_marks(text, _MARKS + reserved_marks) for text in (source, translation))
-    if missing := [mark for mark in wanted - found if mark not in named]:
+    wanted = _marks(source, _MARKS + reserved_marks)
+    found = _marks(translation, _MARKS + reserved_marks)
+    missing = [mark for mark in wanted - found if mark not in named]
+    if missing:
         faults.append(f"The translation lacks marks that the source has: {' '.join(missing)}")
-    if added := found - wanted:
+    added = found - wanted
+    if added:
         faults.append(f"The translation has marks that the source lacks: {' '.join(added)}")
     return Verdict(tuple(faults), tuple(lost))
 
 
 def _marks(text: str, marks: str) -> Counter[str]:
-    return Counter(filter(marks.__contains__, unicodedata.normalize("NFKC", text)))
+    return Counter(character for character in unicodedata.normalize("NFKC", text) if character in marks)
 
 
 def _listed(pieces: list[str]) -> str:
-    return ", ".join(pieces[:_MOST_NAMED]) + " and others" * (len(pieces) > _MOST_NAMED)
+    listed = ", ".join(pieces[:_MOST_NAMED])
+    return f"{listed} and others" if len(pieces) > _MOST_NAMED else listed

@@ -29,22 +29,23 @@ def lost_numbers(source: str, translation: str) -> list[str]:
     if not _DIGIT.search(source):
         return []
     ignores_scale = bool(_MYRIADS.search(source) or _MYRIADS.search(translation))
-    return min(
-        (
-            _lost([*ours.finditer(source)], [*theirs.finditer(translation)], ignores_scale)
-            for ours in _READINGS
-            for theirs in _READINGS
-        ),
-        key=len,
-    )
+    losses = []
+    for source_reading in _READINGS:
+        wanted = list(source_reading.finditer(source))
+        for translation_reading in _READINGS:
+            found = list(translation_reading.finditer(translation))
+            losses.append(_lost(wanted, found, ignores_scale))
+    return min(losses, key=len)
 
 
 def _lost(wanted: list[regex.Match], found: list[regex.Match], ignores_scale: bool) -> list[str]:
     available = Counter(value for number in found for value in _values(number, ignores_scale))
     lost = []
     for number in wanted:
-        if value := next((each for each in _values(number, ignores_scale) if available[each]), None):
-            available[value] -= 1
+        for value in _values(number, ignores_scale):
+            if available[value]:
+                available[value] -= 1
+                break
         else:
             lost.append(number[0])
     return lost

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 import regex
 
@@ -26,7 +26,7 @@ _LETTER = regex.compile(r"\p{L}")
 
 @dataclass
 class _Sentence:
-    """`lead` is the space and the list markers before it, which are kept as they are."""
+    """A sentence being translated. `lead` is the space and the list markers before it, which are kept as they are."""
 
     lead: str
     text: str
@@ -57,18 +57,27 @@ class _Passage:
                 yield from branch.walk()
 
     def phrase(self, text: str) -> str:
+        """Return a phrase's best translation, or the phrase itself if it has none."""
         found = self.phrases[text].found
         return found[0].text if found else text
 
 
 def _ranges(sentences: Sequence[_Sentence]) -> list[Range]:
-    """Where each lies in the plain line."""
-    return [*pairwise(accumulate(len(part) for each in sentences for part in (each.lead, each.text)))][::2]
+    """Return where each sentence lies in the plain line."""
+    return _text_ranges([part for sentence in sentences for part in (sentence.lead, sentence.text)])
+
+
+def _text_ranges(parts: Sequence[str]) -> list[Range]:
+    """Return where each text lies once the parts are joined. The parts are a lead, its text, a lead, and so on."""
+    ends = list(accumulate(len(part) for part in parts))
+    return list(zip(ends[::2], ends[1::2], strict=True))
 
 
 @dataclass
 class LineTranslator:
-    """With `reads_markup`, the model first gets a line's tags and placeholders as they are.
+    """Takes lines apart into plain sentences, has those translated, and puts the lines together again.
+
+    With `reads_markup`, the model first gets a line's tags and placeholders as they are.
 
     `composes` is False for a model whose vocabulary was learned from text that was not put in NFC.
     """
@@ -86,9 +95,9 @@ class LineTranslator:
         found = {}
         if self.reads_markup:
             marked = {row: line for row, line in enumerate(lines) if MARKUP.search(line)}
-            for row, own in self._translate(marked, translate, are_samples, hides_markup=False):
-                if not any(each.faults for each in own):
-                    found[row] = own
+            for row, hypotheses in self._translate(marked, translate, are_samples, hides_markup=False):
+                if not any(each.faults for each in hypotheses):
+                    found[row] = hypotheses
         rest = {row: line for row, line in enumerate(lines) if row not in found}
         found |= self._translate(rest, translate, are_samples, hides_markup=True)
         return [found[row] for row in range(len(lines))]
@@ -105,11 +114,16 @@ class LineTranslator:
             prefix, text = take_tag(line)
             parsed[row] = self._parse(Message(text, reading), prefix, mends_faults=hides_markup)
             for passage in parsed[row].walk():
-                attempts += [*(each.attempts for each in passage.sentences), *passage.phrases.values()]
+                attempts.extend(sentence.attempts for sentence in passage.sentences)
+                attempts.extend(passage.phrases.values())
         run_attempts(attempts, translate)
         for row, passage in parsed.items():
-            parts = [each.attempts.found for own in passage.walk() for each in own.sentences if each.attempts.found]
-            joined = [merge(chosen, *self._join(passage, iter(chosen))) for chosen in choose(parts, are_samples)]
+            sentences = [sentence for part in passage.walk() for sentence in part.sentences]
+            translations = [sentence.attempts.found for sentence in sentences if sentence.attempts.found]
+            joined = []
+            for chosen in choose(translations, are_samples):
+                whole = self._join(passage, iter(chosen))
+                joined.append(merge(chosen, whole.text, whole.faults, whole.notes))
             yield row, sorted(joined, key=lambda each: (len(each.faults), -each.score))
 
     def _parse(self, message: Message, prefix: str, mends_faults: bool) -> _Passage:
@@ -136,8 +150,12 @@ class LineTranslator:
             return _Sentence(lead, text, spacing, attempts(spacing.text, mends_faults), begins_with_capital)
 
         tagged = TaggedLine(text, spans)
-        blocks = [[sentence(*each) for each in self.split(block)] for block in tagged.blocks]
-        ranges = [own for own in _ranges([each for block in blocks for each in block]) if own[0] < own[1]]
+        blocks = []
+        sentences = []
+        for block in tagged.blocks:
+            blocks.append([sentence(each.lead, each.text) for each in self.split(block)])
+            sentences += blocks[-1]
+        ranges = [(start, end) for start, end in _ranges(sentences) if start < end]
         phrases = {each: attempts(Spacing(each, gaps).text, mends_faults=False) for each in tagged.phrases(ranges)}
         branches = {
             key: [self._parse(branch, prefix, mends_faults) for branch in choice.branches]
@@ -163,13 +181,18 @@ class LineTranslator:
                     texts.append(sentence.text)
                     notes += self._why_copied(sentence.text)
             pieces += spaced([each.lead for each in block], texts)
-        ranges = zip(_ranges(passage.sentences), [*pairwise(accumulate(map(len, pieces)))][::2], strict=True)
+        ranges = zip(_ranges(passage.sentences), _text_ranges(pieces), strict=True)
         segments = [Segment(source, target) for source, target in ranges if source[0] < source[1]]
         translation = passage.tagged.render("".join(pieces), segments, passage.phrase)
 
-        branches = {key: [self._join(each, chosen) for each in own] for key, own in passage.branches.items()}
-        whole = message.restore(translation, {key: [each.text for each in own] for key, own in branches.items()})
-        for part in (*(each for own in branches.values() for each in own), whole):
+        parts: list[Restored] = []
+        branch_texts = {}
+        for key, branches in passage.branches.items():
+            restored = [self._join(branch, chosen) for branch in branches]
+            branch_texts[key] = [branch.text for branch in restored]
+            parts += restored
+        whole = message.restore(translation, branch_texts)
+        for part in (*parts, whole):
             faults += part.faults
             notes += part.notes
         return Restored(whole.text, tuple(faults), tuple(notes))

@@ -11,18 +11,23 @@ _LINES_NAMED = 10
 
 
 def log_warnings(warnings: Iterable[Sequence[str]], first_line: int = 1) -> None:
-    """Log each distinct warning once, with the lines that have it. `warnings` has those of each line in turn."""
-    lines = defaultdict[str, list[int]](list)
-    for number, own in enumerate(warnings, first_line):
-        for warning in own:
+    """Log each distinct warning once, with the lines that have it. `warnings` has an entry for each line."""
+    lines: defaultdict[str, list[int]] = defaultdict(list)
+    for number, line_warnings in enumerate(warnings, first_line):
+        for warning in line_warnings:
             lines[warning].append(number)
-    messages = [*lines.items()]
+    messages = list(lines.items())
     for warning, numbers in messages[:_MOST_MESSAGES]:
         logger.warning("%s: %s", _named(numbers), warning)
-    if rest := sorted({number for _, numbers in messages[_MOST_MESSAGES:] for number in numbers}):
-        logger.warning("%s: There are other warnings.", _named(rest))
+    other_lines: set[int] = set()
+    for _, numbers in messages[_MOST_MESSAGES:]:
+        other_lines.update(numbers)
+    if other_lines:
+        logger.warning("%s: There are other warnings.", _named(sorted(other_lines)))
 
 
 def _named(numbers: list[int]) -> str:
     more = f" and {len(numbers) - _LINES_NAMED:,} more" if len(numbers) > _LINES_NAMED else ""
-    return f"Line{'s' if len(numbers) > 1 else ''} {', '.join(map(str, numbers[:_LINES_NAMED]))}{more}"
+    noun = "Lines" if len(numbers) > 1 else "Line"
+    listed = ", ".join(str(number) for number in numbers[:_LINES_NAMED])
+    return f"{noun} {listed}{more}"

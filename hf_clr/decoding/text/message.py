@@ -3,13 +3,12 @@
 import html
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import chain
 from typing import NamedTuple
 
 import regex
 
 from .printf import is_unnumbered, numbered
-from .protected import BRACES, KEY, MARKUP, TAG, Role, Span, Vault
+from .protected import BRACES, KEY, MARKUP, TAG, Role, Span, Vault, interleave
 
 _NO_BREAK_SPACE = r"(?:[\xa0\u202f]|&nbsp;|&#160;|&#x[aA]0;)"
 _NEW_LINE = r"(?:\r?\n|\\n)"
@@ -46,6 +45,7 @@ _COUNT = regex.compile(r"%[^a-z]*[hljzt]*[diuf]$|%.*PRI[diu]|\W(n|\w*(count|num|
 _BLOCK = regex.compile(r"(?i)p|br|hr|div|[uod]l|li|d[td]|t[rdh]|table|h[1-6]|title|section|blockquote|option")
 # In a message of ICU, an apostrophe before a brace or a # would quote it.
 _QUOTING_APOSTROPHE = regex.compile(rf"'(?={KEY.pattern}|$)")
+# These numbers stand in for a count, in a singular branch and elsewhere.
 _ONE = "1"
 _SEVERAL = "17"
 _LONGEST_NAMED = 60
@@ -112,7 +112,10 @@ class Message:
     def reserved_marks(self) -> str:
         """The marks that are prose elsewhere, and syntax in this message."""
         has_printf = any(span.startswith("%") for span in self._syntax)
-        return "%" * has_printf + "#" * bool(self._count)
+        marks = "%" if has_printf else ""
+        if self._count:
+            marks += "#"
+        return marks
 
     def hide_term(self, translation: str) -> str:
         """Return a key for a glossary's translation, which a model may well copy."""
@@ -123,14 +126,14 @@ class Message:
         return KEY.sub(lambda key: self.vault.spans[key[0]].text[:_LONGEST_NAMED], text)
 
     def restore(self, translation: str, branches: Mapping[str, list[str]]) -> Restored:
-        """Put the spans back into a translation of `text`. `branches` has the translations of each choice's."""
+        """Put the spans back into a translation of `text`. `branches` has each choice's translated branches."""
         escapes = str.maketrans(self._escapes)
         spans = {
             key: span.text.translate(escapes) if span.role is Role.TERM else span.text
             for key, span in self.vault.spans.items()
         }
         for key, choice in self.choices.items():
-            spans[key] = "".join(chain.from_iterable(zip(choice.syntax, [*branches[key], ""], strict=True)))
+            spans[key] = interleave(choice.syntax, branches[key])
         if (self.choices or self._is_branch) and not _QUOTING_APOSTROPHE.search(self.text):
             translation = _QUOTING_APOSTROPHE.sub("’", translation)
         text = translation.translate(str.maketrans(self._escapes | spans))
@@ -139,7 +142,8 @@ class Message:
         order = sorted(self._unnumbered, key=translation.find)
         if order == self._unnumbered:
             return Restored(text, faults)
-        forms = None if self.choices or self._is_branch else numbered([spans[key] for key in self._unnumbered])
+        can_be_numbered = not (self.choices or self._is_branch)
+        forms = numbered([spans[key] for key in self._unnumbered]) if can_be_numbered else None
         if forms is None:
             return Restored(text, (*faults, "The placeholders have changed their order, and cannot be numbered."))
         spans |= zip(self._unnumbered, forms, strict=True)
@@ -149,7 +153,7 @@ class Message:
         return Restored(translation.translate(str.maketrans(self._escapes | spans)), faults, (note,))
 
     def _broken_syntax(self, translation: str) -> Iterator[str]:
-        """The last check: read as a message, the translation has the source's syntax."""
+        """Yield a fault if the translation, read as a message, does not have the source's syntax."""
         if not self._syntax:
             return
         found = Message(translation)._syntax
@@ -159,10 +163,11 @@ class Message:
             yield f"The translation has syntax that the source lacks: {' '.join(added)[:_LONGEST_NAMED]}"
         elif _loose_tags(translation) != _loose_tags(self.source):
             yield "The translation's tags are not nested as the source's are."
-        elif self._reading.markup and [*filter(is_unnumbered, found)] != [*filter(is_unnumbered, self._syntax)]:
+        elif self._reading.markup and _unnumbered_in(found) != _unnumbered_in(self._syntax):
             yield "The placeholders have changed their order."
 
     def _hide(self, found: regex.Match) -> str:
+        """Return what takes the place of one match of `_SYNTAX` in the prose."""
         text = found[0]
         match next(kind for kind in _KINDS if found[kind] is not None):
             case "choice":
@@ -202,7 +207,9 @@ class Message:
             choice.branches.append(Message(found["branch"][1:-1], self._reading, count, is_branch=True))
             end = found.end()
         choice.syntax[-1] += text[end:]
-        self._syntax += ["".join(choice.syntax), *(span for branch in choice.branches for span in branch._syntax)]
+        self._syntax.append("".join(choice.syntax))
+        for branch in choice.branches:
+            self._syntax += branch._syntax
         key = self.vault.hide_apart(Span(text))
         self.choices[key] = choice
         return key
@@ -214,12 +221,15 @@ class Message:
         if tag := TAG.fullmatch(text):
             self._has_tags = True
             return self.vault.hide(_tag_span(tag))
-        is_count = _COUNT.search(text[:_LONGEST_NAMED])
-        span = Span(text, stand_in=(self._count or _SEVERAL) if is_count else "")
+        stand_in = ""
+        if _COUNT.search(text[:_LONGEST_NAMED]):
+            stand_in = self._count or _SEVERAL
+        span = Span(text, stand_in=stand_in)
         if not is_unnumbered(text):
             return self.vault.hide(span)
-        self._unnumbered.append(self.vault.hide_apart(span))
-        return self._unnumbered[-1]
+        key = self.vault.hide_apart(span)
+        self._unnumbered.append(key)
+        return key
 
     def _hide_pair(self, opening: str, inside: str, closing: str) -> str:
         self._syntax.append(opening + closing)
@@ -228,7 +238,7 @@ class Message:
         return opening_key + _SYNTAX.sub(self._hide, inside) + closing_key
 
     def _unescape(self, escape: str) -> str:
-        """The model reads the character, and wherever it writes that, the escape is put back."""
+        """Return the character that the model reads for an escape. Wherever it writes that, the escape is put back."""
         if self._reading.escapes:
             return escape
         character = escape[1] if escape.startswith("\\") else html.unescape(escape).replace("\xa0", " ")
@@ -238,6 +248,10 @@ class Message:
             return self.vault.hide(Span(escape))
         self._escapes[character] = escape
         return character
+
+
+def _unnumbered_in(syntax: list[str]) -> list[str]:
+    return [span for span in syntax if is_unnumbered(span)]
 
 
 def _tag_span(tag: regex.Match) -> Span:
@@ -253,7 +267,9 @@ def _tag_span(tag: regex.Match) -> Span:
 def _loose_tags(text: str) -> int:
     """Count the tags that are not part of a well-nested pair."""
     waiting: list[str] = []
-    for tag in (tag for tag in TAG.finditer(text) if tag["name"] and not tag[0].endswith("/>")):
+    for tag in TAG.finditer(text):
+        if not tag["name"] or tag[0].endswith("/>"):
+            continue
         if tag["closes"] and waiting[-1:] == [tag["name"]]:
             waiting.pop()
         else:

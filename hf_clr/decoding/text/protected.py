@@ -1,5 +1,6 @@
 """Spans that must come through a translation unchanged. Each is hidden as one character that no model reads."""
 
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from ...data.languages import UNSPACED
 from ...errors import UsageError
 from .printf import PRINTF
 
-# Unicode's private-use plane 15. Those of its characters that a line has are hidden like any other span.
+# Unicode's private-use plane 15. If a line has such a character itself, that is hidden like any other span.
 _FIRST_KEY = 0xF0000
 _MOST_SPANS = 65_000
 KEY = regex.compile(r"[\U000f0000-\U000fffff]")
@@ -43,6 +44,15 @@ _ADDRESSES = (
     rf"(?a:(?<![\w.-])[\w.-]{{1,100}}\.(?:com|org|net|io|gov|edu)\b)(?:(?=[/?]){_ADDRESS_END}++)?",
 )
 MARKUP = regex.compile("|".join([*_CODE, TAG.pattern, *_PLACEHOLDERS, *_ADDRESSES]))
+
+
+def interleave(around: Sequence[str], between: Iterable[str]) -> str:
+    """Join the texts of `around`, with one of `between` in each gap.
+
+    >>> interleave(["a", "b", "c"], ["1", "2"])
+    'a1b2c'
+    """
+    return "".join(text + filler for text, filler in zip(around, [*between, ""], strict=True))
 
 
 class Role(Enum):

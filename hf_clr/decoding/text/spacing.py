@@ -13,6 +13,8 @@ _NEIGHBOUR_LENGTH = 3
 
 
 class _Gap(NamedTuple):
+    """A special space. `share` is how far through the sentence it was, and `before` and `after` are its neighbours."""
+
     keys: str
     share: float
     before: str
@@ -20,19 +22,23 @@ class _Gap(NamedTuple):
 
 
 class Spacing:
-    """A sentence's gaps, which are those of its characters that are among `keys`.
+    """Takes the gaps out of a sentence, and puts them into its translation. A gap is a character among `keys`.
 
     Attributes:
         text: The sentence, with a plain space for each gap.
     """
 
     def __init__(self, sentence: str, keys: Collection[str]) -> None:
-        own = "".join({*sentence} & {*keys})
-        self.text = sentence.strip(own + " ") if own else sentence
-        self._before, _, self._after = sentence.partition(self.text) if self.text else (sentence, "", "")
+        gap_keys = "".join(set(sentence) & set(keys))
+        self.text = sentence.strip(gap_keys + " ") if gap_keys else sentence
+        if self.text:
+            self._before, _, self._after = sentence.partition(self.text)
+        else:
+            self._before = sentence
+            self._after = ""
         self._gaps: list[_Gap] = []
-        if own:
-            pattern = regex.compile(rf"(?<! ) *+[{own}][{own} ]*+")
+        if gap_keys:
+            pattern = regex.compile(rf"(?<! ) *+[{gap_keys}][{gap_keys} ]*+")
             for found in pattern.finditer(self.text):
                 start, end = found.span()
                 before = self.text[max(start - _NEIGHBOUR_LENGTH, 0) : start].split(" ")[-1]
@@ -46,7 +52,8 @@ class Spacing:
             return self._before + translation + self._after
         characters = [*translation, ""]
         places = [index for index, character in enumerate(characters) if character == " "]
-        places = places or [token.start() for token in UNBROKEN.finditer(translation)][1:]
+        if not places:  # In a script without spaces, a gap goes between two tokens.
+            places = [token.start() for token in UNBROKEN.finditer(translation)][1:]
         for gap in self._gaps:
             place = _take_place(gap, translation, places)
             characters[place] = gap.keys + characters[place].removeprefix(" ")
@@ -55,6 +62,8 @@ class Spacing:
 
 def _take_place(gap: _Gap, translation: str, free: list[int]) -> int:
     """Remove the best of the `free` places for a gap, and return it. With none left, the gap goes to the end."""
+    if not free:
+        return len(translation)
     aim = gap.share * len(translation)
 
     def misfit(index: int) -> tuple[int, float]:
@@ -64,4 +73,4 @@ def _take_place(gap: _Gap, translation: str, free: list[int]) -> int:
 
     nearest = bisect_left(free, aim)
     tried = range(max(nearest - _PLACES_TRIED, 0), min(nearest + _PLACES_TRIED, len(free)))
-    return free.pop(min(tried, key=misfit)) if free else len(translation)
+    return free.pop(min(tried, key=misfit))

@@ -1,7 +1,7 @@
 """Carry through a translation what the model is not to read: hidden spans, emoji, and names in another script."""
 
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import accumulate, chain
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import regex
 from ...data.languages import UNSPACED
 from ...data.stand_ins import NUMBERS
 from .checks import LITERAL
-from .protected import KEY
+from .protected import KEY, interleave
 
 _CHARACTER = regex.compile(r"\X")  # As a reader sees one: a flag, or a letter with its accent.
 _PICTURE = regex.compile(r"(?![©®™])[\p{Extended_Pictographic}\p{Regional_Indicator}\u20e3]")
@@ -37,13 +37,13 @@ _STOPS = ".!?。！？ "
 
 
 class Masked(NamedTuple):
-    """A sentence with a stand-in for each of its `originals`, which are by stand-in, in lower case."""
+    """A sentence with stand-ins. `originals` maps each stand-in, in lower case, to the text that it replaces."""
 
     text: str
     originals: dict[str, str]
 
     def unmask(self, translation: str) -> str | None:
-        """Its translation with the originals put back, if that has each stand-in exactly once."""
+        """Return the translation with the originals put back, or None unless it has each stand-in exactly once."""
         pattern = _alone(*self.originals)
         if sorted(found.lower() for found in pattern.findall(translation)) != sorted(self.originals):
             return None
@@ -57,13 +57,16 @@ class Bare(NamedTuple):
     spans: tuple[tuple[float, str], ...] = ()
 
     def unmask(self, translation: str) -> str:
-        """Its translation with each span as far through it as it was through the sentence. This cannot fail."""
+        """Return the translation with each span as far through it as it was through the source. This cannot fail."""
         if not self.spans:
             return translation
-        words = (body := translation.rstrip(_STOPS)).split()
+        body = translation.rstrip(_STOPS)
+        words = body.split()
+        # Words get half positions, so that a span's whole position falls between two of them.
         places = [(index + 0.5, word) for index, word in enumerate(words)]
         places += [(round(share * len(words)), span) for share, span in self.spans]
-        return " ".join(text for _, text in sorted(places, key=lambda each: each[0])) + translation[len(body) :]
+        places.sort(key=lambda place: place[0])
+        return " ".join(text for _, text in places) + translation[len(body) :]
 
 
 class Shielded(NamedTuple):
@@ -85,10 +88,13 @@ class Alphabet:
         self._knows = cache(lambda character: not _NEVER_READ.match(character) and knows(character))
 
     def reads(self, text: str) -> bool:
+        """Return whether the model can read every character of a text."""
         return all(map(self._knows, set(text) - {" "}))
 
     def unseen(self, text: str) -> list[str]:
-        return [*dict.fromkeys(each for each in _CHARACTER.findall(text) if each[0].isalpha() and not self.reads(each))]
+        """Return the distinct letters of a text that the model cannot read."""
+        letters = [character for character in _CHARACTER.findall(text) if character[0].isalpha()]
+        return list(dict.fromkeys(letter for letter in letters if not self.reads(letter)))
 
     def shield(self, sentence: str, stand_ins: Mapping[str, str], carried: Collection[str] = ()) -> Shielded:
         """Return the forms in which the model can read a sentence. One with nothing to translate is all `before`.
@@ -100,8 +106,10 @@ class Alphabet:
         if self.reads(sentence) and not carried:
             return Shielded((Bare(sentence),))
         start = _LEADING_LABELS.match(sentence).end()
-        end = value.start() if (value := _TRAILING_VALUE.match(sentence)) else len(sentence)
-        before, text, after = self._without_pictures([*map(self._plain, _CHARACTER.findall(sentence[start:end]))])
+        value = _TRAILING_VALUE.match(sentence)
+        end = value.start() if value else len(sentence)
+        characters = [self._plain(character) for character in _CHARACTER.findall(sentence[start:end])]
+        before, text, after = self._without_pictures(characters)
         before = sentence[:start] + before
         after += sentence[end:]
         text = _WORD.sub(lambda word: self._without_accents(word[0]), text)
@@ -111,31 +119,38 @@ class Alphabet:
         if not self._has_known_letters(LITERAL.sub("", " ".join(rest))):
             return Shielded(before=sentence)
         originals = [text[start:end] for start, end in spans]
-        *earlier, words = accumulate(len(_WORD.findall(part)) for part in rest)
-        bare = Bare(_tidy(" ".join(rest)), (*zip((count / words for count in earlier), originals, strict=True),))
+        *words_before, words = accumulate(len(_WORD.findall(part)) for part in rest)
+        shares = [count / words for count in words_before]
+        bare = Bare(_tidy(" ".join(rest)), tuple(zip(shares, originals, strict=True)))
         return Shielded((*self._masked(rest, originals, stand_ins), bare), before, after)
 
     def _has_known_letters(self, text: str) -> bool:
         return any(map(self._knows, _LETTER.findall(text)))
 
     def _plain(self, character: str) -> str:
-        """Another way to write it that the model reads, as u with two dots is of ü, if there is one."""
+        """Return a form of the character that the model reads, such as u and two dots for ü, or else itself."""
         forms = [character, unicodedata.normalize("NFD", character), character.translate(_PLAIN_FORMS)]
         if not _HAS_NO_PLAIN_FORM.search(character):
             forms.append(" " if character.isspace() else unicodedata.normalize("NFKC", character))
         return next(filter(self.reads, forms), character)
 
     def _without_pictures(self, characters: list[str]) -> tuple[str, str, str]:
-        """Pictures say the same wherever they stand, so those inside a sentence go to its end."""
+        """Return the pictures before a sentence, its text, and the pictures after it.
+
+        Pictures say the same wherever they stand, so those inside a sentence go to its end.
+        """
         is_picture = [bool(_PICTURE.search(character)) and not self.reads(character) for character in characters]
         kept = [index for index, character in enumerate(characters) if character.strip() and not is_picture[index]]
-        start, end = (kept[0], kept[-1] + 1) if kept else (0, 0)
+        start = kept[0] if kept else 0
+        end = kept[-1] + 1 if kept else 0
         text = "".join(" " if is_picture[index] else characters[index] for index in range(start, end))
         moved = "".join(characters[index] for index in range(start, end) if is_picture[index])
-        return "".join(characters[:start]), _tidy(text), f" {moved}".rstrip() + "".join(characters[end:])
+        before = "".join(characters[:start])
+        after = f" {moved}".rstrip() + "".join(characters[end:])
+        return before, _tidy(text), after
 
     def _without_accents(self, word: str) -> str:
-        """A common word can be read without them, as naive is. A name must come through as it is spelt."""
+        """Drop the accents that the model cannot read from a common word, as in naive. A name keeps its spelling."""
         if word[0].isupper() or self.reads(word):
             return word
         bare = "".join(
@@ -144,7 +159,7 @@ class Alphabet:
         return bare if self.reads(bare) else word
 
     def _spans_to_carry(self, text: str, carried: Collection[str]) -> list[tuple[int, int]]:
-        """The `carried` pieces, and the words and lone marks that the model cannot read. Neighbours are joined."""
+        """Return the ranges of the `carried` pieces, and of unreadable words and marks. Neighbours are joined."""
         found = [each.span() for each in _WORD_OR_MARK.finditer(text) if not self.reads(each[0])]
         if carried:
             found += [each.span() for each in _alone(*carried).finditer(text)]
@@ -157,35 +172,50 @@ class Alphabet:
         return spans
 
     def _masked(self, rest: list[str], originals: list[str], stand_ins: Mapping[str, str]) -> Iterator[Masked]:
-        """`rest` is the text round the originals."""
+        """Yield the sentence with one set of stand-ins after another. `rest` is the text around the originals."""
         if not 0 < len(originals) <= len(NUMBERS):
             return
         text = " ".join(rest)
-        tried = []
-        kinds = [(stand_ins, _NAMES), ({}, _NAMES), ({}, NUMBERS)]
+        # Each scheme has the stand-ins that are preferred for particular spans, and a pool for the others.
+        schemes = [(stand_ins, _NAMES), ({}, _NAMES), ({}, NUMBERS)]
         is_taught = self._carries_numbers and self.reads("".join(NUMBERS))  # What loses numbers loses names too.
         if is_taught or not regex.search(rf"\p{{L}}|{KEY.pattern}", "".join(originals)):
             counts = {key: stand_ins[key] for key in originals if stand_ins.get(key, "").isdigit()}
-            kinds = [(counts, NUMBERS), ({}, NUMBERS)]
-        for own, kind in kinds:
-            chosen: dict[str, str] = {}
-            for original in originals:
-                is_number = own.get(original, "").isdigit() or original[0].isdigit()
-                options = (own.get(original), *(NUMBERS if is_number else ()), *kind)
-                offered = (each for each in options if each and self.reads(each))
-                free = (each for each in offered if not _alone(each).search(" ".join([text, *chosen])))
-                chosen[next(free, "")] = original
-            if "" not in chosen and chosen not in tried:
+            schemes = [(counts, NUMBERS), ({}, NUMBERS)]
+        tried = []
+        for preferred, pool in schemes:
+            chosen = self._choose_stand_ins(text, originals, preferred, pool)
+            if chosen is not None and chosen not in tried:
                 tried.append(chosen)
-                masked = "".join(chain.from_iterable(zip(rest, [*chosen, ""], strict=True)))
-                yield Masked(masked, {stand_in.lower(): original for stand_in, original in chosen.items()})
+                by_stand_in = {stand_in.lower(): original for stand_in, original in chosen.items()}
+                yield Masked(interleave(rest, chosen), by_stand_in)
+
+    def _choose_stand_ins(
+        self, text: str, originals: list[str], preferred: Mapping[str, str], pool: Sequence[str]
+    ) -> dict[str, str] | None:
+        """Map a stand-in that the model reads, and `text` lacks, to each original. Return None if there are too few."""
+        chosen: dict[str, str] = {}
+        for original in originals:
+            options = [preferred.get(original, "")]
+            if options[0].isdigit() or original[0].isdigit():
+                options += NUMBERS
+            options += pool
+            taken = " ".join([text, *chosen])
+            for option in options:
+                if option and self.reads(option) and not _alone(option).search(taken):
+                    chosen[option] = original
+                    break
+            else:
+                return None
+        return chosen
 
 
 def _tidy(text: str) -> str:
-    """Without the spaces that are left where something was taken out."""
+    """Remove the spaces that are left where something was taken out."""
     return regex.sub(r"(?<! ) +(?=[.,])|(?<= ) +", "", text).strip()
 
 
 def _alone(*texts: str) -> regex.Pattern:
+    """Return a pattern that finds any of these texts, in any case, but not inside a longer word or number."""
     words = "|".join(map(regex.escape, sorted(texts, key=len, reverse=True)))
     return regex.compile(rf"(?<![\p{{Cased}}\d]|\d[.,])(?:{words})(?![\p{{Cased}}\d]|[.,]\d)", regex.IGNORECASE)
