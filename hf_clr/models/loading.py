@@ -6,23 +6,33 @@ import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import UsageError, first_line
 from ..storage.files import read_json
 from ..storage.manifest import ADAPTER_FILE
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+
 # transformers takes some of these for absent when it cannot read them, and goes on with its defaults.
 _SETTINGS_FILES = (
-    *("config.json", "generation_config.json", ADAPTER_FILE, "tokenizer_config.json", "special_tokens_map.json"),
-    *("added_tokens.json", "vocab.json"),
+    "config.json",
+    "generation_config.json",
+    ADAPTER_FILE,
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.json",
 )
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 _CODES_THAT_MBART_50_ADDS = 27
 _UNASSIGNED_CHARACTER = "\U000e0fff"
+_LONGEST_CAUSE = 300
 
 
-def load_tokenizer(name: str) -> Any:
+def load_tokenizer(name: str) -> "PreTrainedTokenizerBase":
+    """Load a model's tokenizer. Adapters that have none use that of their base model."""
     from transformers import AutoTokenizer, MBart50Tokenizer
 
     if not find_file(name, "tokenizer_config.json") and not find_file(name, "tokenizer.json"):
@@ -32,36 +42,43 @@ def load_tokenizer(name: str) -> Any:
         if type(tokenizer).__name__ == "MBartTokenizer" and _is_unnamed_mbart_50(name, tokenizer):
             tokenizer = MBart50Tokenizer.from_pretrained(name)
     # With none of its files, a tokenizer is built on an empty vocabulary.
-    files = [*tokenizer.vocab_files_names.values()]
+    files = list(tokenizer.vocab_files_names.values())
     if files and Path(name).is_dir() and not any(Path(name, file).is_file() for file in [*files, "tokenizer.json"]):
         raise UsageError(f"{name} has no tokenizer: it lacks {' or '.join(files)}.")
     _mend_unknown_id(tokenizer)
     return tokenizer
 
 
-def _mend_unknown_id(tokenizer: Any) -> None:
-    """T5's tokenizer gives any unknown character the id 2, which in MADLAD's vocabulary ends the sentence."""
+def _mend_unknown_id(tokenizer: "PreTrainedTokenizerBase") -> None:
+    """Make the tokenizer give its unknown token for an unknown character.
+
+    T5's tokenizer gives any unknown character the id 2, which in MADLAD's vocabulary ends the sentence.
+    """
     from tokenizers.models import Unigram
 
     if not (tokenizer.is_fast and isinstance(tokenizer.backend_tokenizer.model, Unigram)):
         return
     ids = tokenizer(_UNASSIGNED_CHARACTER, add_special_tokens=False)["input_ids"]
-    if tokenizer.unk_token_id is not None and {*ids} & {*tokenizer.all_special_ids} - {tokenizer.unk_token_id}:
+    other_special_ids = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
+    if tokenizer.unk_token_id is not None and set(ids) & other_special_ids:
         model = json.loads(tokenizer.backend_tokenizer.to_str())["model"]
         pieces = [tuple(piece) for piece in model["vocab"]]
         tokenizer.backend_tokenizer.model = Unigram(pieces, tokenizer.unk_token_id, model["byte_fallback"])
 
 
-def _is_unnamed_mbart_50(name: str, tokenizer: Any) -> bool:
-    """Files that name no tokenizer get mBART-25's, which puts the language's code at the other end of a sentence."""
+def _is_unnamed_mbart_50(name: str, tokenizer: "PreTrainedTokenizerBase") -> bool:
+    """Return whether the model is an mBART-50 whose files name no tokenizer.
+
+    Such files get mBART-25's tokenizer, which puts the language's code at the other end of a sentence.
+    """
     config = read_settings(name, "config.json") or {}
     if config.get("tokenizer_class") or (read_settings(name, "tokenizer_config.json") or {}).get("tokenizer_class"):
         return False
     return "af_ZA" in tokenizer.get_vocab() or config.get("vocab_size") == len(tokenizer) + _CODES_THAT_MBART_50_ADDS
 
 
-def load_weights(kind: Any, name: str, config: Any) -> Any:
-    """A model of this class in float32, from safetensors or, through torch's `weights_only` loader, from pickles."""
+def load_weights(kind: Any, name: str, config: "PreTrainedConfig") -> "PreTrainedModel":
+    """Load a model of this class in float32, from safetensors or, by torch's `weights_only` loader, from pickles."""
     import torch
 
     from .._upstream import forget_broken_ties
@@ -78,14 +95,15 @@ def load_weights(kind: Any, name: str, config: Any) -> Any:
     finally:
         if not was_set:
             del os.environ[_NO_CONVERSION]
-    if missing := sorted(report["missing_keys"]):
+    missing = sorted(report["missing_keys"])
+    if missing:
         raise UsageError(f"The weights of {name} lack {len(missing)} of the model's tensors, such as {missing[0]}.")
     forget_broken_ties(model)
     return model
 
 
 def find_file(model: str | Path, name: str) -> Path | None:
-    """One of a model's files, if it has it. A Hub model's is fetched."""
+    """Return the path of one of a model's files, or None if it has no such file. A Hub model's file is fetched."""
     if Path(model).exists() or _looks_local(str(model)):
         return Path(model, name) if os.path.lexists(Path(model, name)) else None
     from huggingface_hub import hf_hub_download
@@ -97,15 +115,18 @@ def find_file(model: str | Path, name: str) -> Path | None:
 
 
 def read_settings(model: str | Path, name: str) -> dict[str, Any] | None:
-    """One of a model's JSON files, or None if it has no such file."""
-    return read_json(path) if (path := find_file(model, name)) else None
+    """Read one of a model's JSON files, or return None if it has no such file."""
+    path = find_file(model, name)
+    return read_json(path) if path else None
 
 
 def base_of(model: str | Path) -> str | None:
-    """The model that adapters were trained on. None for a whole model."""
-    if (adapters := read_settings(model, ADAPTER_FILE)) is None:
+    """Return the name of the model that adapters were trained on, or None for a whole model."""
+    adapters = read_settings(model, ADAPTER_FILE)
+    if adapters is None:
         return None
-    if not isinstance(base := adapters.get("base_model_name_or_path"), str) or Path(base) == Path(model):
+    base = adapters.get("base_model_name_or_path")
+    if not isinstance(base, str) or Path(base) == Path(model):
         raise damaged(Path(model, ADAPTER_FILE), "it names no base model")
     return base
 
@@ -125,6 +146,7 @@ def require_model(name: str) -> None:
 
 
 def _looks_local(name: str) -> bool:
+    """Return whether a name is a path on this machine, and cannot be a Hub id such as `owner/model`."""
     path = Path(name)
     return name.startswith((".", "/", "~")) or len(path.parts) > 2 or (len(path.parts) == 2 and path.parent.is_dir())
 
@@ -132,10 +154,13 @@ def _looks_local(name: str) -> bool:
 @contextmanager
 def explained(name: str, part: str = "config") -> Iterator[None]:
     """Turn a failure to load this part of a model into a short error."""
-    if not (part == "tokenizer" and name and Path(name, "tokenizer_config.json").is_file()):  # It may be saved alone.
+    # A tokenizer may be saved alone, with no model beside it.
+    is_saved_tokenizer = part == "tokenizer" and name and Path(name, "tokenizer_config.json").is_file()
+    if not is_saved_tokenizer:
         require_model(name)
-    for file in _SETTINGS_FILES if Path(name).is_dir() else ():
-        read_settings(name, file)
+    if Path(name).is_dir():
+        for file in _SETTINGS_FILES:
+            read_settings(name, file)
     try:
         yield
     except UsageError:
@@ -145,4 +170,6 @@ def explained(name: str, part: str = "config") -> Iterator[None]:
             f"The weights of {name} are a pickle that is damaged, or holds code as well as tensors. It is not run."
         ) from error
     except Exception as error:  # Each library has its own errors for a damaged file, from KeyError to bare Exception.
-        raise UsageError(f"Cannot load the model {name}, at its {part}: {first_line(error)[:300]}.") from error
+        raise UsageError(
+            f"Cannot load the model {name}, at its {part}: {first_line(error)[:_LONGEST_CAUSE]}."
+        ) from error

@@ -19,7 +19,7 @@ from .profile import TextProfile
 
 
 def is_model_file(path: Path, model: str) -> bool:
-    """Whether writing there would change the model, its run or the base of its adapters, through any link."""
+    """Return whether writing there would change the model, its run or the base of its adapters, through any link."""
     target = Path(os.path.realpath(path))
     for folder in _folders(model):
         if target.parent == folder.resolve() and _has_model_name(target):  # A new file of that name would be loaded.
@@ -31,24 +31,32 @@ def is_model_file(path: Path, model: str) -> bool:
 
 
 def _has_model_name(path: Path) -> bool:
-    """A model from elsewhere has no record of its files, and a user's translations may lie among them."""
+    """Return whether a file is named as one of a model's files is.
+
+    A model from elsewhere has no record of its files, and a user's translations may lie among them.
+    """
     return uses(path.name) is not None
 
 
 def _folders(model: str) -> Iterator[Path]:
-    for name in filter(None, [model, base_of(model)]):
-        if config := find_file(name, "config.json") or find_file(name, ADAPTER_FILE):
+    """Yield the folders of the model, its run and the run's checkpoints, and the same for the base of its adapters."""
+    for name in (model, base_of(model)):
+        if not name:
+            continue
+        config = find_file(name, "config.json") or find_file(name, ADAPTER_FILE)
+        if config:
             folder = config.parent.resolve()
             run = folder.parent if folder.name.startswith("checkpoint-") else folder
-            yield from {folder, run, *filter(Path.is_dir, run.glob("checkpoint-*"))}
+            checkpoints = [path for path in run.glob("checkpoint-*") if path.is_dir()]
+            yield from {folder, run, *checkpoints}
 
 
 def load_profile(model: str | Path) -> TextProfile:
-    """A model's profile. A run or an export that has lost its own would translate otherwise, and is refused."""
+    """Load a model's profile. A run or an export that has lost its own would translate otherwise, and is refused."""
     if is_export(model):
-        if lost := [
-            name for name in export_facts(model)["files"] if name != TRAINED_ON_FILE and not Path(model, name).is_file()
-        ]:
+        needed = [name for name in export_facts(model)["files"] if name != TRAINED_ON_FILE]
+        lost = [name for name in needed if not Path(model, name).is_file()]
+        if lost:
             raise UsageError(f"The export {model} has lost its {lost[0]}. Export the model again.")
     elif not Path(model, PROFILE_FILE).exists() and _is_translation_run(Path(model)):
         raise UsageError(f"The run {model} has lost its {PROFILE_FILE}, which says how its text is prepared.")
@@ -56,7 +64,7 @@ def load_profile(model: str | Path) -> TextProfile:
 
 
 def _is_translation_run(folder: Path) -> bool:
-    """A recipe that the user wrote has no record of a run."""
+    """Return whether a folder's recipe records a translation run. A recipe that the user wrote has no record."""
     if not has_text(folder / RECIPE_FILE, f"\n{RECORD_KEY}:"):
         return False
     record = current_recipe(read_yaml(folder / RECIPE_FILE, yaml.SafeLoader), folder).get(RECORD_KEY)
@@ -68,7 +76,7 @@ def is_export(model: str | Path) -> bool:
 
 
 def export_facts(folder: str | Path) -> dict[str, Any]:
-    """The content of export.json: its `files`, and the model's `max_positions` and `cache_width`."""
+    """Return the content of export.json: its `files`, and the model's `max_positions` and `cache_width`."""
     facts = read_settings(folder, EXPORT_FILE) or {}
     files = facts.get("files")
     is_sound = {
@@ -76,6 +84,7 @@ def export_facts(folder: str | Path) -> dict[str, Any]:
         "max_positions": isinstance(facts.get("max_positions"), int) and facts["max_positions"] > 2,
         "cache_width": facts.get("cache_width", 1) in COUNT,
     }
-    if wrong := [name for name in is_sound if not is_sound[name]]:
-        raise damaged(Path(folder, EXPORT_FILE), f"{wrong[0]} is missing or wrong")
+    for name, sound in is_sound.items():
+        if not sound:
+            raise damaged(Path(folder, EXPORT_FILE), f"{name} is missing or wrong")
     return facts

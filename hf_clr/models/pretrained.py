@@ -2,10 +2,17 @@
 
 import warnings
 from pathlib import Path
-from typing import Any
 
 import torch
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    GenerationConfig,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
 
 from ..config.declaring import BEAMS, COUNT, COUNT_OR_ZERO, POSITIVE, Range
 from ..errors import UsageError, require_extra
@@ -34,15 +41,17 @@ _NOT_FOR_CHATTING = {"do_sample": False} | dict.fromkeys(
 _GENERATION_TOKENS = ("decoder_start_token_id", "eos_token_id", "forced_bos_token_id", "forced_eos_token_id")
 
 
-def load_model(name: str, dropout: float | None = None) -> Any:
-    """In float32, with any LoRA adapters merged in."""
-    if base := base_of(name):
+def load_model(name: str, dropout: float | None = None) -> PreTrainedModel:
+    """Load a model in float32, with any LoRA adapters merged in."""
+    base = base_of(name)
+    if base:
         return _load_merged(name, base, dropout)
     config, kind = _config_and_class(name)
     if not config.is_encoder_decoder and getattr(config, "output_router_logits", False):
         config.output_router_logits = False  # A mixture of experts cannot generate with its balancing loss on.
     if dropout is not None:
-        if not (setting := dropout_name(config)):
+        setting = dropout_name(config)
+        if not setting:
             raise UsageError(f"dropout cannot apply: {name} has none.")
         setattr(config, setting, dropout)
     stored = read_settings(name, GENERATION_FILE)
@@ -55,7 +64,10 @@ def load_model(name: str, dropout: float | None = None) -> Any:
         vars(generation).update(_NOT_FOR_CHATTING)
     path = Path(name, GENERATION_FILE if stored is not None else "config.json")
     check_generation(generation, path, vocab_size(model), config.is_encoder_decoder)
-    unchosen: list[int | None] = [None, _STOCK_MAX_LENGTH] if stored is None else [None]
+    # A limit on length that nobody chose gives way to the model's number of positions.
+    unchosen: list[int | None] = [None]
+    if stored is None:
+        unchosen.append(_STOCK_MAX_LENGTH)
     if not is_ours:
         unchosen.append(family_of(model).unchosen_max_length)
     if generation.max_length in unchosen:
@@ -63,14 +75,14 @@ def load_model(name: str, dropout: float | None = None) -> Any:
     return model
 
 
-def outline(name: str) -> Any:
-    """The model on the meta device, for which no weight is fetched."""
+def outline(name: str) -> PreTrainedModel:
+    """Return the model on the meta device, for which no weight is fetched."""
     config, kind = _config_and_class(base_of(name) or name)
     with explained(name), torch.device("meta"):
         return kind.from_config(config, trust_remote_code=False)
 
 
-def _config_and_class(name: str) -> tuple[Any, Any]:
+def _config_and_class(name: str) -> tuple[PreTrainedConfig, type[AutoModelForSeq2SeqLM] | type[AutoModelForCausalLM]]:
     with explained(name):
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     if config.is_encoder_decoder:
@@ -86,13 +98,18 @@ def _config_and_class(name: str) -> tuple[Any, Any]:
     return config, AutoModelForCausalLM
 
 
-def check_generation(generation: Any, path: Path, vocab_size: int, has_encoder: bool) -> None:
+def check_generation(generation: GenerationConfig, path: Path, vocab_size: int, has_encoder: bool) -> None:
     """Refuse stored settings that cannot decode, and give the limit on length one name."""
     token = Range(at_least=0, below=vocab_size, whole=True)
-    for name, within in (_GENERATION_RANGES | dict.fromkeys(_GENERATION_TOKENS, token)).items():
+    ranges = _GENERATION_RANGES | dict.fromkeys(_GENERATION_TOKENS, token)
+    for name, within in ranges.items():
         value = getattr(generation, name)
-        for number in value if isinstance(value, list) and name.endswith("eos_token_id") else [value]:
-            if number is not None and (number not in within or (within.whole and not isinstance(number, int))):
+        has_several = isinstance(value, list) and name.endswith("eos_token_id")
+        numbers = value if has_several else [value]
+        for number in numbers:
+            if number is None:
+                continue
+            if number not in within or (within.whole and not isinstance(number, int)):
                 raise damaged(path, f"{name} must be {within}, not {value!r:.40}")
     if has_encoder and (generation.eos_token_id is None or start_token(generation) is None):
         raise damaged(path, "it names no token to start or to end a translation with")
@@ -101,19 +118,24 @@ def check_generation(generation: Any, path: Path, vocab_size: int, has_encoder: 
         generation.max_new_tokens = None
 
 
-def start_token(generation: Any) -> int:
+def start_token(generation: GenerationConfig) -> int:
+    """Return the token that the decoder starts from."""
     return generation.bos_token_id if generation.decoder_start_token_id is None else generation.decoder_start_token_id
 
 
 def require_base(checkpoint: Path, name: str, fingerprint: str) -> None:
-    """Adapters and a vocabulary mean nothing on another model than the one that the checkpoint's run began from."""
-    if (read_settings(checkpoint, BASE_FILE) or {}).get("weights", fingerprint) != fingerprint:
+    """Refuse a base model that has changed since the checkpoint's run began from it.
+
+    The checkpoint's adapters and vocabulary mean nothing on another model.
+    """
+    record = read_settings(checkpoint, BASE_FILE) or {}
+    if record.get("weights", fingerprint) != fingerprint:
         raise UsageError(
             f"{name} has changed since {checkpoint} was trained from it. Restore it, or use the run's final model."
         )
 
 
-def _load_merged(name: str, base_name: str, dropout: float | None) -> Any:
+def _load_merged(name: str, base_name: str, dropout: float | None) -> PreTrainedModel:
     require_extra("peft", "lora", "A LoRA checkpoint")
     from peft import PeftModel
 
@@ -123,20 +145,23 @@ def _load_merged(name: str, base_name: str, dropout: float | None) -> Any:
     require_base(Path(name), base_name, weights_fingerprint(base))
     # Adapters bring the rows of any added tokens: as whole tables, which may have been cut or padded, or one by one.
     family_of(base).make_room(base, load_tokenizer(name))
-    if (size := _stored_rows(name, base)) and size != vocab_size(base):
+    size = _stored_rows(name, base)
+    if size and size != vocab_size(base):
         resize_tables(base, size)
     with explained(name, "adapters"), warnings.catch_warnings():
         warnings.filterwarnings("error", "Found missing adapter keys")
         return merge_adapters(PeftModel.from_pretrained(base, name)).requires_grad_()
 
 
-def _stored_rows(name: str, base: Any) -> int | None:
+def _stored_rows(name: str, base: PreTrainedModel) -> int | None:
+    """Return the number of rows in the embedding table that is stored with the adapters, if one is."""
     from peft import load_peft_weights
 
     layers = (base.get_input_embeddings(), base.get_output_embeddings())
     paths = [path for path, module in base.named_modules() if module in layers]
     endings = tuple(f".{path}{inner}.weight" for path in paths for inner in ("", ".base_layer"))
     with explained(name, "adapters"):
-        return next(
-            (len(table) for key, table in load_peft_weights(name, "cpu").items() if key.endswith(endings)), None
-        )
+        for key, table in load_peft_weights(name, "cpu").items():
+            if key.endswith(endings):
+                return len(table)
+    return None

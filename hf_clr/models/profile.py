@@ -24,10 +24,13 @@ _SIDES = ("source_lang", "target_lang")
 # Splitting a line loses at most some context, and not splitting it may lose a sentence. So the bar is high.
 _MANY_PARAGRAPHS = 0.3
 _MUCH_MARKUP = 0.05
+_LONG_SOURCE_PERCENTILE = 99
 
 
 @dataclass(frozen=True)
 class TextProfile:
+    """A model's languages, how its text is prepared, and what its training sources were like."""
+
     source_lang: str | None = None
     target_lang: str | None = None
     source_prefix: str | None = None
@@ -61,12 +64,16 @@ class TextProfile:
 
     @classmethod
     def load(cls, model: str | Path) -> "TextProfile":
-        """A model's profile, which for a checkpoint is its run's. One from elsewhere has at most its languages."""
+        """Load a model's profile, which for a checkpoint is its run's. A model from elsewhere has at most languages."""
         folder = Path(model).resolve()
-        for place in [model, folder.parent] if folder.is_dir() and folder.name.startswith("checkpoint-") else [model]:
-            if (stored := read_settings(place, PROFILE_FILE)) is not None:
+        places = [model]
+        if folder.is_dir() and folder.name.startswith("checkpoint-"):
+            places.append(folder.parent)
+        for place in places:
+            stored = read_settings(place, PROFILE_FILE)
+            if stored is not None:
                 return cls._checked(stored, Path(place, PROFILE_FILE))
-        # Marian's tokenizer names them. A longer code may be a whole family's, as "roa" and "ROMANCE" are.
+        # Marian's tokenizer names the languages. A longer code may be a whole family's, as "roa" and "ROMANCE" are.
         base = base_of(model) or model
         named = read_settings(model, "tokenizer_config.json") or read_settings(base, "tokenizer_config.json") or {}
         languages = {side: named[side] for side in _SIDES if len(standard_language(str(named.get(side)))) == 2}
@@ -83,10 +90,10 @@ class TextProfile:
         return cls(**{name: stored[name] for name in known})
 
     def updated(self, values: Mapping[str, Any]) -> "TextProfile":
-        """With those of the values that are set and belong here. Other languages than the model's get a warning."""
+        """Return a copy with those values that are set and are its fields. Warn if the languages are not its own."""
         changes = {field.name: values[field.name] for field in fields(self) if values.get(field.name) is not None}
         if self.directions:
-            return replace(self, **changes | self._direction(changes))
+            return replace(self, **(changes | self._direction(changes)))
         for side in _SIDES:
             if changes.get(side, getattr(self, side)) != getattr(self, side):
                 changes.setdefault(f"{side}_code", None)  # A model's language codes go with its languages.
@@ -95,7 +102,7 @@ class TextProfile:
         return asked
 
     def in_use(self, values: Mapping[str, Any]) -> "TextProfile":
-        """As `updated`, for a model that is not trained further, and so cannot write another language than its own."""
+        """Return the `updated` profile for a model that is not trained further, and so cannot learn a new target."""
         wanted = values.get("target_lang")
         is_fixed = not (self.target_lang_code or self.directions or self.source_prefix or self.task_prefixes)
         # A corpus may call its sides anything, such as src and tgt.
@@ -107,18 +114,21 @@ class TextProfile:
         return self.updated(values)
 
     def with_directions(self, directions: Sequence[Direction]) -> "TextProfile":
-        """For a model that is trained in these directions, with none chosen. With none, for a model of one."""
+        """Return the profile of a model that is trained in these directions, with none of them chosen yet.
+
+        No directions are given for a model that has only one.
+        """
         if not directions:
             return replace(self, directions=None)
         unchosen = replace(self, source_lang_code=None, target_lang_code=None, **_shared_languages(directions))
-        return replace(unchosen, directions=" ".join(map(":".join, directions)))
+        return replace(unchosen, directions=" ".join(":".join(direction) for direction in directions))
 
     @property
     def prefix(self) -> str:
         """The text that goes before each source. For languages that T5's config lacks, it has the same form."""
         if self.source_prefix is not None or not (self.task_prefixes or self.prompt):
             return self.source_prefix or ""
-        source, target = (standard_language(getattr(self, side) or "") for side in _SIDES)
+        source, target = self._standard_languages()
         fitting = [
             text
             for pair, text in (self.task_prefixes or {}).items()
@@ -143,40 +153,56 @@ class TextProfile:
         return replace(self, task_prefixes={**(self.task_prefixes or {}), pair: prefix})
 
     def require_direction(self, needs_source: bool) -> None:
+        """Refuse to go on if the model has several directions and none is chosen."""
         if self.directions and (not self.target_lang or (needs_source and not self.source_lang)):
             side = "source" if self.target_lang else "target"
             raise UsageError(f"The model's directions are {self.directions}. Choose one with --{side}_lang.")
 
+    def _standard_languages(self) -> tuple[str, str]:
+        return standard_language(self.source_lang or ""), standard_language(self.target_lang or "")
+
+    def _described_languages(self) -> str:
+        return f"{self.source_lang or 'any'} to {self.target_lang or 'any'}"
+
     def _direction(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The languages that follow from those that are given."""
+        """Return the languages that follow from the given ones, among the model's directions."""
         code = given.get("target_lang_code")
-        wanted = given.get("source_lang"), given.get("target_lang") or (code and (language_in_tag(code) or code))
+        target = given.get("target_lang")
+        if code and not target:
+            target = language_in_tag(code) or code
+        wanted = (given.get("source_lang"), target)
         if not any(wanted):
             return {}
-        own = [*map(Direction.read, str(self.directions).split())]
+        own = [Direction.read(text) for text in str(self.directions).split()]
         fitting = own
         for side, language in enumerate(wanted):
-            closest = closest_codes(language, {each[side] for each in own}) if language else None
-            fitting = [each for each in fitting if closest is None or each[side] in closest]
+            if language:
+                closest = closest_codes(language, {each[side] for each in own})
+                fitting = [each for each in fitting if each[side] in closest]
         if fitting:
             return _shared_languages(fitting) | {"target_lang_code": code}
         asked = ":".join(language or "any" for language in wanted)
         raise UsageError(f"The model's directions are {self.directions}, and you asked for {asked}.")
 
     def _warn_of_other_languages(self, asked: "TextProfile") -> None:
-        own, wanted = ([standard_language(getattr(one, side) or "") for side in _SIDES] for one in (self, asked))
+        own = self._standard_languages()
+        wanted = asked._standard_languages()
         if any(ours and ours != theirs for ours, theirs in zip(own, wanted, strict=True)):
             logger.warning(
                 "The model's languages are %s, but you asked for %s.%s",
-                *(" to ".join(getattr(one, side) or "any" for side in _SIDES) for one in (self, asked)),
+                self._described_languages(),
+                asked._described_languages(),
                 " Are they swapped?" if own[0] == wanted[1] or own[1] == wanted[0] else "",
             )
 
     def trained_on(
         self, source_lengths: ArrayLike, length_ratio: float, paragraphs: float, markup: float
     ) -> "TextProfile":
-        """`paragraphs` and `markup` are the shares of the sources that have them."""
-        longest = int(np.percentile(np.asarray(source_lengths), 99, method="higher"))
+        """Return the profile with what its training sources were like.
+
+        `paragraphs` and `markup` are the shares of the sources that have them.
+        """
+        longest = int(np.percentile(np.asarray(source_lengths), _LONG_SOURCE_PERCENTILE, method="higher"))
         return replace(
             self,
             long_source_tokens=longest,
@@ -186,25 +212,25 @@ class TextProfile:
         )
 
     def save(self, folder: Path) -> None:
-        write_json(
-            folder / PROFILE_FILE,
-            {name: value for name, value in asdict(self).items() if value is not None or name == "source_lang"},
-        )
+        # One setting is always written, since a file with none counts as damaged.
+        stored = {name: value for name, value in asdict(self).items() if value is not None or name == "source_lang"}
+        write_json(folder / PROFILE_FILE, stored)
 
 
 def _task_prefixes(model: str | Path) -> dict[str, str] | None:
+    """Return the translation prefixes in a config such as T5's, by SOURCE:TARGET."""
     tasks = (read_settings(model, "config.json") or {}).get("task_specific_params")
-    prefixes = {
-        f"{pair[1]}:{pair[2]}": task["prefix"]
-        for name, task in (tasks.items() if isinstance(tasks, dict) else ())
-        if (pair := re.fullmatch(r"translation_([a-z]+)_to_([a-z]+)", name))
-        and isinstance(task, dict)
-        and task.get("prefix")
-    }
+    if not isinstance(tasks, dict):
+        return None
+    prefixes = {}
+    for name, task in tasks.items():
+        pair = re.fullmatch(r"translation_([a-z]+)_to_([a-z]+)", name)
+        if pair and isinstance(task, dict) and task.get("prefix"):
+            prefixes[f"{pair[1]}:{pair[2]}"] = task["prefix"]
     return prefixes or None
 
 
 def _shared_languages(directions: Sequence[Direction]) -> dict[str, Any]:
-    """Each side's language, where all the directions have the same."""
+    """Return each side's language where all the directions have the same, and None where they differ."""
     sides = zip(_SIDES, zip(*directions, strict=True), strict=True)
-    return {side: languages[0] if len({*languages}) == 1 else None for side, languages in sides}
+    return {side: languages[0] if len(set(languages)) == 1 else None for side, languages in sides}

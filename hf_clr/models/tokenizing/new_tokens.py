@@ -62,8 +62,8 @@ def with_characters(
     for sources, targets in batches:
         source_counts.update("".join(sources))
         target_counts.update("".join(targets))
-    common = [each for each, count in (source_counts + target_counts).items() if count >= _FEWEST_USES]
-    common = sorted(filter(_is_spelling, common))
+    uses = source_counts + target_counts
+    common = sorted(each for each, count in uses.items() if count >= _FEWEST_USES and _is_spelling(each))
 
     def missing_from(candidate: PreTrainedTokenizerBase) -> list[str]:
         return [
@@ -96,13 +96,16 @@ def _is_spelling(character: str) -> bool:
 
 
 def _ids(tokenizer: PreTrainedTokenizerBase, character: str, is_target: bool) -> list[int]:
-    """Twice over, since SentencePiece joins characters that it lacks into one piece, which no vocabulary has."""
+    """Return the ids of a character that is written twice.
+
+    SentencePiece joins characters that it lacks into one piece, which no vocabulary has.
+    """
     side = "text_target" if is_target else "text"
     return tokenizer(**{side: character * 2}, add_special_tokens=False)["input_ids"]
 
 
 def _reads(tokenizer: PreTrainedTokenizerBase, character: str) -> bool:
-    """A source may be normalised, as it was in pretraining, but not wiped out."""
+    """Return whether a source can hold this character. It may be normalised, as in pretraining, but not wiped out."""
     ids = _ids(tokenizer, character, is_target=False)
     return _shows(tokenizer, ids, character) if character in _JOINERS else tokenizer.unk_token_id not in ids
 
@@ -166,7 +169,8 @@ def add_embeddings(
         known = table[:known_tokens]
         table[new_tokens] = known.mean(0) + _NOISE * known.std(0) * torch.randn_like(table[new_tokens])
         table[list(copies)] = table[list(copies.values())]
-    if fault := probe.fault(model):
+    fault = probe.fault(model)
+    if fault:
         raise UsageError(
             f"Adding {len(new_tokens)} tokens for this corpus changed what the model computes: {fault}. "
             "It cannot be fine-tuned on text that its vocabulary lacks. Nothing was trained."

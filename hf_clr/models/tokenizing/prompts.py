@@ -44,7 +44,8 @@ def apply_prompt(tokenizer: PreTrainedTokenizerBase, generation: GenerationConfi
     own_ends = generation.eos_token_id if isinstance(generation.eos_token_id, list) else [generation.eos_token_id]
     # Until it is trained, a model with no template writes on, line after line.
     line_ends = [] if tokenizer.chat_template else tokenizer("\n", add_special_tokens=False)["input_ids"][-1:]
-    generation.eos_token_id = [*dict.fromkeys(token for token in (end, *own_ends, *line_ends) if token is not None)]
+    ends = [token for token in (end, *own_ends, *line_ends) if token is not None]
+    generation.eos_token_id = list(dict.fromkeys(ends))
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.convert_ids_to_tokens(end)
     generation.pad_token_id = tokenizer.pad_token_id
@@ -63,7 +64,10 @@ def _plain(tokenizer: PreTrainedTokenizerBase) -> _Conversation:
 
 
 def _from_template(tokenizer: PreTrainedTokenizerBase, profile: TextProfile) -> _Conversation:
-    """Read a whole conversation, since a template's generation prompt may stop short of where an answer begins."""
+    """Work out how the chat template frames a request and its answer.
+
+    It renders a whole conversation, since a template's generation prompt may stop short of where an answer begins.
+    """
     cause = ""
     for request in _requests(profile):
         turns = [{"role": "user", "content": request}, {"role": "assistant", "content": _ANSWER}]
@@ -77,7 +81,8 @@ def _from_template(tokenizer: PreTrainedTokenizerBase, profile: TextProfile) -> 
             cause = "it does not show the message once, as it is, and then the answer"
             continue
         prompt = before.rstrip(" ")
-        return _Conversation(prompt, before[len(prompt) :], _end_token(tokenizer, after), request != MESSAGE)
+        answer_start = before[len(prompt) :]
+        return _Conversation(prompt, answer_start, _end_token(tokenizer, after), names_languages=request != MESSAGE)
     if profile.source_lang and profile.target_lang:
         request = f"a request to translate {profile.source_lang} to {profile.target_lang}"
         raise UsageError(f"This model's chat template does not take {request}: {cause}.")
@@ -103,7 +108,10 @@ def _end_token(tokenizer: PreTrainedTokenizerBase, after_answer: str) -> int | N
 
 
 class PromptEncoder(Encoder):
-    """A source becomes a whole prompt, and a row is that with its target, of which only the target counts."""
+    """The encoder for a decoder-only model.
+
+    A source becomes a whole prompt. A row is the prompt and then the target, and only the target counts in the loss.
+    """
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, profile: TextProfile, end: int) -> None:
         super().__init__(tokenizer, profile.prefix)
@@ -111,7 +119,8 @@ class PromptEncoder(Encoder):
         self.id_type = pa.int32()
         self._before, _, self._after = str(profile.prompt).partition(MESSAGE)
         self._answer_start = profile.answer_start
-        self._special = {end, *(token for token, added in tokenizer.added_tokens_decoder.items() if added.special)}
+        special = [token for token, added in tokenizer.added_tokens_decoder.items() if added.special]
+        self._special = {end, *special}
         self._controls = {token: tokenizer.convert_ids_to_tokens(token) for token in self._special}
 
     def sources(self, texts: list[str]) -> list[list[int]]:
@@ -124,7 +133,10 @@ class PromptEncoder(Encoder):
         return rows
 
     def targets(self, texts: list[str]) -> list[list[int]]:
-        """In a template they have the tokens that they have there: some tokenizers begin a lone text with a space."""
+        """Return each target's ids, with the end token.
+
+        With a chat template they are encoded in its context, since some tokenizers begin a lone text with a space.
+        """
         if self._answer_start is None:
             return [[*ids, self.end] for ids in self._ids(texts, as_text=True)]
         (context,) = self._ids([self._after], as_text=False)
@@ -137,7 +149,8 @@ class PromptEncoder(Encoder):
         return rows
 
     def columns(self, sources: pa.ListArray, targets: pa.ListArray) -> list[pa.ListArray]:
-        rows = [*map(self.row, sources.to_pylist(), targets.to_pylist())]
+        pairs = zip(sources.to_pylist(), targets.to_pylist(), strict=False)
+        rows = [self.row(source, target) for source, target in pairs]
         return [pa.array([row[name] for row in rows], pa.list_(pa.int32())) for name in ("input_ids", "labels")]
 
     def row(self, source: list[int], target: list[int]) -> dict[str, list[int]]:
@@ -158,7 +171,7 @@ class PromptEncoder(Encoder):
 
 
 def usage_without_us(profile: TextProfile) -> str:
-    """Python, for the model's card."""
+    """Return Python code for the model's card, which translates with transformers alone."""
     before, _, after = str(profile.prompt).partition(MESSAGE)
     return f"""from transformers import AutoModelForCausalLM, AutoTokenizer
 

@@ -3,14 +3,14 @@
 import io
 import json
 import logging
+import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import sentencepiece
-from transformers import MarianTokenizer
+from transformers import MarianTokenizer, PreTrainedTokenizerBase
 
 from ...data.cache import cached_folder, scan_table
 from ...errors import UsageError
@@ -26,6 +26,8 @@ _SAMPLE_PAIRS = 500_000
 _SPECIAL_PIECES = 3  # </s>, <unk> and <pad>
 _BYTE_PIECES = 256
 _MIN_MERGES_BESIDE_BYTES = 750
+_LONGEST_SENTENCE_BYTES = 2**20
+_LOG_ERRORS_ONLY = 2
 # SentencePiece passes over these in its training text, and would not learn their characters.
 _UNSEEN = re.compile("</s>|<unk>")
 
@@ -33,13 +35,17 @@ _UNSEEN = re.compile("</s>|<unk>")
 def learn_vocabulary(
     train: Path | list[Path], rows: int, size: int, source_lang: str, target_lang: str, targets: Sequence[str] = ()
 ) -> MarianTokenizer:
-    """`train` is prepared tables of `rows` pairs, whose paths stand for their content. Each of `targets` gets a tag."""
+    """Learn one vocabulary for both sides of a corpus, or load it from the cache.
+
+    `train` is prepared tables of `rows` pairs, whose paths stand for their content. Each of `targets` gets a tag.
+    """
 
     def batches() -> Iterator[list[list[str]]]:
-        return chain(*map(scan_table, train if isinstance(train, list) else [train]))
+        tables = train if isinstance(train, list) else [train]
+        return chain(*[scan_table(table) for table in tables])
 
     def sample(tags: Collection[str]) -> Iterator[str]:
-        stride = -(-rows // _SAMPLE_PAIRS)
+        stride = math.ceil(rows / _SAMPLE_PAIRS)
         for sources, translations in batches():
             for source in sources[::stride]:
                 tag, rest = split_tag(source)
@@ -67,21 +73,22 @@ def learn_vocabulary(
             sentence_iterator=chain(sample(tags), () if has_bytes else sorted(literal - characters)),
             model_writer=model,
             model_type="bpe",
-            vocab_size=max(room, floor) - 1,
+            vocab_size=max(room, floor) - 1,  # <pad> is added afterwards.
             hard_vocab_limit=False,
             character_coverage=1.0,
             byte_fallback=has_bytes,
             # The default rewrites full-width punctuation and more, which translations could then never contain.
             normalization_rule_name="identity",
-            max_sentence_length=2**20,
+            max_sentence_length=_LONGEST_SENTENCE_BYTES,
             eos_id=0,
             unk_id=1,
             bos_id=-1,
-            minloglevel=2,
+            minloglevel=_LOG_ERRORS_ONLY,
         )
         (folder / "joint.spm").write_bytes(model.getvalue())
         pieces = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
-        names = [*map(pieces.id_to_piece, range(len(pieces))), *tags, "<pad>"]
+        names = [pieces.id_to_piece(index) for index in range(len(pieces))]
+        names += [*tags, "<pad>"]
         (folder / "vocab.json").write_text(json.dumps({name: index for index, name in enumerate(names)}))
 
     folder = cached_folder("vocabulary", [train, size, targets], learn)
@@ -94,17 +101,20 @@ def learn_vocabulary(
     return tokenizer
 
 
-def log_vocabulary(tokenizer: Any, size: int | None) -> None:
-    """`size` was asked for, unless the vocabulary is another model's."""
-    if size and (tags := tokenizer.supported_language_codes):
+def log_vocabulary(tokenizer: PreTrainedTokenizerBase, size: int | None) -> None:
+    """Log a new vocabulary's tags, and warn if it lacks the `size` asked for. Another model's has no `size`."""
+    if not size:
+        return
+    tags = tokenizer.supported_language_codes
+    if tags:
         logger.info("These tags are whole tokens: %s.", " ".join(tags))
-    if size and len(tokenizer) != size:
+    if len(tokenizer) != size:
         reason = "has text for only" if len(tokenizer) < size else "has so many characters that it needs"
         logger.warning("vocab_size is %d, but this corpus %s %d pieces: using that.", size, reason, len(tokenizer))
 
 
-def reuse_vocabulary(name: str, source_lang: str, target_lang: str) -> Any:
-    """Another model's tokenizer, for a fresh model of these languages."""
+def reuse_vocabulary(name: str, source_lang: str, target_lang: str) -> PreTrainedTokenizerBase:
+    """Load another model's tokenizer, for a fresh model of these languages."""
     tokenizer = load_tokenizer(name)
     ends = tokenizer.eos_token_id is not None and tokenizer.eos_token_id in tokenizer(text_target="a")["input_ids"]
     pads = tokenizer.pad_token_id not in (None, tokenizer.eos_token_id)
