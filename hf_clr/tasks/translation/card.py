@@ -22,6 +22,7 @@ def make_card(
     trainer: RunTrainer,
     results: dict[str, Any],
 ) -> Card:
+    """Return the model card of a finished run: its scores, its data and how it was trained."""
     profile = translator.profile
     base = wanted.model_name_or_path
     facts = {
@@ -32,16 +33,19 @@ def make_card(
         "Source prefix": profile.prefix or None,
         "Vocabulary from": public_names(wanted.tokenizer_name) or None,
     }
-    shape = ", ".join(filter(None, [wanted.architecture, wanted.config_overrides]))
-    start = public_names(base) or f"scratch ({shape})"
-    training: dict[str, Any] = {"Started from": start, "Continued from": public_names(wanted.continue_from) or None}
-    training |= {"LoRA rank (merged)": wanted.lora_rank} | describe_schedule(trainer)
+    shape = ", ".join(part for part in (wanted.architecture, wanted.config_overrides) if part)
+    training: dict[str, Any] = {
+        "Started from": public_names(base) or f"scratch ({shape})",
+        "Continued from": public_names(wanted.continue_from) or None,
+        "LoRA rank (merged)": wanted.lora_rank,
+        **describe_schedule(trainer),
+    }
     scores = scores_in(results) | {"Beams": translator.generation.num_beams}
     pairs = [each.settings.languages for each in data.directions.values()]
-    languages = [*dict.fromkeys(base_language(code) for pair in pairs for code in pair)]
+    languages = list(dict.fromkeys(base_language(code) for pair in pairs for code in pair))
     sections = {"Scores": scores, "Data": facts, "Mix": trainer.describe_mix(), "Training": training}
     metadata: dict[str, Any] = {"pipeline_tag": "translation", "language": languages}
-    if base and not Path(base).exists():  # The Hub refuses a card that names anything but its own.
+    if base and not Path(base).exists():  # The Hub refuses a card that names a base model that is not on the Hub.
         metadata["base_model"] = base
     return Card(
         "Translation " + ", ".join(f"from {source} to {target}" for source, target in pairs),

@@ -63,15 +63,17 @@ def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]
     scoring = build(ScoringSettings, values)
     decoding = build(DecodingSettings, values)
     name = wanted.model_name_or_path
-    if wanted.translations and (unused := sorted(pick(values, SearchSettings).keys() - {"num_beams"})):
-        raise UsageError(f"{unused[0]} cannot apply: with --translations, nothing is translated.")
+    if wanted.translations:
+        unused = sorted(pick(values, SearchSettings).keys() - {"num_beams"})
+        if unused:
+            raise UsageError(f"{unused[0]} cannot apply: with --translations, nothing is translated.")
     profile = (load_profile(name) if name else TextProfile()).in_use(values)
     scorer = Scorer(profile, scoring.metrics)
     learned = trained_on(name, pick(values, CorpusSettings)) if name else None
     sources, translations, references = _texts(wanted, profile, values, learned)
     if profile.compose_unicode is not False:  # Else a score would depend on how each file stores its accents.
         translations = [composed(line) for line in translations]
-        references = [[line and composed(line) for line in lines] for lines in references]
+        references = [[composed(line) if line else line for line in lines] for lines in references]
     if name:
         from ...decoding.translator import Translator
 
@@ -83,14 +85,16 @@ def evaluate(model: str | Path | None = None, **settings: Any) -> dict[str, Any]
 def _texts(
     wanted: EvaluationSettings, profile: TextProfile, values: dict[str, Any], learned: TrainedOn | None
 ) -> tuple[list[str], list[str], list[list[str]]]:
-    """The sources, the translations and the references. What is not at hand is empty."""
+    """Return the sources, the translations and the references. What is not at hand is empty."""
     if wanted.references:
-        if wanted.sources and (corpus := sorted(values.keys() & {*LOCATIONS})):
+        corpus = sorted(values.keys() & set(LOCATIONS))
+        if wanted.sources and corpus:
             raise UsageError(f"Give --sources and --references, or --{corpus[0]}, but not both.")
-        files = [wanted.sources, wanted.translations]
-        texts = iter(read_texts([*filter(None, files), *wanted.references]))
-        sources, translations = (next(texts) if file else [] for file in files)
-        return sources, translations, without_blanks([*texts])
+        files = [file for file in (wanted.sources, wanted.translations) if file]
+        texts = iter(read_texts([*files, *wanted.references]))
+        sources = next(texts) if wanted.sources else []
+        translations = next(texts) if wanted.translations else []
+        return sources, translations, without_blanks(list(texts))
     sources, references = load_evaluation_set(profile, values, wanted.split, learned)
     translations = list(read_lines(Path(wanted.translations))) if wanted.translations else []
     if wanted.translations and len(translations) != len(references):
@@ -103,14 +107,15 @@ def _texts(
 def load_evaluation_set(
     profile: TextProfile, values: dict[str, Any], split: str, learned: TrainedOn | None
 ) -> tuple[list[str], list[str]]:
-    """The raw sources and targets of the corpus that `values` names.
+    """Return the raw sources and targets of the corpus that `values` names.
 
     They are the set that the corpus has under that name, or else the one that the model's run held out of it, or else
     a draw from the pairs that the model has not `learned`.
     """
     profile.require_direction(needs_source=True)
     reading = dict(learned.reading) if learned else {}
-    if reading.pop("source_lang", None) == profile.target_lang and profile.directions:
+    learned_source = reading.pop("source_lang", None)
+    if learned_source == profile.target_lang and profile.directions:  # This is the reverse direction.
         reading |= {"source_column": reading.get("target_column"), "target_column": reading.get("source_column")}
     try:
         return _load(profile, reading | values, split, learned)
@@ -131,7 +136,8 @@ def _load(
     inputs = replace(inputs, has_directions=bool(profile.directions), learned=learned or TrainedOn())
     if learned and not getattr(settings, f"{split}_file"):
         pairs = Builder(inputs).raw_pairs(inputs.splits.get(split) or inputs.splits.get("train", []))
-        if own := _held_out(pairs, learned, set_name(split, settings.languages), split in inputs.splits):
+        own = _held_out(pairs, learned, set_name(split, settings.languages), split in inputs.splits)
+        if own:
             logger.info(
                 "The model was trained on this corpus, so the %s set is the %s pairs that it held out.",
                 split,
@@ -148,14 +154,21 @@ def _load(
 
 
 def _held_out(pairs: Iterable[Pair], learned: TrainedOn, name: str, may_be_a_set: bool) -> list[Pair]:
-    """The run's own set, if the pairs have most of it. A set in its own right has few trained-on pairs beside it."""
+    """Return the set that the run held out, if these pairs have most of it, and else nothing.
+
+    With `may_be_a_set`, the pairs may be a set in their own right, which has few trained-on pairs beside those found.
+    """
     missing = set(learned.held_out[name].tolist() if name in learned.held_out else ())
+    if not missing:
+        return []
     found = []
     trained = 0
-    for batch in batched(pairs) if missing else ():
+    for batch in batched(pairs):
         trained += learned.holds(source for source, _ in batch).sum()
         for pair, key in zip(batch, pair_hashes(batch).tolist(), strict=True):
             if key in missing:
                 missing.remove(key)
                 found.append(pair)
-    return found if len(found) > len(missing) and (trained > len(found) or not may_be_a_set) else []
+    has_most = len(found) > len(missing)
+    is_training_corpus = trained > len(found) or not may_be_a_set
+    return found if has_most and is_training_corpus else []

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, Unpack, get_args
+from typing import TYPE_CHECKING, Any, Literal, Unpack, get_args
 
 from ...config.values import resolve
 from ...decoding.engine import cache_width
@@ -23,8 +23,12 @@ from ...storage.ownership import OwnedFiles, output_folder
 from .export_checks import ExportProbe, require_float16_range
 from .lineage import trained_on
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
 Quantization = Literal["float32", "float16", "bfloat16", "int8", "int8_float16", "int8_bfloat16"]
 QUANTIZATIONS = get_args(Quantization)
+_LONGEST_CAUSE = 200
 
 
 def export(
@@ -69,7 +73,7 @@ def export(
     text = load_profile(name).in_use(options)
     network = load_model(name)
     has_encoder = network.config.is_encoder_decoder
-    if not text.directions:  # Those are chosen among when the export translates.
+    if not text.directions:  # With several directions, one is chosen when the export translates.
         if not has_encoder:
             text = apply_prompt(tokenizer, network.generation_config, text)
         text = apply_languages(tokenizer, network.generation_config, text, vocab_size(network))
@@ -77,13 +81,17 @@ def export(
         require_float16_range(network, quantization)
     whole_tokenizer = family_of(network).prepare_export(network, tokenizer)
     probe = ExportProbe(network, tokenizer)
-    facts: dict[str, Any] = {"quantization": quantization, "max_positions": max_positions(network.config)}
-    facts |= {"cache_width": cache_width(network.config), "has_encoder": has_encoder}
+    facts: dict[str, Any] = {
+        "quantization": quantization,
+        "max_positions": max_positions(network.config),
+        "cache_width": cache_width(network.config),
+        "has_encoder": has_encoder,
+    }
     with files.writing() as draft:
         try:
             _converter(network, whole_tokenizer, draft)(str(draft), quantization=quantization, force=True)
         except (ValueError, NotImplementedError, AttributeError, KeyError) as error:
-            raise UsageError(f"CTranslate2 cannot convert {name}: {first_line(error)[:200]}.") from error
+            raise UsageError(f"CTranslate2 cannot convert {name}: {first_line(error)[:_LONGEST_CAUSE]}.") from error
         converted = read_json(draft / "config.json")
         # A tokenizer may lack these. CTranslate2 does not use them, but will not open without.
         fillers = {name: converted["eos_token"] for name in ("bos_token", "unk_token") if converted[name] is None}
@@ -91,18 +99,22 @@ def export(
         tokenizer.save_pretrained(draft)
         network.generation_config.save_pretrained(draft)
         text.save(draft)
-        if learned := trained_on(name):
+        learned = trained_on(name)
+        if learned:
             learned.save(draft)
         written = sorted(path.name for path in draft.iterdir())
         write_json(draft / EXPORT_FILE, facts | {"files": written})
         probe.require_agreement(draft, quantization)
         files.check([*written, EXPORT_FILE])
-    files.delete({*earlier} - {*written, EXPORT_FILE})
+    files.delete(set(earlier) - {*written, EXPORT_FILE})
     return folder
 
 
-def _converter(network: Any, tokenizer: Any, scratch: Path) -> Callable[..., Any]:
-    """It reads the config from `scratch`, and takes the weights and the tokenizer as they are in memory."""
+def _converter(network: "PreTrainedModel", tokenizer: "PreTrainedTokenizerBase", scratch: Path) -> Callable[..., Any]:
+    """Return CTranslate2's conversion function for this model.
+
+    It reads the config from `scratch`, and takes the weights and the tokenizer as they are in memory.
+    """
     from ctranslate2.converters import TransformersConverter
 
     config = network.config

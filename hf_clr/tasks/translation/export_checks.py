@@ -37,6 +37,7 @@ def require_float16_range(model: PreTrainedModel, quantization: str) -> None:
 
 
 def _largest_state(model: PreTrainedModel) -> float:
+    """Return the largest magnitude that goes into or out of a linear layer or a norm, on the probe's rows."""
     sizes = [0.0]
 
     def note(_: nn.Module, inputs: tuple[object, ...], output: object) -> None:
@@ -55,7 +56,8 @@ class ExportProbe:
     """A model's scores of a few rows. They are taken first, since the converter takes the model apart."""
 
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
-        ordinary = {*range(min(len(tokenizer), vocab_size(model)))} - {*tokenizer.all_special_ids}
+        token_count = min(len(tokenizer), vocab_size(model))
+        ordinary = set(range(token_count)) - set(tokenizer.all_special_ids)
         self._tokenizer = tokenizer
         # Each target repeats its source, which a trained model finds far likelier than other tokens.
         self._targets = draw_rows(sorted(ordinary))
@@ -80,7 +82,7 @@ class ExportProbe:
         finally:
             ctranslate2.set_log_level(level)
         change = np.abs(found - self._expected).mean()
-        if not change <= _TOLERANCES.get(quantization, _INT8_TOLERANCE):
+        if not change <= _TOLERANCES.get(quantization, _INT8_TOLERANCE):  # Written so that NaN fails too.
             remedy = "Use the model as it is." if quantization == "float32" else "Try --quantization float32."
             raise UsageError(
                 f"CTranslate2 does not convert this model faithfully in {quantization}: the scores of a few rows "

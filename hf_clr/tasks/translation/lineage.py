@@ -31,47 +31,56 @@ _READING = ("source_lang", "source_column", "target_column", "dataset_config_nam
 
 
 def load_run_data(recipe: Recipe, settings: DataSettings, learned: TrainedOn) -> Mix:
-    """A resumed run keeps its own sets, and a continuation its origin's. Any other draws from what is not `learned`."""
+    """Load a run's corpora, with the right validation and test sets.
+
+    A resumed run keeps its own sets, and a continuation keeps its origin's. Any other run draws its sets from the
+    pairs that are not `learned`.
+    """
     own = recipe.folder
     origin = Origin.of(recipe.values)
     is_begun = not recipe.overwrites and own.is_run and own.is_occupied and (own.path / KEPT_SETS_FILE).is_file()
     if origin:
-        first = own if is_begun and Origin.of(own.settings()) == origin else origin.folder
-        return load_mix(settings, partial(with_sets, kept=_continued_sets(recipe, origin, first)), first == own)
+        is_resumed = is_begun and Origin.of(own.settings()) == origin
+        keeper = own if is_resumed else origin.folder
+        return load_mix(settings, partial(with_sets, kept=_continued_sets(recipe, origin, keeper)), keeper == own)
     mix = load_mix(settings, lambda found: [replace(each, learned=learned) for each in found], is_begun)
-    if is_begun and (kept := read_sets(own.path)) != mix.evaluation_sets():
-        return load_mix(settings, partial(with_drawn_sets, kept=kept), is_begun)
+    if is_begun:
+        kept = read_sets(own.path)
+        if kept != mix.evaluation_sets():
+            return load_mix(settings, partial(with_drawn_sets, kept=kept), is_begun)
     return mix
 
 
 def _continued_sets(recipe: Recipe, origin: Origin, keeper: RunFolder) -> dict[str, Sets]:
-    """All but a set that the recipe names anew."""
+    """Return the held-out sets of the run in `keeper`, except any that the recipe names anew."""
     if keeper == origin.folder:
         origin.check(recipe.task)
     if (keeper.path / KEPT_SETS_FILE).is_file():
         kept = read_sets(keeper.path)
-    elif mix := _own_corpus(keeper.path, {}):
-        kept = mix.evaluation_sets()
     else:
-        raise UsageError(
-            f"{keeper.path} has no {KEPT_SETS_FILE}, so its held-out sets must come from its own corpus, which has "
-            "moved or changed. Restore it, and name the larger one with --train_file."
-        )
+        mix = _own_corpus(keeper.path, {})
+        if not mix:
+            raise UsageError(
+                f"{keeper.path} has no {KEPT_SETS_FILE}, so its held-out sets must come from its own corpus, which has "
+                "moved or changed. Restore it, and name the larger one with --train_file."
+            )
+        kept = mix.evaluation_sets()
     stored = origin.folder.settings() if origin.folder.is_run else recipe.values
     named = {split for split in SPLITS if recipe.values.get(f"{split}_file") not in (None, stored.get(f"{split}_file"))}
     return {name: {split: sets[split] for split in sets.keys() - named} for name, sets in kept.items()}
 
 
 def record_of(mix: Mix, learned: TrainedOn) -> TrainedOn:
-    """That of a model that had `learned`, and is trained on this mix."""
-    held_out = {
-        set_name(split, languages.split(":")): pair_hashes(pairs)
-        for languages, sets in mix.evaluation_sets().items()
-        for split, pairs in sets.items()
-    }
+    """Return the training record of a model that had already `learned` some data, and is trained on this mix."""
+    held_out = {}
+    for languages, sets in mix.evaluation_sets().items():
+        for split, pairs in sets.items():
+            held_out[set_name(split, languages.split(":"))] = pair_hashes(pairs)
     held_out[CUT_FROM_CORPUS] = _cut_from_corpus(mix, held_out, learned)
-    reading = {name: value for name in _READING if (value := getattr(mix.corpora[0].settings, name))}
-    return TrainedOn(learned.joined_sources(*map(_source_hashes, mix.directions.values())), held_out, reading)
+    settings = mix.corpora[0].settings
+    reading = {name: getattr(settings, name) for name in _READING if getattr(settings, name)}
+    source_hashes = [_source_hashes(corpus) for corpus in mix.directions.values()]
+    return TrainedOn(learned.joined_sources(*source_hashes), held_out, reading)
 
 
 def _cut_from_corpus(mix: Mix, held_out: Mapping[str, np.ndarray], learned: TrainedOn) -> np.ndarray:
@@ -88,7 +97,7 @@ def _cut_from_corpus(mix: Mix, held_out: Mapping[str, np.ndarray], learned: Trai
 
 
 def set_name(split: str, languages: Iterable[str]) -> str:
-    """The same in both directions, as `pair_hashes` are."""
+    """Return a held-out set's name in the record. It is the same in both directions, as `pair_hashes` are."""
     return "-".join([split, *sorted(map(standard_language, languages))])
 
 
@@ -100,24 +109,36 @@ def _source_hashes(corpus: Corpus) -> np.ndarray:
 
 
 def trained_on(model: str | Path, elsewhere: Mapping[str, Any] | None = None) -> TrainedOn | None:
-    """A model's record. A run that has none gets it from its corpus, if that is unchanged, here or `elsewhere`."""
-    if (stored := TrainedOn.load(model)) or not (mix := _own_corpus(Path(model), elsewhere or {})):
+    """Return the record of what a model was trained on.
+
+    A run that has none gets it from its corpus, if that is unchanged, in its old place or `elsewhere`.
+    """
+    stored = TrainedOn.load(model)
+    if stored:
+        return stored
+    mix = _own_corpus(Path(model), elsewhere or {})
+    if not mix:
         return stored
     run = RunFolder.of_model(model)
-    parent = run.is_run and (run.settings().get("continue_from") or run.settings().get("model_name_or_path"))
-    is_other = parent and Path(parent).resolve() != run.path.resolve()
-    return record_of(mix, (trained_on(str(parent)) if is_other else None) or TrainedOn())
+    settings = run.settings() if run.is_run else {}
+    parent = settings.get("continue_from") or settings.get("model_name_or_path")
+    inherited = None
+    if parent and Path(parent).resolve() != run.path.resolve():
+        inherited = trained_on(str(parent))
+    return record_of(mix, inherited or TrainedOn())
 
 
 def _own_corpus(model: Path, elsewhere: Mapping[str, Any]) -> Mix | None:
+    """Load the corpus that a model was trained on, or return None if it cannot be found unchanged."""
     run = RunFolder.of_model(model)
     if run.is_run:
         stored = run.settings()
         fingerprint = run.record()["corpus"]
-    elif exported := exported_corpus(model):
-        stored, fingerprint = exported
     else:
-        return None
+        exported = exported_corpus(model)
+        if not exported:
+            return None
+        stored, fingerprint = exported
     keep = with_sets if "continue_from" in stored else with_drawn_sets
     adapt = partial(keep, kept=read_sets(run.path)) if (run.path / KEPT_SETS_FILE).is_file() else list
     moved = {name: elsewhere.get(name) for name in LOCATIONS if name in elsewhere or name == "dataset_name"}

@@ -56,8 +56,9 @@ def prepare(recipe: str | Path | None = None, **settings: Unpack[PrepareKeywords
         *(wanted.train_file or ()),
         *(wanted.validation_file or ()),
         *(wanted.test_file or ()),
+        *(mixing.synthetic_file or ()),
+        *(path for _, path in mixing.extra_sets),
     ]
-    named += [*(mixing.synthetic_file or ()), *(path for _, path in mixing.extra_sets)]
     inputs = [Path(name).expanduser().resolve() for name in named if name]
     outputs = {f"{split}.jsonl": split for split in SPLITS}
     _require_apart(folder, inputs)
@@ -65,7 +66,8 @@ def prepare(recipe: str | Path | None = None, **settings: Unpack[PrepareKeywords
     files = OwnedFiles(folder, "prepare")
     files.check(outputs, inputs)
     mix = load_mix(DataSettings(wanted, mixing))
-    rows = {split: size for split in SPLITS if (size := sum(each.rows.get(split, 0) for each in mix.corpora))}
+    sizes = {split: sum(corpus.rows.get(split, 0) for corpus in mix.corpora) for split in SPLITS}
+    rows = {split: size for split, size in sizes.items() if size}
     mix.report(mix.supplies())
     with files.writing() as draft:
         for split in rows:
@@ -82,7 +84,7 @@ def prepare(recipe: str | Path | None = None, **settings: Unpack[PrepareKeywords
 
 
 def _corpus_part(recipe: dict[str, Any]) -> dict[str, Any]:
-    """The other keys must be `train`'s, or a misspelt one would be lost."""
+    """Return the recipe's settings that `prepare` takes. The rest must be `train`'s, or a misspelt one is lost."""
     own = {name: value for name, value in recipe.items() if name in declarations(*SETTINGS)}
     require_task(TRANSLATION, recipe)
     if own != recipe and RECORD_KEY not in recipe:
@@ -93,7 +95,7 @@ def _corpus_part(recipe: dict[str, Any]) -> dict[str, Any]:
 
 
 def _require_apart(folder: Path, inputs: list[Path]) -> None:
-    """Among a corpus's files, the prepared ones would be read as a second copy of its splits."""
+    """Refuse an output folder among the corpus's files, where its files would be read as a second copy of it."""
     place = folder.resolve()
     for path in inputs:
         if place == path or (place == path.parent and not path.is_dir() and split_of(path.name)):
@@ -104,8 +106,11 @@ def _require_apart(folder: Path, inputs: list[Path]) -> None:
 
 
 def _lines(mix: Mix, split: str) -> Iterator[bytes]:
-    """Each pair once, whatever its weight and its directions."""
-    for corpus in (corpus for corpus in mix.corpora if split in corpus.rows):
-        for pair in (pair for batch in corpus.prepared(split) for pair in zip(*batch, strict=True)):
-            row = {"translation": dict(zip(corpus.settings.languages, pair, strict=True))}
-            yield f"{json_line(row)}\n".encode()
+    """Yield a split's pairs as JSON lines: each pair once, whatever its weight and its directions."""
+    for corpus in mix.corpora:
+        if split not in corpus.rows:
+            continue
+        for batch in corpus.prepared(split):
+            for pair in zip(*batch, strict=True):
+                row = {"translation": dict(zip(corpus.settings.languages, pair, strict=True))}
+                yield f"{json_line(row)}\n".encode()

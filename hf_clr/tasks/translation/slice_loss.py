@@ -32,38 +32,35 @@ class SliceLoss:
     unit = "pairs"
 
     def __init__(self, run: Path, model: Path, settings: dict[str, Any], device: torch.device) -> None:
-        names_corpus = settings.keys() & {*LOCATIONS}
+        names_corpus = settings.keys() & set(LOCATIONS)
         stored = RunFolder(run).settings() if RunFolder(run).is_run and not names_corpus else {}
         values = {name: stored[name] for name in (*LOCATIONS, "dataset_config_name") if name in stored} | settings
         profile = TextProfile.load(model).updated(settings)
         pairs = settings.get("max_eval_samples", PAIRS)
-        sources, targets = (
-            side[:pairs] for side in load_evaluation_set(profile, values, "validation", trained_on(run, values))
-        )
+        sources, targets = load_evaluation_set(profile, values, "validation", trained_on(run, values))
 
         tokenizer = load_tokenizer(str(model))
         self.model = load_model(str(model)).to(device).eval()
-        text = Translator(engine_for(self.model, tokenizer), tokenizer, profile)
-        sides = (
-            text.encoder.sources([*map(text.prepare, sources)]),
-            text.encoder.targets([*map(text.prepare_target, targets)]),
-        )
-        limit = text.engine.max_positions
-        rows = [text.encoder.row(source[:limit], target[:limit]) for source, target in zip(*sides, strict=True)]
+        translator = Translator(engine_for(self.model, tokenizer), tokenizer, profile)
+        encoder = translator.encoder
+        source_ids = encoder.sources([translator.prepare(text) for text in sources[:pairs]])
+        target_ids = encoder.targets([translator.prepare_target(text) for text in targets[:pairs]])
+        limit = translator.engine.max_positions
+        id_pairs = zip(source_ids, target_ids, strict=True)
+        rows = [encoder.row(source[:limit], target[:limit]) for source, target in id_pairs]
         self.rows = len(rows)
-        self._tokens = sum(len(target[:limit]) for target in sides[1])
-        self._batches = [
-            {
-                name: ids.to(device)
-                for name, ids in PairCollator(tokenizer, pads_right=True)([rows[row] for row in batch]).items()
-            }
-            for batch in TokenBatchSampler(measure_lengths(rows), max(_BATCH_TOKENS, 2 * limit), shuffle=False)
-        ]
+        self._tokens = sum(len(target[:limit]) for target in target_ids)
+
+        collate = PairCollator(tokenizer, pads_right=True)
+        self._batches = []
+        for indices in TokenBatchSampler(measure_lengths(rows), max(_BATCH_TOKENS, 2 * limit), shuffle=False):
+            batch = collate([rows[index] for index in indices])
+            self._batches.append({name: ids.to(device) for name, ids in batch.items()})
         self._fast_forward = family_of(self.model).fast_forward(self.model)
 
     @torch.no_grad()
     def __call__(self) -> float:
-        return float(sum(map(self._summed_nll, self._batches))) / self._tokens
+        return float(sum(self._summed_nll(batch) for batch in self._batches)) / self._tokens
 
     def _summed_nll(self, batch: dict[str, torch.Tensor]) -> torch.Tensor:
         if self._fast_forward:

@@ -1,6 +1,6 @@
 """A run's validation sets as its trainer takes them, and the names of their scores."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -21,23 +21,30 @@ _LOSSES = ("nll", "loss")
 
 
 def needs_translations(metric: str, mix: MixSettings, has_other_metrics: bool) -> bool:
-    """Whether this `metric_for_best_model` scores translations. One that no evaluation would give is refused."""
+    """Return whether this `metric_for_best_model` scores translations. Refuse one that no evaluation would give."""
     sets = [name for name, _ in mix.extra_sets] + [direction.name for direction in mix.directions]
-    losses, scores = (
-        [*kinds, *(f"{name}_{kind}" for name in sets for kind in kinds)] for kinds in (_LOSSES, SACRE_METRICS)
-    )
+    losses = _metric_names(_LOSSES, sets)
+    scores = _metric_names(SACRE_METRICS, sets)
     metric = metric.removeprefix("eval_")
     if metric not in losses + scores and not has_other_metrics:
         raise unknown_name("metric_for_best_model", metric, losses + scores)
     return metric not in losses
 
 
+def _metric_names(kinds: Collection[str], sets: list[str]) -> list[str]:
+    """Return the names of these metrics on the first set, and then on each of the named sets."""
+    names = list(kinds)
+    for set_name in sets:
+        names += [f"{set_name}_{kind}" for kind in kinds]
+    return names
+
+
 def validation_sets(
     mix: Mix, model: TranslationModel, scorers: Mapping[str, Scorer] | None
 ) -> tuple[ValidationSet | None, dict[str, ValidationSet]]:
-    """The first set, and the further ones by name. With `scorers`, they are translated and scored too.
+    """Return the first set, and the further ones by name. With `scorers`, they are translated and scored too.
 
-    Each set has the pairs of every direction. The corpus's own is also taken apart, for each direction's loss.
+    Each set has the pairs of every direction. The corpus's own set is also taken apart, for each direction's loss.
     """
 
     def build(split: str) -> tuple[ValidationSet, dict[str, ValidationSet]]:
@@ -47,27 +54,34 @@ def validation_sets(
         }
         score = partial(_scores, mix, split, model, scorers) if scorers else None
         apart = {name: ValidationSet(own) for name, own in rows.items() if name}
-        return ValidationSet(concatenate_datasets([*rows.values()]), score), apart
+        return ValidationSet(concatenate_datasets(list(rows.values())), score), apart
 
     extras = {name: build(extra_split(name))[0] for name, _ in mix.settings.extra_sets}
-    first, directions = build("validation") if mix.having("validation") else (next(iter(extras.values()), None), {})
+    if not mix.having("validation"):
+        return next(iter(extras.values()), None), extras
+    first, directions = build("validation")
     return first, directions | extras
 
 
 def numbers(scores: Mapping[str, Any]) -> dict[str, float]:
+    """Return the scores without the entries that are text."""
     return {name: score for name, score in scores.items() if not isinstance(score, str)}
 
 
 def prefixed(prefix: str, scores: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the scores with the prefix, if there is one, before each name."""
     return {f"{prefix}_{name}" if prefix else name: score for name, score in scores.items()}
 
 
 def _scores(mix: Mix, split: str, model: TranslationModel, scorers: Mapping[str, Scorer]) -> dict[str, float]:
-    """The mean over the directions, and then each one's own."""
+    """Translate a split, and return each metric's mean over the directions, and then each direction's own scores."""
     found = {}
     for name, corpus in mix.having(split).items():
         sources, references = corpus.raw(split)
         translations = model.translators[name].try_out(sources)
         found[name] = numbers(scorers[name](translations, references, sources))
-    scores = {metric: fmean(own[metric] for own in found.values()) for metric in next(iter(found.values()))}
-    return scores | {key: score for name, own in found.items() for key, score in prefixed(name, own).items()}
+    metrics = next(iter(found.values()))
+    scores = {metric: fmean(own[metric] for own in found.values()) for metric in metrics}
+    for name, own in found.items():
+        scores |= prefixed(name, own)
+    return scores
