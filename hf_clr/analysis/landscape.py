@@ -9,7 +9,6 @@ from typing import Any, Unpack
 import numpy as np
 import torch
 from accelerate import PartialState
-from tqdm.auto import tqdm
 
 from ..config.declaring import Range, check_settings, setting
 from ..config.values import pick, resolve
@@ -17,6 +16,7 @@ from ..errors import UsageError
 from ..keywords import LandscapeKeywords
 from ..models.tokenizing.settings import Prompt
 from ..runtime.processes import map_across_processes, on_main_process
+from ..runtime.progress import progress_bar
 from ..storage.files import write_json
 from ..storage.ownership import OwnedFiles, output_folder
 from ..tasks.table import task_of_model, task_part
@@ -82,7 +82,7 @@ def landscape(*runs: str | Path, **settings: Unpack[LandscapeKeywords]) -> dict[
 
     def measure(points: Sequence[tuple[float, float]]) -> list[float | None]:
         losses = []
-        for x, y in tqdm(points, "Measuring the loss", unit=" points", disable=not state.is_main_process):
+        for x, y in progress_bar(points, "Measuring the loss", unit=" points", disable=not state.is_main_process):
             plane.move(weights, x, y)
             losses.append(nll if math.isfinite(nll := loss()) else None)
         return losses

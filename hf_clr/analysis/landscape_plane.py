@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from ..errors import UsageError, first_line
 from ..runs.curves import series
 from ..runs.folder import RunFolder
+from ..runtime.progress import progress_bar
 from ..storage.manifest import checkpoint_step, list_checkpoints
 
 _MIN_CHECKPOINTS = 3
@@ -110,7 +110,9 @@ def fit_plane(origin: Mapping[str, Tensor], snapshots: Sequence[Snapshot], progr
         stacked = torch.stack([snapshot.read(name, rows) for snapshot in snapshots])
         return stacked.double().sub_(origin[name][rows].cpu()).flatten(1)
 
-    with tqdm(desc="Finding the plane", total=2 * len(pieces), delay=2, leave=False, disable=not progress) as bar:
+    with progress_bar(
+        desc="Finding the plane", total=2 * len(pieces), delay=2, leave=False, disable=not progress
+    ) as bar:
         products = np.zeros((len(snapshots), len(snapshots)))
         for piece in pieces:
             block = differences(*piece)

@@ -10,12 +10,11 @@ from pathlib import Path
 from threading import Condition, Thread
 from typing import IO, Generic, TypeVar
 
-from tqdm import tqdm
-
 from ..data.lines import read_lines, split_lines
 from ..data.opening import compressing
 from ..errors import UsageError
 from ..models.model_files import is_model_file
+from ..runtime.progress import progress_bar
 from ..runtime.standard_output import results_stream
 
 Item = TypeVar("Item")
@@ -80,7 +79,7 @@ class Windows(Generic[Item]):
     def with_progress(self, label: str) -> Iterator[tuple[int, list[Item]]]:
         """The same, with a count of lines on a terminal, unless it would cut across what is typed or printed there."""
         is_hidden = not sys.stderr.isatty() or (self._may_pause and os.isatty(0)) or os.isatty(1)
-        with tqdm(desc=label, unit=" lines", delay=2, leave=False, disable=is_hidden) as bar:
+        with progress_bar(desc=label, unit=" lines", delay=2, leave=False, disable=is_hidden) as bar:
             for number, window in self:
                 yield number, window
                 bar.update(len(window))

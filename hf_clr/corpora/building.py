@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from tqdm.auto import tqdm
 
 from ..data.cache import batched, scan_table, write_table
 from ..data.languages import composed, preparer, standard_language
 from ..data.splits import SPLITS
 from ..data.trained_on import bare_form
 from ..errors import UsageError
+from ..runtime.progress import progress_bar
 from ..storage.files import write_json
 from . import cleaning
 from .cleaning import AlignmentCheck
@@ -250,7 +250,7 @@ class Builder:
             name = Path(section.name).name if len(self.inputs.sections) > 1 else "train"
             pairs = self._pairs(name, section.parts, self.wanted)
             takes_every_23rd = self.takes_every_23rd and not section.is_synthetic
-            shown = tqdm(pairs, "Reading the corpus", unit=" pairs", delay=2, leave=False, unit_scale=True)
+            shown = progress_bar(pairs, "Reading the corpus", unit=" pairs", delay=2, leave=False, unit_scale=True)
             for raw, is_in_range in cleaning.with_ranges(shown):
                 self.read[number] += 1
                 prepared = self.prepare.source(raw[0]), self.prepare.target(raw[1])

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from datasets import Dataset
-from tqdm.auto import tqdm
 
 from ..data.cache import cached_folder, open_table, write_table
 from ..errors import UsageError
 from ..models.tokenizing.encoding import Encoder
+from ..runtime.progress import progress_bar
 from ..storage.files import read_json, write_json
 from .corpus import Corpus
 
@@ -38,7 +38,7 @@ def encode_sections(corpus: Corpus, split: str, encoder: Encoder, max_length: in
     ends = sizes.cumsum()
 
     def batches() -> Iterator[list[pa.Array]]:
-        with tqdm(desc="Tokenising", total=corpus.sizes[split], unit=" pairs", delay=2, leave=False) as bar:
+        with progress_bar(desc="Tokenising", total=corpus.sizes[split], unit=" pairs", delay=2, leave=False) as bar:
             for sources, targets in corpus.prepared(split):
                 sides = encoder.column(sources, is_target=False), encoder.column(targets, is_target=True)
                 source_lengths, target_lengths = (side.value_lengths().to_numpy() for side in sides)

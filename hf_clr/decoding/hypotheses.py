@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from heapq import nsmallest
 from typing import NamedTuple
 
-from tqdm.auto import tqdm
 from transformers import GenerationConfig
 
 from ..runtime.processes import map_across_processes, rank_and_size
+from ..runtime.progress import progress_bar
 from .engine import USUAL_LENGTH_RATIO, Engine, length_limit, longest_target
 from .generation import with_room_for, with_settings
 
@@ -87,7 +87,9 @@ def _search(engine: Engine, sources: list[list[int]], wanted: Search) -> list[li
         found: list[list[Target]] = [[] for _ in share]
         rank, _ = rank_and_size()
         hidden = not wanted.progress or rank > 0
-        with tqdm(desc="Translating", total=len(share), unit=" lines", delay=2, leave=False, disable=hidden) as bar:
+        with progress_bar(
+            desc="Translating", total=len(share), unit=" lines", delay=2, leave=False, disable=hidden
+        ) as bar:
             for rows, targets in batches:
                 for index, ids in enumerate(targets):
                     row = rows[index // count]

@@ -30,6 +30,7 @@ from ..models.weights import is_trained
 from ..optim.cycle import CycleSettings, count_epoch_updates, warmup_updates
 from ..optim.scheduler import CyclicalLRCallback, peak_of
 from ..optim.table import PROFILES, kind_for
+from ..runtime.progress import progress_bar
 from ..runtime.sharding import is_sharded_otherwise, shard, uses_fsdp2
 from .callback import QUIET_ARGUMENTS, RangeTestCallback
 from .estimate import peak_limits, writes_text
@@ -171,7 +172,9 @@ def _run(trainer: Trainer, test: RangeTestCallback, validation_rows: int | None 
             source = trainer.train_dataset if test.settings.loss == "sample" else trainer.eval_dataset
             trainer.eval_dataset = _validation_slice(source, rows)
         label = "Timing" if isinstance(test, _Stopwatch) else "Range test"
-        with tqdm(desc=label, total=updates, disable=args.disable_tqdm or args.process_index > 0, leave=False) as bar:
+        with progress_bar(
+            desc=label, total=updates, unit=" updates", disable=args.disable_tqdm or args.process_index > 0, leave=False
+        ) as bar:
             trainer.add_callback(_Follower(snapshot, bar))
             train()
 

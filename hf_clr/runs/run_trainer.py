@@ -19,6 +19,7 @@ from transformers import (
 
 from .._upstream import without_autocast
 from ..models.kernels import quick_products
+from ..runtime.progress import progress_bar
 from ..trainer.loaders import avoid_data_parallel
 from ..trainer.trainers import CLRTrainer
 from .curves import TRANSLATION_SCORES, further_losses
@@ -94,8 +95,9 @@ class _Display(TrainerCallback):
     def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         self.close()  # After a rewind.
         if state.is_world_process_zero:
-            self.bar = tqdm(
+            self.bar = progress_bar(
                 desc="Training",
+                unit=" updates",
                 initial=state.global_step,
                 total=state.max_steps,
                 mininterval=1,

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from tqdm.auto import tqdm
 from transformers import PreTrainedModel
 
 from ...models.output_loss import IGNORED_LABEL, output_loss
 from ...runtime.processes import map_across_processes
+from ...runtime.progress import progress_bar
 
 _BLOCK_TOKENS = 1024
 _ROW_TOKENS = 256
@@ -147,7 +147,9 @@ def _read(
     model: PreTrainedModel, ids: Tensor, thetas: Sequence[float], progress: bool
 ) -> Iterator[tuple[Tensor, Tensor]]:
     cache = Cache(model.config.cache_window, thetas)
-    with tqdm(desc="Scoring", total=len(ids) - 1, unit=" tokens", delay=2, leave=False, disable=not progress) as bar:
+    with progress_bar(
+        desc="Scoring", total=len(ids) - 1, unit=" tokens", delay=2, leave=False, disable=not progress
+    ) as bar:
         for block in read_blocks(model, ids[None, :-1], ids[None, 1:]):
             for hidden, words, nll in zip(*(part[0].split(_QUERY_ROWS) for part in block), strict=True):
                 yield nll.cpu().double(), cache.read(hidden, words).cpu().double()
