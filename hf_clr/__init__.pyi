@@ -5,6 +5,7 @@ from .analysis.compare import compare as compare
 from .analysis.landscape import landscape as landscape
 from .analysis.report import report as report
 from .analysis.sweep import sweep as sweep
+from .cli.server.serving import serve as serve
 from .decoding.translator import Translator as Translator
 from .decoding.translator import translate as translate
 from .errors import DivergenceError as DivergenceError

@@ -19,6 +19,7 @@ _GROUPS = {
         "translate": ("texts", "translate a file or standard input, line for line"),
         "evaluate": ("texts", "score a model on a corpus, or translations against references"),
         "export": ("texts", "convert a model for CTranslate2"),
+        "serve": ("server.command", "serve models to translators' tools, with LibreTranslate's HTTP API"),
         "demo": ("training", "see a whole run on a synthetic corpus, offline"),
     },
     "Corpora and models": {

@@ -1,0 +1,1 @@
+"""`hf-clr serve`: LibreTranslate's HTTP API. Only `app` and `bodies` need the `serve` extra."""
