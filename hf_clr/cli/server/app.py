@@ -84,7 +84,7 @@ async def _unless_client_leaves(request: Request, result: asyncio.Future[list[An
     """Wait for the answers. A client that gives up and tries again would otherwise fill the queue with dead work."""
     leaving = asyncio.ensure_future(request.receive())  # After the body, the only message is that of a disconnection.
     try:
-        await asyncio.wait([result, leaving], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait((result, leaving), return_when=asyncio.FIRST_COMPLETED)
         if not result.done():
             raise Refusal("The client has left.", HTTPStatus.REQUEST_TIMEOUT)
         return result.result()

@@ -86,15 +86,17 @@ def _escaped(answer: Answer) -> Answer:
 def _texts(given: object) -> list[str]:
     if given is None:
         raise Refusal("Invalid request: missing q parameter.")
-    texts = given if isinstance(given, list) else [given]
-    if len(texts) > MOST_TEXTS:
+    items = given if isinstance(given, list) else [given]
+    if len(items) > MOST_TEXTS:
         raise Refusal(f"A request may have {MOST_TEXTS:,} texts.", HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
-    for text in texts:
+    texts = []
+    for text in items:
         if not isinstance(text, str) or _SURROGATE.search(text):
             raise Refusal("Invalid request: q must be a text or a list of texts.")
         if len(text) > MOST_TEXT_CHARACTERS:
             message = f"A text may have {MOST_TEXT_CHARACTERS:,} characters. Send a longer one as a list of paragraphs."
             raise Refusal(message, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        texts.append(text)
     return texts
 
 
