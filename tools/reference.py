@@ -28,8 +28,9 @@ SETTINGS = {
     "Scoring": ("scoring.settings:ScoringSettings", "`train` and `evaluate`"),
     "Decoding": (
         "decoding.options:DecodingSettings",
-        "`translate`, and the first four for `evaluate`",
+        "`translate`, `serve` (but for `n_best`), and the first four for `evaluate`",
     ),
+    "The server": ("cli.server.access:Address", "`serve`"),
     "The range test": ("range_test.ramp:RangeTestSettings", "`range-test`"),
     "A language model's text": ("tasks.language_model.settings:TextSettings", "`train-lm` and `evaluate`"),
     "AWD-LSTM": ("tasks.language_model.settings:LstmSettings", "`train-lm`"),
@@ -46,6 +47,7 @@ API = {
     "The range test": ("range_test",),
     "Schedules and optimizers": ("optim",),
     "Translation": ("tasks.translation", "decoding", "scoring", "tasks.table"),
+    "Serving": ("cli",),
     "The language model": ("tasks.language_model", "models"),
     "Sweeps, reports and landscapes": ("analysis",),
     "Errors": ("errors",),
