@@ -94,6 +94,7 @@ def test_the_papers_preparation_is_stored_with_the_model(tmp_path, corpus):
         ({"max_token": 9}, "Did you mean 'max_tokens'?"),
         ({"max_tokens": "many"}, "max_tokens must be a whole number"),
         ({"architecture": "tinny"}, "Did you mean 'tiny'?"),
+        ({"architecture": "3x0x512"}, "In architecture, d_model must be"),
         ({"auto_find_lr": True}, "give one or the other"),
         ({"warmup_steps": 2}, "rise_fraction"),
         ({"dataset_name": "./nowhere"}, "no folder or archive"),

@@ -176,6 +176,12 @@ def test_a_term_that_begins_a_sentence_has_a_capital_unless_it_is_a_name(line, e
     assert through(str, line, glossary={"der koch": "the chef", "Telefon": "iPhone", "npm": ""}) == expected
 
 
+def test_a_term_that_the_model_drops_has_a_capital_only_if_it_began_the_source():
+    glossary = {"der koch": "the chef"}
+    assert through(lambda _: "buys boats.", "Der Koch kauft Boote.", glossary=glossary) == "The chef buys boats."
+    assert "the chef" in through(lambda _: "", "Da, der Koch kauft viele neue Boote.", glossary=glossary)
+
+
 WORDS = ["Open", "the file", "now.", "It is", "NOT READY", "Tom", "für"]
 LAYOUT = ["\n", "\n\n", "\t", r"\n", "\r\n", "&nbsp;", "\u200f"]
 SYNTAX = ["{name}", "{sum, number, currency}", "{% if a %}", "%<n>d", "%{n}", "`a b`", "<br/>", "https://example.org/a"]

@@ -100,3 +100,9 @@ def test_architectures(name, shape):
     with torch.device("meta"):
         config = build_marian(name, 50).config
     assert (config.decoder_layers, config.d_model, config.encoder_ffn_dim) == shape
+
+
+def test_an_architecture_may_be_written_as_its_sizes():
+    config = build_marian("1X320x96", 30).config
+    assert (config.encoder_layers, config.decoder_layers, config.d_model, config.decoder_ffn_dim) == (1, 1, 320, 96)
+    assert config.encoder_attention_heads == 5

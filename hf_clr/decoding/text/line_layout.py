@@ -202,8 +202,9 @@ class LineTranslator:
         translation = hypothesis.text
         first = _FIRST_OF_SENTENCE.search(translation)
         span = message.vault.spans.get(first[0]) if first else None
-        # A warning names a term that was placed by its position. It stays as the warning and the glossary spell it.
-        is_misplaced = first and any(first[0] in note for note in hypothesis.notes)
+        # A term that the model found no place for stands first by accident, unless it began the source too.
+        was_placed = first and any(first[0] in note for note in hypothesis.notes)
+        is_misplaced = was_placed and first and not sentence.text.startswith(first[0])
         # A term that the source spells the same way is a name, such as npm.
         is_word = span and span.role is Role.TERM and span.text not in message.source
         if span and is_word and sentence.begins_with_capital and not is_misplaced:
