@@ -15,6 +15,7 @@ from hf_clr.cli.process import flush_subnormals, tune_allocator
 RECORD = Record("auto_trials")
 BASE = {"architecture": "tiny", "optim": "muon", "learning_rate": 5e-3, "max_tokens": 1024, "initialization": "lexical"}
 BASE |= {"dropout": 0.1, "weight_decay": 0.2, "label_smoothing_factor": 0.1, "adam_beta2": 0.98, "rise_fraction": 0.1}
+BASE |= {"position_channel": False}
 QUIET = {"save_strategy": "no", "eval_strategy": "no", "disable_tqdm": True, "overwrite_output_dir": True}
 
 

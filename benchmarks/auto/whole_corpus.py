@@ -1,6 +1,7 @@
-"""The paper's recipe or the automatic one, on all of IWSLT15 English-Vietnamese. It is meant for a GPU.
+"""The paper's recipe or the automatic one, on all of IWSLT15 English-Vietnamese.
 
-`python -m benchmarks.auto.whole_corpus paper|automatic [EPOCHS]`. With no `EPOCHS`, the recipe sets its own length.
+`python -m benchmarks.auto.whole_corpus paper|automatic [BUDGET]`, with a budget such as `num_train_epochs=9` or
+`max_minutes=20`. With none, the recipe sets its own length. The paper's recipe needs a GPU.
 A run that is stopped goes on from its checkpoint when the command is given again.
 """
 
@@ -8,7 +9,7 @@ import sys
 
 import hf_clr
 from benchmarks.records import ROOT, WORK, Record, corpus, hardware, print_table, rounded
-from hf_clr.cli.process import configure_output
+from hf_clr.cli.process import configure_output, flush_subnormals, tune_allocator
 from hf_clr.runs.folder import RunFolder
 
 RECIPES = {
@@ -20,23 +21,27 @@ SCORES = ("test_bleu", "test_bleu_low", "test_bleu_high", "test_chance_bleu", "t
 SETTINGS = ("architecture", "vocab_size", "optim", "max_tokens", "dropout", "bf16")
 
 
-def measure(recipe, epochs):
-    folder = WORK / "whole_corpus" / f"{recipe}-{epochs}"
-    places = {"dataset_name": corpus("iwslt15-en-vi"), "output_dir": folder}
-    results = hf_clr.train(**RECIPES[recipe], **places, **{"num_train_epochs": epochs} if epochs else {})
+def measure(recipe, budget):
+    folder = WORK / "whole_corpus" / f"{recipe}-{budget}"
+    given = {"dataset_name": corpus("iwslt15-en-vi"), "output_dir": folder}
+    if budget:
+        name, value = budget.split("=")
+        given[name] = value
+    results = hf_clr.train(**RECIPES[recipe], **given)
     settings = RunFolder(folder).settings()
     return {name: rounded(results[name]) for name in RESULTS + SCORES} | {name: settings.get(name) for name in SETTINGS}
 
 
-def main(recipe, epochs=None):
-    epochs = epochs and float(epochs)
+def main(recipe, budget=None):
     row = Record("whole_corpus").once(
-        lambda: measure(recipe, epochs), recipe=recipe, epochs=epochs, hardware=hardware()
+        lambda: measure(recipe, budget), recipe=recipe, budget=budget, hardware=hardware()
     )
     figures = [recipe, row["epoch"], f"{row['train_runtime'] / 60:.1f}", row["test_bleu"], row["test_chance_bleu"]]
     print_table(["Recipe", "Epochs", "Minutes of training", "Test BLEU", "By chance"], [figures])
 
 
 if __name__ == "__main__":
+    tune_allocator()
     configure_output()
+    flush_subnormals()
     main(*sys.argv[1:])
