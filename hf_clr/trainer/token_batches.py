@@ -69,7 +69,7 @@ class TokenBatchSampler(Sampler[list[int]]):
         self._spans = _even_out(_fill(np.sort(longest)[::-1], int(max_tokens), row_multiple), num_replicas)
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the order of the next pass."""
+        """Choose the order of the next epoch."""
         self.epoch = epoch
 
     def __len__(self) -> int:
