@@ -1,5 +1,6 @@
 """Runs under FSDP2 on two processes, and the same runs under DDP, for `test_sharding.py` to compare."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -64,4 +65,6 @@ if __name__ == "__main__":
     allow_fsdp_on_cpus()
     seen["fsdp2"] = measure(folder / "fsdp2", **FSDP2)
     torch.save(seen, folder / f"rank{torch.distributed.get_rank()}.pt")
-    torch.distributed.destroy_process_group()
+    torch.distributed.barrier()
+    # torch's caches of device meshes keep gloo's threads alive, and those can abort Python as it exits.
+    os._exit(0)

@@ -7,7 +7,7 @@ import torch
 from helpers import AppliedRates, logged, marian, rows, trainer, weights
 
 from hf_clr import CLRSeq2SeqTrainer, find_learning_rate
-from hf_clr.runtime.processes import rank_and_size
+from hf_clr.runtime.processes import leave_group, rank_and_size
 
 
 def measure(folder, size):
@@ -99,4 +99,4 @@ if __name__ == "__main__":
     seen |= measure_guard(folder / "guarded")
     rank, size = rank_and_size()
     torch.save({**seen, "size": size}, folder / f"rank{rank}.pt")
-    torch.distributed.destroy_process_group()
+    leave_group()
