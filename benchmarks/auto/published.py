@@ -63,7 +63,7 @@ def measure(work, minutes):
     figures["share_of_core"] = share
     figures["length_ratio"] = sum(map(len, texts[0])) / sum(map(len, texts[1]))
     return {key: rounded(value) for key, value in figures.items()} | {
-        key: RunFolder(folder).settings()[key] for key in CHOSEN
+        key: RunFolder(folder).settings().get(key) for key in CHOSEN
     }
 
 

@@ -20,6 +20,7 @@ from transformers import (
 from .._upstream import without_autocast
 from ..models.kernels import quick_products
 from ..runtime.progress import progress_bar
+from ..trainer.deadline import OPEN_ENDED
 from ..trainer.loaders import avoid_data_parallel
 from ..trainer.trainers import CLRTrainer
 from .curves import TRANSLATION_SCORES, further_losses
@@ -99,7 +100,7 @@ class _Display(TrainerCallback):
                 desc="Training",
                 unit=" updates",
                 initial=state.global_step,
-                total=state.max_steps,
+                total=None if state.max_steps == OPEN_ENDED else state.max_steps,  # A deadline sets it later.
                 mininterval=1,
                 disable=args.disable_tqdm,
             )
