@@ -64,7 +64,7 @@ def make_plan(facts: Facts) -> RecipePlan:
     (2048, 1.0, 0.1, 0.1, 0.1)
     """
     costly = _choose_costly(facts)
-    workload = workload_of(facts)
+    workload = _slowed_by(costly, facts)
     choices: Choices = {}
     for technique in TECHNIQUES:
         choices |= costly[technique] if technique in costly else _ask(technique, workload)
@@ -73,8 +73,12 @@ def make_plan(facts: Facts) -> RecipePlan:
 
 def workload_of(facts: Facts) -> Workload:
     """Return the run's workload, once the techniques that cost time have left it fewer epochs."""
+    return _slowed_by(_choose_costly(facts), facts)
+
+
+def _slowed_by(costly: Mapping[Technique, Choices], facts: Facts) -> Workload:
     slowdown = 1.0
-    for technique, choices in _choose_costly(facts).items():
+    for technique, choices in costly.items():
         if choices or any(facts.given.get(name) for name in technique.settings):
             slowdown *= technique.cost
     return Workload(facts, slowdown)
