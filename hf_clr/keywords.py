@@ -213,6 +213,8 @@ class _Group7(TypedDict, total=False):
     max_epochs: float | None
     consistency_weight: float | None
     two_way_share: float | None
+    monolingual_file: PathName | Sequence[PathName] | None
+    monolingual_share: float | None
     joined_share: float | None
     subword_dropout: float | None
     stand_in_share: float | None

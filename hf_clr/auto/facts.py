@@ -151,6 +151,7 @@ class Facts:
         schedule: The name of the learning-rate schedule.
         rows_in_a_batch: Those on one device, where batches must be counted in rows and not in tokens.
         has_new_language: Whether a pretrained model lacks the code or the script of one of the corpus's languages.
+        monolingual_lines: Those that the run may back-translate. They do not count among the pairs.
     """
 
     pairs: int
@@ -162,6 +163,7 @@ class Facts:
     schedule: str = "triangular"
     rows_in_a_batch: int | None = None
     has_new_language: bool = False
+    monolingual_lines: int = 0
 
     def meet(self, needs: Needs) -> bool:
         """Return whether the run has all that a technique needs."""

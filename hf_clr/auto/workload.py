@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from .back_translating import back_translated_share, real_share, translating_slowdown
 from .curves import power_law
 from .facts import Facts
 
@@ -62,6 +63,23 @@ class Workload:
         return self.facts.tokens >= _LARGE_CORPUS_TOKENS
 
     @property
+    def monolingual_share(self) -> float:
+        facts = self.facts
+        if not facts.monolingual_lines:
+            return 0
+        return facts.given.get("monolingual_share") or back_translated_share(facts.monolingual_lines, facts.pairs)
+
+    @property
+    def real_share(self) -> float:
+        """The share of the updates that are on real pairs. Only those count towards the epochs here."""
+        return real_share(self.monolingual_share)
+
+    @property
+    def epoch_tokens(self) -> float:
+        """The tokens of one epoch over the real pairs, with the back-translated ones that come between."""
+        return self.facts.tokens / self.real_share
+
+    @property
     def useful_epochs(self) -> float:
         """The epochs after which more rarely help. A small corpus has more of them than a large one."""
         facts = self.facts
@@ -87,18 +105,20 @@ class Workload:
             return math.inf
         else:
             seconds = 3600 * HOURS_WITH_NO_BUDGET
-        operations_per_epoch = _OPERATIONS_PER_WEIGHT * facts.network.weights * facts.tokens * self.slowdown
-        return seconds * facts.device.speed / operations_per_epoch
+        return seconds * facts.device.speed / self._operations_per_epoch
 
     @property
     def epochs(self) -> float:
         """The epochs that the run will make."""
         facts = self.facts
         if self.has_deadline:
-            return min(self.affordable_epochs, facts.given.get("max_epochs", self.most_epochs))
+            most = facts.given["max_epochs"] * self.real_share if "max_epochs" in facts.given else self.most_epochs
+            return min(self.affordable_epochs, most)
         if updates := facts.given.get("max_steps"):
-            return updates * _BATCH_FILL * self.batch / facts.tokens
-        return facts.given.get("num_train_epochs") or min(self.useful_epochs, self.affordable_epochs)
+            return updates * _BATCH_FILL * self.batch / self.epoch_tokens
+        if epochs := facts.given.get("num_train_epochs"):
+            return epochs * self.real_share
+        return min(self.useful_epochs, self.affordable_epochs)
 
     @property
     def given_batch(self) -> float | None:
@@ -118,15 +138,20 @@ class Workload:
         if (updates := self.facts.given.get("max_steps")) and not self.has_deadline:
             # A chosen batch is the square root of the run's tokens, so those are about its updates squared.
             return self._batch_for(updates**2)
-        return self._batch_for(self.epochs * self.facts.tokens)
+        return self._batch_for(self.epochs * self.epoch_tokens)
 
     @property
     def updates(self) -> float:
-        return self.epochs * self.facts.tokens / (_BATCH_FILL * self.batch)
+        return self.epochs * self.epoch_tokens / (_BATCH_FILL * self.batch)
 
     @property
     def operations(self) -> float:
-        return _OPERATIONS_PER_WEIGHT * self.facts.network.weights * self.epochs * self.facts.tokens * self.slowdown
+        return self.epochs * self._operations_per_epoch
+
+    @property
+    def _operations_per_epoch(self) -> float:
+        slowdown = self.slowdown * translating_slowdown(self.monolingual_share)
+        return _OPERATIONS_PER_WEIGHT * self.facts.network.weights * self.epoch_tokens * slowdown
 
     def _batch_for(self, run_tokens: float) -> int:
         """Return the square root of all the tokens that a run trains on, within the limits on a batch."""

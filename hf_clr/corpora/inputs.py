@@ -133,7 +133,12 @@ def inputs_fingerprint(inputs: Sequence[Inputs]) -> str:
     splits = fingerprint(*(by_name(each.splits.items()) for each in inputs))
     if not any(further):
         return splits
-    return splits + _FURTHER + fingerprint(further)
+    return with_further(splits, fingerprint(further))
+
+
+def with_further(whole: str, further: str) -> str:
+    """Add to a fingerprint that of some data which does not decide the validation and test sets."""
+    return whole + _FURTHER + further
 
 
 def splits_fingerprint(whole: str) -> str:

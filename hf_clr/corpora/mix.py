@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 from ..data.direction import Direction
 from ..data.quotas import Quota
+from .building import PairPreparer
 from .cleaning import OVER_POSITIONS, require_most_kept
 from .corpus import Corpus, load_corpora
 from .holding_out import Sets, read_sets
-from .inputs import Inputs, find_inputs
+from .inputs import Inputs, find_inputs, with_further
+from .monolingual import MonolingualText, load_monolingual
 from .settings import CorpusSettings, MixSettings
 
 logger = logging.getLogger(__name__)
@@ -22,6 +24,7 @@ logger = logging.getLogger(__name__)
 PLAIN = ""
 # Shares are rounded to so many decimals, which hides the error of floating point.
 _SHARE_DECIMALS = 15
+_PAIRS_SAMPLED = 2000
 
 
 class DataSettings(NamedTuple):
@@ -50,10 +53,27 @@ class Mix:
     corpora: list[Corpus]  # One for each pair of languages.
     directions: dict[str, Corpus]
     is_begun: bool = False
+    monolingual: MonolingualText | None = None
 
     @property
     def fingerprint(self) -> str:
-        return self.corpora[0].fingerprint
+        of_pairs = self.corpora[0].fingerprint
+        return with_further(of_pairs, self.monolingual.fingerprint) if self.monolingual else of_pairs
+
+    def with_monolingual(self, files: Sequence[str]) -> "Mix":
+        """Add text in the target language, prepared as the targets are, and without the sentences that are held out."""
+        (corpus,) = self.corpora
+        settings = corpus.settings
+        stride = corpus.rows["train"] // _PAIRS_SAMPLED + 1
+        pairs = (pair for batch in corpus.prepared("train") for pair in zip(*batch, strict=True))
+        examples = list(islice(pairs, 0, None, stride))
+        # The stored sets are whole, where the tables may be cut short. Only the tables have the further sets.
+        held_out = [pair[1] for sets in self.evaluation_sets().values() for pairs in sets.values() for pair in pairs]
+        held_out += [target for split in corpus.sizes if split != "train" for target in corpus.raw(split)[1]]
+        prepare = PairPreparer(settings).target
+        reading = [settings.target_lang, settings.moses_tokenize, settings.lowercase, settings.compose_unicode]
+        text = load_monolingual(files, examples, map(prepare, held_out), prepare, reading, settings.max_words)
+        return replace(self, monolingual=text)
 
     def having(self, split: str) -> dict[str, Corpus]:
         return {name: corpus for name, corpus in self.directions.items() if split in corpus.sizes}
@@ -68,6 +88,8 @@ class Mix:
         for corpus in self.corpora:
             name = "{}-{}. ".format(*corpus.settings.languages) if len(self.corpora) > 1 else ""
             summaries.append(name + corpus.summary(fitting[corpus.folder]))
+        if self.monolingual:
+            summaries.append(self.monolingual.summary())
         return " ".join(summaries)
 
     def report(self, supplies: Sequence[Supply]) -> None:

@@ -30,7 +30,15 @@ _SCHEDULE_SETTINGS = ["base_lr", *_CYCLE_SETTINGS]
 _OPEN_ENDED_SCHEDULES = ("constant", "constant_with_warmup", "inverse_sqrt")
 _UNSET = {"max_steps": -1, "learning_rate": None}
 _LOWER_IS_BETTER = ("nll", "perplexity")
-_LOCAL_PATHS = ("output_dir", "logging_dir", "run_name", "resume_from_checkpoint", "generation_config", "deepspeed")
+_LOCAL_PATHS = (
+    "monolingual_file",
+    "output_dir",
+    "logging_dir",
+    "run_name",
+    "resume_from_checkpoint",
+    "generation_config",
+    "deepspeed",
+)
 
 
 @dataclass
@@ -138,6 +146,20 @@ class CLRArgumentsMixin:
         SHARE,
         in_search=False,
     )
+    monolingual_file: list[str] | None = setting(
+        None,
+        "Text in the target language, with a sentence on each line. The model learns both directions, translates this "
+        "text back into the source language, and trains on the result.",
+        role=Role.FREE,
+        path="data",
+        replaces=("two_way_share",),
+        in_search=False,
+    )
+    monolingual_share: float = setting(
+        0.5,
+        "With monolingual_file: the share of updates on back-translated text, once the first 30% of the run is over.",
+        Range(above=0, below=1),
+    )
     joined_share: float = setting(
         0.0, "The share of batches whose pairs are joined two by two. Rows must have no prefix, tag or padding.", SHARE
     )
@@ -226,6 +248,7 @@ class CLRArgumentsMixin:
         self._check_combinations()
         self._check_averaging()
         self._check_deadline()
+        self._check_monolingual()
 
     def __getstate__(self) -> dict[str, Any]:
         """Trainer pickles its arguments beside each model that it saves or uploads."""
@@ -376,6 +399,17 @@ class CLRArgumentsMixin:
             raise UsageError(
                 "max_minutes fits whole cycles to the clock: give num_cycles, and no step size or warm-up."
             )
+
+    def _check_monolingual(self) -> None:
+        if isinstance(self.monolingual_file, str | os.PathLike):
+            self.monolingual_file = [self.monolingual_file]
+        if not self.monolingual_file:
+            return
+        self.monolingual_file = [os.fspath(path) for path in self.monolingual_file]
+        if self.two_way_share:
+            raise UsageError("two_way_share cannot apply: with monolingual_file, the whole run learns both directions.")
+        if not (self.max_tokens or self.auto_recipe):
+            raise UsageError("monolingual_file needs max_tokens or auto_recipe.")
 
     def _check_token_batches(self) -> None:
         if clashing := self.token_batch_clashes():

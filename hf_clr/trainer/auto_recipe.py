@@ -5,6 +5,7 @@ The command asks for its plan before it has a trainer. It passes the choices as 
 arguments, whoever set them.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -39,7 +40,7 @@ class AutoRecipe:
     def chose(self, name: str) -> bool:
         return self.plan is not None and name in self.plan.choices
 
-    def choose(self, trainer: Host) -> None:
+    def choose(self, trainer: Host, monolingual_lines: int) -> None:
         """Make the plan. A model that is no translator gets only a schedule and a rate, which its arguments chose."""
         self.plan = RecipePlan()
         if not _trains_a_translator(trainer):
@@ -56,7 +57,7 @@ class AutoRecipe:
             sample=sample,
             abilities=_abilities_of(trainer),
         )
-        self.plan = make_plan(facts)
+        self.plan = make_plan(replace(facts, monolingual_lines=monolingual_lines))
         if self.plan.choices:
             announce(trainer, self.plan.describe())
 

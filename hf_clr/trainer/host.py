@@ -28,6 +28,7 @@ class Host(Protocol):
     optimizer_cls_and_kwargs: Any
     lr_scheduler: Any
     processing_class: Any
+    data_collator: Callable[..., Any]
     train_dataset: Any
     eval_dataset: Any
     compute_loss_func: Callable[..., Tensor] | None

@@ -51,7 +51,7 @@ def measure_facts(
     mean_length = np.mean([max(len(row[side]) for side in SIDES) for row in unpadded])
     abilities |= _abilities_of_model(model, args)
     if model.config.is_encoder_decoder and not args.token_batch_clashes():
-        abilities |= _abilities_of_rows(sample, model, tokenizer)
+        abilities |= abilities_of_rows(sample, model, tokenizer)
     return Facts(
         pairs=pairs,
         tokens=pairs * float(mean_length),
@@ -107,7 +107,7 @@ def _abilities_of_model(model: PreTrainedModel, args: CLRArgumentsMixin) -> Need
     return met(found)
 
 
-def _abilities_of_rows(sample: Rows, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> Needs:
+def abilities_of_rows(sample: Rows, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> Needs:
     is_padded = any(model.config.pad_token_id in row["input_ids"] for row in sample)
     if tokenizer is None or is_padded or not (has_only_pairs(sample) and can_split(tokenizer)):
         return Needs.NOTHING

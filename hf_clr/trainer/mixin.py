@@ -15,6 +15,7 @@ from torch.nn.attention import sdpa_kernel
 from transformers import TrainingArguments
 
 from .._upstream import TrainerHooks, replaced_arguments, unprepare, without_autocast
+from ..corpora.monolingual import MonolingualText
 from ..errors import TrainingError, UsageError
 from ..models.families.table import while_training
 from ..models.kernels import ANY_SHAPE_ATTENTION
@@ -41,6 +42,7 @@ from .loaded_weights import complete_loading
 from .loaders import TokenLoaders, avoid_data_parallel, token_budget
 from .loss import TokenLoss
 from .model_start import apply_dropout, keeping_start, start_model
+from .monolingual import read_monolingual, require_reversible
 from .new_rows import NewRows
 from .peak import PeakSearch, remark_on_given_peak
 from .planner import Planner, require_one_schedule
@@ -113,14 +115,23 @@ class CLRMixin(TrainerHooks):
         """The tokens in one of this process's batches."""
         return token_budget(self)
 
+    @cached_property
+    def monolingual_text(self) -> MonolingualText:
+        """The clean lines of `monolingual_file`."""
+        return read_monolingual(self)
+
     def finish_building(self) -> None:
         """Check the arguments, let `auto_recipe` complete a copy of them, and give the model the start they ask for."""
         if not issubclass(given := type(self.args), kind := self.arguments_class):
             raise UsageError(f"{type(self).__name__} takes {kind.__name__}, not {given.__name__}.")
         if self.args.max_tokens is not None:
             avoid_data_parallel(self.args)
+        monolingual_lines = 0
+        if self.args.monolingual_file:
+            require_reversible(self)
+            monolingual_lines = self.monolingual_text.lines
         if self.args.auto_recipe:
-            self._auto_recipe.choose(self)
+            self._auto_recipe.choose(self, monolingual_lines)
             self._apply_auto_recipe()
         if self.args.tune_decoding:
             require_tunable(self)
@@ -218,6 +229,8 @@ class CLRMixin(TrainerHooks):
         self.guard = self._new_guard(action, checkpoint)
         found_base = self.range_test.base_lr if self.range_test else None
         self._planner.begin(self, checkpoint, self._deadline, found_base, first_rewinds)
+        if self.args.monolingual_file:
+            self._transforms.begin_back_translating(self, self.monolingual_text, self.token_budget, checkpoint)
         with averaging_as_asked(self, checkpoint):
             return loop(checkpoint)
 
@@ -269,8 +282,10 @@ class CLRMixin(TrainerHooks):
         self.guard.begin_epoch(self)
         return not self._troughs.is_finished(self)
 
-    def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
-        batches, items = super().get_batch_samples(*args, **kwargs)
+    def get_batch_samples(self, epoch_iterator: Iterator[Any], *args: Any, **kwargs: Any) -> Any:
+        if self.args.monolingual_file:
+            epoch_iterator = self._transforms.on_stream(self, epoch_iterator, self.token_budget)
+        batches, items = super().get_batch_samples(epoch_iterator, *args, **kwargs)
         self.guard.begin_update(self, batches)
         return batches, items
 
@@ -293,7 +308,8 @@ class CLRMixin(TrainerHooks):
             self.guard.read_losses(self)
             self.guard.check_weights(self)
         parts: list[Stateful] = [self._auto_recipe, self._planner, self._peak_search, self.guard]
-        self._checkpoints.write(self, [*parts, self._deadline] if self._deadline else parts, aside)
+        parts += filter(None, [self._deadline, self._transforms.back_translation])
+        self._checkpoints.write(self, parts, aside)
         keep_optimizer_fresh(self)
 
     def after_last_update(self) -> None:

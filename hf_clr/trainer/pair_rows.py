@@ -49,6 +49,12 @@ def without_padding(rows: list[Mapping[str, Any]], pad: int | None) -> list[dict
     return pairs
 
 
+def source_length_ratio(dataset: Any) -> float:
+    """Return the source tokens for each target token, in a data set of unpadded pairs."""
+    rows = sample_rows(dataset)
+    return sum(len(row["input_ids"]) for row in rows) / sum(len(row["labels"]) for row in rows)
+
+
 def stored_pairs(dataset: Any) -> Dataset | None:
     """Return the two sides of all the rows as Arrow columns, or None unless they are stored pairs."""
     if not (has_pairs(dataset) and is_stored(dataset)):

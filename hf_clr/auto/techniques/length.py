@@ -16,7 +16,7 @@ def _choose(workload: Workload) -> Choices:
         return {"max_epochs": Choice(workload.most_epochs, "more would overfit a corpus of this size")}
     if workload.has_deadline and workload.affordable_epochs > workload.most_epochs:
         reason = "the run may end before its deadline, since more is unlikely to help"
-        return {"max_epochs": Choice(round(workload.most_epochs), reason)}
+        return {"max_epochs": Choice(round(workload.most_epochs / workload.real_share), reason)}
     return {}
 
 

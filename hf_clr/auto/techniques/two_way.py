@@ -11,7 +11,8 @@ _SHARE_BY_EPOCHS = {20.0: 0, 25.0: 0.5}
 
 def _choose(workload: Workload) -> Choices:
     share = ramp(workload.epochs, _SHARE_BY_EPOCHS)
-    if not share or workload.has_large_corpus:
+    # Back-translation learns both directions in its own way.
+    if not share or workload.has_large_corpus or workload.facts.monolingual_lines:
         return {}
     return {"two_way_share": Choice(share, "this first part of the run also learns the reverse direction")}
 

@@ -56,7 +56,8 @@ def choose_from_scratch(
     overrides = read_overrides(given.get("config_overrides"))
     if "dropout" in overrides:
         given = {**given, "dropout": overrides["dropout"]}
-    return make_plan(_measure(data, args, given, model, encoders, _sample_ids(data, encoders)))
+    facts = _measure(data, args, given, model, encoders, _sample_ids(data, encoders))
+    return make_plan(replace(facts, monolingual_lines=data.monolingual.lines if data.monolingual else 0))
 
 
 def choose_fine_tuning(

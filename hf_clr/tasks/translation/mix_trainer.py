@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._upstream import without_autocast
 from ...corpora.mix import Supply
+from ...corpora.monolingual import MonolingualText
 from ...errors import UsageError
 from ...runs.run_trainer import RunTrainer
 from ...runtime.processes import preserved_rng
@@ -40,10 +41,13 @@ class MixTrainer(RunTrainer, CLRSeq2SeqTrainer):
         args: "CLRSeq2SeqTrainingArguments",
         *,
         supplies: Sequence[Supply],
+        monolingual: MonolingualText | None,
         first_set: ValidationSet | None,
         further_sets: Mapping[str, ValidationSet],
         **rest: Any,
     ) -> None:
+        if monolingual:  # A run prepares the text as it does its pairs, so the trainer does not read the files.
+            self.monolingual_text = monolingual
         super().__init__(model, args, eval_dataset=first_set.rows if first_set else None, **rest)
         self.supplies = supplies
         self.first_set = first_set

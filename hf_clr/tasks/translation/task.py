@@ -68,8 +68,8 @@ class TranslationTask:
         languages = mix.first_languages(recipe.values)
         profile = self._profile(mix)
         self.directions = Directions(profile, mix.directions)
-        self.data_settings = DataSettings(recipe.settings(CorpusSettings, **asdict(profile) | languages), mix)
-        mix.check_weights(self.data_settings.corpus)
+        self.corpora = DataSettings(recipe.settings(CorpusSettings, **asdict(profile) | languages), mix)
+        mix.check_weights(self.corpora.corpus)
         self.args = self._arguments(mix, profile)
         self.scorers = {name: Scorer(own, self.scoring.metrics) for name, own in self.directions.profiles.items()}
         self.start: Start
@@ -77,6 +77,10 @@ class TranslationTask:
             self.start = FineTuning(self.model_settings, self.args, self.directions, recipe.awaits_plan)
         else:
             self.start = FromScratch(self.model_settings, self.args, self.directions, self.origin)
+
+    @property
+    def data_settings(self) -> object:
+        return self.corpora, self.args.monolingual_file
 
     @staticmethod
     def defaults(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,11 +96,11 @@ class TranslationTask:
         return self.start.load()
 
     def load_data(self) -> Mix:
-        mix = load_run_data(self.recipe, self.data_settings, self._learned)
+        mix = load_run_data(self.recipe, self.corpora, self._learned)
         metric = str(self.args.metric_for_best_model).removeprefix("eval_")
         if metric.rpartition("_")[0] in mix.directions.keys() - {PLAIN, *mix.having("validation")}:
             raise UsageError(f"metric_for_best_model is {metric}, but that direction has no validation set.")
-        return mix
+        return mix.with_monolingual(self.args.monolingual_file) if self.args.monolingual_file else mix
 
     def has_validation(self, data: Mix) -> bool:
         return bool(data.having("validation") or data.settings.extra_sets)
@@ -122,6 +126,7 @@ class TranslationTask:
             # Decoding is tuned in `finish`, once the best weights are chosen.
             args.with_values(new_token_ids=new_tokens, tune_decoding=False),
             supplies=model.supplies,
+            monolingual=data.monolingual,
             first_set=first,
             further_sets=further,
             train_dataset=model.rows,
@@ -167,7 +172,7 @@ class TranslationTask:
         return Scored(prefixed("test", scores), rows, prefixed("test", samples))
 
     def card(self, data: Mix, model: TranslationModel, trainer: RunTrainer, results: dict[str, Any]) -> Card:
-        return make_card(self.data_settings.corpus, self.model_settings, data, model.translator, trainer, results)
+        return make_card(self.corpora.corpus, self.model_settings, data, model.translator, trainer, results)
 
     def _profile(self, mix: MixSettings) -> TextProfile:
         """A model that is fine-tuned goes on with the preparation that it was trained with."""
@@ -190,6 +195,11 @@ class TranslationTask:
             require_mixable(args)
         if args.joined_share and (mix.language_pairs or profile.source_prefix):
             raise UsageError("joined_share would put a tag or a prefix in the middle of a source.")
+        if args.monolingual_file and (mix.language_pairs or profile.source_prefix or "model_name_or_path" in values):
+            raise UsageError(
+                "monolingual_file is for a model from scratch, with one direction and no prefix. Otherwise translate "
+                "the text with a model of the reverse direction, and give the pairs as --synthetic_file."
+            )
         return args
 
     @cached_property

@@ -1,24 +1,29 @@
 """The chain of transforms on training pairs. Each is switched on by a training argument.
 
 In order: stand-ins go into a few rows of the data set. Then each batch has its pieces split, and its pairs joined.
-Last, some updates take their batch in the reverse direction. Validation data passes through none of them.
+Last, some updates take their batch in the reverse direction, and some take back-translated lines in its place.
+Validation data passes through none of them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset
 
+from ...corpora.monolingual import MonolingualText
 from ...errors import UsageError
 from ...models.families.table import family_of
 from ...models.kinds import generates_text, max_positions
 from ...models.packing import IGNORED_LABEL
 from ..arguments import CLRArgumentsMixin
-from ..host import Host
+from ..host import Host, restore
 from ..loss import has_custom_loss
+from ..pair_rows import source_length_ratio
+from .back_translation import BackTranslation, Update, kind_of_update
 from .joining import JoiningCollator
 from .reversing import reverse
 from .splitting import SubwordDropout
@@ -34,6 +39,7 @@ class PairTransforms:
         self._splitter: SubwordDropout | None = None
         # The data set and the share that the rows were made from, and the rows.
         self._stand_ins: tuple[Dataset, float, Dataset] | None = None
+        self.back_translation: BackTranslation | None = None
 
     @staticmethod
     def changes_batches(args: CLRArgumentsMixin) -> bool:
@@ -82,12 +88,27 @@ class PairTransforms:
             collate = partial(splitter.collate, collate, max_tokens)
         return collate
 
+    def begin_back_translating(
+        self, trainer: Host, text: MonolingualText, max_tokens: int, checkpoint: Path | None
+    ) -> None:
+        """Start with an empty pool, or with what a checkpoint has left of one."""
+        with_room = partial(self.on_lengths, trainer, max_tokens=max_tokens)
+        self.back_translation = BackTranslation(text, max_tokens, with_room, source_length_ratio(trainer.train_dataset))
+        restore(self.back_translation, checkpoint)
+
+    def on_stream(self, trainer: Host, batches: Iterator[Any], max_tokens: int) -> Iterator[Any]:
+        """Return the batches of the next update. Back-translated ones take the place of as many real ones."""
+        if _kind_of_next_update(trainer) is not Update.BACK_TRANSLATED:
+            return batches
+        pool = self.back_translation
+        assert pool is not None
+        collate = self.on_batches(trainer, trainer.data_collator, max_tokens)
+        return (collate(pool.next_rows(trainer)) for _ in batches)
+
     @staticmethod
     def on_update(trainer: Host, batch: dict[str, Tensor]) -> tuple[dict[str, Tensor], Tensor | float]:
         """Return the batch to train on now, and the factor that keeps its loss a mean over its own target tokens."""
-        state = trainer.state
-        is_early = state.global_step < trainer.args.two_way_share * state.max_steps
-        if not (trainer.model.training and is_early and state.global_step % 2):
+        if not trainer.model.training or _kind_of_next_update(trainer) is not Update.REVERSED:
             return batch, 1.0
         swapped = reverse(batch, trainer.model.config.pad_token_id)
         # Trainer has already counted the tokens of the side that was the target.
@@ -101,3 +122,12 @@ class PairTransforms:
             positions = max_positions(trainer.model.config)
             self._splitter = SubwordDropout(trainer.processing_class, args.subword_dropout, positions, args.seed)
         return self._splitter
+
+
+def _kind_of_next_update(trainer: Host) -> Update:
+    args = trainer.args
+    step = trainer.state.global_step
+    if args.monolingual_file:
+        return kind_of_update(step, trainer.state.max_steps, args.monolingual_share)
+    is_early = step < args.two_way_share * trainer.state.max_steps
+    return Update.REVERSED if is_early and step % 2 else Update.REAL
