@@ -28,6 +28,8 @@ WORKS = {
     "iwslt-5000": ("iwslt", 5000, "bleu", 16.6),
     "multi30k-10000": ("multi30k", 10_000, "bleu", None),
     "multi30k-2000": ("multi30k", 2000, "bleu", None),
+    "captions-2000": ("captions-2000", None, "bleu", None),
+    "captions-2000-monolingual": ("captions-2000-monolingual", None, "bleu", None),
     "multi30k-500": ("multi30k", 500, "bleu", None),
 }
 CHOSEN = (
@@ -40,6 +42,7 @@ CHOSEN = (
     "weight_decay",
     "two_way_share",
     "joined_share",
+    "monolingual_share",
     "stand_in_share",
     "bf16",
     "metric_for_best_model",

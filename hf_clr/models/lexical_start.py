@@ -6,13 +6,15 @@ from datasets import Dataset
 from transformers import MarianMTModel
 
 from .initialization import Sentences, scale_initial_weights, start_from_word_vectors, word_vectors
+from .look_up import look_up_next_word
+from .position_channel import open_channel
 
 # Word vectors come from an even sample of about this many target tokens, which takes a few seconds.
 _SAMPLE_TOKENS = 2_000_000
 
 
-def initialize(model: MarianMTModel, rows: Dataset, method: str) -> None:
-    """`method` is the `initialization` setting."""
+def initialize(model: MarianMTModel, rows: Dataset, method: str, position_channel: bool = False) -> None:
+    """Give a stock draw its start. The arguments are the settings `initialization` and `position_channel`."""
     if method == "stock":
         return
     counts = _count_targets(rows, model.config.vocab_size)
@@ -20,6 +22,10 @@ def initialize(model: MarianMTModel, rows: Dataset, method: str) -> None:
     if method == "lexical":
         sides = _sample(rows, stride=int(counts.sum() // _SAMPLE_TOKENS) + 1)
         start_from_word_vectors(model, word_vectors(*sides, len(counts), model.config.d_model))
+    if position_channel:
+        open_channel(model)
+    if position_channel and method == "lexical":
+        look_up_next_word(model, counts)
 
 
 def _count_targets(rows: Dataset, vocab_size: int) -> np.ndarray:

@@ -14,12 +14,12 @@ _VALUES_SAMPLED = 1024
 
 
 def is_trained(model: nn.Module) -> bool:
-    """Every norm starts at exactly one or zero, and training moves it. A name tells less: a bare config has one too."""
+    """Every norm starts at exactly 1, 0 or -1, and training moves it. A name tells less: a bare config has one too."""
     norms = [module for module in model.modules() if "Norm" in type(module).__name__]
     weights = [local(weight) for norm in norms for weight in norm.parameters(recurse=False)]
     if not weights:
         return bool(getattr(model, "name_or_path", None))
-    return any(((weight != 0) & (weight != 1)).any() for weight in weights)
+    return any(((weight != 0) & (weight.abs() != 1)).any() for weight in weights)
 
 
 def usual_weight(weights: Iterable[Tensor]) -> float | None:

@@ -48,8 +48,8 @@ def start_model(model: PreTrainedModel, trainer: Host, transforms: PairTransform
         rows = pairs_to_learn_from(transforms.on_rows(trainer), model.config.pad_token_id)
         with preserved_rng(args.device):
             draw_again(model, args.seed)
-            initialize(model, rows, args.initialization)
-    if args.position_channel:
+            initialize(model, rows, args.initialization, args.position_channel)
+    elif args.position_channel:
         open_channel(model)
 
 

@@ -7,6 +7,7 @@ from transformers import MarianConfig, MarianMTModel
 
 from hf_clr import UsageError
 from hf_clr.models.position_channel import has_open_channel
+from hf_clr.models.weights import is_trained
 
 START = {"initialization": "lexical", "position_channel": True}
 RUN = {"max_steps": 6, "learning_rate": 1e-2, "max_tokens": 80, "weight_decay": 0.1}
@@ -60,3 +61,19 @@ def test_a_model_that_cannot_have_it_is_refused(tmp_path):
     trained.train()
     with pytest.raises(UsageError, match="for a fresh model"):
         trainer(tmp_path, trained.model, position_channel=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("width", "heads"), [(128, 4), (256, 4), (512, 8)])
+def test_cross_attention_starts_on_the_word_after_the_one_just_translated(tmp_path, width, heads):
+    generator = torch.Generator().manual_seed(0)
+    sentences = [(torch.randperm(PAD - 2, generator=generator)[:16] + 2).tolist() for _ in range(300)]
+    copies = [{"input_ids": [*ids, 0], "labels": [*ids, 0]} for ids in sentences]
+    model = trainer(tmp_path, wide_marian(width, heads), copies, **START).model.eval()
+    assert has_open_channel(model) and not is_trained(model)
+
+    # The target begins three words into its source, so the diagonal alone would point at the wrong word.
+    sources = torch.tensor(sentences[:50])
+    attention = model(sources, decoder_input_ids=sources[:, 2:-1], output_attentions=True).cross_attentions[0]
+    places = attention.mean(1).argmax(-1) - torch.arange(13)
+    assert places.flatten().mode().values == 3
