@@ -18,7 +18,7 @@ from statistics import median
 from benchmarks.analysis import baselines
 from benchmarks.analysis.trials import SEEDS
 from benchmarks.optim.race_picture import draw
-from benchmarks.optim.race_tasks import CORPORA, EPOCHS, OUR_EPOCHS
+from benchmarks.optim.race_tasks import CORPORA, EPOCHS, OUR_SECONDS
 from benchmarks.records import RESULTS, Record, hardware, print_table, spread
 
 TRIALS = Record("race")
@@ -46,9 +46,9 @@ def run(entry):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def trial(corpus, contender, epochs, seed=SEEDS[0], peak=None, is_timed=False):
+def trial(corpus, contender, epochs, seed=SEEDS[0], peak=None, is_timed=False, **deadline):
     """A timed trial serves for its scores too. The seconds of one that is not timed mean nothing."""
-    entry = {"corpus": corpus, "contender": contender, "epochs": epochs, "seed": seed, "peak": peak}
+    entry = {"corpus": corpus, "contender": contender, "epochs": epochs, "seed": seed, "peak": peak, **deadline}
     return TRIALS.once(partial(run, entry), **entry, **{"timed_on": hardware()} if is_timed else {})
 
 
@@ -74,28 +74,33 @@ def entered(corpus, contender, epochs, **how):
     return trial(corpus, contender, epochs, peak=peak, **how) | {"grid_updates": cost}
 
 
-def timed(corpus, contender, epochs, rounds=1):
-    return [entered(corpus, contender, epochs, seed=seed, is_timed=True) for seed in SEEDS[:rounds]]
+def timed(corpus, contender, epochs, rounds=1, **deadline):
+    return [entered(corpus, contender, epochs, seed=seed, is_timed=True, **deadline) for seed in SEEDS[:rounds]]
 
 
 def clock(corpus):
-    """A cycle's best model is its last, so we race a run of each length in turn, until one ends below the score."""
+    """A cycle's best model is its last, so we race a run with each deadline in turn, until one ends below the score."""
     rounds = int(os.environ.get("ROUNDS", len(SEEDS)))
     stock = timed(corpus, "stock", EPOCHS[corpus], int(os.environ.get("STOCK_ROUNDS", rounds)))
     score = median(map(final_nll, stock))
-    for epochs in OUR_EPOCHS[corpus]:
-        if median(map(final_nll, ours := timed(corpus, "ours", epochs, rounds))) <= score:
+    for seconds in OUR_SECONDS[corpus]:
+        ours = timed(corpus, "ours", None, rounds, seconds=seconds)
+        if median(map(final_nll, ours)) <= score:
             break
     else:
-        print(f"No length reached the stock run's NLL of {score:.3f}.")
-    runs = {"ours": ours, "script": timed(corpus, "script", epochs), "stock": stock}
+        print(f"No deadline reached the stock run's NLL of {score:.3f}.")
+    runs = {"ours": ours, "script": timed(corpus, "script", None, seconds=seconds), "stock": stock}
     if corpus == "captions" and os.environ.get("EOLE_PYTHON"):
         runs["eole"] = timed(corpus, "eole", EPOCHS[corpus])
     report(corpus, runs)
     if corpus == "captions":
         del runs["script"]  # Its curve lies under the command's.
-        curves = {f"{TITLES[name]} ({own[0]['epochs']:g} epochs)": own[0]["curve"] for name, own in runs.items()}
+        curves = {f"{TITLES[name]} ({budget(own[0])})": own[0]["curve"] for name, own in runs.items()}
         draw(curves, score, RESULTS.parents[1] / "docs/pictures/race_captions.png")
+
+
+def budget(entry):
+    return f"a deadline of {entry['seconds']} s" if "seconds" in entry else f"{entry['epochs']:g} epochs"
 
 
 def rivals(corpus):
@@ -107,10 +112,10 @@ def report(corpus, runs):
     def row(name, own):
         seconds = spread((each["curve"][-1][0] for each in own), ".0f", median)
         nll = spread(map(final_nll, own), ".3f", median)
-        return [TITLES[name], own[0]["epochs"], nll, seconds, f"{own[0]['grid_updates']:,}"]
+        return [TITLES[name], budget(own[0]), nll, seconds, f"{own[0]['grid_updates']:,}"]
 
     print(f"\n{corpus} on {hardware()}\n")
-    print_table(["Contender", "Epochs", "Validation NLL", "Seconds", "Updates in its grid"], starmap(row, runs.items()))
+    print_table(["Contender", "Budget", "Validation NLL", "Seconds", "Updates in its grid"], starmap(row, runs.items()))
 
 
 def scores(corpus):

@@ -31,12 +31,13 @@ from hf_clr.tasks.translation.task import TranslationTask  # noqa: E402
 READINGS_AN_EPOCH, READING_ROWS = 2, 64
 folder = WORK / "race" / ",".join(map(str, entry.values()))
 given = race_tasks.settings(entry["corpus"]) | {"output_dir": folder, "seed": entry["seed"]}
-given |= {"num_train_epochs": entry["epochs"], "learning_rate": entry["peak"], "eval_strategy": "no"}
+budget = {"max_minutes": entry["seconds"] / 60} if "seconds" in entry else {"num_train_epochs": entry["epochs"]}
+given |= budget | {"learning_rate": entry["peak"], "eval_strategy": "no"}
 warmup_epochs = race_tasks.WARMUP_EPOCHS[entry["corpus"]]
 
 
 class Stopwatch(transformers.TrainerCallback):
-    """Reads the validation NLL twice an epoch, with the clock stopped."""
+    """Reads the validation NLL twice an epoch, with the clock stopped. Under a deadline, it reads only once."""
 
     def __init__(self, rows, tokenizer):
         self.start, self.curve = time.perf_counter(), []
@@ -45,7 +46,8 @@ class Stopwatch(transformers.TrainerCallback):
         self.batches = [*map(PairCollator(tokenizer), parts)]
 
     def on_step_end(self, args, state, control, model=None, optimizer=None, **_):
-        if state.epoch * READINGS_AN_EPOCH < len(self.curve) + 1 and state.global_step < state.max_steps:
+        is_due = state.epoch * READINGS_AN_EPOCH >= len(self.curve) + 1 and "seconds" not in entry
+        if not is_due and state.global_step < state.max_steps:
             return
         if torch.cuda.is_available():
             torch.cuda.synchronize()
@@ -120,7 +122,7 @@ def on_stock_trainer():
 
 def in_a_script():
     model, rows, validation, _ = prepared()
-    own = {name: given[name] for name in ("num_train_epochs", "seed", "disable_tqdm")}
+    own = budget | {name: given[name] for name in ("seed", "disable_tqdm")}
     args = hf_clr.CLRSeq2SeqTrainingArguments(folder, auto_recipe=True, use_cpu=not torch.cuda.is_available(), **own)
     watch = Stopwatch(validation, model.tokenizer)
     transformers.set_seed(entry["seed"])

@@ -9,7 +9,8 @@ CORPORA = {
 CORPORA["talks"]["max_predict_samples"] = 1  # Its test set takes half as long to translate as the run to train.
 # The epochs that the stock Trainer and Eole get. Its final validation NLL is the score to reach.
 EPOCHS = {"captions": 6, "talks": 1}
-OUR_EPOCHS = {"captions": (1.55, 1.6, 1.8, 2.4), "talks": (0.12, 0.15, 0.3)}
+# Our deadlines, which are tried in turn.
+OUR_SECONDS = {"captions": (95, 110, 130), "talks": (25, 30, 40)}
 # Both are about 400 updates, which is the winner of the grid in `benchmarks.analysis.baselines`.
 WARMUP_EPOCHS = {"captions": 0.75, "talks": 0.3}
 # What suits AdamW, from recipes/multi30k-adamw.yaml.

@@ -30,8 +30,8 @@ BUDGETS = st.one_of(
 
 def whole_recipe(pairs, length, device, given):
     characters = 8 * pairs * length
-    choices = {"vocab_size": choose_vocabulary(characters)}
-    choices["architecture"] = choose_shape(pairs, characters, choices["vocab_size"].value, device, given)
+    choices = {"architecture": choose_shape(pairs, characters, None, device, given)}
+    choices["vocab_size"] = choose_vocabulary(characters, choices["architecture"].value)
     network = Network.of_shape(choices["architecture"].value, choices["vocab_size"].value)
     schedule = given.get("lr_scheduler_type", "triangular")
     plan = RecipePlan(choices) | make_plan(Facts(pairs, pairs * length, network, device, given, schedule=schedule))
@@ -190,8 +190,8 @@ def test_whatever_a_script_may_be_given_is_a_training_argument():
 def planned_work(tokens, device, budget):
     """The weights and the operations of the run that is planned."""
     pairs = round(tokens / 25)
-    vocabulary = choose_vocabulary(round(8 * tokens)).value
-    network = Network.of_shape(choose_shape(pairs, 8 * tokens, vocabulary, device, budget).value, vocabulary)
+    shape = choose_shape(pairs, 8 * tokens, None, device, budget).value
+    network = Network.of_shape(shape, choose_vocabulary(round(8 * tokens), shape).value)
     workload = workload_of(Facts(pairs, tokens, network, device, budget))
     return network.weights, workload.operations
 
