@@ -2,8 +2,11 @@
 
 from .curves import ramp
 
-# The share of the run that comes before any back-translation. It learns both directions from the real pairs.
-FIRST_STAGE = 0.3
+# The shares of a run's updates. The first stage learns both directions from the real pairs, the second adds
+# back-translated text, and the last returns to the real pairs.
+FIRST_STAGE = 0.35
+LAST_STAGE = 0.15
+_SECOND_STAGE = 1 - FIRST_STAGE - LAST_STAGE
 # Translating a batch of lines takes about this share of the time that training on it does.
 _TRANSLATING_COST = 0.5
 # The second stage's share of back-translated updates, by the monolingual lines for each real pair.
@@ -21,7 +24,7 @@ def back_translated_share(lines: int, pairs: int) -> float:
 
 def real_share(share: float) -> float:
     """Return the share of all the run's updates that are on real pairs."""
-    return 1 - (1 - FIRST_STAGE) * share
+    return 1 - _SECOND_STAGE * share
 
 
 def translating_slowdown(share: float) -> float:

@@ -4,7 +4,7 @@ import math
 import sys
 
 from .._upstream import replaced_arguments
-from ..auto.back_translating import FIRST_STAGE, translating_slowdown
+from ..auto.back_translating import FIRST_STAGE, LAST_STAGE, translating_slowdown
 from ..range_test.search import search_updates, seconds_per_update
 from .arguments import CLRArgumentsMixin
 from .host import Host
@@ -53,11 +53,13 @@ def describe_minutes(minutes: float, args: CLRArgumentsMixin) -> str:
     lines = [f"Training will take {amount}{search}. Scoring comes on top."]
     if args.monolingual_file:
         first = minutes * FIRST_STAGE / _slowdown(args)
-        lines.append(f"  Stage 1, about {first:,.1f} minutes: both directions, on the real pairs.")
-        lines.append(
-            f"  Stage 2, about {minutes - first:,.1f} minutes: "
-            f"{args.monolingual_share:.0%} of the updates are on back-translated text."
-        )
+        last = minutes * LAST_STAGE / _slowdown(args)
+        lines += [
+            f"  Stage 1, about {first:,.1f} minutes: both directions, on the real pairs.",
+            f"  Stage 2, about {minutes - first - last:,.1f} minutes: "
+            f"{args.monolingual_share:.0%} of the updates are on back-translated text.",
+            f"  Stage 3, about {last:,.1f} minutes: the real pairs alone.",
+        ]
     return "\n".join(lines)
 
 

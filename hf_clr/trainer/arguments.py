@@ -157,7 +157,7 @@ class CLRArgumentsMixin:
     )
     monolingual_share: float = setting(
         0.5,
-        "With monolingual_file: the share of updates on back-translated text, once the first 30% of the run is over.",
+        "With monolingual_file: the share of the updates in the middle of the run that are on back-translated text.",
         Range(above=0, below=1),
     )
     joined_share: float = setting(

@@ -38,11 +38,12 @@ def lines_read(corpus, tmp_path, text, **changes):
     return [*data.monolingual.open()["text"]]
 
 
-@given(st.integers(100, 2000), st.floats(0.01, 0.95))
-def test_the_first_stage_is_real_and_the_second_has_its_share_and_both_directions(steps, share):
+@given(st.integers(100, 2000), st.floats(0.01, 0.9))
+def test_only_the_second_stage_is_back_translated_and_it_keeps_both_directions(steps, share):
     kinds = [kind_of_update(step, steps, share) for step in range(steps)]
-    first = Counter(kinds[: int(0.3 * steps)])
-    second = Counter(kinds[int(0.3 * steps) + 1 :])
+    first = Counter(kinds[: int(0.35 * steps)])
+    second = Counter(kinds[int(0.35 * steps) + 1 : int(0.85 * steps)])
+    assert set(kinds[int(0.85 * steps) + 1 :]) == {Update.REAL}
     assert not first[Update.BACK_TRANSLATED] and abs(first[Update.REAL] - first[Update.REVERSED]) <= 1
     assert abs(second[Update.BACK_TRANSLATED] - share * second.total()) <= 1
     assert second[Update.REAL] >= second[Update.REVERSED] >= 1
@@ -124,13 +125,14 @@ def test_a_script_trains_on_what_plain_generate_writes_and_never_on_its_validati
         return tokenizer.batch_decode(batch["labels"].clamp(min=0), skip_special_tokens=True)
 
     synthetic = [(batch, then) for batch, then in seen if not set(targets(batch)) <= set(ENGLISH[:200])]
-    assert len(synthetic) == 35
+    assert len(synthetic) == 25
     assert {line for batch, _ in synthetic for line in targets(batch)} == set(ENGLISH[200:280]) - set(ENGLISH[280:])
 
     batch, then = synthetic[0]
     torch.nn.utils.vector_to_parameters(then, model.parameters())
     for source, target in zip(batch["input_ids"].tolist(), targets(batch), strict=True):
-        ours = source[: source.index(tokenizer.eos_token_id)]
+        assert source[0] == tokenizer.eos_token_id
+        ours = source[1 : source.index(tokenizer.eos_token_id, 1)]
         plain = model.eval().generate(torch.tensor([tokenizer(text_target=target).input_ids]), max_length=80)
         assert ours and plain[0, 1 : len(ours) + 1].tolist() == ours
 

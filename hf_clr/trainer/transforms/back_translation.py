@@ -1,8 +1,12 @@
 """Train on monolingual text, for which the model itself writes the sources (Sennrich et al. 2016).
 
-A run has two stages. In the first, the model learns the real pairs in both directions. In the second, a share of its
+A run has three stages. In the first, the model learns the real pairs in both directions. In the second, a share of its
 updates are on back-translated lines. These are translated a pool at a time, with the weights as they then are. So the
-sources improve as the run goes on, and a line is translated only if it is trained on.
+sources improve as the run goes on, and a line is translated only if it is trained on. The last stage has only real
+pairs.
+
+A weak model writes poor sources, which would teach it to stray from any source. So each begins with a tag (Caswell et
+al. 2019). The tag is the end token, since every vocabulary has one and no real source begins with it.
 """
 
 import math
@@ -13,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from ..._upstream import without_autocast
-from ...auto.back_translating import FIRST_STAGE
+from ...auto.back_translating import FIRST_STAGE, LAST_STAGE
 from ...corpora.monolingual import MonolingualText
 from ...decoding.generation import with_settings
 from ...decoding.hypotheses import Search, search
@@ -43,11 +47,13 @@ class Update(Enum):
 def kind_of_update(step: int, total_steps: int, share: float) -> Update:
     """Say what an update trains on. `share` is that of back-translated updates in the second stage.
 
-    >>> [kind_of_update(step, 10, 0.5).name for step in (0, 1, 3, 4, 5, 6)]
-    ['REAL', 'REVERSED', 'BACK_TRANSLATED', 'REVERSED', 'BACK_TRANSLATED', 'REAL']
+    >>> [kind_of_update(step, 10, 0.5).name for step in (0, 1, 4, 5, 6, 9)]
+    ['REAL', 'REVERSED', 'REVERSED', 'BACK_TRANSLATED', 'REAL', 'REAL']
     """
     if step < FIRST_STAGE * total_steps:
         return Update.REVERSED if step % 2 else Update.REAL
+    if step >= (1 - LAST_STAGE) * total_steps:
+        return Update.REAL
     earlier = math.floor(step * share)
     if math.floor((step + 1) * share) > earlier:
         return Update.BACK_TRANSLATED
@@ -130,11 +136,12 @@ class BackTranslation:
         )
         with preserved_rng(trainer.args.device), without_autocast(model):
             found = search(engine, targets, Search(greedy, length_ratio=self._length_ratio), tokenizer.unk_token_id)
+        end = tokenizer.eos_token_id
         rows = []
         for target, (source,) in zip(targets, found, strict=True):
             # A source that reached the limit on length has most likely looped, so only its usual length is kept.
             ids = source.ids[: round(self._length_ratio * len(target))] if source.is_cut else source.ids
-            rows.append({"input_ids": [*ids, tokenizer.eos_token_id], "labels": target})
+            rows.append({"input_ids": [end, *ids, end], "labels": target})
         return rows
 
     def _batched(self, trainer: Host, rows: list[Row]) -> list[list[Row]]:
