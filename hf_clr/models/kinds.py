@@ -3,6 +3,7 @@
 from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
+from ..runtime.sharding import plain_class
 from .marian import MAX_POSITIONS
 
 
@@ -15,7 +16,7 @@ def generates_text(model: PreTrainedModel) -> bool:
 def is_decoder_only(model: PreTrainedModel) -> bool:
     """Return whether it is one of transformers' causal language models, with or without adapters."""
     inner = model.get_base_model() if hasattr(model, "get_base_model") else model
-    return type(inner).__name__ in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values() and not generates_text(model)
+    return plain_class(inner).__name__ in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values() and not generates_text(model)
 
 
 def max_positions(config: PreTrainedConfig) -> int:

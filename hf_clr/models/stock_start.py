@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from transformers import BartForConditionalGeneration, MarianMTModel, PreTrainedConfig, PreTrainedModel, set_seed
 
+from ..runtime.sharding import plain_class
 from .marian import DROPOUT
 from .weights import is_trained
 
@@ -16,7 +17,7 @@ _DROPOUT_NAMES = ("dropout_rate", "dropout", "resid_pdrop", "attention_dropout")
 
 def is_marian_or_bart(model: nn.Module) -> bool:
     """Return whether the model is of exactly one of these classes, whose layers we know."""
-    return type(model) in (MarianMTModel, BartForConditionalGeneration)
+    return plain_class(model) in (MarianMTModel, BartForConditionalGeneration)
 
 
 def has_scaled_start(model: nn.Module) -> bool:

@@ -19,7 +19,7 @@ from ..models.families.table import family_of
 from ..models.kinds import generates_text, is_decoder_only
 from ..models.output_loss import IGNORED_LABEL
 from ..runtime.processes import preserved_rng
-from ..runtime.sharding import is_sharded
+from ..runtime.sharding import is_sharded, is_whole_or_sharded_by_us
 from .host import Host
 
 
@@ -57,9 +57,9 @@ class TokenLoss:
             trainer.model_accepts_loss_kwargs = True
         if args.consistency_weight and (self.is_custom or not generates_text(model)):
             raise UsageError("consistency_weight is for sequence-to-sequence models, with no loss of your own.")
-        is_spread = is_sharded(trainer) or trainer.is_model_parallel or args.n_gpu > 1
+        is_spread = not is_whole_or_sharded_by_us(trainer) or trainer.is_model_parallel or args.n_gpu > 1
         is_allowed = args.fast_path and not (self.is_custom or is_spread)
-        self._fast_forward = family_of(model).fast_forward(model) if is_allowed else None
+        self._fast_forward = family_of(model).fast_forward(model) if is_allowed and not is_sharded(trainer) else None
         self.uses_fast_path = self._fast_forward is not None
         self._may_chunk = is_allowed and not args.torch_compile
         self._is_chunked = None

@@ -10,6 +10,7 @@ from transformers import PreTrainedModel, TrainerCallback, TrainerControl, Train
 from ..errors import UsageError
 from ..models.token_tables import token_tables, vocab_size
 from ..optim.table import kind_of
+from ..runtime.sharding import local, own_rows
 
 # At the peak, a step is this share of a usual embedding, which is about what it is from scratch.
 _STEP_SHARE = 0.02
@@ -47,14 +48,21 @@ class NewRows(TrainerCallback):
             for weight in getattr(module, _ADAPTER_ROWS).values()
         }
         tables = () if in_adapters else (module.weight for module in token_tables(model).values())
-        self._all_rows = [*in_adapters.values(), *(_Rows(table, list(tokens), usual_size(table)) for table in tables)]
+        found = [*in_adapters.values(), *(_Rows(table, list(tokens), usual_size(table)) for table in tables)]
+        # Sharding replaces each weight, so they are kept by name.
+        names = {weight: name for name, weight in model.named_parameters()}
+        self._all_rows = {names[rows.weight]: (rows.indices, rows.usual_size) for rows in found}
         self._rows: list[_Rows] = []
         self._decayed: list[Tensor] = []
 
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **parts: Any
     ) -> None:
-        trained = [rows for rows in self._all_rows if rows.weight.requires_grad]
+        trained = []
+        for name, (indices, size) in self._all_rows.items():
+            weight = parts["model"].get_parameter(name)
+            if weight.requires_grad:
+                trained.append(_Rows(weight, own_rows(weight, indices) if isinstance(indices, list) else indices, size))
         self._rows = trained if _can_enlarge_steps(parts["optimizer"]) else []
 
     @torch.no_grad()
@@ -65,7 +73,7 @@ class NewRows(TrainerCallback):
         self._decayed = []
         for rows in self._rows:
             group = groups[id(rows.weight)]
-            self._decayed.append(rows.weight[rows.indices] * (1 - group["lr"] * group["weight_decay"]))
+            self._decayed.append(local(rows.weight)[rows.indices] * (1 - group["lr"] * group["weight_decay"]))
 
     @torch.no_grad()
     def on_optimizer_step(
@@ -74,7 +82,8 @@ class NewRows(TrainerCallback):
         for rows, decayed in zip(self._rows, self._decayed, strict=True):
             # From the run's first peak, so that a rewind to a lower one slows these rows too.
             gain = _STEP_SHARE * rows.usual_size / max(args.learning_rate, 1e-12)
-            rows.weight[rows.indices] = decayed.lerp(rows.weight[rows.indices], min(max(gain, 1), _LARGEST_GAIN))
+            part = local(rows.weight)
+            part[rows.indices] = decayed.lerp(part[rows.indices], min(max(gain, 1), _LARGEST_GAIN))
 
 
 def _can_enlarge_steps(optimizer: Any) -> bool:

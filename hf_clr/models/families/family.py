@@ -150,7 +150,7 @@ class Family:
         """Return a loss path that is tuned for this very model. Without one, the chunked loss is tried."""
         return None
 
-    def while_training(self, model: nn.Module, is_sharded: bool) -> AbstractContextManager[object]:
+    def while_training(self, model: nn.Module, is_sharded_otherwise: bool) -> AbstractContextManager[object]:
         """Hold still whatever saving or exporting would not carry over."""
         return nullcontext()
 

@@ -11,6 +11,7 @@ from transformers import MarianTokenizer, PreTrainedModel
 from transformers.models.marian.modeling_marian import MarianDecoder, MarianEncoder
 
 from ...errors import UsageError
+from ...runtime.sharding import whole, withhold_gradient
 from ...storage.files import write_json
 from .. import fast_marian
 from ..token_tables import resize_tables
@@ -95,7 +96,7 @@ class Marian(Family):
         return fast_marian.forward if fast_marian.supports_model(model) else None
 
     @contextmanager
-    def while_training(self, model: torch.nn.Module, is_sharded: bool) -> Iterator[None]:
+    def while_training(self, model: torch.nn.Module, is_sharded_otherwise: bool) -> Iterator[None]:
         """Freeze the sinusoids, and hold a zero `<pad>` embedding at zero.
 
         Loading makes the sinusoids trainable, but saving drops them with what they learned. The tied output layer
@@ -105,15 +106,11 @@ class Marian(Family):
         for half in (module for module in model.modules() if isinstance(module, MarianEncoder | MarianDecoder)):
             half.embed_positions.requires_grad_(False)
             table = half.embed_tokens.weight
-            is_trained = table.is_leaf and table.requires_grad and not is_sharded
-            if is_trained and half.padding_idx is not None and not table[half.padding_idx].any():
+            is_trained = table.is_leaf and table.requires_grad and not is_sharded_otherwise
+            if is_trained and half.padding_idx is not None and not whole(table)[half.padding_idx].any():
                 pad_rows[table] = half.padding_idx
 
-        def clear_gradient(table: torch.Tensor) -> None:
-            assert table.grad is not None
-            table.grad[pad_rows[table]] = 0
-
-        hooks = [table.register_post_accumulate_grad_hook(clear_gradient) for table in pad_rows]
+        hooks = [withhold_gradient(table, 0, [row]) for table, row in pad_rows.items()]
         try:
             yield
         finally:

@@ -56,10 +56,10 @@ def language_in_tag(code: str) -> str | None:
 
 
 @contextmanager
-def while_training(model: nn.Module, is_sharded: bool) -> Iterator[None]:
+def while_training(model: nn.Module, is_sharded_otherwise: bool) -> Iterator[None]:
     """Apply `Family.while_training` for each family in a model, which may be a user's wrapper round several."""
     families = dict.fromkeys(family_of(module) for module in model.modules() if isinstance(module, PreTrainedModel))
     with ExitStack() as stack:
         for family in families:
-            stack.enter_context(family.while_training(model, is_sharded))
+            stack.enter_context(family.while_training(model, is_sharded_otherwise))
         yield
