@@ -42,8 +42,11 @@ BASE_FILE = "base_model.json"  # The fingerprint of the model that is fine-tuned
 RAW_WEIGHTS_FILE = "raw_weights.safetensors"
 OUTSIDE_WEIGHTS_FILE = "outside_weights.safetensors"  # Trained weights that are not the model's.
 WEIGHT_SAMPLES_FILE = "weight_samples.safetensors"  # A few values of each trained weight, to check loading by.
+FSDP_WEIGHTS_FILE = "pytorch_model_fsdp.bin"
+FSDP_OPTIMIZER_FILE = "optimizer.bin"
 
 LOCK_FILE = "_lock"
+HALVING_FILE = "_halving.json"  # The parts that a batch must be taken in, after several processes ran out of memory.
 FINETUNE_FOLDER = "finetune-checkpoints"
 REWIND_FOLDER = "_rewind"  # The states that the guard can go back to.
 BEST_FOLDER = "_best"  # The best weights so far, where no checkpoint keeps them.
@@ -117,6 +120,7 @@ _GROUPS: dict[Use, tuple[str, ...]] = {
         ),
         *(PLAN_FILE, BATCHING_FILE, GUARD_FILE, DEADLINE_FILE, BASE_FILE, RAW_WEIGHTS_FILE, OUTSIDE_WEIGHTS_FILE),
         *(AUTO_RECIPE_FILE, BACK_TRANSLATION_FILE, WEIGHT_SAMPLES_FILE, LOCK_FILE, "_written-by-*.json"),
+        *(FSDP_OPTIMIZER_FILE, HALVING_FILE),
     ),
 }
 
