@@ -6,12 +6,13 @@ token is next to which. With the channel it knows that from the first update. Th
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from itertools import cycle
 
 import torch
 from torch import Tensor
 from transformers import MarianMTModel, PreTrainedModel
+
+from ..runtime.sharding import withhold_gradient
 
 # The channel's sinusoids, counted from the quickest, in a model of the narrowest width. Each has a sine and a cosine.
 _FREQUENCIES = (0, 2, 4, 7, 11, 16)
@@ -61,16 +62,11 @@ def has_open_channel(model: MarianMTModel) -> bool:
 @contextmanager
 def keeping_channel_clear(model: MarianMTModel) -> Iterator[None]:
     """While the model trains, give no gradient to the weights that would write into the channel."""
-    channel = channel_of(model.config.d_model).to(model.device)
-
-    def clear_gradient(dimension: int, weight: Tensor) -> None:
-        assert weight.grad is not None
-        weight.grad.index_fill_(dimension, channel, 0)
-
+    channel = channel_of(model.config.d_model).tolist()
     with ExitStack() as hooks:
         for weight, dimension in _writers(model).items():
             if weight.requires_grad:
-                hooks.enter_context(weight.register_post_accumulate_grad_hook(partial(clear_gradient, dimension)))
+                hooks.enter_context(withhold_gradient(weight, dimension, channel))
         yield
 
 

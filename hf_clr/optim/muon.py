@@ -13,6 +13,7 @@ from .._upstream import foreach
 from ..config.declaring import NOT_NEGATIVE, SHARE, Range
 from ..errors import UsageError
 from ..runtime.devices import has_native_bf16
+from ..runtime.sharding import local, spread_like, whole
 from .hidden_weights import CONVOLUTIONS, hidden_weights
 from .spec import OptimizerProfile, OptimizerSpec
 
@@ -39,6 +40,9 @@ class Muon(torch.optim.Optimizer):
     AdamW step (Liu et al. 2025), so that one rate and one weight decay serve both. `get_optimizer` makes the groups.
     A weight of more than two dimensions is a stack of matrices or, in a group with `flatten`, a convolution's kernel.
     A GPU orthogonalises in bf16 if it has that natively, and with `bf16` so does a CPU.
+
+    Under FSDP2 the state is sharded as the weights are. Each matrix's momentum is gathered for its step, of which each
+    process keeps its own rows.
     """
 
     def __init__(
@@ -92,17 +96,19 @@ class Muon(torch.optim.Optimizer):
             gradients = _gradients(stack)
             means = self._states(stack, "momentum_buffer")
             foreach.lerp_(means, gradients, 1 - momentum)
-            nesterov = torch.stack(foreach.lerp(gradients, means, momentum))
+            nesterov = torch.stack([whole(each) for each in foreach.lerp(gradients, means, momentum)])
             matrices = nesterov.flatten(2) if group.get("flatten") else nesterov.flatten(0, -3)
             exact = matrices.to(torch.promote_types(first.dtype, torch.float32))
             steps = orthogonalize(exact, group["ns_steps"], in_bf16)
-            foreach.mul_(stack, 1 - rate * group["weight_decay"])
+            steps = steps.to(first.dtype).contiguous().view(nesterov.shape)
+            own_steps = [local(spread_like(step, first)) for step in steps]
+            foreach.mul_(_parts(stack), 1 - rate * group["weight_decay"])
             size = _ADAMW_SIZE * math.sqrt(max(matrices.shape[1:]))
-            foreach.add_(stack, steps.to(first.dtype).contiguous().view(nesterov.shape).unbind(), alpha=-rate * size)
+            foreach.add_(_parts(stack), own_steps, alpha=-rate * size)
 
     def _adamw_step(self, weights: list[Tensor], group: dict[str, Any]) -> None:
         # The fused kernel reads its tensors as flat memory, and wants its counts on their device.
-        gradients = [gradient.contiguous() for gradient in _gradients(weights)]
+        gradients = [gradient.contiguous() for gradient in _parts(_gradients(weights))]
         is_fused = weights[0].device.type in ("cpu", "cuda") and all(weight.is_contiguous() for weight in weights)
         means = self._states(weights, "exp_avg")
         squares = self._states(weights, "exp_avg_sq")
@@ -112,13 +118,17 @@ class Muon(torch.optim.Optimizer):
         counts = [self.state[weight]["step"] for weight in weights]
         settings = {name: group[name] for name in ("lr", "weight_decay", "eps")}
         settings |= {"beta1": group["betas"][0], "beta2": group["betas"][1], "amsgrad": False, "maximize": False}
-        adamw(weights, gradients, means, squares, [], counts, fused=is_fused, **settings)
+        adamw(_parts(weights), gradients, _parts(means), _parts(squares), [], counts, fused=is_fused, **settings)
 
     def _states(self, weights: list[Tensor], name: str) -> list[Tensor]:
         for weight in weights:
             if name not in self.state[weight]:
                 self.state[weight][name] = torch.zeros_like(weight)
         return [self.state[weight][name] for weight in weights]
+
+
+def _parts(tensors: list[Tensor]) -> list[Tensor]:
+    return [local(tensor) for tensor in tensors]
 
 
 def _gradients(weights: list[Tensor]) -> list[Tensor]:

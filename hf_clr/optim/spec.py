@@ -27,7 +27,7 @@ class OptimizerProfile:
 
 @dataclass(frozen=True)
 class OptimizerSpec:
-    """One of our own optimizers. None of them takes sharded weights.
+    """One of our own optimizers. Each takes whole weights, and those that FSDP2 has sharded.
 
     Attributes:
         build: Takes the model, AdamW's groups of its weights, and as keywords `lr`, `weight_decay`, `betas`, `eps`
