@@ -1,5 +1,6 @@
 """Translation as a task: from its settings to its corpus, its model, its trainer and its scores."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import cached_property, partial
@@ -33,6 +34,7 @@ from ...runtime.processes import on_main_process
 from ...scoring.metrics import Scorer
 from ...scoring.settings import ScoringSettings
 from ...scoring.worth import score_test_set
+from ...storage.manifest import RECIPE_FILE
 from ...trainer.arguments import CLRSeq2SeqTrainingArguments, CLRTrainingArguments
 from .assessment import assess
 from .card import make_card
@@ -47,10 +49,14 @@ from .settings import ModelSettings
 from .start import Start
 from .validation_sets import needs_translations, prefixed, validation_sets
 
+logger = logging.getLogger(__name__)
+
 SETTINGS = (CorpusSettings, MixSettings, ModelSettings, ScoringSettings, RunSettings, CLRSeq2SeqTrainingArguments)
 
 # For a run with no `auto_recipe`.
 _FALLBACK_MAX_TOKENS = 4096
+# From this share of a corpus on, its held-out pairs may be worth a second run.
+_LARGE_HELD_OUT_SHARE = 0.05
 
 
 class TranslationTask:
@@ -154,6 +160,8 @@ class TranslationTask:
             is_ban_given = bool(self.model_settings.no_repeat_ngram_size)
             tune_generation(model, data, self.scorers, self.args.metric_for_best_model, is_ban_given)
             on_main_process(partial(store_in_checkpoints, run, model.network))
+        if not self.origin:  # A continuation keeps its origin's sets.
+            _tell_of_held_out_pairs(data, run)
         mix = "; ".join(f"{name}: {text}" for name, text in trainer.describe_mix().items())
         return {"mix": mix} if mix else {}
 
@@ -209,6 +217,19 @@ class TranslationTask:
         if self.origin:
             weights = self.origin.folder.path if self.origin.folder.path.exists() else self.recipe.folder.path
         return (trained_on(weights) if weights else None) or TrainedOn()
+
+
+def _tell_of_held_out_pairs(data: Mix, run: Path) -> None:
+    """Only a second run can learn them, since the model that is saved is the one that is scored."""
+    held_out = sum(corpus.rows.get(split, 0) for corpus in data.corpora for split in corpus.held_out)
+    if held_out >= _LARGE_HELD_OUT_SHARE * sum(corpus.read for corpus in data.corpora):
+        logger.info(
+            "%s pairs were held out. For a model that learns them too, and so has no score of its own: "
+            "hf-clr train %s --validation_size 0 --test_size 0 --output_dir %s-all",
+            f"{held_out:,}",
+            run / RECIPE_FILE,
+            run,
+        )
 
 
 def train(recipe: str | Path | None = None, **settings: Unpack[TrainKeywords]) -> dict[str, Any]:
