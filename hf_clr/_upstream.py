@@ -8,6 +8,7 @@ import os
 import shutil
 import time
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
@@ -17,10 +18,11 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from accelerate import DistributedType, FullyShardedDataParallelPlugin, PartialState
 from torch import Tensor, nn
 from transformers import GenerationMixin, PreTrainedModel, Trainer, TrainingArguments
 
-from .runtime.sharding import is_sharded
+from .runtime.sharding import asks_for_fsdp, is_sharded
 from .storage.manifest import UPLOAD_FOLDER, Use, has_use
 
 # One operation on each tensor of a list, which a GPU does in one launch.
@@ -152,8 +154,47 @@ def replaced_arguments(trainer: Trainer, **changes: Any) -> Iterator[Any]:
 
 def load_weights(trainer: Trainer, checkpoint: Path) -> None:
     """Load a checkpoint's weights, as `train()` does before it resumes."""
-    if not trainer.is_fsdp_enabled:  # There the loop loads them.
-        trainer._load_from_checkpoint(str(checkpoint))
+    trainer._load_from_checkpoint(str(checkpoint))
+
+
+def load_plain_weights(trainer: Trainer, model: nn.Module, folder: Path) -> None:
+    """Load a folder into another model than the trainer's, as a trainer that does not shard would."""
+    sharded = trainer.model
+    trainer.model = model
+    trainer.is_fsdp_enabled = False
+    try:
+        load_weights(trainer, folder)
+    finally:
+        trainer.model = sharded
+        trainer.is_fsdp_enabled = True
+
+
+def release_groups_with(trainer: Trainer) -> None:
+    """Let a sharded model's device meshes forget their process group, once the trainer is gone.
+
+    torch's caches keep the meshes for good, and so gloo's threads, which can abort Python as it exits.
+    """
+    for weight in trainer.model.parameters():
+        if groups := getattr(getattr(weight, "device_mesh", None), "_pg_registry", None):
+            weakref.finalize(trainer, groups.clear)
+
+
+def allow_fsdp2_on_cpus(trainer: Trainer) -> None:
+    """torch shards on CPU processes too, but accelerate would quietly give them DDP."""
+    state = trainer.accelerator.state
+    is_on_cpus = state.distributed_type == DistributedType.MULTI_CPU and not torch.accelerator.is_available()
+    if not (is_on_cpus and asks_for_fsdp(trainer.args)):
+        return
+    plugin = FullyShardedDataParallelPlugin(**trainer.args.fsdp_plugin_args or {})
+    if plugin.fsdp_version != 2:
+        return
+    # The rest is what accelerate does on GPUs.
+    if state.mixed_precision != "no":
+        plugin.set_mixed_precision(state.mixed_precision)
+    state.fsdp_plugin = plugin
+    state.distributed_type = DistributedType.FSDP
+    PartialState._shared_state["distributed_type"] = DistributedType.FSDP
+    trainer.is_fsdp_enabled = True
 
 
 def loss_since_log(trainer: Trainer) -> Tensor:
@@ -252,6 +293,10 @@ class TrainerHooks(Trainer):
             yield
         finally:
             self._staging = None
+
+    def create_accelerator_and_postprocess(self) -> None:
+        super().create_accelerator_and_postprocess()
+        allow_fsdp2_on_cpus(self)
 
     def _validate_args(self) -> None:
         self.finish_building()

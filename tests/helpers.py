@@ -150,9 +150,9 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def on_two_processes(*words):
-    config = ROOT / "recipes" / "accelerate" / "two-cpus.yaml"
-    launcher = [sys.executable, "-m", "accelerate.commands.launch", f"--config_file={config}"]
+def on_two_processes(*words, config="two-cpus"):
+    file = ROOT / "recipes" / "accelerate" / f"{config}.yaml"
+    launcher = [sys.executable, "-m", "accelerate.commands.launch", f"--config_file={file}", "--num_processes=2"]
     return [*launcher, f"--main_process_port={free_port()}", *map(str, words)]
 
 

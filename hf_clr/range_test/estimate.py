@@ -12,6 +12,7 @@ from ..models.kinds import generates_text, is_decoder_only
 from ..models.weights import is_trained, usual_weight
 from ..optim.table import kind_for
 from ..runtime.processes import on_main_process
+from ..runtime.sharding import whole_weights
 from .rule import Limits
 
 # An adaptive optimizer's rate is a usual weight over the model's width, times whichever of these apply.
@@ -36,19 +37,16 @@ def estimate_peak(trainer: Trainer, is_short: bool = False) -> float | None:
     """
     if trainer.args.stock_learning_rate < _LOWEST_USUAL_DEFAULT:
         return trainer.args.stock_learning_rate
-    # Shards differ from one process to the next.
-    if kind_for(trainer) == "sgd":
-        return on_main_process(lambda: _sgd_peak(trainer))
-    return on_main_process(lambda: _adaptive_peak(trainer.model, is_short))
+    return _agreed(_sgd_peak(trainer) if kind_for(trainer) == "sgd" else _adaptive_peak(trainer.model, is_short))
 
 
 def peak_limits(trainer: Trainer) -> Limits:
     """Return limits on the peak where a sweep misleads. Under clipped SGD, the loss rises at rates that a run bears."""
     if kind_for(trainer) == "sgd":
-        return Limits(lowest=on_main_process(lambda: _sgd_peak(trainer)) or 0)
+        return Limits(lowest=_agreed(_sgd_peak(trainer)) or 0)
     if writes_text(trainer.model):
         return Limits()
-    return Limits(highest=on_main_process(lambda: _highest_peak(trainer.model)) or math.inf)
+    return Limits(highest=_agreed(_highest_peak(trainer.model)) or math.inf)
 
 
 def fine_tuning_peak(usual: float, width: int, trained_share: float) -> float:
@@ -61,6 +59,11 @@ def writes_text(model: nn.Module) -> bool:
     return generates_text(model) or is_decoder_only(model)
 
 
+def _agreed(peak: float | None) -> float | None:
+    """Until DDP has begun, each process may have a fresh model of its own."""
+    return on_main_process(lambda: peak)
+
+
 def _sgd_peak(trainer: Trainer) -> float | None:
     """The size of an update is known only with clipping, and for the stock optimizer, which has no momentum."""
     model = trainer.model
@@ -68,7 +71,7 @@ def _sgd_peak(trainer: Trainer) -> float | None:
     is_stock = trainer.optimizer is None and not trainer.optimizer_cls_and_kwargs and not args.optim_args
     if not (is_stock and args.optim == "sgd" and args.max_grad_norm) or is_trained(model):
         return None
-    usual = usual_weight(model.parameters())
+    usual = usual_weight(whole_weights(model))
     if usual is None:
         return None
     norm = usual * math.sqrt(sum(weight.numel() for weight in model.parameters()))
@@ -76,7 +79,7 @@ def _sgd_peak(trainer: Trainer) -> float | None:
 
 
 def _adaptive_peak(model: nn.Module, is_short: bool) -> float | None:
-    usual = usual_weight(model.parameters())
+    usual = usual_weight(whole_weights(model))
     if usual is None:
         return None
     # The second longest side is the width, whether the matrix is an embedding, a kernel or a stack of experts.
@@ -91,7 +94,7 @@ def _adaptive_peak(model: nn.Module, is_short: bool) -> float | None:
 def _highest_peak(model: nn.Module) -> float | None:
     """A loss over a few rows' labels can go on falling, or dip by luck, at rates that harm a whole run."""
     if not is_trained(model):
-        usual = usual_weight(model.parameters())
+        usual = usual_weight(whole_weights(model))
         return usual and _LARGEST_STEP * usual
     if _is_text_encoder(model) and _trained_share(model) >= _MOST_OF_A_MODEL:
         return _adaptive_peak(model, is_short=True)

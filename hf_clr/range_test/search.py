@@ -31,7 +31,7 @@ from ..optim.cycle import CycleSettings, count_epoch_updates, warmup_updates
 from ..optim.scheduler import CyclicalLRCallback, peak_of
 from ..optim.table import PROFILES, kind_for
 from ..runtime.progress import progress_bar
-from ..runtime.sharding import is_sharded_otherwise, shard, uses_fsdp2
+from ..runtime.sharding import is_sharded_otherwise, shard
 from .callback import QUIET_ARGUMENTS, RangeTestCallback
 from .estimate import peak_limits, writes_text
 from .ramp import RangeTestSettings
@@ -148,8 +148,7 @@ def seconds_per_update(trainer: Trainer) -> float:
 
 def _run(trainer: Trainer, test: RangeTestCallback, validation_rows: int | None = None) -> None:
     require_restorable(trainer)
-    if uses_fsdp2(trainer):
-        shard(trainer)
+    shard(trainer)
     # Within train(), a subclass has done its own setting up, and running out of memory is for the outer retry.
     train = partial(Trainer.train, trainer) if trainer.is_in_train else trainer.train
     changes: dict[str, Any] = {"auto_find_batch_size": False} if trainer.is_in_train else {}

@@ -21,9 +21,11 @@ from ..config.declaring import Range
 from ..config.values import pick
 from ..errors import UsageError, first_line, require_extra, unknown_name
 from ..runtime.devices import missing_precisions
+from ..runtime.sharding import asks_for_fsdp
 from ..trainer.arguments import CLRArgumentsMixin
 from ..trainer.loaders import worker_options
 from .recipe import Recipe
+from .sharded_arguments import LAUNCH_ADVICE, for_sharding
 
 _TRIAL_RATE = 1e-3
 _TRIAL_UPDATES = 10**6
@@ -42,13 +44,14 @@ def build_arguments(recipe: Recipe, kind: type[Arguments], **fallbacks: Any) -> 
     values |= {"output_dir": str(recipe.folder.path), "auto_recipe": False, "push_to_hub": False, "hub_token": None}
     device = torch.device("cpu") if values["use_cpu"] else torch.accelerator.current_accelerator(check_available=True)
     values |= {name: False for name in missing_precisions(device or torch.device("cpu")) if name not in recipe.given}
-    is_sharded = any(os.environ.get(f"ACCELERATE_USE_{name}") == "true" for name in ("FSDP", "DEEPSPEED"))
-    if is_sharded or values.get("fsdp") or values.get("deepspeed"):
-        raise UsageError("hf-clr scores and saves a whole model, so it does not run under FSDP or DeepSpeed. Use DDP.")
+    if os.environ.get("ACCELERATE_USE_DEEPSPEED") == "true" or values.get("deepspeed"):
+        raise UsageError(f"hf-clr does not run under DeepSpeed. To shard a model, {LAUNCH_ADVICE}.")
     try:
         args = kind(**values)
     except (ValueError, TypeError, ImportError) as error:
         raise UsageError(f"{' '.join(str(error).split()).rstrip('.')[:_LONGEST_MESSAGE]}.") from error
+    if asks_for_fsdp(args):
+        args = for_sharding(args, recipe.task)
     _require_finite({"lr_scheduler_kwargs": args.lr_scheduler_kwargs})  # As a flag, it was text until now.
     _try_optimizer(args)
     _try_schedule(args)

@@ -20,6 +20,8 @@ def require_disk_space(trainer: RunTrainer) -> None:
     trained_bytes = sum(weight.nbytes for weight in weights if weight.requires_grad)
     moments = next((count for name, count in _MOMENTS.items() if name in args.optimizer_name), 0)
     checkpoint_bytes = trained_bytes * (1 if args.save_only_model else 1 + moments)
+    if trainer.is_fsdp_enabled and not args.save_only_model:  # FSDP resumes from a second copy of the weights.
+        checkpoint_bytes += trained_bytes
 
     checkpoints = _most_checkpoints(trainer) + (_REWIND_STATES if args.on_collapse == "rewind" else 0)
     needed = checkpoints * checkpoint_bytes + model_bytes

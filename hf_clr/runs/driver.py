@@ -193,7 +193,8 @@ class Run(Generic[Data, Model]):
         known_id = on_main_process(lambda: None if is_new or "wandb" not in args.report_to else self.folder.wandb_id())
         with tracked(args, self.recipe.stored, known_id) as wandb_id:
             try:
-                on_main_process(lambda: begin(wandb_id))
+                with trainer.whole_model():
+                    on_main_process(lambda: begin(wandb_id))
                 has_start = bool(pretrained or self._origin(checkpoint))
                 results, start = self._fit(data, model, trainer, checkpoint, has_start)
                 self._finish(data, model, trainer, results, start)
@@ -219,19 +220,22 @@ class Run(Generic[Data, Model]):
         if has_start:
             losses = validation_losses(selection.note_start()) if is_validated else {}
             in_float32(trainer)
-            start = task.test(data, model)
+            with trainer.whole_model():
+                start = task.test(data, model)
             results = scores_before(losses | start.scores)
         results |= task.train(data, model, trainer, checkpoint)
 
         def assess(is_compared: bool) -> Assessment:
             in_float32(trainer)
-            return task.assess(data, model, is_compared)
+            with trainer.whole_model():
+                return task.assess(data, model, is_compared)
 
         best, assessment = selection.choose(results["saved_update"], assess) if is_validated else (None, Assessment())
         if best:
             results |= validation_losses(best.scores) | {"saved_update": best.step}
             results["best_eval_nll"] = min(results["best_eval_nll"], results["eval_nll"])
         in_float32(trainer)
+        trainer.keep_model_whole()
         chose_rate = "learning_rate" not in self.recipe.given
         chose_all = task.args.auto_find_lr and not self.recipe.has_given_budget
         results |= task.finish(data, model, trainer, results)

@@ -8,12 +8,14 @@ from typing import Any
 
 import torch
 from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers.trainer import OPTIMIZER_NAME
 
-from .._upstream import load_weights
 from ..auto.table import for_continuation
 from ..config.declaring import Role
 from ..config.values import Setting
 from ..errors import UsageError
+from ..runtime.sharding import spread_like
+from ..storage.manifest import FSDP_OPTIMIZER_FILE
 from ..storage.ownership import output_folder
 from ..trainer.checkpoints import find_defect
 from .folder import RunFolder
@@ -87,24 +89,41 @@ class Origin:
             return
         checkpoint = path / f"checkpoint-{step}"
         defect = find_defect(checkpoint) if checkpoint.is_dir() else "it is missing"
-        load_weights(trainer, path)
+        trainer.load_weights(path)
         if defect:
             logger.warning("The optimizer starts afresh. Its state was in %s, but %s.", checkpoint, defect)
         elif trainer.args.optim != stored.get("optim", type(trainer.args).optim):
             logger.warning("The optimizer starts afresh, since optim has changed.")
         else:
-            trainer.add_callback(_EarlierMoments(checkpoint / "optimizer.pt"))
+            trainer.add_callback(_EarlierMoments(checkpoint))
 
 
 class _EarlierMoments(TrainerCallback):
-    """The rates and the weight decay stay those of the new run."""
+    """The rates and the weight decay stay those of the new run. Either run may be sharded."""
 
-    def __init__(self, file: Path) -> None:
-        self.file = file
+    def __init__(self, checkpoint: Path) -> None:
+        was_sharded = (checkpoint / FSDP_OPTIMIZER_FILE).is_file()
+        self.file = checkpoint / (FSDP_OPTIMIZER_FILE if was_sharded else OPTIMIZER_NAME)
 
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, optimizer: Any = None, **_: Any
     ) -> None:
-        if state.global_step == 0:
-            moments = torch.load(self.file, map_location="cpu", weights_only=True)["state"]
-            optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+        if state.global_step > 0:
+            return
+        stored = torch.load(self.file, map_location="cpu", weights_only=True)
+        # FSDP's keys are the weights' names, and the others are their places.
+        keys = [key for group in stored["param_groups"] for key in group["params"]]
+        weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+        moments = {
+            place: {name: _for_weight(value, weight) for name, value in stored["state"][key].items()}
+            for place, (key, weight) in enumerate(zip(keys, weights, strict=False))
+            if key in stored["state"]
+        }
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+
+
+def _for_weight(value: object, weight: torch.Tensor) -> object:
+    """A moment is sharded as its weight is, and a count is not."""
+    if isinstance(value, torch.Tensor) and value.shape == weight.shape:
+        return spread_like(value, weight)
+    return value

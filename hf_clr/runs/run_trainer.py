@@ -3,9 +3,12 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 
+import torch
+from torch import nn
 from tqdm.auto import tqdm
 from transformers import (
     PreTrainedModel,
@@ -17,21 +20,29 @@ from transformers import (
     TrainingArguments,
 )
 
-from .._upstream import without_autocast
+from .._upstream import load_plain_weights, load_weights, release_groups_with, without_autocast
 from ..models.kernels import quick_products
 from ..runtime.progress import progress_bar
+from ..runtime.sharding import shard, uses_fsdp2
+from ..storage.manifest import FSDP_WEIGHTS_FILE
 from ..trainer.deadline import OPEN_ENDED
 from ..trainer.loaders import avoid_data_parallel
 from ..trainer.trainers import CLRTrainer
 from .curves import TRANSLATION_SCORES, further_losses
+from .whole_model import WholeModel
 
 _SHOWN_SCORES = TRANSLATION_SCORES | {"eval_perplexity": "perplexity"}
 
 
 class RunTrainer(CLRTrainer):
-    """Adds the time and the token counts to the log, and shows one bar in place of a dictionary for each entry."""
+    """Adds the time and the token counts to the log, and shows one bar in place of a dictionary for each entry.
+
+    Under FSDP2 it trains a sharded twin of the model that it is given, whose weights are there only in `whole_model`.
+    """
 
     has_final_config = True
+    always_halves = True
+    gathers_model = True
 
     def __init__(self, model: PreTrainedModel, args: TrainingArguments, **kwargs: Any) -> None:
         avoid_data_parallel(args)
@@ -43,6 +54,40 @@ class RunTrainer(CLRTrainer):
         self._clock = time.monotonic()
         self._seconds = 0.0
         self._tokens: Any = 0
+        self._whole = WholeModel(self.model, self.args.device) if uses_fsdp2(self) else None
+        if self._whole:
+            self.model = self._whole.twin
+            self.model_wrapped = self._whole.twin
+            self._shard()
+
+    def _shard(self) -> None:
+        """FSDP's mixed precision casts every weight as it gathers it, which suits a model that is all in float32.
+
+        One whose frozen matrices are in half precision already needs autocast instead, as it has without sharding.
+        """
+        if any(weight.dtype in (torch.bfloat16, torch.float16) for weight in self.model.parameters()):
+            self.accelerator.state.fsdp_plugin.mixed_precision_policy = None
+            self.accelerator.prepare_model(self.model, evaluation_mode=True)  # It adds only autocast.
+        shard(self)
+        release_groups_with(self)
+
+    def whole_model(self, device: torch.device | None = None) -> AbstractContextManager[nn.Module]:
+        """Yield the plain model, with the weights that training has now. Every process must enter."""
+        return self._whole.gathered(device) if self._whole else nullcontext(self.model)
+
+    def keep_model_whole(self) -> None:
+        """Leave the weights in the plain model for good."""
+        if self._whole:
+            self._whole.gather()
+
+    def load_weights(self, folder: Path) -> None:
+        """Go on with the weights of a checkpoint, or of a plain model."""
+        if self._whole is None or (folder / FSDP_WEIGHTS_FILE).is_file():
+            load_weights(self, folder)
+            return
+        with self.whole_model(torch.device("cpu")) as plain:
+            load_plain_weights(self, plain, folder)
+            self._whole.scatter()
 
     def describe_mix(self) -> dict[str, str]:
         """Say what each corpus has supplied, if there are several."""
@@ -53,9 +98,12 @@ class RunTrainer(CLRTrainer):
         self._seconds = 0.0
         self._tokens = 0
         try:
-            return super().train(*args, **kwargs)
+            output = super().train(*args, **kwargs)
         finally:  # An exception skips on_train_end, and the bar would then be drawn over the error.
             self._display.close()
+        if self._whole and self.optimizer is not None:  # This makes room for the whole weights.
+            self.optimizer.state.clear()
+        return output
 
     def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
         batches, tokens = super().get_batch_samples(*args, **kwargs)

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor, nn
-from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers import PreTrainedModel, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
-from .._upstream import load_weights
+from ..runtime.sharding import local, reshard
 from ..storage.files import discard, staged
 from ..storage.manifest import BEST_FOLDER, list_checkpoints
 from ..trainer.loaded_weights import save_samples
@@ -33,7 +34,7 @@ class Assessment(NamedTuple):
 
 @dataclass(frozen=True)
 class Candidate:
-    """The weights after `step` updates, and their scores on validation data."""
+    """The weights after `step` updates, and their scores on validation data. Each process keeps its own shards."""
 
     step: int
     scores: Mapping[str, float]
@@ -43,12 +44,14 @@ class Candidate:
     def of(cls, trainer: RunTrainer, step: int) -> "Candidate":
         """The trainer's model as it is now."""
         scores = measure(trainer)
+        reshard(trainer.model)
         trained = ((name, weight) for name, weight in trainer.model.named_parameters() if weight.requires_grad)
-        return cls(step, scores, {name: weight.detach().to("cpu", copy=True) for name, weight in trained})
+        return cls(step, scores, {name: local(weight).detach().to("cpu", copy=True) for name, weight in trained})
 
     def put_in(self, model: nn.Module) -> None:
+        reshard(model)
         for name, weight in self.weights.items():
-            model.get_parameter(name).data.copy_(weight)
+            local(model.get_parameter(name)).data.copy_(weight)
 
 
 class Selection(TrainerCallback):
@@ -73,18 +76,18 @@ class Selection(TrainerCallback):
 
     def on_evaluate(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         is_kept_anyway = state.global_step >= state.max_steps or (control.should_save and not args.save_total_limit)
-        if (
-            self._looks_back
-            and not is_kept_anyway
-            and args.should_save
-            and self._ranked_steps()[:1] == [state.global_step]
-        ):
-            earlier = list_checkpoints(self._folder)
-            with staged(self._folder / f"checkpoint-{state.global_step}") as draft:
-                self._trainer.model.save_pretrained(draft)
-                save_samples(self._trainer.model, draft)
-            for path in (path for path in earlier if path.name != f"checkpoint-{state.global_step}"):
-                discard(path)
+        if self._looks_back and not is_kept_anyway and self._ranked_steps()[:1] == [state.global_step]:
+            with self._trainer.whole_model(torch.device("cpu")) as model:
+                if args.should_save:
+                    self._keep(model, self._folder / f"checkpoint-{state.global_step}")
+
+    def _keep(self, model: PreTrainedModel, folder: Path) -> None:
+        earlier = set(list_checkpoints(self._folder)) - {folder}
+        with staged(folder) as draft:
+            model.save_pretrained(draft)
+            save_samples(model, draft)
+        for path in earlier:
+            discard(path)
 
     def choose(self, step: int, assess: Callable[[bool], Assessment]) -> tuple[Candidate | None, Assessment]:
         """Leave the best weights in the model, which has those of `step`. None where no others came into question."""
@@ -96,7 +99,7 @@ class Selection(TrainerCallback):
         logger.info("Choosing the best model on validation data.")
         candidates.append(Candidate.of(trainer, step))
         if earlier:
-            load_weights(trainer, earlier[1])
+            trainer.load_weights(earlier[1])
             candidates.append(Candidate.of(trainer, earlier[0]))
         candidates.sort(key=lambda each: (self._sign * each.scores[self._metric], -each.step))
         best = assessment = None

@@ -16,7 +16,7 @@ from ..auto.table import make_plan
 from ..models.kinds import generates_text, is_decoder_only
 from ..models.packing import IGNORED_LABEL
 from ..runtime.devices import missing_precisions
-from ..runtime.sharding import is_sharded, is_sharded_otherwise
+from ..runtime.sharding import is_sharded, is_sharded_otherwise, is_whole_or_sharded_by_us
 from ..storage.manifest import AUTO_RECIPE_FILE
 from .announcing import announce
 from .arguments import CLRArgumentsMixin, OptimizerName
@@ -97,7 +97,7 @@ def _abilities_of(trainer: Host) -> Needs:
     has_own_optimizer = trainer.optimizer is not None or bool(trainer.optimizer_cls_and_kwargs)
     conditions = {
         Needs.TOKEN_BATCHES: not (args.token_batch_clashes() or is_sharded_otherwise(trainer)),
-        Needs.BUILDS_OPTIMIZER: not (has_own_optimizer or is_sharded(trainer)),
+        Needs.BUILDS_OPTIMIZER: not has_own_optimizer and is_whole_or_sharded_by_us(trainer),
         Needs.AUTOCAST: trainer.accelerator.mixed_precision == "no" and not is_sharded(trainer),
         Needs.STOCK_LOSS: not has_custom_loss(trainer),
         Needs.STORED_ROWS: is_stored(trainer.train_dataset),

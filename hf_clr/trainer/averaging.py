@@ -15,6 +15,7 @@ from transformers import TrainerCallback, TrainerControl, TrainerState, Training
 from ..config.declaring import COUNT_OR_ZERO
 from ..errors import UsageError, unknown_name
 from ..optim.scheduler import cycle_of
+from ..runtime.sharding import asks_for_fsdp
 from ..storage.files import staged
 from ..storage.manifest import RAW_WEIGHTS_FILE
 from .host import Host
@@ -124,7 +125,7 @@ class WeightAveragingCallback(TrainerCallback):
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **kwargs: Any
     ) -> None:
-        if args.fsdp or args.deepspeed or "FullySharded" in type(kwargs["model"]).__name__ or args.parallelism_config:
+        if asks_for_fsdp(args) or args.deepspeed or args.parallelism_config:
             raise UsageError("Weight averaging needs whole weights, so it does not run under FSDP or DeepSpeed.")
         if args.eval_strategy == "no":
             raise UsageError("nt_asgd watches the validation loss: set eval_strategy to epoch or steps.")

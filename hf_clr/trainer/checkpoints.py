@@ -20,11 +20,13 @@ from transformers.trainer_utils import sort_checkpoints
 from .._upstream import replaced_arguments
 from ..errors import TrainingError, UsageError, first_line
 from ..range_test.result import RangeTestResult
-from ..runtime.sharding import is_sharded
+from ..runtime.sharding import is_sharded, is_whole_or_sharded_by_us
 from ..storage.files import copy_folder, discard, publish, read_json, remove, write_json
 from ..storage.manifest import (
     BATCHING_FILE,
     DEADLINE_FILE,
+    FSDP_OPTIMIZER_FILE,
+    FSDP_WEIGHTS_FILE,
     GUARD_FILE,
     OUTSIDE_WEIGHTS_FILE,
     PLAN_FILE,
@@ -56,7 +58,9 @@ _READERS: dict[str, Callable[[Path], Any]] = {
     DEADLINE_FILE: lambda path: read_json(path)["seconds"] + 0,
     ".json": lambda path: json.loads(path.read_bytes()),
     ".safetensors": lambda path: safe_open(path, "pt"),
-    **dict.fromkeys((".pt", ".pth"), lambda path: zipfile.ZipFile(path).close()),
+    **dict.fromkeys(
+        (".pt", ".pth", FSDP_OPTIMIZER_FILE, FSDP_WEIGHTS_FILE), lambda path: zipfile.ZipFile(path).close()
+    ),
 }
 
 
@@ -150,6 +154,14 @@ class Checkpoints:
                     "updates in an epoch, and so the place in the data and in the schedule. Change it back."
                 )
 
+    @staticmethod
+    def require_same_sharding(trainer: Host, checkpoint: Path) -> None:
+        """FSDP stores the weights and the optimizer's state in files of its own."""
+        was_sharded = any(checkpoint.glob("pytorch_model_fsdp*"))
+        if was_sharded != trainer.is_fsdp_enabled:
+            how = "under" if was_sharded else "without"
+            raise UsageError(f"Cannot resume from {checkpoint}: it was trained {how} FSDP. Launch it as before.")
+
     def write(self, trainer: Host, parts: Sequence[Stateful], aside: Path | None = None) -> None:
         """Write a checkpoint. One that goes into the folder `aside` does not count among the run's."""
         args = trainer.args
@@ -165,6 +177,8 @@ class Checkpoints:
             draft.mkdir(parents=True, exist_ok=True)
             for callback in _saving_callbacks(trainer):
                 callback.save_to(draft, args)
+            if is_whole_or_sharded_by_us(trainer):
+                save_samples(trainer.model, draft, args.should_save)
             if state.best_model_checkpoint == str(draft):
                 state.best_model_checkpoint = str(final)
             trainer.accelerator.wait_for_everyone()
@@ -174,8 +188,6 @@ class Checkpoints:
                 for part in parts:
                     if (content := part.state_dict()) is not None:
                         write_json(draft / part.state_file, content)
-                if not is_sharded(trainer):
-                    save_samples(trainer.model, draft)
                 if outside := _weights_outside_model(trainer):
                     save_file(
                         {name: weight.detach().cpu().contiguous() for name, weight in outside.items()},

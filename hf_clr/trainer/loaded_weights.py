@@ -14,14 +14,20 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from ..errors import TrainingError, first_line
+from ..runtime.sharding import reshard, whole
 from ..storage.manifest import WEIGHT_SAMPLES_FILE
 
 _VALUES_IN_A_SAMPLE = 16
 
 
-def save_samples(model: nn.Module, checkpoint: Path) -> None:
-    """Store a few values of each trained weight beside the weights themselves, for `complete_loading` to check."""
-    save_file(_samples(model), checkpoint / WEIGHT_SAMPLES_FILE)
+def save_samples(model: nn.Module, checkpoint: Path, writes: bool = True) -> None:
+    """Store a few values of each trained weight beside the weights themselves, for `require_samples` to check.
+
+    For a sharded model every process must call this, and one `writes`.
+    """
+    samples = _samples(model)
+    if writes:
+        save_file(samples, checkpoint / WEIGHT_SAMPLES_FILE)
 
 
 def complete_loading(model: nn.Module, checkpoint: Path) -> None:
@@ -32,6 +38,11 @@ def complete_loading(model: nn.Module, checkpoint: Path) -> None:
         stored_names = _load_through_transformers(model, checkpoint)
         if lacking := _lacking(model, stored_names):
             raise _not_loaded(checkpoint, f"it lacks {len(lacking)} of the trained weights, such as {lacking[0]}")
+    require_samples(model, checkpoint)
+
+
+def require_samples(model: nn.Module, checkpoint: Path) -> None:
+    """Raise unless the model has the values that `save_samples` stored. It may be sharded."""
     if (checkpoint / WEIGHT_SAMPLES_FILE).is_file():
         stored = load_file(checkpoint / WEIGHT_SAMPLES_FILE)
         held = _samples(model)
@@ -45,12 +56,13 @@ def _not_loaded(checkpoint: Path, cause: str) -> TrainingError:
 
 
 def _samples(model: nn.Module) -> dict[str, Tensor]:
+    reshard(model)
     samples = {}
     for name, weight in getattr(model, "_orig_mod", model).named_parameters():
         if weight.requires_grad and weight.is_floating_point() and not weight.is_meta:
             # An odd stride, so that the values do not all come from one column.
             stride = weight.numel() // _VALUES_IN_A_SAMPLE | 1
-            samples[name] = weight.detach().flatten()[::stride].to("cpu", copy=True).contiguous()
+            samples[name] = whole(weight).detach().flatten()[::stride].to("cpu", copy=True).contiguous()
     return samples
 
 

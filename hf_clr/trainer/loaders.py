@@ -69,12 +69,17 @@ class TokenLoaders:
         if self._batches is not None:
             self._batches.set_epoch(epoch)
 
-    def for_evaluation(self, trainer: Host, dataset: Any) -> DataLoader | None:
-        """Return a loader of token batches, or None where the base class's loader is to be used."""
+    def for_evaluation(self, trainer: Host, dataset: Any, parts: int = 1) -> DataLoader | None:
+        """Return a loader of token batches, or None where the base class's loader is to be used.
+
+        Where a training batch must be taken in `parts`, these batches have the size of one part, or of the longest row.
+        """
         if trainer.args.max_tokens is None or dataset is None or isinstance(dataset, IterableDataset):
             return None
         lengths = measure_lengths(dataset, trainer.args.length_column_name)
-        sampler = TokenBatchSampler(lengths, token_budget(trainer), shuffle=False, **_sampler_settings(trainer))
+        budget = token_budget(trainer)
+        budget = min(budget, int(lengths.max(initial=budget // parts or 1)))
+        sampler = TokenBatchSampler(lengths, budget, shuffle=False, **_sampler_settings(trainer))
         dataset, collate = drop_unused_columns(trainer, dataset)
         loader = trainer.accelerator.prepare(_loader(trainer.args, collate, dataset, batch_sampler=sampler))
         loader.token_batches = list(sampler)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate.utils.memory import should_reduce_batch_size
 from torch import Tensor, nn
 from torch.nn.attention import sdpa_kernel
 from transformers import TrainingArguments
@@ -26,7 +25,7 @@ from ..optim.table import OPTIMIZERS, in_place_of
 from ..range_test.callback import RangeTestCallback
 from ..range_test.result import RangeTestResult
 from ..runtime.processes import largest_of_all
-from ..runtime.sharding import is_sharded, keep_optimizer_fresh
+from ..runtime.sharding import is_sharded, is_sharded_otherwise, is_whole_or_sharded_by_us, keep_optimizer_fresh, shard
 from .announcing import announce_minutes
 from .arguments import CLRArgumentsMixin
 from .auto_recipe import AutoRecipe
@@ -37,8 +36,9 @@ from .decoding_tuner import require_tunable, tune_on_rows
 from .evaluation import ExactEvaluation
 from .guard.monitor import Guard, choose_action
 from .guard.rewinding import with_rewinds
+from .halving import Halving, has_only_rows, is_out_of_memory
 from .host import Stateful, restore
-from .loaded_weights import complete_loading
+from .loaded_weights import complete_loading, require_samples
 from .loaders import TokenLoaders, avoid_data_parallel, token_budget
 from .loss import TokenLoss
 from .model_start import apply_dropout, keeping_start, start_model
@@ -80,6 +80,10 @@ class CLRMixin(TrainerHooks):
     stored_range_test: RangeTestResult | None = None
     # True if a fresh model's start must leave the scale of its embeddings as the config has it.
     has_final_config = False
+    # True if it halves its batches when memory runs out, even with no `auto_recipe`.
+    always_halves = False
+    # True if its `whole_model` gathers a sharded model.
+    gathers_model = False
 
     # Built on first use, which leaves the constructor, and its signature, to the other base.
     _checkpoints = cached_property(lambda self: Checkpoints())
@@ -91,6 +95,7 @@ class CLRMixin(TrainerHooks):
     _token_loss = cached_property(lambda self: TokenLoss())
     _exact_evaluation = cached_property(lambda self: ExactEvaluation(self._token_loss))
     _transforms = cached_property(lambda self: PairTransforms())
+    _halving = cached_property(lambda self: Halving())
     _deadline: Deadline | None = None
     _new_rows: NewRows | None = None
     _has_checked_rate = False
@@ -145,7 +150,7 @@ class CLRMixin(TrainerHooks):
     def _start(self, model: nn.Module) -> None:
         start_model(model, self, self._transforms)
         tokens = self.args.new_token_ids
-        self._new_rows = NewRows(model, tokens) if tokens and not is_sharded(self) else None
+        self._new_rows = NewRows(model, tokens) if tokens and is_whole_or_sharded_by_us(self) else None
 
     def call_model_init(self, *args: Any, **kwargs: Any) -> nn.Module:
         model = super().call_model_init(*args, **kwargs)
@@ -160,6 +165,7 @@ class CLRMixin(TrainerHooks):
             self._apply_auto_recipe()
             apply_dropout(self.model, self.args.dropout)
         if checkpoint:
+            self._checkpoints.require_same_sharding(self, checkpoint)
             self._checkpoints.require_same_batches(self.args, checkpoint)
         with _explained_out_of_memory(self.args):
             return super().train(checkpoint and str(checkpoint), *args, **kwargs)
@@ -170,8 +176,11 @@ class CLRMixin(TrainerHooks):
         self._transforms.check(self)
         self._stop_request = StopRequest()
         action = None if self._is_range_test else choose_action(self)
+        if self._may_halve:
+            self._halving.read_note(self)
+        shard(self)  # What follows holds on to weights, which sharding replaces.
         with ExitStack() as stack:
-            stack.enter_context(while_training(self.model, is_sharded(self)))
+            stack.enter_context(while_training(self.model, is_sharded_otherwise(self)))
             stack.enter_context(keeping_start(self))
             if self._new_rows and self._new_rows not in self.callback_handler.callbacks:  # A search's is its run's.
                 self.add_callback(self._new_rows)
@@ -237,6 +246,10 @@ class CLRMixin(TrainerHooks):
     def _new_guard(self, action: str | None, checkpoint: Path | None) -> Guard:
         return Guard(action, checkpoint, partial(getattr, self, "plan"), self._checkpoints.describe_last)
 
+    def whole_model(self) -> AbstractContextManager[nn.Module]:
+        """Yield the model for each process to translate with by itself."""
+        return nullcontext(self.model)
+
     def planned_updates(self) -> int:
         """The run's length, before it has begun."""
         return self.set_initial_training_values(self.args, self.get_train_dataloader())[-1]
@@ -251,10 +264,8 @@ class CLRMixin(TrainerHooks):
         name = self.args.optimizer_name
         if name not in OPTIMIZERS or self.optimizer or self.optimizer_cls_and_kwargs:
             return super().create_optimizer(*args, **kwargs)
-        if is_sharded(self):
-            raise UsageError(
-                f"{name.title()} needs whole matrices, so it does not run under FSDP or DeepSpeed. Use DDP, or AdamW."
-            )
+        if is_sharded_otherwise(self):
+            raise UsageError(f"{name.title()} does not run under FSDP1 or DeepSpeed. Use FSDP2, DDP, or AdamW.")
         with replaced_arguments(self, optim="adamw_torch", optim_args=None):  # The other base makes the groups.
             super().create_optimizer(*args, **kwargs)
         sizes = self._checkpoints.optimizer_group_sizes()
@@ -270,6 +281,8 @@ class CLRMixin(TrainerHooks):
     def after_loading_weights(self, checkpoint: Path) -> None:
         if not is_sharded(self):
             complete_loading(self.model, checkpoint)
+        elif is_whole_or_sharded_by_us(self):
+            require_samples(self.model, checkpoint)
 
     def after_loading_optimizer(self, checkpoint: Path) -> None:
         self._planner.reapply(self.optimizer, self.lr_scheduler)
@@ -287,7 +300,24 @@ class CLRMixin(TrainerHooks):
             epoch_iterator = self._transforms.on_stream(self, epoch_iterator, self.token_budget)
         batches, items = super().get_batch_samples(epoch_iterator, *args, **kwargs)
         self.guard.begin_update(self, batches)
+        self._halving.begin_update()
         return batches, items
+
+    def training_step(self, model: nn.Module, inputs: Any, num_items_in_batch: Any = None, **named: Any) -> Tensor:
+        step = partial(super().training_step, model, **named)
+        if self._may_halve and num_items_in_batch is not None and self._has_additive_loss(inputs):
+            return self._halving.step(self, step, inputs, num_items_in_batch)
+        return step(inputs, num_items_in_batch)
+
+    @property
+    def _may_halve(self) -> bool:
+        """`auto_find_batch_size` has its own way, which needs to see the error."""
+        return (self.args.auto_recipe or self.always_halves) and not self.args.auto_find_batch_size
+
+    def _has_additive_loss(self, batch: Any) -> bool:
+        """Return whether the batch's loss is the sum of its rows', each divided by the tokens of the whole update."""
+        is_stock = self.model_accepts_loss_kwargs and not self._token_loss.is_custom
+        return is_stock and self._token_loss.counts(self.model, batch) and has_only_rows(batch)
 
     def after_update(self, report: Callable[[], None]) -> None:
         self.guard.end_update(self)
@@ -309,11 +339,15 @@ class CLRMixin(TrainerHooks):
             self.guard.check_weights(self)
         parts: list[Stateful] = [self._auto_recipe, self._planner, self._peak_search, self.guard]
         parts += filter(None, [self._deadline, self._transforms.back_translation])
+        has_moments = bool(getattr(self.optimizer, "state", None))  # A continuation has them at update 0.
         self._checkpoints.write(self, parts, aside)
-        keep_optimizer_fresh(self)
+        if not has_moments:
+            keep_optimizer_fresh(self)
 
     def after_last_update(self) -> None:
         self._checkpoints.keep_only_best(self)
+        if self._may_halve and not self._is_range_test:
+            self._halving.remove_note(self)
         if self.args.tune_decoding and not self._is_range_test:
             tune_on_rows(self)
 
@@ -331,10 +365,12 @@ class CLRMixin(TrainerHooks):
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         dataset = self.eval_dataset if eval_dataset is None else eval_dataset
         dataset = self.eval_dataset[dataset] if isinstance(dataset, str) else dataset
-        return self.token_loaders.for_evaluation(self, dataset) or super().get_eval_dataloader(eval_dataset)
+        loader = self.token_loaders.for_evaluation(self, dataset, self._halving.parts)
+        return loader or super().get_eval_dataloader(eval_dataset)
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
-        return self.token_loaders.for_evaluation(self, test_dataset) or super().get_test_dataloader(test_dataset)
+        loader = self.token_loaders.for_evaluation(self, test_dataset, self._halving.parts)
+        return loader or super().get_test_dataloader(test_dataset)
 
     def compute_loss(
         self, model: nn.Module, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
@@ -370,6 +406,7 @@ class CLRMixin(TrainerHooks):
         ignore_keys: list[str] | None = None,
         metric_key_prefix: str = "eval",
     ) -> Any:
+        shard(self)
         loop = partial(
             super().evaluation_loop, dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
         )
@@ -406,7 +443,7 @@ def _explained_out_of_memory(args: TrainingArguments) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        if not should_reduce_batch_size(error):
+        if not is_out_of_memory(error):
             raise
         size = "per_device_train_batch_size" if args.max_tokens is None else "max_tokens"
         raise TrainingError(

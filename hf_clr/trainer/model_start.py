@@ -17,7 +17,7 @@ from ..models.stock_start import (
     set_dropout,
 )
 from ..runtime.processes import preserved_rng
-from ..runtime.sharding import is_sharded
+from ..runtime.sharding import is_whole_or_sharded_by_us
 from .host import Host
 from .pair_rows import has_pairs, pairs_to_learn_from
 from .transforms.chain import PairTransforms
@@ -27,8 +27,10 @@ def start_model(model: PreTrainedModel, trainer: Host, transforms: PairTransform
     """Set the model's dropout and, if its weights are as transformers draws them, its initial weights."""
     args = trainer.args
     apply_dropout(model, args.dropout)
-    if args.position_channel and (is_sharded(trainer) or not has_room_for_channel(model)):
-        raise UsageError("position_channel is for a Marian that is not sharded, and is at least 128 wide.")
+    if args.position_channel and not is_whole_or_sharded_by_us(trainer):
+        raise UsageError("position_channel cannot apply under FSDP1, DeepSpeed or distributed_config.")
+    if args.position_channel and not has_room_for_channel(model):
+        raise UsageError("position_channel is for a Marian that is at least 128 wide.")
     if args.initialization == "stock" and not args.position_channel:
         return
 

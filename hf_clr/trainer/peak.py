@@ -15,7 +15,7 @@ from ..range_test.estimate import estimate_peak
 from ..range_test.result import RangeTestResult
 from ..range_test.search import find_learning_rate, require_restorable, search_updates
 from ..runtime.processes import largest_of_all
-from ..runtime.sharding import is_sharded
+from ..runtime.sharding import is_sharded_otherwise, whole
 from ..storage.files import read_json
 from ..storage.manifest import PLAN_FILE, RANGE_TEST_FILE
 from .announcing import announce
@@ -80,9 +80,9 @@ class PeakSearch:
         Such a peak can harm with no collapse and no spike, so that the guard would never see it.
         """
         peak = trainer.args.learning_rate if trainer.optimizer is None else peak_of(trainer.optimizer)
-        if kind_for(trainer) == "sgd" or is_sharded(trainer):
+        if kind_for(trainer) == "sgd" or is_sharded_otherwise(trainer):
             return ()
-        usual = usual_weight(weight for weight in trainer.model.parameters() if weight.requires_grad)
+        usual = usual_weight(whole(weight) for weight in trainer.model.parameters() if weight.requires_grad)
         is_large = largest_of_all(usual is not None and peak > _SUSPECT_SHARE_OF_WEIGHT * usual)
         if not is_large or trainer.planned_updates() < _SHORTEST_CHECKED_RUN:
             return ()
@@ -118,7 +118,7 @@ class PeakSearch:
 def remark_on_given_peak(trainer: Host) -> None:
     """Say so if `learning_rate` is far from what the weights suggest. An optimizer that was passed in has its own."""
     given = trainer.args.learning_rate
-    if not given or trainer.optimizer is not None or trainer.optimizer_cls_and_kwargs or is_sharded(trainer):
+    if not given or trainer.optimizer is not None or trainer.optimizer_cls_and_kwargs or is_sharded_otherwise(trainer):
         return
     optim = trainer.args.optimizer_name
     usual = estimate_peak(trainer) if has_adamw_scale(optim) else None

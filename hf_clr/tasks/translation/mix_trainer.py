@@ -81,7 +81,7 @@ class MixTrainer(RunTrainer, CLRSeq2SeqTrainer):
                 loader = self.get_test_dataloader(validation.rows)
                 output.metrics.update(super().evaluation_loop(loader, description, True, ignore_keys, prefix).metrics)
             if validation.translate_and_score:
-                with preserved_rng(self.args.device), without_autocast(self.model):
+                with preserved_rng(self.args.device), without_autocast(self.model), self.whole_model():
                     scores = validation.translate_and_score()
                 output.metrics.update({f"{prefix}_{key}": score for key, score in scores.items()})
         return output

@@ -16,7 +16,7 @@ from ..._upstream import loss_since_log, owns_scheduler
 from ...errors import DivergenceError, UsageError
 from ...optim.table import PROFILES, kind_for
 from ...runtime.processes import largest_of_all, sum_of_all
-from ...runtime.sharding import is_sharded_on_loading, is_sharded_otherwise, own_parts
+from ...runtime.sharding import is_whole_or_sharded_by_us, own_parts
 from ...storage.manifest import GUARD_FILE
 from ..host import Host, restore
 from ..schedule_plan import Rewind, SchedulePlan
@@ -171,7 +171,7 @@ class Guard:
 
 
 def choose_action(trainer: Host) -> str:
-    if is_sharded_otherwise(trainer) or is_sharded_on_loading(trainer) or not owns_scheduler(trainer):
+    if not (is_whole_or_sharded_by_us(trainer) and owns_scheduler(trainer)):
         if trainer.args.on_collapse == "rewind":
             raise UsageError(
                 "on_collapse=rewind cannot apply under FSDP1, DeepSpeed, distributed_config or your own scheduler."

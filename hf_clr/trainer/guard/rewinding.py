@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._upstream import load_weights, replaced_arguments
+from ...runtime.sharding import uses_fsdp2
 from ...storage.files import copy_folder, discard, read_json, write_json
 from ...storage.manifest import PLAN_FILE, REWIND_FOLDER, list_checkpoints
 from ..checkpoints import Checkpoints
@@ -99,7 +100,8 @@ def _go_back(trainer: Host, checkpoints: Checkpoints, plan: SchedulePlan) -> Pat
         own = read_json(state / PLAN_FILE) if (state / PLAN_FILE).is_file() else asdict(plan)
         write_json(state / PLAN_FILE, own | {"rewinds": [*map(asdict, plan.rewinds)]})
     checkpoints.go_back(trainer, state)
-    load_weights(trainer, state)
+    if not uses_fsdp2(trainer):  # There the loop loads them.
+        load_weights(trainer, state)
     return state
 
 
