@@ -18,7 +18,11 @@ _PAIRS_SAMPLED = 2000
 
 def require_reversible(trainer: Host) -> None:
     """The model must be able to learn the reverse direction from the same rows."""
-    if not generates_text(trainer.model) or has_custom_loss(trainer) or is_sharded(trainer):
+    if (
+        not generates_text(trainer.model)
+        or has_custom_loss(trainer)
+        or (is_sharded(trainer) and not trainer.gathers_model)
+    ):
         raise UsageError(
             "monolingual_file is for a sequence-to-sequence model, unsharded and with no loss of your own."
         )

@@ -15,6 +15,7 @@ from enum import Enum, auto
 from typing import Any
 
 import numpy as np
+from transformers import PreTrainedModel
 
 from ..._upstream import without_autocast
 from ...auto.back_translating import FIRST_STAGE, LAST_STAGE
@@ -87,7 +88,8 @@ class BackTranslation:
         """Return this process's next batch. All processes must call this together."""
         processes = trainer.args.world_size
         if not self._batches:
-            self._batches = self._batched(trainer, self._translate(trainer, self._draw(trainer)))
+            with trainer.whole_model() as model:
+                self._batches = self._batched(trainer, self._translate(trainer, model, self._draw(trainer)))
         rows = self._batches[trainer.args.process_index]
         del self._batches[:processes]
         return rows
@@ -120,9 +122,8 @@ class BackTranslation:
             raise TrainingError(f"Every line of monolingual_file is over {longest} tokens. Split it into sentences.")
         return targets or self._draw(trainer)
 
-    def _translate(self, trainer: Host, targets: list[list[int]]) -> list[Row]:
+    def _translate(self, trainer: Host, model: PreTrainedModel, targets: list[list[int]]) -> list[Row]:
         """A greedy search is the quickest. It suits a weak model better than sampling (Edunov et al. 2018)."""
-        model = trainer.model
         tokenizer = trainer.processing_class
         engine = engine_for(model, tokenizer)
         longest = min(engine.max_positions, self._budget)
