@@ -64,5 +64,6 @@ bench: install $(EOLE)/installed
 	$(BIN)/python -m benchmarks.translation.decoding
 
 # With DEVICE=cpu it runs on any machine, and takes the trials that are on record for that processor.
+# PARTS="sharding memory" runs only those. benchmarks/check_device.py lists them.
 check-gpu: install
-	$(BIN)/python -m benchmarks.check_device $(DEVICE)
+	$(BIN)/python -m benchmarks.check_device $(DEVICE) $(PARTS)
