@@ -9,36 +9,27 @@ from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForSeq2SeqLM,
-    GenerationConfig,
     PreTrainedConfig,
     PreTrainedModel,
 )
 
-from ..config.declaring import BEAMS, COUNT, COUNT_OR_ZERO, POSITIVE, Range
 from ..errors import UsageError, require_extra
 from ..storage.manifest import BASE_FILE, GENERATION_FILE, PROFILE_FILE
 from .adapters import merge_adapters
 from .families.table import family_of
+from .generation_settings import check_generation
 from .kinds import max_positions
-from .loading import base_of, damaged, explained, find_file, load_tokenizer, load_weights, read_settings
+from .loading import base_of, explained, find_file, load_tokenizer, load_weights, read_settings
 from .stock_start import dropout_name
 from .token_tables import resize_tables, vocab_size
 from .weights import weights_fingerprint
 
 # `generate`'s default, which old config.json files spell out, though nobody chose it.
 _STOCK_MAX_LENGTH = 20
-_GENERATION_RANGES = {
-    "num_beams": BEAMS,
-    "length_penalty": Range(),
-    **dict.fromkeys(("max_length", "max_new_tokens"), COUNT),
-    **dict.fromkeys(("repetition_penalty", "top_p"), POSITIVE),
-    **dict.fromkeys(("min_length", "no_repeat_ngram_size", "top_k"), COUNT_OR_ZERO),
-}
 # A chat model's own settings sample, and keep it from repeating the names and numbers of its prompt.
 _NOT_FOR_CHATTING = {"do_sample": False} | dict.fromkeys(
     ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "num_beams", "no_repeat_ngram_size")
 )
-_GENERATION_TOKENS = ("decoder_start_token_id", "eos_token_id", "forced_bos_token_id", "forced_eos_token_id")
 
 
 def load_model(name: str, dropout: float | None = None) -> PreTrainedModel:
@@ -96,31 +87,6 @@ def _config_and_class(name: str) -> tuple[PreTrainedConfig, type[AutoModelForSeq
             f"{name} is neither a sequence-to-sequence nor a decoder-only model: it is {config.model_type}."
         )
     return config, AutoModelForCausalLM
-
-
-def check_generation(generation: GenerationConfig, path: Path, vocab_size: int, has_encoder: bool) -> None:
-    """Refuse stored settings that cannot decode, and give the limit on length one name."""
-    token = Range(at_least=0, below=vocab_size, whole=True)
-    ranges = _GENERATION_RANGES | dict.fromkeys(_GENERATION_TOKENS, token)
-    for name, within in ranges.items():
-        value = getattr(generation, name)
-        has_several = isinstance(value, list) and name.endswith("eos_token_id")
-        numbers = value if has_several else [value]
-        for number in numbers:
-            if number is None:
-                continue
-            if number not in within or (within.whole and not isinstance(number, int)):
-                raise damaged(path, f"{name} must be {within}, not {value!r:.40}")
-    if has_encoder and (generation.eos_token_id is None or start_token(generation) is None):
-        raise damaged(path, "it names no token to start or to end a translation with")
-    if generation.max_new_tokens:
-        generation.max_length = generation.max_new_tokens + 1
-        generation.max_new_tokens = None
-
-
-def start_token(generation: GenerationConfig) -> int:
-    """Return the token that the decoder starts from."""
-    return generation.bos_token_id if generation.decoder_start_token_id is None else generation.decoder_start_token_id
 
 
 def require_base(checkpoint: Path, name: str, fingerprint: str) -> None:
