@@ -1,145 +1,156 @@
-"""Run a model that was exported for CTranslate2."""
+"""Run a model that was converted for CTranslate2. That needs no torch."""
 
 import json
-import logging
+import math
+from collections.abc import Mapping
+from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
-from transformers import GenerationConfig, PreTrainedTokenizerBase
-
-from ..errors import UsageError, first_line, require_extra
+from ..errors import require_extra
+from ..models.generation_settings import check_generation, start_token
 from ..models.loading import damaged, explained, read_settings
 from ..models.model_files import export_facts
-from ..models.pretrained import check_generation, start_token
 from ..storage.manifest import GENERATION_FILE
-from .engine import USUAL_LENGTH_RATIO, Batcher, length_limit, longest_target
+from .batches import Batcher
+from .ctranslate2_runner import Runner, open_runner
+from .ctranslate2_search import search_options
+from .engine import USUAL_LENGTH_RATIO, Engine, length_limit, longest_target
 
-logger = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from transformers import GenerationConfig, PreTrainedTokenizerBase
 
 # For an export that does not say: six layers of width 512, as opus-mt has.
 _USUAL_CACHE_WIDTH = 2 * 6 * 512
-_STOCK_TOP_K = 50
 
 
-def open_export(folder: Path, tokenizer: PreTrainedTokenizerBase, device: torch.device | None) -> "CTranslate2Engine":
-    """Load an export with the engine that suits its kind of model."""
-    kind = CTranslate2Engine if export_facts(folder).get("has_encoder", True) else CTranslate2Decoder
-    return kind(folder, tokenizer, device)
+def open_export(folder: Path, tokenizer: "PreTrainedTokenizerBase", device: str | None) -> "CTranslate2Engine":
+    """Load an export with the engine that suits its kind of model. With no device named, a GPU is tried first."""
+    from transformers import GenerationConfig
+
+    require_extra("ctranslate2", "export", "An exported model")
+    facts = export_facts(folder)
+    kind = CTranslate2Engine if facts.get("has_encoder", True) else CTranslate2Decoder
+    with explained(str(folder)):
+        generation = GenerationConfig.from_pretrained(folder)
+    vocab_size = _vocab_size(tokenizer)
+    check_generation(generation, folder / GENERATION_FILE, vocab_size, kind.has_encoder)
+    engine = kind(folder, tokenizer, generation, facts, None if device == "auto" else device)
+    for path in folder.glob("*vocabulary.json"):  # CTranslate2 would find out in the middle of a search.
+        if len(json.loads(path.read_bytes())) < vocab_size // 2:
+            raise damaged(path, "it lacks most of the tokens")
+    return engine
 
 
-class CTranslate2Engine:
-    """The `Engine` for an exported sequence-to-sequence model."""
+def _vocab_size(tokenizer: "PreTrainedTokenizerBase") -> int:
+    language_ids = getattr(tokenizer, "lang_token_to_id", {}).values()
+    return max([len(tokenizer) - 1, *language_ids]) + 1
+
+
+def _longest_target(source: list[int], generation: "GenerationConfig", ratio: float) -> int:
+    return max(longest_target(length_limit(source, generation.max_length, ratio), generation), 1)
+
+
+class CTranslate2Engine(Engine):
+    """The `Engine` for a converted sequence-to-sequence model.
+
+    Args:
+        folder: CTranslate2's files, which are not needed again.
+        tokenizer: The model's tokenizer.
+        generation: The model's own config.
+        facts: Those of `conversion.facts_of`.
+        device: As torch names it.
+        seed: Makes samples on a CPU repeatable.
+    """
 
     has_encoder = True
 
-    def __init__(self, folder: Path, tokenizer: PreTrainedTokenizerBase, device: torch.device | None = None) -> None:
-        require_extra("ctranslate2", "export", "An exported model")
-        facts = export_facts(folder)
+    def __init__(
+        self,
+        folder: Path,
+        tokenizer: "PreTrainedTokenizerBase",
+        generation: "GenerationConfig",
+        facts: Mapping[str, Any],
+        device: str | None,
+        seed: int | None = None,
+    ) -> None:
+        import ctranslate2
+
         self.tokenizer = tokenizer
-        language_ids = getattr(tokenizer, "lang_token_to_id", {}).values()
-        self.vocab_size = max([len(tokenizer) - 1, *language_ids]) + 1
-        with explained(str(folder)):
-            self.generation = GenerationConfig.from_pretrained(folder)
-        check_generation(self.generation, folder / GENERATION_FILE, self.vocab_size, self.has_encoder)
+        self.generation = generation
+        self.vocab_size = _vocab_size(tokenizer)
+        self.max_positions = facts["max_positions"]
+        # CTranslate2 takes tokens as text, and some tokenizers are slow to look one up.
+        self._token_of = cache(tokenizer.convert_ids_to_tokens)
+        self._id_of = cache(tokenizer.convert_tokens_to_ids)
         config = read_settings(folder, "config.json") or {}
         # mBART's decoder starts from the token that it is given, which for mBART-25 is the target's language.
         self._takes_start = config.get("decoder_start_token", "") is None
-        self.max_positions = facts["max_positions"]
-        self.translator = self._open(folder, device)
-        for path in folder.glob("*vocabulary.json"):  # CTranslate2 would find out in the middle of a search.
-            if len(json.loads(path.read_bytes())) < self.vocab_size // 2:
-                raise damaged(path, "it lacks most of the tokens")
+        kind = ctranslate2.Translator if self.has_encoder else ctranslate2.Generator
+        self._runner = open_runner(kind, folder, device, self._try_out, seed)
+        workers = self._runner.num_translators if self.has_encoder else self._runner.num_generators
         width = facts.get("cache_width", _USUAL_CACHE_WIDTH)
-        self.batcher = Batcher(self.vocab_size, width, device or torch.device(self.translator.device))
-
-    def _open(self, folder: Path, device: torch.device | None) -> Any:
-        """Load the export on the device. If none is named and the GPU fails, fall back on the CPU.
-
-        A GPU is tried with one token, since CTranslate2 looks for CUDA's libraries only when it first needs them.
-        """
-        import ctranslate2
-
-        def load_on(kind: str, index: int = 0) -> Any:
-            threads = torch.get_num_threads()
-            runner = ctranslate2.Translator if self.has_encoder else ctranslate2.Generator
-            translator = runner(str(folder), device=kind, device_index=index, intra_threads=threads)
-            if translator.device != "cpu":
-                self._try(translator, [self.tokenizer.eos_token])
-            return translator
-
-        failure = None
-        if device is None or device.type != "cpu":
-            try:
-                return load_on(device.type, device.index or 0) if device else load_on("auto")
-            except Exception as error:  # If the export is at fault, the CPU will fail on it too.
-                failure = first_line(error)
-        with explained(str(folder), "weights"):
-            translator = load_on("cpu")
-        if failure and device:
-            raise UsageError(f"CTranslate2 cannot use the device {device}: {failure}. Try --device cpu.")
-        if failure:
-            logger.warning("CTranslate2 cannot use the GPU (%s), so the export runs on the CPU.", failure)
-        return translator
-
-    def _try(self, translator: Any, end: list[str]) -> None:
-        translator.translate_batch([end], [end] if self._takes_start else None, max_decoding_length=2)
+        self.batcher = Batcher(self.vocab_size, width, device or self._runner.device, workers)
 
     def generate(
-        self, sources: list[list[int]], generation: GenerationConfig, count: int = 1, ratio: float = USUAL_LENGTH_RATIO
+        self,
+        sources: list[list[int]],
+        generation: "GenerationConfig",
+        count: int = 1,
+        ratio: float = USUAL_LENGTH_RATIO,
     ) -> list[list[int]]:
-        # A call takes one limit on length. Sources come sorted by length, so that few calls are needed.
-        targets = []
-        for _, rows in groupby(sources, len):
-            group = list(rows)
-            targets += self._generate(group, generation, length_limit(group[0], generation.max_length, ratio), count)
-        return targets
+        # A call takes one limit on length, and small calls are slow. So all the sources go under the largest.
+        limits = [_longest_target(ids, generation, ratio) for ids in sources]
+        options = self._options(generation)
+        if options["beam_size"] == 1 or generation.do_sample:
+            found = self._search(sources, generation, max(limits), count)
+            return [ids[:limit] for targets, limit in zip(found, limits, strict=True) for ids in targets]
 
-    def _generate(
-        self, sources: list[list[int]], generation: GenerationConfig, limit: int, count: int
-    ) -> list[list[int]]:
-        to_tokens = self.tokenizer.convert_ids_to_tokens
-        forced = generation.forced_bos_token_id
-        prefix = self._start + ([] if forced is None else [forced])
-        results = self.translator.translate_batch(
-            [to_tokens(ids) for ids in sources],
-            [to_tokens(prefix)] * len(sources) if prefix else None,
-            num_hypotheses=count,
-            max_input_length=0,
-            max_decoding_length=max(longest_target(limit, generation), 1),
-            min_decoding_length=0,
-            **self._search(generation),
-        )
-        return [self.tokenizer.convert_tokens_to_ids(tokens) for result in results for tokens in result.hypotheses]
-
-    def _search(self, generation: GenerationConfig) -> dict[str, Any]:
-        """Return the generation config as CTranslate2's options."""
-        return {
-            "beam_size": generation.num_beams or 1,
-            "length_penalty": 1 if generation.length_penalty is None else generation.length_penalty,
-            "repetition_penalty": generation.repetition_penalty or 1,
-            "no_repeat_ngram_size": generation.no_repeat_ngram_size or 0,
-            "disable_unk": self.tokenizer.unk_token_id in (generation.suppress_tokens or ()),
-            **self._sampling(generation),
-        }
-
-    def _sampling(self, generation: GenerationConfig) -> dict[str, Any]:
-        if not generation.do_sample:
-            return {}
-        top_k = _STOCK_TOP_K if generation.top_k is None else generation.top_k
-        return {
-            "sampling_topk": top_k if top_k < self.vocab_size - 1 else 0,
-            "sampling_topp": generation.top_p or 1,
-            "sampling_temperature": generation.temperature or 1,
-        }
+        # A beam search that got as far as its own limit is run again under that, so that its batch has no effect on
+        # it. The longest of all its finished hypotheses tells how far it got.
+        finished = max(math.floor(options["beam_size"] * options["patience"] + 0.5), count)
+        found = self._search(sources, generation, max(limits), finished)
+        overran = [row for row, targets in enumerate(found) if max(map(len, targets)) + 1 >= limits[row]]
+        for limit in {limits[row] for row in overran} - {max(limits)}:
+            rows = [row for row in overran if limits[row] == limit]
+            again = self._search([sources[row] for row in rows], generation, limit, count)
+            for row, targets in zip(rows, again, strict=True):
+                found[row] = targets
+        return [ids for targets in found for ids in targets[:count]]
 
     def log_probabilities(self, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
-        to_tokens = self.tokenizer.convert_ids_to_tokens
-        source_tokens = [to_tokens(ids) for ids in sources]
-        target_tokens = [to_tokens(self._start + ids) for ids in targets]
-        results = self.translator.score_batch(source_tokens, target_tokens, max_input_length=0)
+        target_tokens = self._tokens([self._start + ids for ids in targets])
+        results = self._runner.score_batch(self._tokens(sources), target_tokens, max_input_length=0)
         return [result.log_probs for result in results]
+
+    def _search(
+        self, sources: list[list[int]], generation: "GenerationConfig", longest: int, count: int
+    ) -> list[list[list[int]]]:
+        """Return `count` targets for each source, of at most `longest` tokens."""
+        forced = generation.forced_bos_token_id
+        prefix = self._start + ([] if forced is None else [forced])
+        results = self._runner.translate_batch(
+            self._tokens(sources),
+            self._tokens([prefix]) * len(sources) if prefix else None,
+            num_hypotheses=count,
+            max_input_length=0,
+            max_decoding_length=longest,
+            min_decoding_length=0,
+            **self._options(generation),
+        )
+        return [[list(map(self._id_of, tokens)) for tokens in result.hypotheses] for result in results]
+
+    def _try_out(self, runner: Runner) -> None:
+        end = [self.tokenizer.eos_token]
+        prefix = [end] if self._takes_start else None
+        runner.translate_batch([end], prefix, beam_size=1, sampling_topk=2, max_decoding_length=2)
+
+    def _options(self, generation: "GenerationConfig") -> dict[str, Any]:
+        return search_options(generation, self.tokenizer.unk_token_id, self.vocab_size)
+
+    def _tokens(self, rows: list[list[int]]) -> list[list[str]]:
+        return [list(map(self._token_of, ids)) for ids in rows]
 
     @property
     def _start(self) -> list[int]:
@@ -151,26 +162,33 @@ class CTranslate2Decoder(CTranslate2Engine):
 
     has_encoder = False
 
-    def _try(self, translator: Any, end: list[str]) -> None:
-        translator.generate_batch([end], max_length=2)
-
-    def _generate(
-        self, sources: list[list[int]], generation: GenerationConfig, limit: int, count: int
+    def generate(
+        self,
+        sources: list[list[int]],
+        generation: "GenerationConfig",
+        count: int = 1,
+        ratio: float = USUAL_LENGTH_RATIO,
     ) -> list[list[int]]:
-        results = self.translator.generate_batch(
-            [self.tokenizer.convert_ids_to_tokens(ids) for ids in sources],
-            num_hypotheses=count,
-            max_length=limit - 1,
-            end_token=generation.eos_token_id,
-            include_prompt_in_result=False,
-            **self._search(generation),
-        )
-        return [ids for result in results for ids in result.sequences_ids]
+        # CTranslate2 reads a batch's prompts in one pass only as far as the shortest. Sources come sorted by length.
+        targets = []
+        for _, rows in groupby(sources, len):
+            group = list(rows)
+            results = self._runner.generate_batch(
+                self._tokens(group),
+                num_hypotheses=count,
+                max_length=length_limit(group[0], generation.max_length, ratio) - 1,
+                end_token=generation.eos_token_id,
+                include_prompt_in_result=False,
+                **self._options(generation),
+            )
+            targets += [ids for result in results for ids in result.sequences_ids]
+        return targets
 
     def log_probabilities(self, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:
-        rows = [
-            [*source, *target, self.generation.eos_token_id[0]] for source, target in zip(sources, targets, strict=True)
-        ]
-        tokens = [self.tokenizer.convert_ids_to_tokens(ids) for ids in rows]
-        results = self.translator.score_batch(tokens, max_input_length=0)
+        end = self.generation.eos_token_id[0]
+        rows = [[*source, *target, end] for source, target in zip(sources, targets, strict=True)]
+        results = self._runner.score_batch(self._tokens(rows), max_input_length=0)
         return [result.log_probs[len(source) - 1 :] for result, source in zip(results, sources, strict=True)]
+
+    def _try_out(self, runner: Runner) -> None:
+        runner.generate_batch([[self.tokenizer.eos_token]], sampling_topk=2, max_length=2)

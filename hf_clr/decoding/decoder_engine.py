@@ -3,29 +3,20 @@
 import torch
 from torch import Tensor
 from torch.nn import functional
-from transformers import GenerationConfig, PreTrainedModel
+from transformers import GenerationConfig
 
 from ..models.kernels import quick_products
-from ..models.kinds import max_positions
-from ..models.token_tables import vocab_size
-from .engine import USUAL_LENGTH_RATIO, Batcher, cache_width, length_limit
-from .transformers_engine import StopAtLimit, before_end, for_batch
+from .engine import USUAL_LENGTH_RATIO, length_limit
+from .transformers_engine import ModelEngine, StopAtLimit, before_end, for_batch
 
 
-class DecoderEngine:
+class DecoderEngine(ModelEngine):
     """The `Engine` for a decoder-only model.
 
     The token that ends a target is the first of the generation config's end tokens, where `apply_prompt` puts it.
     """
 
     has_encoder = False
-
-    def __init__(self, model: PreTrainedModel) -> None:
-        self.model = model
-        self.generation = model.generation_config
-        self.max_positions = max_positions(model.config)
-        self.vocab_size = vocab_size(model)
-        self.batcher = Batcher(self.vocab_size, cache_width(model.config), model.device)
 
     @torch.inference_mode()
     @quick_products()

@@ -79,10 +79,11 @@ def _search(engine: Engine, sources: list[list[int]], wanted: Search) -> list[li
     beams = max(generation.num_beams or 1, count)
 
     def search_share(share: Sequence[list[int]]) -> list[list[Target]]:
+        chosen = engine.for_search(generation, beams * sum(map(len, share)))
         limits = [length_limit(ids, generation.max_length, wanted.length_ratio) for ids in share]
-        costs = [engine.batcher.search_cost(len(ids), limit, beams) for ids, limit in zip(share, limits, strict=True)]
-        batches = engine.batcher.run(
-            lambda rows: engine.generate([share[row] for row in rows], generation, count, wanted.length_ratio), costs
+        costs = [chosen.batcher.search_cost(len(ids), limit, beams) for ids, limit in zip(share, limits, strict=True)]
+        batches = chosen.batcher.run(
+            lambda rows: chosen.generate([share[row] for row in rows], generation, count, wanted.length_ratio), costs
         )
         found: list[list[Target]] = [[] for _ in share]
         rank, _ = rank_and_size()

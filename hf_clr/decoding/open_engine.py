@@ -1,6 +1,4 @@
-"""Load a model by its name, as an engine on its device."""
-
-from pathlib import Path
+"""Load a model of transformers by its name, as an engine on its device."""
 
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -8,10 +6,9 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..errors import UsageError, first_line
 from ..models.families.family import Family, Float16
 from ..models.families.table import family_of
-from ..models.model_files import is_export
 from ..models.pretrained import load_model
 from ..runtime.devices import has_native_bf16
-from .ctranslate2_engine import open_export
+from .converting_engine import ConvertingEngine, is_convertible
 from .decoder_engine import DecoderEngine
 from .engine import Engine
 from .transformers_engine import TransformersEngine
@@ -20,24 +17,26 @@ _LONGEST_CAUSE = 200
 
 
 def open_engine(name: str, tokenizer: PreTrainedTokenizerBase, device_name: str | None) -> Engine:
-    """Load a model or an export. With no device named, an accelerator is taken if there is one."""
+    """Load a model. With no device named, an accelerator is taken if there is one."""
     try:
         device = None if device_name in (None, "auto") else torch.device(device_name)
     except (RuntimeError, TypeError):
         raise UsageError(f"Unknown device {device_name!r}. Name one as cpu, cuda or cuda:1.") from None
-    if is_export(name):
-        return open_export(Path(name), tokenizer, device)
     device = _usable(device)
     model = load_model(name)
     try:
-        return engine_for(model.to(device, decoding_precision(family_of(model), device)), tokenizer)
+        return engine_for(model.to(device, decoding_precision(family_of(model), device)), tokenizer, may_change=False)
     except RuntimeError as error:
         raise UsageError(f"Cannot put the model on {device}: {first_line(error)[:_LONGEST_CAUSE]}.") from error
 
 
-def engine_for(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Engine:
-    """Return the engine that runs a model that is already loaded."""
-    return TransformersEngine(model, tokenizer) if model.config.is_encoder_decoder else DecoderEngine(model)
+def engine_for(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, may_change: bool = True) -> Engine:
+    """Return the engine that runs a model that is already loaded, and whose weights `may_change` between searches."""
+    if not model.config.is_encoder_decoder:
+        return DecoderEngine(model)
+    if is_convertible(model):
+        return ConvertingEngine(model, tokenizer, may_change)
+    return TransformersEngine(model, tokenizer)
 
 
 def decoding_precision(family: Family, device: torch.device) -> torch.dtype:

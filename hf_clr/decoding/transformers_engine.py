@@ -1,4 +1,4 @@
-"""Run a sequence-to-sequence model of transformers."""
+"""Run a model of transformers: what both kinds share, and the engine for a sequence-to-sequence model."""
 
 from collections.abc import Container
 from itertools import takewhile
@@ -17,27 +17,35 @@ from transformers import (
 )
 
 from ..models.collating import PairCollator
+from ..models.generation_settings import start_token
 from ..models.kernels import quick_products
 from ..models.kinds import max_positions
-from ..models.pretrained import start_token
 from ..models.token_tables import vocab_size
-from .engine import USUAL_LENGTH_RATIO, Batcher, cache_width, length_limit
+from .batches import Batcher
+from .engine import USUAL_LENGTH_RATIO, Engine, cache_width, length_limit
 from .generation import with_settings
 
 
-class TransformersEngine:
+class ModelEngine(Engine):
+    """What the engines for a model of transformers share."""
+
+    def __init__(self, model: PreTrainedModel) -> None:
+        self.model = model
+        self.generation = model.generation_config
+        self.max_positions = max_positions(model.config)
+        self.vocab_size = vocab_size(model)
+        self.batcher = Batcher(self.vocab_size, cache_width(model.config), str(model.device))
+
+
+class TransformersEngine(ModelEngine):
     """The `Engine` for a sequence-to-sequence model."""
 
     has_encoder = True
 
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
-        self.model = model
+        super().__init__(model)
         self._collate = PairCollator(tokenizer)
         self._end = tokenizer.eos_token_id
-        self.generation = model.generation_config
-        self.max_positions = max_positions(model.config)
-        self.vocab_size = vocab_size(model)
-        self.batcher = Batcher(self.vocab_size, cache_width(model.config), model.device)
 
     @torch.inference_mode()
     @quick_products()

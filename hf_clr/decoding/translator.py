@@ -15,16 +15,16 @@ from ..data.languages import moses_detokenizer, preparer, standard_language
 from ..errors import UsageError
 from ..keywords import TranslateKeywords
 from ..models.loading import load_tokenizer
-from ..models.model_files import load_profile
+from ..models.model_files import is_export, load_profile
 from ..models.profile import TextProfile
 from ..models.tokenizing.encoding import Encoder
 from ..models.tokenizing.language_codes import apply_languages, source_prefix
 from ..models.tokenizing.prompts import PromptEncoder, apply_prompt
+from .ctranslate2_engine import open_export
 from .engine import USUAL_LENGTH_RATIO, Engine
 from .generation import as_asked, check_asked, with_settings
 from .hypotheses import WIDE_SEARCH, Hypothesis, Search, beam_scores, choose, merge, search
 from .loops import without_loops
-from .open_engine import open_engine
 from .options import DecodingSettings, TextOptions
 from .text.casing import Truecaser
 from .text.glossary import Glossary
@@ -158,6 +158,10 @@ class Translator:
     def from_settings(cls, model: str, profile: TextProfile, settings: DecodingSettings) -> "Translator":
         """Load a model as `load` does, from settings that are already checked."""
         tokenizer = load_tokenizer(model)
+        if is_export(model):
+            return cls(open_export(Path(model), tokenizer, settings.device), tokenizer, profile, settings)
+        from .open_engine import open_engine  # It imports torch, which an export does without.
+
         return cls(open_engine(model, tokenizer, settings.device), tokenizer, profile, settings)
 
     @property

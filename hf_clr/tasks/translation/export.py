@@ -1,30 +1,26 @@
 """Convert a model for CTranslate2, which serves it faster."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Unpack, get_args
+from typing import Literal, Unpack, get_args
 
 from ...config.values import resolve
-from ...decoding.engine import cache_width
+from ...decoding.conversion import CONVERTER_ERRORS, ConversionProbe, convert, facts_of
+from ...decoding.open_engine import engine_for
 from ...decoding.options import TextOptions
 from ...errors import UsageError, first_line, require_extra, unknown_name
 from ...keywords import ProfileKeywords
 from ...models.families.table import family_of
-from ...models.kinds import max_positions
 from ...models.loading import load_tokenizer
 from ...models.model_files import is_export, load_profile
-from ...models.pretrained import load_model, start_token
+from ...models.pretrained import load_model
 from ...models.token_tables import vocab_size
 from ...models.tokenizing.language_codes import apply_languages
 from ...models.tokenizing.prompts import apply_prompt
-from ...storage.files import read_json, write_json
+from ...storage.files import write_json
 from ...storage.manifest import EXPORT_FILE
 from ...storage.ownership import OwnedFiles, output_folder
-from .export_checks import ExportProbe, require_float16_range
+from .export_checks import require_agreement, require_float16_range
 from .lineage import trained_on
-
-if TYPE_CHECKING:
-    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 Quantization = Literal["float32", "float16", "bfloat16", "int8", "int8_float16", "int8_bfloat16"]
 QUANTIZATIONS = get_args(Quantization)
@@ -80,22 +76,13 @@ def export(
     if "float16" in quantization.split("_"):
         require_float16_range(network, quantization)
     whole_tokenizer = family_of(network).prepare_export(network, tokenizer)
-    probe = ExportProbe(network, tokenizer)
-    facts: dict[str, Any] = {
-        "quantization": quantization,
-        "max_positions": max_positions(network.config),
-        "cache_width": cache_width(network.config),
-        "has_encoder": has_encoder,
-    }
+    probe = ConversionProbe(network, tokenizer, engine_for(network, tokenizer))
+    facts = {"quantization": quantization, **facts_of(network)}
     with files.writing() as draft:
         try:
-            _converter(network, whole_tokenizer, draft)(str(draft), quantization=quantization, force=True)
-        except (ValueError, NotImplementedError, AttributeError, KeyError) as error:
+            convert(network, whole_tokenizer, draft, quantization)
+        except CONVERTER_ERRORS as error:
             raise UsageError(f"CTranslate2 cannot convert {name}: {first_line(error)[:_LONGEST_CAUSE]}.") from error
-        converted = read_json(draft / "config.json")
-        # A tokenizer may lack these. CTranslate2 does not use them, but will not open without.
-        fillers = {name: converted["eos_token"] for name in ("bos_token", "unk_token") if converted[name] is None}
-        write_json(draft / "config.json", converted | fillers)
         tokenizer.save_pretrained(draft)
         network.generation_config.save_pretrained(draft)
         text.save(draft)
@@ -104,29 +91,7 @@ def export(
             learned.save(draft)
         written = sorted(path.name for path in draft.iterdir())
         write_json(draft / EXPORT_FILE, facts | {"files": written})
-        probe.require_agreement(draft, quantization)
+        require_agreement(probe, draft, tokenizer, quantization)
         files.check([*written, EXPORT_FILE])
     files.delete(set(earlier) - {*written, EXPORT_FILE})
     return folder
-
-
-def _converter(network: "PreTrainedModel", tokenizer: "PreTrainedTokenizerBase", scratch: Path) -> Callable[..., Any]:
-    """Return CTranslate2's conversion function for this model.
-
-    It reads the config from `scratch`, and takes the weights and the tokenizer as they are in memory.
-    """
-    from ctranslate2.converters import TransformersConverter
-
-    config = network.config
-    if config.is_encoder_decoder:
-        config.decoder_start_token_id = start_token(network.generation_config)
-    config.to_json_file(scratch / "config.json")
-
-    class Converter(TransformersConverter):
-        def load_model(self, *args: Any, **kwargs: Any) -> Any:
-            return network
-
-        def load_tokenizer(self, *args: Any, **kwargs: Any) -> Any:
-            return tokenizer
-
-    return Converter(str(scratch)).convert

@@ -4,19 +4,16 @@ import logging
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ...decoding.conversion import ConversionProbe
 from ...decoding.ctranslate2_engine import open_export
-from ...decoding.engine import Engine
-from ...decoding.open_engine import engine_for
 from ...errors import UsageError
 from ...models.families.family import Float16
 from ...models.families.table import family_of
-from ...models.probe import Probe, draw_rows
-from ...models.token_tables import vocab_size
+from ...models.probe import Probe
 
 # Real text may take the states further than the probe's few rows do.
 _FLOAT16_MARGIN = 2
@@ -52,42 +49,21 @@ def _largest_state(model: PreTrainedModel) -> float:
     return max(sizes)
 
 
-class ExportProbe:
-    """A model's scores of a few rows. They are taken first, since the converter takes the model apart."""
+def require_agreement(
+    probe: ConversionProbe, export: Path, tokenizer: PreTrainedTokenizerBase, quantization: str
+) -> None:
+    """Score the probe's rows with the export, on the CPU, and refuse it if it disagrees."""
+    import ctranslate2
 
-    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
-        token_count = min(len(tokenizer), vocab_size(model))
-        ordinary = set(range(token_count)) - set(tokenizer.all_special_ids)
-        self._tokenizer = tokenizer
-        # Each target repeats its source, which a trained model finds far likelier than other tokens.
-        self._targets = draw_rows(sorted(ordinary))
-        ending = [tokenizer.eos_token_id] if model.config.is_encoder_decoder else []
-        self._sources = [row + ending for row in self._targets]
-        dropped = family_of(model).tokens_dropped_in_export(model)
-
-        def ban_dropped(_: nn.Module, inputs: object, logits: Tensor) -> None:
-            logits[..., dropped] = -torch.inf
-
-        with model.get_output_embeddings().register_forward_hook(ban_dropped):
-            self._expected = self._scores(engine_for(model, tokenizer))
-
-    def require_agreement(self, export: Path, quantization: str) -> None:
-        """Score the same rows with the export, on the CPU, and refuse it if it disagrees."""
-        import ctranslate2
-
-        level = ctranslate2.get_log_level()
-        ctranslate2.set_log_level(logging.ERROR)  # It would warn that this CPU lacks a type that is meant for a GPU.
-        try:
-            found = self._scores(open_export(export, self._tokenizer, torch.device("cpu")))
-        finally:
-            ctranslate2.set_log_level(level)
-        change = np.abs(found - self._expected).mean()
-        if not change <= _TOLERANCES.get(quantization, _INT8_TOLERANCE):  # Written so that NaN fails too.
-            remedy = "Use the model as it is." if quantization == "float32" else "Try --quantization float32."
-            raise UsageError(
-                f"CTranslate2 does not convert this model faithfully in {quantization}: the scores of a few rows "
-                f"moved by {change:.2g} nats a token. Nothing was exported. {remedy}"
-            )
-
-    def _scores(self, engine: Engine) -> np.ndarray:
-        return np.array(engine.log_probabilities(self._sources, self._targets))
+    level = ctranslate2.get_log_level()
+    ctranslate2.set_log_level(logging.ERROR)  # It would warn that this CPU lacks a type that is meant for a GPU.
+    try:
+        change = probe.change(open_export(export, tokenizer, "cpu"))
+    finally:
+        ctranslate2.set_log_level(level)
+    if not change <= _TOLERANCES.get(quantization, _INT8_TOLERANCE):  # Written so that NaN fails too.
+        remedy = "Use the model as it is." if quantization == "float32" else "Try --quantization float32."
+        raise UsageError(
+            f"CTranslate2 does not convert this model faithfully in {quantization}: the scores of a few rows "
+            f"moved by {change:.2g} nats a token. Nothing was exported. {remedy}"
+        )

@@ -94,7 +94,11 @@ def gpu_without_libraries(monkeypatch):
     def translator(path, device, **options):
         return real(path, device, **options) if device == "cpu" else OnGpu()
 
-    return lambda: monkeypatch.setattr(ctranslate2, "Translator", translator)
+    def install():
+        monkeypatch.setattr(ctranslate2, "Translator", translator)
+        monkeypatch.setattr(ctranslate2, "get_cuda_device_count", lambda: 1)
+
+    return install
 
 
 def test_an_export_falls_back_to_the_cpu_unless_the_gpu_was_asked_for(
