@@ -31,16 +31,19 @@ _UNASSIGNED_CHARACTER = "\U000e0fff"
 _LONGEST_CAUSE = 300
 
 
-def load_tokenizer(name: str) -> "PreTrainedTokenizerBase":
-    """Load a model's tokenizer. Adapters that have none use that of their base model."""
-    from transformers import AutoTokenizer, MBart50Tokenizer
+def load_tokenizer(name: str, kind: "type[PreTrainedTokenizerBase] | None" = None) -> "PreTrainedTokenizerBase":
+    """Load a model's tokenizer. Adapters that have none use that of their base model.
+
+    Given its class as `kind`, it does without `AutoTokenizer`, which imports torch.
+    """
+    import transformers
 
     if not find_file(name, "tokenizer_config.json") and not find_file(name, "tokenizer.json"):
         name = base_of(name) or name
     with explained(name, "tokenizer"):
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = (kind or transformers.AutoTokenizer).from_pretrained(name, trust_remote_code=False)
         if type(tokenizer).__name__ == "MBartTokenizer" and _is_unnamed_mbart_50(name, tokenizer):
-            tokenizer = MBart50Tokenizer.from_pretrained(name)
+            tokenizer = transformers.MBart50Tokenizer.from_pretrained(name)
     # With none of its files, a tokenizer is built on an empty vocabulary.
     files = list(tokenizer.vocab_files_names.values())
     if files and Path(name).is_dir() and not any(Path(name, file).is_file() for file in [*files, "tokenizer.json"]):

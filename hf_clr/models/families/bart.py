@@ -1,11 +1,14 @@
 """BART, mBART and Pegasus, which differ in where their layer norms stand."""
 
-from typing import ClassVar
+from __future__ import annotations
 
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from typing import TYPE_CHECKING, ClassVar
 
 from .family import Family
 from .m2m import FAIRSEQ_MAX_LENGTH
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 
 class Bart(Family):

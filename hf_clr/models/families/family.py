@@ -1,5 +1,7 @@
 """What the rest of the package may ask about a family of models, with the answers that suit most families."""
 
+from __future__ import annotations
+
 import base64
 import copy
 import json
@@ -9,18 +11,18 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from sentencepiece import SentencePieceNormalizer, set_min_log_level
-from sentencepiece.sentencepiece_model_pb2 import NormalizerSpec  # type: ignore[attr-defined]
-from torch import Tensor, nn
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...storage.files import write_json
-from ..token_tables import resize_tables, vocab_size
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 # Takes the model, the label smoothing, the weight of R-Drop and a batch's tensors. See `fast_marian.forward`.
-FastForward = Callable[..., tuple[Tensor, ...]]
+FastForward = Callable[..., tuple["Tensor", ...]]
 # Takes texts and whether they are targets, and gives each one's token ids.
 QuickEncoder = Callable[[list[str], bool], list[list[int]]]
 
@@ -137,6 +139,8 @@ class Family:
 
     def make_room(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
         """Give the model a row for each of the tokenizer's tokens."""
+        from ..token_tables import resize_tables, vocab_size
+
         if len(tokenizer) > vocab_size(model):
             resize_tables(model, len(tokenizer))
 
@@ -167,6 +171,8 @@ class Family:
 
 def without_rules(charsmap: bytes, characters: Sequence[str]) -> bytes:
     """Return SentencePiece's table of replacements, without the rules that rewrite any of these characters."""
+    from sentencepiece.sentencepiece_model_pb2 import NormalizerSpec  # type: ignore[attr-defined]
+
     set_min_log_level(_ERRORS_ONLY)
     spec = NormalizerSpec(precompiled_charsmap=charsmap)
     rules = SentencePieceNormalizer(normalizer_spec=spec.SerializeToString()).decompile()

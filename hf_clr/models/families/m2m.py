@@ -1,10 +1,14 @@
 """M2M100 and NLLB, which share a model class and differ in their tokenizers."""
 
-from copy import copy
+from __future__ import annotations
 
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from copy import copy
+from typing import TYPE_CHECKING
 
 from .family import Family, Float16
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 # The limit that fairseq's models were converted with.
 FAIRSEQ_MAX_LENGTH = 200

@@ -1,21 +1,22 @@
 """Marian: opus-mt, and the models that we train from scratch."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
-from transformers import MarianTokenizer, PreTrainedModel
-from transformers.models.marian.modeling_marian import MarianDecoder, MarianEncoder
 
 from ...errors import UsageError
 from ...runtime.sharding import whole, withhold_gradient
 from ...storage.files import write_json
-from .. import fast_marian
-from ..token_tables import resize_tables
 from .family import Additions, Family, FastForward, Float16, QuickEncoder, without_rules
+
+if TYPE_CHECKING:
+    import torch
+    from transformers import MarianTokenizer, PreTrainedModel
 
 # Set in the configuration of a tokenizer whose corpus brought its own tags, so that no other is put before them.
 TAGS_IN_SOURCES = "tags_in_sources"
@@ -40,6 +41,8 @@ class Marian(Family):
         return self.can_grow(tokenizer) and not tokenizer.init_kwargs.get(TAGS_IN_SOURCES)
 
     def quick_encoder(self, tokenizer: MarianTokenizer) -> QuickEncoder | None:
+        from transformers import MarianTokenizer
+
         has_added_tokens = len(tokenizer) != tokenizer.vocab_size
         if type(tokenizer) is not MarianTokenizer or has_added_tokens or tokenizer.separate_vocabs:
             return None
@@ -57,6 +60,9 @@ class Marian(Family):
 
     def write_grown_tokenizer(self, tokenizer: MarianTokenizer, additions: Additions, folder: Path) -> None:
         """The new tokens go before `<pad>`, which CTranslate2 needs to be the last."""
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
+        from transformers import MarianTokenizer
+
         for name, file in zip(_PIECE_FILES, tokenizer.spm_files, strict=True):
             model = ModelProto.FromString(Path(file).read_bytes())
             scores = {piece.piece: piece.score for piece in model.pieces}
@@ -79,12 +85,17 @@ class Marian(Family):
         MarianTokenizer(*files, **settings).save_pretrained(folder)
 
     def make_room(self, model: PreTrainedModel, tokenizer: MarianTokenizer) -> None:
+        import torch
+
+        from ..token_tables import resize_tables
+
         if not self.has_one_vocabulary(model):
             return
         if model.config.pad_token_id < tokenizer.pad_token_id == len(tokenizer) - 1:
             resize_tables(model, len(tokenizer))
             model.config.decoder_vocab_size = len(tokenizer)
-            _move_pad(model, tokenizer.pad_token_id)
+            with torch.no_grad():
+                _move_pad(model, tokenizer.pad_token_id)
         else:
             super().make_room(model, tokenizer)
 
@@ -93,6 +104,8 @@ class Marian(Family):
         return config.share_encoder_decoder_embeddings or config.decoder_vocab_size == config.vocab_size
 
     def fast_forward(self, model: PreTrainedModel) -> FastForward | None:
+        from .. import fast_marian
+
         return fast_marian.forward if fast_marian.supports_model(model) else None
 
     @contextmanager
@@ -102,6 +115,8 @@ class Marian(Family):
         Loading makes the sinusoids trainable, but saving drops them with what they learned. The tied output layer
         gives `<pad>` a gradient, but CTranslate2 starts from zeros whatever the row holds.
         """
+        from transformers.models.marian.modeling_marian import MarianDecoder, MarianEncoder
+
         pad_rows = {}
         for half in (module for module in model.modules() if isinstance(module, MarianEncoder | MarianDecoder)):
             half.embed_positions.requires_grad_(False)
@@ -135,7 +150,6 @@ class Marian(Family):
         return [model.config.pad_token_id]
 
 
-@torch.no_grad()
 def _move_pad(model: PreTrainedModel, pad: int) -> None:
     """Give `<pad>` another id, in the weights and in every setting that names it."""
     old_pad = model.config.pad_token_id

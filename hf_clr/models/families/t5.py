@@ -1,10 +1,14 @@
 """T5, Flan-T5, mT5, ByT5 and MADLAD."""
 
-import re
+from __future__ import annotations
 
-from transformers import PreTrainedTokenizerBase
+import re
+from typing import TYPE_CHECKING
 
 from .family import Family, Float16
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 _TAG = re.compile(r"<2[a-z]{2,3}([_-]\w{2,8})*>")
 # Every tagged model has English. Asking for it spares the others a search of their whole vocabulary.

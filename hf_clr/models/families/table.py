@@ -1,14 +1,16 @@
 """The families. A new one is a file with a subclass of `Family`, and a line in `FAMILIES`.
 
+An export asks its family about its tokenizer, and starts without torch. So these files import torch only in functions.
+
 A family's description serves fine-tuning, translating and exporting. Training from scratch knows only Marian and BART,
 whose layers `models/stock_start.py` and `models/initialization.py` set by name.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-
-from torch import nn
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from typing import TYPE_CHECKING
 
 from .bart import Bart, MBart, Pegasus
 from .family import Family
@@ -16,6 +18,10 @@ from .gemma import Gemma
 from .m2m import M2M, NllbWithExperts
 from .marian import Marian
 from .t5 import T5
+
+if TYPE_CHECKING:
+    from torch import nn
+    from transformers import PreTrainedTokenizerBase
 
 FAMILIES = (
     Marian(),
@@ -58,6 +64,8 @@ def language_in_tag(code: str) -> str | None:
 @contextmanager
 def while_training(model: nn.Module, is_sharded_otherwise: bool) -> Iterator[None]:
     """Apply `Family.while_training` for each family in a model, which may be a user's wrapper round several."""
+    from transformers import PreTrainedModel
+
     families = dict.fromkeys(family_of(module) for module in model.modules() if isinstance(module, PreTrainedModel))
     with ExitStack() as stack:
         for family in families:

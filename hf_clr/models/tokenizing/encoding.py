@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from datasets.fingerprint import Hasher
 
 from ..families.table import family_of_tokenizer
 from .language_codes import known_tags, split_known_tag
@@ -129,5 +128,7 @@ class Encoder:
         return self.tokenizer.batch_decode([[token for token in row if token not in special] for row in rows])
 
     def fingerprint(self) -> Any:
+        from datasets.fingerprint import Hasher  # Slow to import, and translating does without it.
+
         content = family_of_tokenizer(self.tokenizer).vocabulary_content(self.tokenizer)
         return Hasher.hash(content), self.sources(["a"]), self.targets(["a"]), self.prefix

@@ -10,7 +10,6 @@ from transformers import GenerationConfig, PreTrainedTokenizerBase
 
 from ...data.languages import standard_language
 from ...errors import UsageError, first_line
-from ..output_loss import IGNORED_LABEL
 from ..profile import TextProfile
 from .encoding import Encoder
 
@@ -154,6 +153,8 @@ class PromptEncoder(Encoder):
         return [pa.array([row[name] for row in rows], pa.list_(pa.int32())) for name in ("input_ids", "labels")]
 
     def row(self, source: list[int], target: list[int]) -> dict[str, list[int]]:
+        from ..output_loss import IGNORED_LABEL  # It imports torch, which an export does without.
+
         return {"input_ids": source + target, "labels": [IGNORED_LABEL] * len(source) + target}
 
     def decode(self, rows: list[list[int]]) -> list[str]:
