@@ -30,7 +30,7 @@ class Marian(Family):
     """Its decoder starts from `<pad>`, which is the last token and has an embedding of zeros."""
 
     model_types = ("marian",)
-    tokenizer_names = ("MarianTokenizer",)
+    tokenizer_names = ("MarianTokenizer", "MarianPieces")
     tag_form = ">>{}<<"
     float16 = Float16.SAFE
 
@@ -41,10 +41,8 @@ class Marian(Family):
         return self.can_grow(tokenizer) and not tokenizer.init_kwargs.get(TAGS_IN_SOURCES)
 
     def quick_encoder(self, tokenizer: MarianTokenizer) -> QuickEncoder | None:
-        from transformers import MarianTokenizer
-
         has_added_tokens = len(tokenizer) != tokenizer.vocab_size
-        if type(tokenizer) is not MarianTokenizer or has_added_tokens or tokenizer.separate_vocabs:
+        if type(tokenizer).__name__ not in self.tokenizer_names or has_added_tokens or tokenizer.separate_vocabs:
             return None
         return _DirectEncoder(tokenizer)
 

@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
-from transformers import GenerationConfig, PreTrainedTokenizerBase
 
 from ...data.languages import standard_language
 from ...errors import UsageError, first_line
 from ..profile import TextProfile
 from .encoding import Encoder
+
+if TYPE_CHECKING:
+    from transformers import GenerationConfig, PreTrainedTokenizerBase
 
 # In a stored prompt, it stands for the instruction and the source.
 MESSAGE = "{message}"
@@ -34,7 +36,9 @@ class _Conversation(NamedTuple):
     names_languages: bool = False
 
 
-def apply_prompt(tokenizer: PreTrainedTokenizerBase, generation: GenerationConfig, profile: TextProfile) -> TextProfile:
+def apply_prompt(
+    tokenizer: "PreTrainedTokenizerBase", generation: "GenerationConfig", profile: TextProfile
+) -> TextProfile:
     """Set the tokens that end a translation, and return the profile with its prompt and its instruction."""
     conversation = _from_template(tokenizer, profile) if tokenizer.chat_template else _plain(tokenizer)
     end = conversation.end
@@ -57,12 +61,12 @@ def apply_prompt(tokenizer: PreTrainedTokenizerBase, generation: GenerationConfi
     return profile.with_instruction() if profile.source_lang and profile.target_lang else profile
 
 
-def _plain(tokenizer: PreTrainedTokenizerBase) -> _Conversation:
+def _plain(tokenizer: "PreTrainedTokenizerBase") -> _Conversation:
     start = tokenizer.bos_token if tokenizer("a")["input_ids"][:1] == [tokenizer.bos_token_id] else ""
     return _Conversation(f"{start}{MESSAGE}\n", None, tokenizer.eos_token_id)
 
 
-def _from_template(tokenizer: PreTrainedTokenizerBase, profile: TextProfile) -> _Conversation:
+def _from_template(tokenizer: "PreTrainedTokenizerBase", profile: TextProfile) -> _Conversation:
     """Work out how the chat template frames a request and its answer.
 
     It renders a whole conversation, since a template's generation prompt may stop short of where an answer begins.
@@ -99,7 +103,7 @@ def _requests(profile: TextProfile) -> Iterator[str | list[dict[str, str]]]:
             yield [{"type": "text", "source_lang_code": source, "target_lang_code": target, "text": MESSAGE}]
 
 
-def _end_token(tokenizer: PreTrainedTokenizerBase, after_answer: str) -> int | None:
+def _end_token(tokenizer: "PreTrainedTokenizerBase", after_answer: str) -> int | None:
     """Return the first marker that follows the answer. Not every tokenizer calls its markers special."""
     markers = {token for token, added in tokenizer.added_tokens_decoder.items() if added.content.strip()}
     tokens = tokenizer(after_answer, add_special_tokens=False)["input_ids"]
@@ -112,7 +116,7 @@ class PromptEncoder(Encoder):
     A source becomes a whole prompt. A row is the prompt and then the target, and only the target counts in the loss.
     """
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, profile: TextProfile, end: int) -> None:
+    def __init__(self, tokenizer: "PreTrainedTokenizerBase", profile: TextProfile, end: int) -> None:
         super().__init__(tokenizer, profile.prefix)
         self.end = end
         self.id_type = pa.int32()
