@@ -1,6 +1,5 @@
 """Run a model that was converted for CTranslate2. That needs no torch."""
 
-import json
 import math
 from collections.abc import Mapping
 from functools import cache
@@ -8,11 +7,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import require_extra
-from ..models.generation_settings import check_generation, start_token
-from ..models.loading import damaged, explained, read_settings
-from ..models.model_files import export_facts
-from ..storage.manifest import GENERATION_FILE
+from ..models.generation_settings import start_token
+from ..models.loading import read_settings
 from .batches import Batcher
 from .ctranslate2_runner import Runner, open_runner
 from .ctranslate2_search import search_options
@@ -25,25 +21,8 @@ if TYPE_CHECKING:
 _USUAL_CACHE_WIDTH = 2 * 6 * 512
 
 
-def open_export(folder: Path, tokenizer: "PreTrainedTokenizerBase", device: str | None) -> "CTranslate2Engine":
-    """Load an export with the engine that suits its kind of model. With no device named, a GPU is tried first."""
-    from transformers import GenerationConfig
-
-    require_extra("ctranslate2", "export", "An exported model")
-    facts = export_facts(folder)
-    kind = CTranslate2Engine if facts.get("has_encoder", True) else CTranslate2Decoder
-    with explained(str(folder)):
-        generation = GenerationConfig.from_pretrained(folder)
-    vocab_size = _vocab_size(tokenizer)
-    check_generation(generation, folder / GENERATION_FILE, vocab_size, kind.has_encoder)
-    engine = kind(folder, tokenizer, generation, facts, None if device == "auto" else device)
-    for path in folder.glob("*vocabulary.json"):  # CTranslate2 would find out in the middle of a search.
-        if len(json.loads(path.read_bytes())) < vocab_size // 2:
-            raise damaged(path, "it lacks most of the tokens")
-    return engine
-
-
-def _vocab_size(tokenizer: "PreTrainedTokenizerBase") -> int:
+def token_count(tokenizer: "PreTrainedTokenizerBase") -> int:
+    """Return the size of a vocabulary, with the language codes that M2M100 keeps outside it."""
     language_ids = getattr(tokenizer, "lang_token_to_id", {}).values()
     return max([len(tokenizer) - 1, *language_ids]) + 1
 
@@ -79,7 +58,7 @@ class CTranslate2Engine(Engine):
 
         self.tokenizer = tokenizer
         self.generation = generation
-        self.vocab_size = _vocab_size(tokenizer)
+        self.vocab_size = token_count(tokenizer)
         self.max_positions = facts["max_positions"]
         # CTranslate2 takes tokens as text, and some tokenizers are slow to look one up.
         self._token_of = cache(tokenizer.convert_ids_to_tokens)

@@ -2,12 +2,13 @@
 
 import copy
 import logging
-from typing import Any
-
-from transformers import GenerationConfig
+from typing import TYPE_CHECKING, Any
 
 from ..errors import UsageError
 from .options import DecodingSettings
+
+if TYPE_CHECKING:
+    from transformers import GenerationConfig
 
 logger = logging.getLogger(__name__)
 
@@ -15,7 +16,7 @@ logger = logging.getLogger(__name__)
 _SWITCHED_OFF = {"length_penalty": 1.0, "early_stopping": False, "no_repeat_ngram_size": 0, "renormalize_logits": False}
 
 
-def with_settings(generation: GenerationConfig, **settings: Any) -> GenerationConfig:
+def with_settings(generation: "GenerationConfig", **settings: Any) -> "GenerationConfig":
     """Return a copy of a generation config with other settings. None switches a setting off."""
     changed = copy.copy(generation)
     for name, value in settings.items():
@@ -23,7 +24,7 @@ def with_settings(generation: GenerationConfig, **settings: Any) -> GenerationCo
     return changed
 
 
-def with_room_for(generation: GenerationConfig, hypotheses: int) -> GenerationConfig:
+def with_room_for(generation: "GenerationConfig", hypotheses: int) -> "GenerationConfig":
     """Widen the beam to hold so many hypotheses. Plain sampling needs none."""
     beams = generation.num_beams or 1
     if beams >= hypotheses or (generation.do_sample and beams == 1):
@@ -31,7 +32,7 @@ def with_room_for(generation: GenerationConfig, hypotheses: int) -> GenerationCo
     return with_settings(generation, num_beams=hypotheses)
 
 
-def as_asked(own: GenerationConfig, asked: DecodingSettings, max_positions: int) -> GenerationConfig:
+def as_asked(own: "GenerationConfig", asked: DecodingSettings, max_positions: int) -> "GenerationConfig":
     """Lay what the user asked for over the model's own generation config."""
     default_beams = 1 if asked.do_sample else (own.num_beams or 1)
     max_length = int(asked.generation_max_length or own.max_length or max_positions)
@@ -51,7 +52,7 @@ def as_asked(own: GenerationConfig, asked: DecodingSettings, max_positions: int)
     return generation
 
 
-def check_asked(own: GenerationConfig, asked: DecodingSettings, max_positions: int) -> None:
+def check_asked(own: "GenerationConfig", asked: DecodingSettings, max_positions: int) -> None:
     """Refuse settings that this model cannot follow."""
     generation = as_asked(own, asked, max_positions)
     if asked.temperature is not None and not generation.do_sample:

@@ -1,16 +1,17 @@
 """Search and score token ids in batches, on any engine and any number of processes."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from heapq import nsmallest
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from transformers import GenerationConfig
-
-from ..runtime.processes import map_across_processes, rank_and_size
 from ..runtime.progress import progress_bar
 from .engine import USUAL_LENGTH_RATIO, Engine, length_limit, longest_target
 from .generation import with_room_for, with_settings
+
+if TYPE_CHECKING:
+    from transformers import GenerationConfig
 
 # How many hypotheses a search holds when its first has failed.
 WIDE_SEARCH = 4
@@ -50,7 +51,7 @@ class Search:
         progress: Whether long work shows a bar.
     """
 
-    generation: GenerationConfig
+    generation: "GenerationConfig"
     count: int = 1
     length_ratio: float = USUAL_LENGTH_RATIO
     progress: bool = False
@@ -78,7 +79,7 @@ def _search(engine: Engine, sources: list[list[int]], wanted: Search) -> list[li
     generation = with_room_for(wanted.generation, count)
     beams = max(generation.num_beams or 1, count)
 
-    def search_share(share: Sequence[list[int]]) -> list[list[Target]]:
+    def search_share(share: Sequence[list[int]], rank: int = 0) -> list[list[Target]]:
         chosen = engine.for_search(generation, beams * sum(map(len, share)))
         limits = [length_limit(ids, generation.max_length, wanted.length_ratio) for ids in share]
         costs = [chosen.batcher.search_cost(len(ids), limit, beams) for ids, limit in zip(share, limits, strict=True)]
@@ -86,7 +87,6 @@ def _search(engine: Engine, sources: list[list[int]], wanted: Search) -> list[li
             lambda rows: chosen.generate([share[row] for row in rows], generation, count, wanted.length_ratio), costs
         )
         found: list[list[Target]] = [[] for _ in share]
-        rank, _ = rank_and_size()
         hidden = not wanted.progress or rank > 0
         with progress_bar(
             desc="Translating", total=len(share), unit=" lines", delay=2, leave=False, disable=hidden
@@ -99,7 +99,12 @@ def _search(engine: Engine, sources: list[list[int]], wanted: Search) -> list[li
                 bar.update(len(rows))
         return found
 
-    return map_across_processes(search_share, sources)
+    if "torch" not in sys.modules:  # Then there is only this process, and an export need not wait for the import.
+        return search_share(sources)
+    from ..runtime.processes import map_across_processes, rank_and_size
+
+    rank, _ = rank_and_size()
+    return map_across_processes(lambda share: search_share(share, rank), sources)
 
 
 def log_probabilities(engine: Engine, sources: list[list[int]], targets: list[list[int]]) -> list[list[float]]:

@@ -1,14 +1,16 @@
 """Detect a translation that loops, and search again for one that does not."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import regex
-from transformers import GenerationConfig
 
 from ..data.languages import UNSPACED
 from .generation import with_settings
 from .hypotheses import Hypothesis
+
+if TYPE_CHECKING:
+    from transformers import GenerationConfig
 
 WORD = regex.compile(rf"(?=\w)[{UNSPACED}]\p{{M}}*|[\w--[{UNSPACED}]]+", regex.V1)
 _STUTTER = regex.compile(r"(\p{L}{1,10}?)\1{4}")
@@ -48,8 +50,8 @@ def ban_on_repeats(size: int) -> dict[str, Any]:
 def without_loops(
     sources: Sequence[str],
     found: list[list[Hypothesis]],
-    translate: Callable[[list[str], GenerationConfig], list[list[Hypothesis]]],
-    generation: GenerationConfig,
+    translate: Callable[[list[str], "GenerationConfig"], list[list[Hypothesis]]],
+    generation: "GenerationConfig",
 ) -> list[list[Hypothesis]]:
     """Translate again where the best translation loops. `found` has the results of `generation`, best first."""
     found = list(found)

@@ -6,9 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict, Unpack, overload
-
-from transformers import GenerationConfig, PreTrainedTokenizerBase
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
 from ..config.values import build, resolve
 from ..data.languages import moses_detokenizer, preparer, standard_language
@@ -20,8 +18,8 @@ from ..models.profile import TextProfile
 from ..models.tokenizing.encoding import Encoder
 from ..models.tokenizing.language_codes import apply_languages, source_prefix
 from ..models.tokenizing.prompts import PromptEncoder, apply_prompt
-from .ctranslate2_engine import open_export
 from .engine import USUAL_LENGTH_RATIO, Engine
+from .export_files import load_export_tokenizer, open_export
 from .generation import as_asked, check_asked, with_settings
 from .hypotheses import WIDE_SEARCH, Hypothesis, Search, beam_scores, choose, merge, search
 from .loops import without_loops
@@ -32,6 +30,9 @@ from .text.line_layout import LineTranslator
 from .text.line_warnings import log_warnings
 from .text.sentences import Splitter
 from .text.stand_ins import Alphabet
+
+if TYPE_CHECKING:
+    from transformers import GenerationConfig, PreTrainedTokenizerBase
 
 # For a model that has no record of its sources' lengths. Most were trained on sentences, of which few are longer.
 _LONG_SENTENCE_TOKENS = 40
@@ -63,7 +64,7 @@ class Alternatives(TypedDict):
 class _Request(NamedTuple):
     """The options of one search. With `minds_length`, a source that is long for the model gets a warning."""
 
-    generation: GenerationConfig
+    generation: "GenerationConfig"
     hypotheses: int = 1
     with_scores: bool = False
     progress: bool = False
@@ -91,7 +92,7 @@ class Translator:
     def __init__(
         self,
         engine: Engine,
-        tokenizer: PreTrainedTokenizerBase,
+        tokenizer: "PreTrainedTokenizerBase",
         profile: TextProfile,
         settings: DecodingSettings | None = None,
     ) -> None:
@@ -157,15 +158,16 @@ class Translator:
     @classmethod
     def from_settings(cls, model: str, profile: TextProfile, settings: DecodingSettings) -> "Translator":
         """Load a model as `load` does, from settings that are already checked."""
-        tokenizer = load_tokenizer(model)
         if is_export(model):
+            tokenizer = load_export_tokenizer(model)
             return cls(open_export(Path(model), tokenizer, settings.device), tokenizer, profile, settings)
         from .open_engine import open_engine  # It imports torch, which an export does without.
 
+        tokenizer = load_tokenizer(model)
         return cls(open_engine(model, tokenizer, settings.device), tokenizer, profile, settings)
 
     @property
-    def generation(self) -> GenerationConfig:
+    def generation(self) -> "GenerationConfig":
         """The config that a search follows: the model's own, under this translator's settings."""
         return as_asked(self.engine.generation, self.settings, self.engine.max_positions)
 
@@ -259,7 +261,7 @@ class Translator:
         if not self.profile.retry_loops or request.generation.do_sample:
             return found
 
-        def retry(again: list[str], generation: GenerationConfig) -> list[list[Hypothesis]]:
+        def retry(again: list[str], generation: "GenerationConfig") -> list[list[Hypothesis]]:
             return self._translate_once(again, request._replace(generation=generation, progress=False))
 
         return without_loops(texts, found, retry, request.generation)

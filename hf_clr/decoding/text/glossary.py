@@ -9,8 +9,6 @@ from unicodedata import normalize
 
 import regex
 
-from ...corpora.formats.columns import Columns
-from ...corpora.formats.readers import PairFile
 from ...data.languages import UNSPACED, standard_language
 from ...data.lines import one_line
 from ...errors import UsageError
@@ -66,6 +64,10 @@ class Glossary:
         """Read a dict, or any file that a corpus may be. In two columns with no header, the terms come first."""
         if isinstance(given, Mapping):
             return cls(((str(term), str(translation or "")) for term, translation in given.items()), language=source)
+        # The readers are slow to import, and most translators have no glossary.
+        from ...corpora.formats.columns import Columns
+        from ...corpora.formats.readers import PairFile
+
         path = Path(given).expanduser()
         if not path.is_file():
             raise UsageError(f"Cannot read the glossary {path}: there is no such file.")

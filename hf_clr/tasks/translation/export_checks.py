@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...decoding.conversion import ConversionProbe
-from ...decoding.ctranslate2_engine import open_export
+from ...decoding.export_files import open_export
 from ...errors import UsageError
 from ...models.families.family import Float16
 from ...models.families.table import family_of
