@@ -46,6 +46,7 @@ lint: install
 generated: install
 	$(BIN)/python -m tools.reference
 	$(BIN)/python -m tools.keywords
+	$(BIN)/python -m tools.help
 	$(BIN)/ruff format --quiet hf_clr/keywords.py
 
 docs: install

@@ -5,9 +5,11 @@ A verb prints with `print_result`. Whatever else is printed while it runs goes t
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from .. import __version__
+from ..config.flags import wants_help
 from ..errors import TrainingError, UsageError, unknown_name
 from ..runtime.standard_output import print_result, reserved_for_results
 from .process import configure_output, flush_subnormals, import_quickly, leave_process_group, tune_allocator
@@ -37,6 +39,8 @@ _GROUPS = {
     },
 }
 VERBS = {verb: entry for verbs in _GROUPS.values() for verb, entry in verbs.items()}
+# `make generated` stores each verb's help, since the settings that it lists are declared beside torch's classes.
+HELP_FOLDER = Path(__file__).parent / "help"
 BAD_INPUT = 2
 FAILED = 1
 INTERRUPTED = 130
@@ -53,9 +57,12 @@ def main(argv: Sequence[str] | None = None) -> None:
         if verb not in VERBS:
             raise unknown_name("command", verb, VERBS)
         with reserved_for_results():
-            module = import_quickly(f"{__name__}.{VERBS[verb][0]}")
-            flush_subnormals()
-            getattr(module, verb.replace("-", "_"))(words)
+            if wants_help(words):
+                print_result((HELP_FOLDER / f"{verb}.txt").read_text(encoding="utf-8").rstrip())
+            else:
+                function = load_verb(verb)
+                flush_subnormals()
+                function(words)
         sys.stdout.flush()
         leave_process_group()
     except BrokenPipeError:  # As after `| head`.
@@ -70,6 +77,10 @@ def main(argv: Sequence[str] | None = None) -> None:
             sys.stdout.flush()
         except OSError:  # Python would complain again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def load_verb(verb: str) -> Callable[[list[str]], None]:
+    return getattr(import_quickly(f"{__name__}.{VERBS[verb][0]}"), verb.replace("-", "_"))
 
 
 def _usage() -> str:

@@ -63,6 +63,15 @@ def configure_output() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
 
 
+def import_for(*models: str) -> None:
+    """Import torch as `main` would have, unless the models are all exports, which run without it."""
+    from ..models.model_files import is_export
+
+    if not all(map(is_export, models)):
+        import_quickly("hf_clr.decoding.open_engine")
+        flush_subnormals()
+
+
 def import_quickly(name: str) -> ModuleType:
     """A third of the time to import torch and transformers goes on looking for garbage among their objects."""
     if "torch" in sys.modules:

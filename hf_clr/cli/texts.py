@@ -18,6 +18,7 @@ from ..decoding.options import DecodingSettings, Device, ModelText
 from ..decoding.text.line_warnings import log_warnings
 from ..errors import UsageError
 from ..runtime.standard_output import print_result
+from .process import import_for
 from .streams import STANDARD, Output, Windows, input_lines, may_pause
 from .summary import print_scores
 
@@ -132,6 +133,7 @@ def translate(words: list[str]) -> None:
     output = Output(flags.output_file, inputs, model)
 
     windows = Windows(lines, may_pause(source), len)
+    import_for(model)
     translator = hf_clr.Translator.load(model, **settings)
 
     counts = Counter[str]()
@@ -178,6 +180,7 @@ def score(words: list[str]) -> None:
     if not is_streamed and STANDARD not in names:  # Files that are out of step are refused before any work.
         sum(1 for _ in side_by_side([*map(input_lines, names)], names))
     windows = Windows(side_by_side(sides, names), is_streamed, lambda pair: len(pair[0]) + len(pair[1]))
+    import_for(model)
     translator = hf_clr.Translator.load(model, **settings)
     losses = (pair_losses(translator, pairs, first) for first, pairs in windows.with_progress("Scoring"))
     output.write((f"{loss:.6f}" for loss in window) for window in losses)
@@ -192,6 +195,7 @@ def evaluate(words: list[str]) -> None:
 
         classes += (TextSettings, CacheSettings)
     model, settings = parse_flags([word for word in words if word != "--json"], _EVALUATE_USAGE, classes)
+    import_for(*filter(None, [settings.get("model_name_or_path", model)]))
     scores = hf_clr.evaluate(model, **settings)
     if "--json" in words:
         print_result(json.dumps(scores, indent=2))
@@ -210,5 +214,6 @@ def export(words: list[str]) -> None:
     parser.add_argument("--quantization", default="float32", choices=types, help="by default float32")
     model, flags, profile = parser.parse(words)
 
+    import_for(model)
     folder = hf_clr.export(model, flags.output_dir, quantization=flags.quantization, **profile)
     print_result(f"The {flags.quantization} CTranslate2 model is in {folder}")

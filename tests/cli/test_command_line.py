@@ -162,7 +162,7 @@ def test_only_the_command_line_flushes_subnormal_numbers(finished_run, cli):
         return (torch.tensor(1e-30) * 1e-10).item()
 
     assert subnormal() > 0
-    assert cli("train", "--help")[0] == 0 and subnormal() == 0
+    assert cli("train", "--no_such_flag")[0] == 2 and subnormal() == 0
 
 
 @pytest.mark.slow
