@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,20 +22,24 @@ from ...data.trained_on import CUT_FROM_CORPUS, TrainedOn, pair_hashes, sentence
 from ...errors import UsageError
 from ...models.profile import TextProfile
 from ...runs.folder import RunFolder
-from ...runs.origin import Origin
-from ...runs.recipe import Recipe
 from ...storage.manifest import KEPT_SETS_FILE
 from ...storage.migrations import exported_corpus
+
+if TYPE_CHECKING:
+    from ...runs.origin import Origin
+    from ...runs.recipe import Recipe
 
 _READING = ("source_lang", "source_column", "target_column", "dataset_config_name", "standard_split")
 
 
-def load_run_data(recipe: Recipe, settings: DataSettings, learned: TrainedOn) -> Mix:
+def load_run_data(recipe: "Recipe", settings: DataSettings, learned: TrainedOn) -> Mix:
     """Load a run's corpora, with the right validation and test sets.
 
     A resumed run keeps its own sets, and a continuation keeps its origin's. Any other run draws its sets from the
     pairs that are not `learned`.
     """
+    from ...runs.origin import Origin  # It imports torch, which `evaluate` may do without.
+
     own = recipe.folder
     origin = Origin.of(recipe.values)
     is_begun = not recipe.overwrites and own.is_run and own.is_occupied and (own.path / KEPT_SETS_FILE).is_file()
@@ -51,7 +55,7 @@ def load_run_data(recipe: Recipe, settings: DataSettings, learned: TrainedOn) ->
     return mix
 
 
-def _continued_sets(recipe: Recipe, origin: Origin, keeper: RunFolder) -> dict[str, Sets]:
+def _continued_sets(recipe: "Recipe", origin: "Origin", keeper: RunFolder) -> dict[str, Sets]:
     """Return the held-out sets of the run in `keeper`, except any that the recipe names anew."""
     if keeper == origin.folder:
         origin.check(recipe.task)
