@@ -13,7 +13,7 @@ from ..decoding.loops import words
 from ..errors import UsageError
 from ..models.profile import TextProfile
 from ..scoring.faults import FAULTS
-from ..scoring.metrics import RESAMPLES, SEED, Scorer, resample, without_blanks
+from ..scoring.metrics import RESAMPLES, SEED, Scorer, without_blanks
 from ..storage.manifest import REFERENCES_FILE, SOURCES_FILE, TRANSLATIONS_FILE
 
 METRICS = {"bleu": "BLEU", "chrf": "chrF"}
@@ -92,33 +92,20 @@ def analyse(texts: Texts, scorer: Scorer) -> Analysis:
     scores: dict[str, dict[str, Any]] = {name: {} for name in names}
     by_length: dict[str, dict[str, list[float]]] = {name: {} for name in names}
     signatures = {"bleu_kind": scorer.kind}
-    for key in METRICS:
-        metric = scorer.sacre_metric(key)
-        systems = [*texts.translations.values()]
-        references = texts.references
-        if key == "bleu":
-            systems = [*map(scorer.for_bleu, systems)]
-            references = [*map(scorer.for_bleu, references)]
-        results = resample(metric, systems, references)
-        signatures[f"{key}_signature"] = str(metric.get_signature()).replace("|", f"|bs:{RESAMPLES}|seed:{SEED}|", 1)
+    counts = {key: scorer.counts(key, [*texts.translations.values()], texts.references) for key in METRICS}
+    for key, systems in counts.items():
+        results = [system.resampled() for system in systems]
+        signatures[f"{key}_signature"] = systems[0].signature.replace("|", f"|bs:{RESAMPLES}|seed:{SEED}|", 1)
         for name, system, result in zip(names, systems, results, strict=True):
             p_value = None if name == names[0] else result.p_value(results[0])
             scores[name] |= {key: result.score, f"{key}_interval": result.interval, f"{key}_p_value": p_value}
-            by_length[name][key] = [
-                metric.corpus_score(_rows(system, rows), [_rows(one, rows) for one in references]).score
-                for rows in groups.values()
-            ]
-    chrf = scorer.sacre_metric("chrf")
+            by_length[name][key] = [system.score(rows) for rows in groups.values()]
+    lines = range(len(texts.references[0]))
     sentence_chrf = {
-        name: [chrf.sentence_score(text, texts.references_of(row)).score for row, text in enumerate(system)]
-        for name, system in texts.translations.items()
+        name: [system.score([row]) for row in lines] for name, system in zip(names, counts["chrf"], strict=True)
     }
     faulty_rows = {name: {fault: _faulty_rows(texts, name, fault) for fault in FAULTS} for name in names}
     return Analysis(scores, signatures, groups, by_length, sentence_chrf, faulty_rows)
-
-
-def _rows(lines: list[str], rows: list[int]) -> list[str]:
-    return [lines[row] for row in rows]
 
 
 def _length_groups(sentences: list[str]) -> dict[str, list[int]]:

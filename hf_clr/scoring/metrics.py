@@ -1,20 +1,15 @@
-"""BLEU and chrF with no network, their paired bootstrap, and any other metric that the user names."""
+"""BLEU and chrF as a language needs them, their paired bootstrap, and any other metric that the user names."""
 
 import logging
 from collections.abc import Sequence
 from copy import copy
-from itertools import compress
-from numbers import Real
 from typing import Any, NamedTuple
 
-import datasets
-import evaluate
 import numpy as np
 import regex
 import sacrebleu
 
 from ..data.languages import UNSPACED, UNSPACED_SCRIPTS, base_language, moses_tokenizer, script_of
-from ..data.trained_on import TrainedOn
 from ..errors import UsageError, first_line, unknown_name
 from ..models.profile import TextProfile
 
@@ -31,6 +26,7 @@ _TOKENIZERS = dict.fromkeys(("Jpan", "Hrkt", *UNSPACED_SCRIPTS), "char") | dict.
 # Not codes of languages, but corpora use them as such.
 _INFORMAL_CODES = {"jp": "ja", "cn": "zh", "chs": "zh", "cht": "zh", "zhs": "zh", "zht": "zh", "kh": "km", "kar": "ksw"}
 _SAMPLE_REFERENCES = 200
+_MANY_SPACED_STOPS = 100  # As sacreBLEU counts them.
 # Text is in a script without spaces if it has more than so many of its characters for each word between spaces.
 _UNSPACED_CHARACTERS_PER_WORD = 2
 # Such text is Chinese if it has more than so many Han characters for each one in another such script.
@@ -70,20 +66,40 @@ class Resampled(NamedTuple):
         return float(as_extreme.sum() + 1) / (len(gaps) + 1)
 
 
-def resample(metric: Any, systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> list[Resampled]:
-    """Score each system with a sacreBLEU metric, on the whole set and on each bootstrap resample.
+class Counts:
+    """What a sacreBLEU metric counts in each of a system's sentences. Counting is slow, and all its scores follow.
 
-    sacreBLEU has no public way to each sentence's counts, so a test compares the results with its own.
+    sacreBLEU has no public way to these, so a test compares the results with its own.
+
+    Args:
+        metric: One that was made with its references.
+        system: A translation for each of them.
     """
-    counts = [np.array(metric._extract_corpus_statistics(system, references), np.float64) for system in systems]
-    generator = np.random.default_rng(SEED)
-    lines = len(counts[0])
-    samples = np.empty((len(systems), RESAMPLES))
-    for column in range(RESAMPLES):
-        times = np.bincount(generator.choice(lines, lines), minlength=lines).astype(np.float64)
-        samples[:, column] = [metric._compute_score_from_stats((times @ own).tolist()).score for own in counts]
-    scores = [metric._compute_score_from_stats(own.sum(0).tolist()).score for own in counts]
-    return [Resampled(score, own) for score, own in zip(scores, samples, strict=True)]
+
+    def __init__(self, metric: Any, system: Sequence[str]) -> None:
+        self._metric = metric
+        self._counts = np.array(metric._extract_corpus_statistics(system, None), np.float64)
+
+    @property
+    def signature(self) -> str:
+        return str(self._metric.get_signature())
+
+    def score(self, rows: Sequence[int] | np.ndarray | slice = slice(None)) -> float:
+        """Return the score of these sentences, which by default are all."""
+        return self._score_of(self._counts[rows].sum(0))
+
+    def resampled(self) -> Resampled:
+        """Return the score with its bootstrap resamples, which draw the same sentences for every system."""
+        generator = np.random.default_rng(SEED)
+        lines = len(self._counts)
+        samples = np.empty(RESAMPLES)
+        for column in range(RESAMPLES):
+            times = np.bincount(generator.choice(lines, lines), minlength=lines).astype(np.float64)
+            samples[column] = self._score_of(times @ self._counts)
+        return Resampled(self.score(), samples)
+
+    def _score_of(self, totals: np.ndarray) -> float:
+        return self._metric._compute_score_from_stats(totals.tolist()).score
 
 
 def without_blanks(references: Sequence[Sequence[str]]) -> list[list[str]]:
@@ -108,30 +124,6 @@ def without_blanks(references: Sequence[Sequence[str]]) -> list[list[str]]:
     return filled
 
 
-class _SacreMetric(evaluate.Metric):
-    def _info(self) -> evaluate.MetricInfo:
-        text = datasets.Value("string")
-        features = datasets.Features({"predictions": text, "references": datasets.Sequence(text)})
-        return evaluate.MetricInfo(description=self.__doc__, citation="Post 2018, sacreBLEU", features=features)
-
-    def _compute(self, predictions: list[str], references: list[list[str]], **options: Any) -> dict[str, Any]:
-        metric = self.kind(**options)
-        score = metric.corpus_score(list(predictions), list(zip(*references, strict=True))).score
-        return {"score": score, "signature": str(metric.get_signature())}
-
-
-class Bleu(_SacreMetric):
-    """Corpus BLEU. `compute` passes its options on to `sacrebleu.BLEU`."""
-
-    kind = sacrebleu.BLEU
-
-
-class Chrf(_SacreMetric):
-    """Corpus chrF. `compute` passes its options on to `sacrebleu.CHRF`."""
-
-    kind = sacrebleu.CHRF
-
-
 class Scorer:
     """Scores translations against references.
 
@@ -152,7 +144,11 @@ class Scorer:
             sacrebleu.BLEU(**self.bleu_options)
         except (RuntimeError, ImportError, OSError) as error:
             raise UsageError(f"bleu_tokenize {self.tokenizer} cannot run here: {first_line(error)}.") from error
-        self.others = [_load_metric(name) for name in metrics or () if name not in ("bleu", "sacrebleu", "chrf")]
+        self._others = []
+        if names := [name for name in metrics or () if name not in ("bleu", "sacrebleu", "chrf")]:
+            from .evaluate_metrics import load_metric
+
+            self._others = [load_metric(name) for name in names]
 
     def fitted(self, references: Sequence[str]) -> "Scorer":
         """Return a scorer whose BLEU tokenizer suits the references' script, where no language has settled it."""
@@ -184,10 +180,6 @@ class Scorer:
             return f"{name}, {self.tokenizer} tokens"
         return name if self.lowercase else f"default {name}"
 
-    def sacre_metric(self, name: str) -> Any:
-        """Return sacreBLEU's own "bleu" or "chrf" metric. BLEU's texts must go through `for_bleu`."""
-        return sacrebleu.BLEU(**self.bleu_options) if name == "bleu" else sacrebleu.CHRF(lowercase=self.lowercase)
-
     def for_bleu(self, texts: Sequence[str]) -> list[str]:
         """Return the texts as BLEU takes them. sacreBLEU has no Moses tokenizer, so that one is applied here."""
         if self.tokenizer != "moses":
@@ -195,83 +187,55 @@ class Scorer:
         tokenize = moses_tokenizer(self.language)
         return [tokenize(text) for text in texts]
 
+    def counts(self, name: str, systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> list[Counts]:
+        """Return each system's counts for "bleu" or "chrf". `references` are one or more lists, line for line."""
+        if name != "bleu":
+            chrf = sacrebleu.CHRF(lowercase=self.lowercase, references=references)
+            return [Counts(chrf, system) for system in systems]
+        # Without `force`, sacreBLEU would repeat its warning of tokenised text for every system.
+        options: dict[str, Any] = self.bleu_options | {"force": True}
+        bleu = sacrebleu.BLEU(**options, references=[self.for_bleu(texts) for texts in references])
+        return [Counts(bleu, self.for_bleu(system)) for system in systems]
+
     def resampled(
         self, name: str, systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]]
     ) -> list[Resampled]:
         """Return each system's "bleu" or "chrf" with its resamples, for a paired bootstrap."""
-        if name != "bleu":
-            return resample(self.sacre_metric(name), systems, references)
-        # Without `force`, sacreBLEU would repeat its warning of tokenised text for every system.
-        options: dict[str, Any] = self.bleu_options | {"force": True}
-        return resample(
-            sacrebleu.BLEU(**options),
-            [self.for_bleu(texts) for texts in systems],
-            [self.for_bleu(texts) for texts in references],
-        )
+        return [each.resampled() for each in self.counts(name, systems, references)]
+
+    def warn_of_tokenised(self, translations: Sequence[str]) -> None:
+        """Warn if translations seem to be split into tokens, and BLEU would split them as if they were not."""
+        spaced_stops = sum(text.endswith(" .") for text in translations)
+        if spaced_stops >= _MANY_SPACED_STOPS and not self.bleu_options["force"]:
+            logger.warning(
+                "%d translations end in a space and a full stop. If they are tokenised, detokenise them or give "
+                "--bleu_tokenize none.",
+                spaced_stops,
+            )
+
+    def other_scores(
+        self, translations: Sequence[str], references: Sequence[Sequence[str]], sources: Sequence[str] | None
+    ) -> dict[str, float]:
+        """Return the scores of the metrics that the user named."""
+        if not self._others:
+            return {}
+        from .evaluate_metrics import compute_metric
+
+        texts = {"predictions": list(translations), "references": [list(row) for row in zip(*references, strict=True)]}
+        return {name: score for each in self._others for name, score in compute_metric(each, texts, sources).items()}
 
     def __call__(
-        self,
-        translations: Sequence[str],
-        references: Sequence[str],
-        sources: Sequence[str] | None = None,
-        more_references: Sequence[Sequence[str]] = (),
-        learned: TrainedOn | None = None,
-    ) -> dict[str, Any]:
-        """Return the scores by name.
+        self, translations: Sequence[str], references: Sequence[str], sources: Sequence[str] | None = None
+    ) -> dict[str, float]:
+        """Return the scores by name, as a trainer logs them."""
+        from .evaluate_metrics import Bleu, Chrf
 
-        Where the model has `learned` some of the sources, their share and the scores without them are added.
-        """
-        own = self.fitted(references)
-        by_sentence = [list(row) for row in zip(references, *more_references, strict=True)]
         bleu = Bleu(keep_in_memory=True).compute(
             predictions=self.for_bleu(translations),
-            references=[self.for_bleu(row) for row in by_sentence],
-            **own.bleu_options,
+            references=[[text] for text in self.for_bleu(references)],
+            **self.fitted(references).bleu_options,
         )
-        texts = {"predictions": list(translations), "references": by_sentence}
-        chrf = Chrf(keep_in_memory=True).compute(**texts, lowercase=self.lowercase)
-        scores = {"bleu": bleu["score"], "bleu_signature": bleu["signature"], "bleu_kind": own.kind}
-        scores |= {"chrf": chrf["score"], "chrf_signature": chrf["signature"]}
-        for metric in self.others:
-            scores |= _compute_other(metric, texts, sources)
-        if not (learned and sources):
-            return scores
-        is_seen = learned.holds(sources)
-        if is_seen.any():
-            scores["trained_on_share"] = float(is_seen.mean())
-            unseen = list(compress(translations, ~is_seen))
-            unseen_references = [list(compress(lines, ~is_seen)) for lines in (references, *more_references)]
-            if unseen:
-                for name in SACRE_METRICS:
-                    scores[f"unseen_{name}"] = own.resampled(name, [unseen], unseen_references)[0].score
-        return scores
-
-
-def _load_metric(name: str) -> evaluate.EvaluationModule:
-    try:
-        return evaluate.load(name, keep_in_memory=True)
-    except Exception as error:  # The metric's own code runs here, and may raise anything.
-        raise UsageError(f"Cannot load the metric {name}: {first_line(error)}.") from error
-
-
-def _compute_other(
-    metric: evaluate.EvaluationModule, texts: dict[str, Any], sources: Sequence[str] | None
-) -> dict[str, float]:
-    forms = metric.features if isinstance(metric.features, list) else [metric.features]
-    features = forms[0]
-    inputs = dict(texts)
-    if len(texts["references"][0]) > 1:
-        if all(isinstance(form.get("references"), datasets.Value) for form in forms):
-            raise UsageError(f"The metric {metric.name} takes only one reference.")
-    elif isinstance(features.get("references"), datasets.Value):
-        inputs["references"] = [reference for (reference,) in texts["references"]]
-    if "sources" in features:
-        if sources is None:
-            raise UsageError(f"The metric {metric.name} needs the sources: give --sources.")
-        inputs["sources"] = list(sources)
-    scores = {}
-    for key, value in metric.compute(**inputs).items():
-        if isinstance(value, Real):
-            name = metric.name if key in ("score", metric.name) else f"{metric.name}_{key}"
-            scores[name] = float(value)
-    return scores
+        chrf = Chrf(keep_in_memory=True).compute(
+            predictions=list(translations), references=[[text] for text in references], lowercase=self.lowercase
+        )
+        return {"bleu": bleu["score"], "chrf": chrf["score"]} | self.other_scores(translations, [references], sources)

@@ -86,6 +86,6 @@ def _try(sets: Sequence[TuningSet], stride: int, metrics: Sequence[str], setting
         references = each.references[::stride]
         translations = each.translate(each.sources[::stride], settings)
         scorer = each.scorer.fitted(references)
-        scores += [scorer.resampled(metric, [translations], [references])[0].score for metric in metrics]
+        scores += [scorer.counts(metric, [translations], [references])[0].score() for metric in metrics]
         loops += [is_loop(text, [reference], None) for text, reference in zip(translations, references, strict=True)]
     return _Trial(settings, fmean(scores), fmean(loops))

@@ -33,6 +33,8 @@ def score_test_set(
     The score by chance is that of the same translations, each set against the references of another source of about
     the same length. It is what a model earns by writing the language, without translating.
 
+    Where the model has `learned` some of the sources, their share and the scores without them are added.
+
     Args:
         scorer: It says how to score.
         translations: One for each sentence.
@@ -40,18 +42,29 @@ def score_test_set(
         sources: Without them, the first references tell which sentences are alike in length.
         learned: The record of what the model was trained on, if it is known.
     """
-    first, *more = references
-    scores = scorer(translations, first, sources, more, learned)
-    samples = {}
+    first = references[0]
+    scorer = scorer.fitted(first)
+    scorer.warn_of_tokenised(translations)
     partners = other_rows(sources or first)
     misplaced = [translations[row] for row in partners]
     systems = [translations, misplaced] if partners else [translations]
-    for metric in SACRE_METRICS:
-        own, *by_chance = scorer.fitted(first).resampled(metric, systems, references)
-        samples[metric] = own.samples
-        scores[f"{metric}_low"], scores[f"{metric}_high"] = own.bounds
+    counts = {metric: scorer.counts(metric, systems, references) for metric in SACRE_METRICS}
+
+    scores: dict[str, Any] = {"bleu_kind": scorer.kind}
+    samples = {}
+    for metric, (own, *by_chance) in counts.items():
+        resampled = own.resampled()
+        samples[metric] = resampled.samples
+        scores[metric] = resampled.score
+        scores[f"{metric}_signature"] = own.signature
+        scores[f"{metric}_low"], scores[f"{metric}_high"] = resampled.bounds
         if by_chance:
-            scores[f"chance_{metric}"] = by_chance[0].score
+            scores[f"chance_{metric}"] = by_chance[0].score()
+    scores |= scorer.other_scores(translations, references, sources)
+    if learned and sources and (is_seen := learned.holds(sources)).any():
+        scores["trained_on_share"] = float(is_seen.mean())
+        if not is_seen.all():
+            scores |= {f"unseen_{metric}": own.score(~is_seen) for metric, (own, *_) in counts.items()}
     if partners:
         scores["near_chance"] = scores["chrf"] - scores["chance_chrf"] < _CLEAR_OF_CHANCE
     scores["sentences"] = len(translations)

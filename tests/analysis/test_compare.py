@@ -14,7 +14,7 @@ from sacrebleu.significance import PairedTest
 
 import hf_clr
 from hf_clr.scoring.faults import FAULTS
-from hf_clr.scoring.metrics import resample
+from hf_clr.scoring.metrics import Counts
 
 SOURCES, TARGETS = map(list, zip(*text_pairs(40), strict=True))
 OTHERS = [target.replace("the", "one") for target in TARGETS]
@@ -150,7 +150,9 @@ def test_evaluate_takes_several_references(finished_run, tmp_path, cli, refusal)
 def test_the_bootstrap_holds_one_resample_at_a_time():
     lines = [f"a {number % 7}" for number in range(3000)]
     tracemalloc.start()
-    resample(sacrebleu.CHRF(), [lines, lines[::-1]], [lines])
+    metric = sacrebleu.CHRF(references=[lines])
+    for system in (lines, lines[::-1]):
+        Counts(metric, system).resampled()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 30 * 2**20

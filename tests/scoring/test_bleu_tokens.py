@@ -2,6 +2,7 @@ import pytest
 
 from hf_clr.models.profile import TextProfile
 from hf_clr.scoring.metrics import Scorer
+from hf_clr.scoring.worth import score_test_set
 
 CODES = {
     "zh": "zh zho chi cmn zh-TW zh_CN zho_Hant yue_Hant wuu lzh cn",
@@ -28,5 +29,13 @@ def test_the_tokenizer_follows_the_script_and_is_in_the_label(tokenizer, code):
 )
 def test_with_no_language_the_references_script_chooses_as_the_language_would(text, language, tokens):
     for profile in (TextProfile(), TextProfile(target_lang=language)):
-        scores = Scorer(profile)([text], [text])
+        assert Scorer(profile)([text], [text])["bleu"] == pytest.approx(100)
+        scores = score_test_set(Scorer(profile), [text], [[text]], None, None).scores
         assert scores["bleu"] == pytest.approx(100) and scores["bleu_kind"] == f"sacreBLEU, {tokens} tokens"
+
+
+@pytest.mark.parametrize(("tokenizer", "is_warned"), [(None, True), ("none", False)])
+def test_tokenised_translations_get_one_warning(caplog, tokenizer, is_warned):
+    lines = [f"line {number} ." for number in range(100)]
+    score_test_set(Scorer(TextProfile(bleu_tokenize=tokenizer)), lines, [lines], None, None)
+    assert ["detokenise" in message for message in caplog.messages] == [True] * is_warned
