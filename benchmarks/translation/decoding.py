@@ -1,89 +1,108 @@
-"""Translating Multi30k, with exports too: `python -m benchmarks.translation.decoding`. Run nothing else meanwhile."""
+"""Translating against stock `generate`: `python -m benchmarks.translation.decoding`. Run nothing else meanwhile.
 
+With no model named, it trains the Multi30k run and translates that corpus's test set.
+"""
+
+import argparse
 import time
-from functools import cache, partial
+from functools import partial
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 import sacrebleu
 import torch
 import transformers
 
 import hf_clr
-from benchmarks.records import WORK, Record, hardware, print_table, spread
-from benchmarks.runs.quality import multi30k_test, plain_generate, trained
+from benchmarks.records import Record, hardware, print_table, rounded, spread
+from benchmarks.runs.quality import plain_generate, trained
+from hf_clr.cli.process import tune_allocator
+from hf_clr.models.model_files import load_profile
 
-TRIALS = Record("decoding")
-ROUNDS = 3
+TRIALS = Record("translating")
+BEAMS = 4
 TITLES = {
-    "predict": "Stock `predict`, batches of 32",
     "generate": "Stock `generate`, batches of 32",
-    "ours": "**hf_clr**",
-    "float32": "CTranslate2, float32",
-    "int8": "CTranslate2, int8",
+    "folder, first": "The model's folder, with its conversion",
+    "folder": "**The model's folder**, once converted",
+    "float32": "**Export**, float32",
+    "int8": "**Export**, int8",
 }
 
 
-@cache
-def run_folder():
-    return trained("multi30k")
+def contenders(model, languages, scratch):
+    """Yield each one's name and its function from sources to translations, with its model already loaded."""
+    network = transformers.AutoModelForSeq2SeqLM.from_pretrained(model)
+    network.to("cuda" if torch.cuda.is_available() else "cpu")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+    prefix = load_profile(model).in_use(languages).prefix
+
+    def stock(sources):  # T5 stores no limit on length, and `generate` would stop at 20 tokens.
+        return plain_generate(network, tokenizer, [prefix + line for line in sources], num_beams=BEAMS, max_length=512)
+
+    yield "generate", stock
+    translator = hf_clr.Translator.load(model, num_beams=BEAMS, **languages)
+    yield "folder, first", partial(translator.translate_test_set, progress=False)
+    yield "folder", partial(translator.translate_test_set, progress=False)
+    for quantization in ("float32", "int8"):
+        export = hf_clr.export(model, scratch / quantization, quantization=quantization, **languages)
+        translator = hf_clr.Translator.load(export, num_beams=BEAMS)
+        yield quantization, partial(translator.translate_test_set, progress=False)
 
 
-def stock_predict(model, tokenizer, sources, references):
-    args = transformers.Seq2SeqTrainingArguments(
-        WORK / "predict", predict_with_generate=True, per_device_eval_batch_size=32, disable_tqdm=True
-    )
-    collator = transformers.DataCollatorForSeq2Seq(tokenizer, model)
-    trainer = transformers.Seq2SeqTrainer(model, args, collator, processing_class=tokenizer)
-    rows = [tokenizer(source, text_target=reference) for source, reference in zip(sources, references, strict=True)]
-    ids = trainer.predict(rows).predictions
-    ids[ids < 0] = tokenizer.pad_token_id
-    return tokenizer.batch_decode(ids, skip_special_tokens=True)
+def one_round(model, languages, sources, references):
+    figures = {}
+    expected = None
+    with TemporaryDirectory() as scratch:
+        for name, translate in contenders(model, languages, Path(scratch)):
+            start = time.perf_counter()
+            cpu_start = time.process_time()
+            translations = translate(sources)
+            seconds = {"seconds": time.perf_counter() - start, "cpu_seconds": time.process_time() - cpu_start}
+            expected = expected or translations
+            figures[name] = {key: rounded(value) for key, value in seconds.items()} | {
+                "bleu": round(sacrebleu.corpus_bleu(translations, [references], force=True).score, 2),
+                "as_stock": sum(ours == theirs for ours, theirs in zip(translations, expected, strict=True)),
+            }
+    return figures
 
 
-def load(contender, beams):
-    """A function from sources to translations, with its model already loaded."""
-    if contender in ("predict", "generate"):
-        model = transformers.AutoModelForSeq2SeqLM.from_pretrained(run_folder())
-        model.to("cuda" if torch.cuda.is_available() else "cpu")
-        tokenizer = transformers.AutoTokenizer.from_pretrained(run_folder())
-        if contender == "predict":
-            return partial(stock_predict, model, tokenizer, references=multi30k_test()[1])
-        return partial(plain_generate, model, tokenizer, num_beams=beams)
-    if contender == "ours":
-        return hf_clr.Translator.load(run_folder(), num_beams=beams)
-    export = hf_clr.export(run_folder(), WORK / f"export-{contender}", quantization=contender)
-    return hf_clr.Translator.load(export, num_beams=beams)
+def report(rounds, clock):
+    rows = []
+    for name, title in TITLES.items():
+        seconds = [each[name][clock] for each in rounds]
+        ratios = [each["generate"][clock] / each[name][clock] for each in rounds]
+        first = rounds[0][name]
+        rows.append(
+            [title, spread(seconds, ".1f", median), spread(ratios, ".1f", median), first["bleu"], first["as_stock"]]
+        )
+    heading = "{model}, {lines:,} lines, threads: {threads}".format(**rounds[0])
+    print_table([heading, clock.replace("cpu_", "CPU "), "Times as fast", "BLEU", "Lines as stock's"], rows)
 
 
-def timed(contender):
-    (sources, references), translate = multi30k_test(), load(contender, 4)
-    start = time.perf_counter()
-    translations = translate(sources)
-    seconds = round(time.perf_counter() - start, 2)
-    return {"seconds": seconds, "bleu": round(sacrebleu.corpus_bleu(translations, [references]).score, 2)}
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", nargs="?", help="a run's folder or a Hub id")
+    parser.add_argument("--sources", type=Path, help="by default, the run's test set")
+    parser.add_argument("--references", type=Path)
+    parser.add_argument("--source_lang")
+    parser.add_argument("--target_lang")
+    parser.add_argument("--lines", type=int, default=1000, help="how many of the first lines are translated")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--cpu_time", action="store_true", help="report CPU time, for one thread on a busy machine")
+    flags = parser.parse_args()
+    model = flags.model or str(trained("multi30k"))
+    files = [flags.sources or Path(model, "test_sources.txt"), flags.references or Path(model, "test_references.txt")]
+    sources, references = (path.read_text().splitlines()[: flags.lines] for path in files)
+    languages = {name: getattr(flags, name) for name in ("source_lang", "target_lang") if getattr(flags, name)}
 
-
-def greedy_agreement():
-    sources = multi30k_test()[0]
-    pairs = zip(load("generate", 1)(sources), load("float32", 1)(sources), strict=True)
-    return {"equal": sum(ours == theirs for ours, theirs in pairs), "of": len(sources)}
+    tune_allocator()  # As the command line does. Stock `generate` gains from it too.
+    key = {"model": Path(model).name, "lines": len(sources), "threads": torch.get_num_threads(), "hardware": hardware()}
+    measure = partial(one_round, model, languages, sources, references)
+    rounds = [TRIALS.once(measure, **key, round=number) for number in range(flags.rounds)]
+    report(rounds, "cpu_seconds" if flags.cpu_time else "seconds")
 
 
 if __name__ == "__main__":
-    for number in range(ROUNDS):
-        for name in TITLES:
-            TRIALS.once(partial(timed, name), contender=name, round=number, hardware=hardware())
-    trials = {name: TRIALS.trials(contender=name, hardware=hardware()) for name in TITLES}
-    seconds = {name: [trial["seconds"] for trial in trials[name]] for name in TITLES}
-    rows = [
-        [
-            title,
-            spread(seconds[name], ".1f", median),
-            *(f"{median(seconds[stock]) / median(seconds[name]):.2f}x" for stock in ("predict", "generate")),
-            f"{trials[name][0]['bleu']:.2f}",
-        ]
-        for name, title in TITLES.items()
-    ]
-    print_table(["Beam 4", "Seconds", "Against `predict`", "Against `generate`", "BLEU"], rows)
-    agreement = TRIALS.once(greedy_agreement, contender="greedy agreement")
-    print("\nGreedy translations of the float32 export that equal transformers': {equal} of {of}".format(**agreement))
+    main()

@@ -25,7 +25,7 @@ from ..runtime.processes import preserved_rng
 from .conversion import ConversionProbe, convert, facts_of
 from .ctranslate2_engine import CTranslate2Engine
 from .ctranslate2_search import can_follow
-from .engine import Engine
+from .engine import USUAL_LENGTH_RATIO, Engine
 from .transformers_engine import TransformersEngine
 
 logger = logging.getLogger(__name__)
@@ -36,7 +36,8 @@ WORTH_CONVERTING = 3000
 _MOST_SHARE_OF_MEMORY = 1 / 8
 # In nats a token. Rounding moves the scores by a hundredth of this.
 _TOLERANCE = 1e-3
-_SEEDS = 2**31
+# With this for a seed, CTranslate2 draws one from the system.
+_NO_SEED = 2**32 - 1
 
 
 def is_convertible(model: PreTrainedModel) -> bool:
@@ -49,6 +50,23 @@ def is_convertible(model: PreTrainedModel) -> bool:
         and all(weight.is_cpu and weight.dtype == torch.float32 for weight in weights)
         and sum(weight.nbytes for weight in weights) <= _MOST_SHARE_OF_MEMORY * total_memory(model.device)
     )
+
+
+class _SeededEngine(CTranslate2Engine):
+    """Its samples follow torch's seed. It has one worker, since CTranslate2's seed is the whole process's."""
+
+    _has_one_worker = True
+
+    def generate(
+        self, sources: list[list[int]], generation: GenerationConfig, count: int = 1, ratio: float = USUAL_LENGTH_RATIO
+    ) -> list[list[int]]:
+        import ctranslate2
+
+        ctranslate2.set_random_seed(int(torch.randint(_NO_SEED, ())))
+        try:
+            return super().generate(sources, generation, count, ratio)
+        finally:
+            ctranslate2.set_random_seed(_NO_SEED)
 
 
 class ConvertingEngine(TransformersEngine):
@@ -76,7 +94,7 @@ class ConvertingEngine(TransformersEngine):
         if not is_followed or start_token(generation) != start_token(self.generation):
             return self
         with self._lock:
-            converted = self._for_sampling(work) if generation.do_sample else self._kept_copy(work)
+            converted = self._sampling_copy(work) if generation.do_sample else self._kept_copy(work)
         return converted or self
 
     def _kept_copy(self, work: int) -> Engine | None:
@@ -87,12 +105,12 @@ class ConvertingEngine(TransformersEngine):
         self._work += work
         if not self._tried_on and self._work >= WORTH_CONVERTING:
             self._tried_on = self._state()
-            self._converted = self._convert()
+            self._converted = self._convert(CTranslate2Engine)
         return self._converted
 
-    def _for_sampling(self, work: int) -> Engine | None:
-        """Samples follow torch's seed. CTranslate2 takes a seed only as it starts, so each search has its own copy."""
-        return self._convert(int(torch.randint(_SEEDS, ()))) if work >= WORTH_CONVERTING else None
+    def _sampling_copy(self, work: int) -> Engine | None:
+        """Each search has a new copy, since a worker may keep the first seed that it is given."""
+        return self._convert(_SeededEngine) if work >= WORTH_CONVERTING else None
 
     def _state(self) -> tuple[int, int]:
         """Return what a copy depends on: the token that the decoder starts from, and a checksum of the weights."""
@@ -101,10 +119,10 @@ class ConvertingEngine(TransformersEngine):
             checksum = zlib.crc32(tensor.detach().contiguous().numpy(), checksum)  # type: ignore[arg-type]
         return start_token(self.generation), checksum
 
-    def _convert(self, seed: int | None = None) -> Engine | None:
+    def _convert(self, kind: type[CTranslate2Engine]) -> Engine | None:
         try:
             with preserved_rng(self.model.device):
-                converted, change = self._converted_copy(seed)
+                converted, change = self._converted_copy(kind)
         except Exception as error:  # The model may be any class, and it translates just as well without.
             logger.debug("CTranslate2 cannot run this model: %s.", first_line(error))
             return None
@@ -113,7 +131,7 @@ class ConvertingEngine(TransformersEngine):
             return None
         return converted
 
-    def _converted_copy(self, seed: int | None) -> tuple[Engine, float]:
+    def _converted_copy(self, kind: type[CTranslate2Engine]) -> tuple[Engine, float]:
         """Return the engine for a copy of the model, and how far that copy's scores are from the model's."""
         with without_autocast(self.model):
             model = copy.deepcopy(self.model)
@@ -123,5 +141,5 @@ class ConvertingEngine(TransformersEngine):
         facts = facts_of(model)
         with TemporaryDirectory(prefix="hf-clr-") as name:
             convert(model, whole_tokenizer, Path(name), "float32")
-            converted = CTranslate2Engine(Path(name), self._tokenizer, self.generation, facts, "cpu", seed)
+            converted = kind(Path(name), self._tokenizer, self.generation, facts, "cpu")
         return converted, probe.change(converted)

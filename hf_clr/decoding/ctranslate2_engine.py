@@ -40,10 +40,10 @@ class CTranslate2Engine(Engine):
         generation: The model's own config.
         facts: Those of `conversion.facts_of`.
         device: As torch names it.
-        seed: Makes samples on a CPU repeatable.
     """
 
     has_encoder = True
+    _has_one_worker = False
 
     def __init__(
         self,
@@ -52,7 +52,6 @@ class CTranslate2Engine(Engine):
         generation: "GenerationConfig",
         facts: Mapping[str, Any],
         device: str | None,
-        seed: int | None = None,
     ) -> None:
         import ctranslate2
 
@@ -67,7 +66,7 @@ class CTranslate2Engine(Engine):
         # mBART's decoder starts from the token that it is given, which for mBART-25 is the target's language.
         self._takes_start = config.get("decoder_start_token", "") is None
         kind = ctranslate2.Translator if self.has_encoder else ctranslate2.Generator
-        self._runner = open_runner(kind, folder, device, self._try_out, seed)
+        self._runner = open_runner(kind, folder, device, self._try_out, self._has_one_worker)
         workers = self._runner.num_translators if self.has_encoder else self._runner.num_generators
         width = facts.get("cache_width", _USUAL_CACHE_WIDTH)
         self.batcher = Batcher(self.vocab_size, width, device or self._runner.device, workers)
@@ -123,7 +122,7 @@ class CTranslate2Engine(Engine):
     def _try_out(self, runner: Runner) -> None:
         end = [self.tokenizer.eos_token]
         prefix = [end] if self._takes_start else None
-        runner.translate_batch([end], prefix, beam_size=1, sampling_topk=2, max_decoding_length=2)
+        runner.translate_batch([end], prefix, max_decoding_length=2)
 
     def _options(self, generation: "GenerationConfig") -> dict[str, Any]:
         return search_options(generation, self.tokenizer.unk_token_id, self.vocab_size)
@@ -170,4 +169,4 @@ class CTranslate2Decoder(CTranslate2Engine):
         return [result.log_probs[len(source) - 1 :] for result, source in zip(results, sources, strict=True)]
 
     def _try_out(self, runner: Runner) -> None:
-        runner.generate_batch([[self.tokenizer.eos_token]], sampling_topk=2, max_length=2)
+        runner.generate_batch([[self.tokenizer.eos_token]], max_length=2)

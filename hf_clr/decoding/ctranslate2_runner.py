@@ -24,8 +24,6 @@ _DEVICE = re.compile(r"(cpu|cuda|mps|xpu)(?::(\d+))?")
 # several threads to a batch, without which a lone sentence would be slow.
 _BYTES_FOR_A_THREAD = 2**28
 _MOST_THREADS_TO_A_WORKER = 8
-# With this for a seed, CTranslate2 draws one from the system.
-_NO_SEED = 2**32 - 1
 
 
 def open_runner(
@@ -33,7 +31,7 @@ def open_runner(
     folder: Path,
     device: str | None,
     try_out: Callable[[Runner], None],
-    seed: int | None = None,
+    has_one_worker: bool = False,
 ) -> Runner:
     """Load a converted model. If no device is named and the GPU fails, fall back on the CPU.
 
@@ -41,8 +39,8 @@ def open_runner(
         kind: CTranslate2's class for the model.
         folder: Its files.
         device: As torch names it.
-        try_out: Samples a token. CTranslate2 looks for CUDA's libraries, and reads its seed, only when it needs them.
-        seed: Makes samples on a CPU repeatable.
+        try_out: Translates a token, since CTranslate2 looks for CUDA's libraries only when it first needs them.
+        has_one_worker: Whether a CPU's threads must all work on the same batch.
     """
     name, index = _parsed(device) if device else ("auto", 0)
     failure = None
@@ -54,7 +52,7 @@ def open_runner(
         except Exception as error:  # If the export is at fault, the CPU will fail on it too.
             failure = first_line(error)
     with explained(str(folder), "weights"), _preserved_torch_threads():
-        runner = _on_cpu(kind, folder) if seed is None else _seeded(kind, folder, try_out, seed)
+        runner = _on_cpu(kind, folder, has_one_worker)
     if failure and device:
         raise UsageError(f"CTranslate2 cannot use the device {device}: {failure}. Try --device cpu.")
     if failure:
@@ -76,24 +74,12 @@ def _has_gpu() -> bool:
     return ctranslate2.get_cuda_device_count() + getattr(ctranslate2, "get_mps_device_count", int)() > 0
 
 
-def _on_cpu(kind: Callable[..., Runner], folder: Path) -> Runner:
+def _on_cpu(kind: Callable[..., Runner], folder: Path, has_one_worker: bool) -> Runner:
     threads = cpu_threads()
     size = (folder / "model.bin").stat().st_size
-    workers = max(threads // min(size // _BYTES_FOR_A_THREAD + 1, _MOST_THREADS_TO_A_WORKER), 1)
+    threads_to_a_worker = min(size // _BYTES_FOR_A_THREAD + 1, _MOST_THREADS_TO_A_WORKER)
+    workers = 1 if has_one_worker else max(threads // threads_to_a_worker, 1)
     return kind(str(folder), device="cpu", inter_threads=workers, intra_threads=threads // workers)
-
-
-def _seeded(kind: Callable[..., Runner], folder: Path, try_out: Callable[[Runner], None], seed: int) -> Runner:
-    """It has one worker, since each worker has its own random numbers and takes whichever batch comes next."""
-    import ctranslate2
-
-    ctranslate2.set_random_seed(seed)
-    try:
-        runner = kind(str(folder), device="cpu", intra_threads=cpu_threads())
-        try_out(runner)
-    finally:
-        ctranslate2.set_random_seed(_NO_SEED)
-    return runner
 
 
 def cpu_threads() -> int:

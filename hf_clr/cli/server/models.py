@@ -1,5 +1,6 @@
 """Load the served models, once each, with a translator for each of their directions."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -63,6 +64,8 @@ def load_models(models: Sequence[str], values: Mapping[str, object]) -> dict[Dir
             translator = Translator(first.engine, first.tokenizer, profile, settings)
         else:
             translator = loaded[model] = Translator.from_settings(model, profile, settings)
+        if not translator.generation.do_sample:  # Any conversion is made now, and not while a client waits.
+            translator.engine.for_search(translator.generation, sys.maxsize)
         served[direction] = ServedModel(translator)
     return served
 
