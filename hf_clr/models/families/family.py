@@ -67,6 +67,7 @@ class Family:
         tag_form: The form of a tag that goes before the source to name the target's language, if it has such tags.
         tags_are_pieces: Whether a tag is an ordinary piece, which a user's own prefix can therefore supply.
         float16: Whether it may be decoded and exported in float16.
+        largest_int8: The largest magnitude of a weight in an export for a CPU in int8.
         unchosen_max_length: A limit on length that its converter wrote, and that nobody chose.
     """
 
@@ -75,6 +76,7 @@ class Family:
     tag_form: ClassVar[str | None] = None
     tags_are_pieces: ClassVar[bool] = False
     float16: ClassVar[Float16] = Float16.UNKNOWN
+    largest_int8: ClassVar[int] = 127
     unchosen_max_length: ClassVar[int | None] = None
 
     # How it is told its languages.

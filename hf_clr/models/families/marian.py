@@ -33,6 +33,8 @@ class Marian(Family):
     tokenizer_names = ("MarianTokenizer", "MarianPieces")
     tag_form = ">>{}<<"
     float16 = Float16.SAFE
+    # A processor without VNNI adds pairs of products in 16 bits. Marian loses more when they overflow than by a bit.
+    largest_int8 = 63
 
     def language_codes(self, tokenizer: MarianTokenizer) -> list[str]:
         return list(tokenizer.supported_language_codes)
