@@ -20,6 +20,7 @@ import hf_clr
 from benchmarks.records import Record, hardware, print_table, rounded, spread
 from hf_clr.cli.process import tune_allocator
 from hf_clr.cli.server.access import KEY_VARIABLE
+from hf_clr.decoding.ctranslate2_runner import cpu_threads
 
 TRIALS = Record("serving")
 CLIENTS = 32
@@ -127,7 +128,7 @@ def memory(server, lines, requests):
     return {"megabytes": megabytes, "lost": lost, "mixed_up": mixed_up}
 
 
-def report(rounds, alone, held):
+def report_speed(rounds, alone):
     titles = {"file": "The whole file", "batch": f"Batches of {CLIENTS}, no server", "server": f"**{CLIENTS} clients**"}
     rows = []
     for name, title in titles.items():
@@ -139,6 +140,9 @@ def report(rounds, alone, held):
     print(f"\nIn all rounds, {lost} answers were lost, and {unlike} were unlike the file's.")
     print("A lone sentence takes a median of {server_ms} ms, and its decoding {decoding_ms} ms.".format(**alone))
     print(f"{alone['within']} of {alone['of']} came within {LONE_RATIO} times their decoding plus {LONE_MARGIN_MS} ms.")
+
+
+def report_memory(held):
     print("Of {requests:,} requests, {lost} were lost and {mixed_up} mixed up.".format(**held))
     print("Memory after each tenth of them, in MiB:", *held["megabytes"])
 
@@ -147,25 +151,27 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="a run's folder or an export, with one direction")
     parser.add_argument("lines", type=Path, help="a file of sources")
-    parser.add_argument("--requests", type=int, default=50_000, help="how many the check of memory sends")
-    parser.add_argument("--rounds", type=int, default=3, help="how often the file is timed")
+    parser.add_argument("--first", type=int, help="take only so many lines")
+    parser.add_argument("--requests", type=int, default=50_000, help="how many the check of memory sends, if any")
+    parser.add_argument("--rounds", type=int, default=3, help="how often the file is timed, if at all")
     parser.add_argument("--num_beams", type=int, default=4)
     flags = parser.parse_args()
-    lines = flags.lines.read_text().splitlines()
+    lines = flags.lines.read_text().splitlines()[: flags.first]
     key = {"model": flags.model.resolve().name, "file": flags.lines.name, "lines": len(lines), "beams": flags.num_beams}
 
     tune_allocator()  # As `hf-clr translate` does, and the server too.
-    once = partial(TRIALS.once, **key, hardware=hardware())
+    once = partial(TRIALS.once, **key, threads=cpu_threads(), hardware=hardware())
     translator = hf_clr.Translator.load(flags.model, num_beams=flags.num_beams)
     translate = partial(translator.translate_with_warnings, progress=False)
     with serving(flags.model, flags.num_beams) as server:
-        translate(lines[:CLIENTS])  # Neither side's first batch is timed.
+        translate(lines[: 4 * CLIENTS])  # Neither side's first batch is timed, nor a conversion.
         server.ask_at_once(lines[:CLIENTS])
         measure = partial(throughput, server, translate, lines)
-        rounds = [once(measure, check="throughput", round=number) for number in range(flags.rounds)]
-        alone = once(partial(lone, server, translate, lines), check="lone")
-        held = once(partial(memory, server, lines, flags.requests), check="memory", requests=flags.requests)
-    report(rounds, alone, held)
+        if flags.rounds:
+            rounds = [once(measure, check="throughput", round=number) for number in range(flags.rounds)]
+            report_speed(rounds, once(partial(lone, server, translate, lines), check="lone"))
+        if flags.requests:
+            report_memory(once(partial(memory, server, lines, flags.requests), check="memory", requests=flags.requests))
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ class Batcher:
         vocab_size: The number of logits at each step.
         cache_width: How many numbers the decoder keeps for each token.
         device: As torch names it.
-        workers: How many batches the engine can run at once.
+        workers: How many batches the engine can run at once. Threads that call together share them.
     """
 
     def __init__(self, vocab_size: int, cache_width: int, device: str, workers: int = 1) -> None:
@@ -42,7 +42,9 @@ class Batcher:
         self._cache_bytes = cache_width * _FLOAT_BYTES
         self._tokens = _CPU_BATCH_TOKENS if device.startswith("cpu") else _ACCELERATOR_BATCH_TOKENS
         self._bytes = _batch_bytes(device)
-        self._workers = workers
+        self.workers = workers
+        # One entry for each thread that is running batches now.
+        self._callers: list[None] = []
         self._fill = 1.0
 
     def search_cost(self, source_tokens: int, target_tokens: int, beams: int) -> float:
@@ -56,11 +58,20 @@ class Batcher:
 
     def run(self, work: Callable[[list[int]], Result], costs: Sequence[float]) -> Iterator[tuple[list[int], Result]]:
         """Yield each batch's row numbers, with the result of `work` on them. The costliest rows go first."""
+        self._callers.append(None)
+        try:
+            yield from self._run(work, costs, max(self.workers // len(self._callers), 1))
+        finally:
+            self._callers.pop()
+
+    def _run(
+        self, work: Callable[[list[int]], Result], costs: Sequence[float], workers: int
+    ) -> Iterator[tuple[list[int], Result]]:
         order = sorted(range(len(costs)), key=lambda row: -costs[row])
         done = 0
         while done < len(order):
-            batches = self._split(order[done:], costs)
-            results = self._map(work, batches)
+            batches = self._split(order[done:], costs, workers)
+            results = _map(work, batches, self.workers)
             for rows in batches:
                 try:
                     result = next(results)
@@ -72,27 +83,19 @@ class Batcher:
                 done += len(rows)
                 yield rows, result
 
-    def _split(self, order: list[int], costs: Sequence[float]) -> list[list[int]]:
-        """Cut the rows into batches. Little work is cut finer, so that each worker has a share of it."""
-        share = sum(costs[row] for row in order) / self._workers
+    def _split(self, order: list[int], costs: Sequence[float], workers: int) -> list[list[int]]:
+        """Cut the rows into batches. Little work is cut finer, so that each of these workers has a share."""
+        share = sum(costs[row] for row in order) / workers
         batches = []
         start = 0
         while start < len(order):
             size = max(int(self._fill / costs[order[start]] + _ROUNDING_SLACK), 1)
             rows = order[start : start + size]
-            if self._workers > 1:
+            if workers > 1:
                 rows = _up_to(share, rows, costs)
             batches.append(rows)
             start += len(rows)
         return batches
-
-    def _map(self, work: Callable[[list[int]], Result], batches: list[list[int]]) -> Iterator[Result]:
-        if min(self._workers, len(batches)) == 1:
-            yield from map(work, batches)
-            return
-        # After an error or an interrupt, `map` cancels the batches that have not begun.
-        with ThreadPoolExecutor(self._workers) as threads:
-            yield from threads.map(work, batches)
 
     def _halve(self, rows: int, cost: float) -> None:
         if rows == 1:
@@ -101,6 +104,15 @@ class Batcher:
             ) from None
         self._fill = rows // 2 * cost
         logger.warning("Out of memory with %d sentences a batch. Going on with half.", rows)
+
+
+def _map(work: Callable[[list[int]], Result], batches: list[list[int]], workers: int) -> Iterator[Result]:
+    if min(workers, len(batches)) == 1:
+        yield from map(work, batches)
+        return
+    # After an error or an interrupt, `map` cancels the batches that have not begun.
+    with ThreadPoolExecutor(workers) as threads:
+        yield from threads.map(work, batches)
 
 
 def _up_to(share: float, rows: list[int], costs: Sequence[float]) -> list[int]:

@@ -30,7 +30,7 @@ def facts_of(model: PreTrainedModel) -> dict[str, Any]:
 
 
 def convert(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path, quantization: str) -> None:
-    """Replace a folder's content with CTranslate2's files for this model, which is of no use afterwards.
+    """Write CTranslate2's files for this model, which is of no use afterwards.
 
     The tokenizer is the one that `Family.prepare_export` returns.
     """
@@ -45,14 +45,31 @@ def convert(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: 
         def load_tokenizer(self, *args: Any, **kwargs: Any) -> PreTrainedTokenizerBase:
             return tokenizer
 
+        def specification(self) -> Any:
+            return self._load()
+
     if model.config.is_encoder_decoder:
         model.config.decoder_start_token_id = start_token(model.generation_config)
     model.config.to_json_file(folder / "config.json")
-    Converter(str(folder)).convert(str(folder), quantization=quantization, force=True)
+    specification = Converter(str(folder)).specification()
+    specification.validate()
+    specification.optimize(quantization)
+    if quantization == "int8":
+        _narrow(specification.variables(), family_of(model).largest_int8)
+    specification.save(str(folder))
     converted = read_json(folder / "config.json")
     # A tokenizer may lack these. CTranslate2 does not use them, but will not open without.
     fillers = {name: converted["eos_token"] for name in ("bos_token", "unk_token") if converted[name] is None}
     write_json(folder / "config.json", converted | fillers)
+
+
+def _narrow(variables: dict[str, Any], largest: int) -> None:
+    """Scale the weights in int8 down, in place, until none is larger than this. A tied weight is just a name."""
+    factor = largest / np.iinfo(np.int8).max
+    for name, variable in variables.items():
+        if factor < 1 and f"{name}_scale" in variables and not isinstance(variable, str):
+            variable.numpy()[...] = np.rint(variable.numpy() * factor)
+            variables[f"{name}_scale"].numpy()[...] *= factor
 
 
 class ConversionProbe:

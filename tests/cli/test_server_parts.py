@@ -8,6 +8,8 @@ from http.client import HTTPConnection
 
 import pytest
 from helpers import ROOT
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hf_clr.cli.server import limits
 from hf_clr.cli.server.access import Address, Guard, listen
@@ -30,11 +32,11 @@ class Shouter:
         return [Answer(text.upper(), [], []) for text in texts]
 
 
-def answer_together(*requests, cancelled=()):
+def answer_together(*requests, cancelled=(), lanes=1):
     """Return each request's translations, or its error."""
 
     async def main():
-        queue = RequestQueue()
+        queue = RequestQueue(lanes)
         results = [queue.submit(model, texts, 0) for model, texts in requests]
         for index in cancelled:
             results[index].cancel()
@@ -48,6 +50,27 @@ def test_requests_that_arrive_together_are_one_batch_for_each_model():
     one, other = Shouter(), Shouter()
     assert answer_together((one, ["a", "b"]), (other, ["c"]), (one, ["d"])) == [["A", "B"], ["C"], ["D"]]
     assert one.batches == [["a", "b", "d"]] and other.batches == [["c"]]
+
+
+def test_two_lanes_share_the_requests_and_decode_at_once():
+    model = Shouter()
+    together = threading.Barrier(2, timeout=60)
+
+    def waits_for_the_other(texts, alternatives):
+        together.wait()
+        return model(texts, alternatives)
+
+    assert answer_together(*((waits_for_the_other, [text]) for text in "abcd"), lanes=2) == [[*text] for text in "ABCD"]
+    assert sorted(model.batches) == [["a", "b"], ["c", "d"]]
+
+
+@given(st.lists(st.integers(0, 300), max_size=6))
+def test_with_two_lanes_each_text_is_decoded_once_and_keeps_its_place(sizes):
+    model = Shouter()
+    requests = [[f"a{request}-{number}" for number in range(size)] for request, size in enumerate(sizes)]
+    answers = answer_together(*((model, texts) for texts in requests), lanes=2)
+    assert answers == [[text.upper() for text in texts] for texts in requests]
+    assert sum(map(len, model.batches)) == sum(sizes)
 
 
 def test_a_long_list_holds_up_no_other_request():

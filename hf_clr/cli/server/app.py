@@ -31,14 +31,14 @@ _HEADERS = {
 }
 
 
-def make_server(models: Mapping[Direction, Translate], guard: Guard) -> uvicorn.Server:
+def make_server(models: Mapping[Direction, Translate], guard: Guard, lanes: int = 1) -> uvicorn.Server:
     """Return a server that leaves logging as it is. It has no access log, since an address may hold text or a key."""
-    config = uvicorn.Config(_make_app(models, guard), log_config=None, access_log=False, ws="none", lifespan="on")
+    app = _make_app(models, guard, RequestQueue(lanes))
+    config = uvicorn.Config(app, log_config=None, access_log=False, ws="none", lifespan="on")
     return uvicorn.Server(config)
 
 
-def _make_app(models: Mapping[Direction, Translate], guard: Guard) -> FastAPI:
-    queue = RequestQueue()
+def _make_app(models: Mapping[Direction, Translate], guard: Guard, queue: RequestQueue) -> FastAPI:
     directions = [*models]
     languages = list_languages(directions)
     page = {path: (files(__package__) / "page" / name).read_bytes() for path, (name, _) in _PAGE.items()}

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
@@ -42,12 +43,19 @@ _Batch = dict[_Job, list[str]]
 
 
 class RequestQueue:
-    """Requests wait here while one thread decodes. All else happens in the event loop, so nothing needs a lock."""
+    """Requests wait here while threads decode. All else happens in the event loop, so nothing needs a lock.
 
-    def __init__(self) -> None:
+    Args:
+        lanes: How many batches are decoded at once. The clients then fall into so many groups, and while one group
+            is answered and asks again, the processor decodes for another.
+    """
+
+    def __init__(self, lanes: int = 1) -> None:
+        self._lanes = lanes
         self._jobs: list[_Job] = []
+        self._in_batches: set[_Job] = set()
         self._arrival = asyncio.Event()
-        self._thread = ThreadPoolExecutor(1, _THREAD_NAME)
+        self._threads = ThreadPoolExecutor(lanes, _THREAD_NAME)
 
     def submit(self, model: Translate, texts: list[str], alternatives: int) -> asyncio.Future[list[Answer]]:
         """Queue a request, or refuse it at once. Cancelling the result drops the texts that are not yet begun."""
@@ -66,45 +74,58 @@ class RequestQueue:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Decode whatever is submitted, until the block ends."""
-        worker = asyncio.create_task(self._work())
+        workers = [asyncio.create_task(self._work()) for _ in range(self._lanes)]
         line_warnings.logger.addFilter(_is_from_another_thread)
         try:
             yield
         finally:
-            worker.cancel()
-            self._thread.shutdown()
+            for worker in workers:
+                worker.cancel()
+            self._threads.shutdown()
             line_warnings.logger.removeFilter(_is_from_another_thread)
 
     async def _work(self) -> None:
         while True:
-            await self._wait_for(1)
+            await self._wait_until(lambda: len(self._waiting) > 0)
             batch = self._next_batch()
             start = time.monotonic()
+            self._in_batches.update(batch)
+            self._arrival.set()  # An idle lane may take what this one left.
             await self._decode(batch)
+            self._in_batches.difference_update(batch)
             pause = min(_PAUSE_SHARE * (time.monotonic() - start), _LONGEST_PAUSE_SECONDS)
 
             # A client that was just answered often asks again at once. Without a pause it would miss the next batch,
             # and the clients would stay split into small groups. A lone client is all that is expected, so never waits.
             others = [job for job in self._jobs if job not in batch]
             self._jobs = [*others, *batch]
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
-                    await self._wait_for(len(self._jobs))
+            await self._pause_for(len(self._jobs), pause)
 
-    async def _wait_for(self, count: int) -> None:
+    async def _pause_for(self, count: int, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._wait_until(lambda: len(self._jobs) >= count)
+
+    async def _wait_until(self, is_ready: Callable[[], bool]) -> None:
         self._drop_finished()
-        while len(self._jobs) < count:
+        while not is_ready():
             self._arrival.clear()
             await self._arrival.wait()
             self._drop_finished()
+
+    @property
+    def _waiting(self) -> list[_Job]:
+        return [job for job in self._jobs if job not in self._in_batches]
 
     def _drop_finished(self) -> None:
         self._jobs = [job for job in self._jobs if not job.result.done()]
 
     def _next_batch(self) -> _Batch:
         """Take a text in turn from each request that is like the oldest, so that a long list holds up no other."""
-        oldest = self._jobs[0]
-        turns = [job for job in self._jobs if (job.model, job.alternatives) == (oldest.model, oldest.alternatives)]
+        waiting = self._waiting
+        oldest = waiting[0]
+        turns = [job for job in waiting if (job.model, job.alternatives) == (oldest.model, oldest.alternatives)]
+        del turns[math.ceil(len(self._jobs) / self._lanes) :]  # The rest are another lane's share.
         batch: _Batch = {}
         characters = 0
         for _ in range(_BATCH_TEXTS):
@@ -123,7 +144,7 @@ class RequestQueue:
         texts = [text for taken in batch.values() for text in taken]
         loop = asyncio.get_running_loop()
         try:
-            answers = await loop.run_in_executor(self._thread, first.model, texts, first.alternatives)
+            answers = await loop.run_in_executor(self._threads, first.model, texts, first.alternatives)
         except Exception as error:
             if len(batch) == 1:
                 _fail(first, error)

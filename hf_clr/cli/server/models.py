@@ -16,13 +16,24 @@ from ...models.profile import TextProfile
 from .languages import in_words, public_code
 from .protocol import Answer
 
+# Two keep the processor busy, and more would only make the batches smaller.
+_MOST_LANES = 2
+
 
 class ServedModel:
-    """A model in one direction. Only the decoding thread calls it."""
+    """A model in one direction. Only the decoding threads call it.
+
+    Attributes:
+        lanes: How many batches it should be given at once.
+    """
 
     def __init__(self, translator: Translator) -> None:
         self._plain = translator
         self._wider: dict[int, Translator] = {}
+        engine = translator.engine
+        if not translator.generation.do_sample:  # Any conversion is made now, and not while a client waits.
+            engine = engine.for_search(translator.generation, sys.maxsize)
+        self.lanes = min(engine.batcher.workers, _MOST_LANES)
 
     def __call__(self, texts: list[str], alternatives: int) -> list[Answer]:
         if not alternatives:
@@ -64,8 +75,6 @@ def load_models(models: Sequence[str], values: Mapping[str, object]) -> dict[Dir
             translator = Translator(first.engine, first.tokenizer, profile, settings)
         else:
             translator = loaded[model] = Translator.from_settings(model, profile, settings)
-        if not translator.generation.do_sample:  # Any conversion is made now, and not while a client waits.
-            translator.engine.for_search(translator.generation, sys.maxsize)
         served[direction] = ServedModel(translator)
     return served
 

@@ -59,7 +59,7 @@ def serve(
         from .models import load_models
 
         served = load_models(names, values)
-        server = make_server(served, guard)
+        server = make_server(served, guard, min(model.lanes for model in served.values()))
         logger.info("Translating %s. Ctrl-C stops the server.", in_words(served))
         if on_ready:
             on_ready(url_of(listener))

@@ -2,6 +2,7 @@ import json
 
 import ctranslate2
 import pytest
+from ctranslate2.specs import ModelSpec
 from helpers import quick_settings, text_pairs
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
@@ -22,6 +23,22 @@ def test_an_export_translates_and_scores_as_its_run_does(finished_run, corpus, c
         assert sum(a == b for a, b in zip(exported, expected, strict=True)) >= least
     scores = json.loads(cli("evaluate", tmp_path / "float32", "--json", dataset_name=corpus)[1])
     assert scores["chrf"] == pytest.approx(hf_clr.evaluate(finished_run, dataset_name=corpus)["chrf"], abs=3)
+
+
+def test_marians_int8_weights_leave_a_bit_free_and_score_as_the_run_does(finished_run, tmp_path, monkeypatch):
+    largest = []
+    save = ModelSpec.save
+
+    def note_and_save(self, folder):
+        weights = [each.numpy() for each in self.variables().values() if getattr(each, "dtype", None) == "int8"]
+        largest.extend(abs(weight).max() for weight in weights)
+        save(self, folder)
+
+    monkeypatch.setattr(ModelSpec, "save", note_and_save)
+    served = hf_clr.export(finished_run, tmp_path, quantization="int8")
+    pairs = list(zip(*text_pairs(10), strict=True))
+    assert set(largest) == {63}
+    assert hf_clr.score(served, *pairs) == pytest.approx(hf_clr.score(finished_run, *pairs), abs=0.03)
 
 
 def test_an_export_never_replaces_other_files(finished_run, refusal):
