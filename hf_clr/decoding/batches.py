@@ -14,6 +14,8 @@ Result = TypeVar("Result")
 
 # Source tokens times beams. A CPU is quickest while a step's scores fit its cache.
 _CPU_BATCH_TOKENS = 4096
+# Scoring holds the logits of every token at once, so fewer fit.
+_CPU_SCORING_TOKENS = 512
 _ACCELERATOR_BATCH_TOKENS = 32768
 _BATCH_BYTES = 2**30
 _SHARE_OF_FREE_GPU_MEMORY = 0.5
@@ -40,7 +42,9 @@ class Batcher:
     def __init__(self, vocab_size: int, cache_width: int, device: str, workers: int = 1) -> None:
         self._logit_bytes = vocab_size * _FLOAT_BYTES * _COPIES_OF_LOGITS
         self._cache_bytes = cache_width * _FLOAT_BYTES
-        self._tokens = _CPU_BATCH_TOKENS if device.startswith("cpu") else _ACCELERATOR_BATCH_TOKENS
+        is_cpu = device.startswith("cpu")
+        self._tokens = _CPU_BATCH_TOKENS if is_cpu else _ACCELERATOR_BATCH_TOKENS
+        self._scoring_tokens = _CPU_SCORING_TOKENS if is_cpu else _ACCELERATOR_BATCH_TOKENS
         self._bytes = _batch_bytes(device)
         self.workers = workers
         # One entry for each thread that is running batches now.
@@ -54,7 +58,7 @@ class Batcher:
 
     def scoring_cost(self, tokens: int) -> float:
         """Return the cost of scoring a given target, whose logits are all in memory at once."""
-        return tokens * max(1 / self._tokens, (self._logit_bytes + self._cache_bytes) / self._bytes)
+        return tokens * max(1 / self._scoring_tokens, (self._logit_bytes + self._cache_bytes) / self._bytes)
 
     def run(self, work: Callable[[list[int]], Result], costs: Sequence[float]) -> Iterator[tuple[list[int], Result]]:
         """Yield each batch's row numbers, with the result of `work` on them. The costliest rows go first."""
