@@ -63,11 +63,11 @@ def configure_output() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "0" if sys.stderr.isatty() else "1")
 
 
-def import_for(*models: str) -> None:
-    """Import torch as `main` would have, unless the models are all exports, which run without it."""
+def import_for(model: str) -> None:
+    """Import torch as `main` would have, unless the model is an export, which runs without it."""
     from ..models.model_files import is_export
 
-    if not all(map(is_export, models)):
+    if not is_export(model):
         import_quickly("hf_clr.decoding.open_engine")
         flush_subnormals()
 

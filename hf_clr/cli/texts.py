@@ -190,12 +190,13 @@ def evaluate(words: list[str]) -> None:
     from ..tasks.translation.evaluate import SETTINGS
 
     classes: tuple[type, ...] = SETTINGS
-    if wants_help(words):  # Only then, since they import torch.
+    if wants_help(words):  # Only for the stored help, since they import torch.
         from ..tasks.language_model.settings import CacheSettings, TextSettings
 
         classes += (TextSettings, CacheSettings)
     model, settings = parse_flags([word for word in words if word != "--json"], _EVALUATE_USAGE, classes)
-    import_for(*filter(None, [settings.get("model_name_or_path", model)]))
+    if name := settings.get("model_name_or_path", model):
+        import_for(name)
     scores = hf_clr.evaluate(model, **settings)
     if "--json" in words:
         print_result(json.dumps(scores, indent=2))
@@ -210,7 +211,7 @@ def export(words: list[str]) -> None:
         "MODEL --output_dir OUT [--flag value ...]",
     )
     parser.add_argument("--output_dir", required=True, metavar="OUT")
-    types = ("float32", "float16", "int8", "int8_float16")
+    types = ("float32", "float16", "bfloat16", "int8", "int8_float16", "int8_bfloat16")
     parser.add_argument("--quantization", default="float32", choices=types, help="by default float32")
     model, flags, profile = parser.parse(words)
 

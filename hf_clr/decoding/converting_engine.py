@@ -5,6 +5,7 @@ The copy is in float32, so it finds the same translations. Whatever it cannot do
 
 import copy
 import logging
+import os
 import sys
 import threading
 import zlib
@@ -14,7 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
-from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import GenerationConfig, GenerationMixin, PreTrainedModel, PreTrainedTokenizerBase
 
 from .._upstream import without_autocast
 from ..errors import first_line
@@ -38,6 +39,7 @@ _MOST_SHARE_OF_MEMORY = 1 / 8
 _TOLERANCE = 1e-3
 # With this for a seed, CTranslate2 draws one from the system.
 _NO_SEED = 2**32 - 1
+_CONVERTING = threading.Lock()
 
 
 def is_convertible(model: PreTrainedModel) -> bool:
@@ -47,6 +49,8 @@ def is_convertible(model: PreTrainedModel) -> bool:
         # Elsewhere torch and CTranslate2 may each bring an OpenMP runtime, and the second ends the process.
         sys.platform == "linux"
         and find_spec("ctranslate2") is not None
+        # The probe would not see what another `generate` does, such as that of a subclass or of adapters.
+        and getattr(model.generate, "__func__", None) is GenerationMixin.generate
         and all(weight.is_cpu and weight.dtype == torch.float32 for weight in weights)
         and sum(weight.nbytes for weight in weights) <= _MOST_SHARE_OF_MEMORY * total_memory(model.device)
     )
@@ -82,18 +86,24 @@ class ConvertingEngine(TransformersEngine):
         super().__init__(model, tokenizer)
         self._tokenizer = tokenizer
         self._may_change = may_change
-        self._lock = threading.Lock()
+        self._process = os.getpid()
         self._work = 0
         self._converted: Engine | None = None
         # The state of the model when converting it was last tried.
         self._tried_on: tuple[int, int] | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        """CTranslate2's objects cannot be pickled or copied."""
+        return vars(self) | {"_converted": None, "_tried_on": None}
 
     def for_search(self, generation: GenerationConfig, work: int) -> Engine:
         dropped = family_of(self.model).tokens_dropped_in_export(self.model)
         is_followed = can_follow(generation, self._tokenizer, dropped)
         if not is_followed or start_token(generation) != start_token(self.generation):
             return self
-        with self._lock:
+        if os.getpid() != self._process:  # A forked process lacks the copy's threads, and would wait for ever.
+            return self
+        with _CONVERTING:
             converted = self._sampling_copy(work) if generation.do_sample else self._kept_copy(work)
         return converted or self
 

@@ -16,11 +16,11 @@ from hf_clr.config.flags import Parser
 def test_what_a_library_prints_during_any_verb_goes_to_standard_error(verb, cli, monkeypatch):
     def noisy_parse(*args, parse=Parser.parse_known_args):
         print("A library's notice.")
-        return parse(*args)
+        return parse(args[0], ["--help"])  # Given to the command, it would be answered before any verb runs.
 
     monkeypatch.setattr(Parser, "parse_known_args", noisy_parse)
     monkeypatch.setattr(Parser, "parse_intermixed_args", noisy_parse)
-    status, output, errors = cli(verb, "--help")
+    status, output, errors = cli(verb)
     assert status == 0
     assert output.startswith("usage: hf-clr ")
     assert "A library's notice." in errors

@@ -1,5 +1,8 @@
 """A large search goes to CTranslate2, and must give what transformers gives."""
 
+import copy
+import os
+
 import ctranslate2
 import pytest
 import torch
@@ -9,7 +12,7 @@ from peft import LoraConfig, get_peft_model
 
 import hf_clr
 from hf_clr.decoding import converting_engine
-from hf_clr.decoding.ctranslate2_engine import CTranslate2Engine
+from hf_clr.decoding.ctranslate2_engine import CTranslate2Engine, token_count
 from hf_clr.decoding.generation import with_settings
 from hf_clr.decoding.hypotheses import Search, search
 from hf_clr.decoding.open_engine import engine_for
@@ -68,19 +71,21 @@ def test_the_copy_finds_what_generate_finds(loaded, converts_at_once, settings):
 
 
 @pytest.mark.parametrize("name", ["opus-mt", "NLLB", "M2M100", "mBART", "T5", "Flan-T5", "MADLAD"])
-def test_each_familys_copy_writes_what_its_model_writes(name, tmp_path, converts_at_once):
+def test_each_familys_copy_writes_what_its_model_writes(name, tmp_path):
     assert "export" not in FAMILIES[name].refusals
     translator = hf_clr.Translator.load(write_family(name, tmp_path / "base"), source_lang="de", target_lang="en")
     engine = translator.engine
     generation = with_settings(translator.generation, num_beams=1)
     sources = translator.encoder.sources(["Der Hund", "Die Katze sieht"])
-    assert is_converted(engine, generation)
+    converted = engine.for_search(generation, LARGE)
+    assert converted is not engine
     stock = TransformersEngine(engine.model, translator.tokenizer)
-    ours, expected = (
-        translator.encoder.decode([best.ids for (best,) in found_by(each, sources, generation, length_ratio=0.5)])
-        for each in (engine, stock)
-    )
-    assert ours == expected and all(expected)
+    tokens = token_count(translator.tokenizer)
+    for ours, expected in zip(
+        *(each.generate(sources, generation, 1, 0.5) for each in (converted, stock)), strict=True
+    ):
+        # Random weights also write the rows that pad a table, which are no tokens.
+        assert ours == [token if token < tokens else translator.tokenizer.unk_token_id for token in expected]
 
 
 @pytest.mark.parametrize(
@@ -136,6 +141,14 @@ def test_converting_leaves_the_model_and_the_process_as_they_were(loaded):
     finally:
         torch.set_num_threads(1)
     assert model.training and model.config.to_dict() == config and torch.equal(torch.get_rng_state(), random_state)
+
+
+def test_a_forked_process_or_a_copy_of_the_engine_never_gets_its_workers(loaded, monkeypatch):
+    engine = engine_for(*loaded)
+    converted = engine.for_search(engine.generation, LARGE)
+    assert converted is not engine and copy.deepcopy(engine).for_search(engine.generation, LARGE) is not converted
+    monkeypatch.setattr(os, "getpid", lambda: 0)
+    assert engine.for_search(engine.generation, LARGE) is engine
 
 
 def test_samples_follow_torchs_seed(loaded, converts_at_once, finished_run, tmp_path):

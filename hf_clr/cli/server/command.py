@@ -6,7 +6,6 @@ from ...config.flags import Parser
 from ...config.values import pick
 from ...decoding.options import DecodingSettings, ModelText
 from ...runtime.standard_output import print_result, results_stream
-from ..process import import_for
 from .access import Address
 
 _SETTINGS = (Address, DecodingSettings, ModelText)
@@ -23,9 +22,7 @@ def serve(words: list[str]) -> None:
     parser.add_settings(*_SETTINGS)
     flags = parser.parse_intermixed_args(words)
     given = {name: value for kind in _SETTINGS for name, value in pick(vars(flags), kind).items()}
-    models = [*flags.model_name_or_path, *flags.models]
-    import_for(*models)
-    hf_clr.serve(models, on_ready=_announce, **given)
+    hf_clr.serve([*flags.model_name_or_path, *flags.models], on_ready=_announce, **given)
 
 
 def _announce(url: str) -> None:

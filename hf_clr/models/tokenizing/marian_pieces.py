@@ -41,8 +41,10 @@ class MarianPieces:
         self._tokens = {index: token for token, index in self._ids.items()}
         self.vocab_size = len(self._ids)
         self.supported_language_codes = [each for each in self._ids if each.startswith(">>") and each.endswith("<<")]
-        self.all_special_ids = [self._ids[token] for token in _SPECIAL_TOKENS.values()]
-        self.eos_token_id, self.unk_token_id, self.pad_token_id = self.all_special_ids
+        self.eos_token_id = self._ids[_SPECIAL_TOKENS["eos_token"]]
+        self.unk_token_id = self._ids[_SPECIAL_TOKENS["unk_token"]]
+        self.pad_token_id = self._ids[_SPECIAL_TOKENS["pad_token"]]
+        self.all_special_ids = [self.eos_token_id, self.unk_token_id, self.pad_token_id]
 
     def __len__(self) -> int:
         return self.vocab_size

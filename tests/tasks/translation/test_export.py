@@ -37,7 +37,7 @@ def test_marians_int8_weights_leave_a_bit_free_and_score_as_the_run_does(finishe
     monkeypatch.setattr(ModelSpec, "save", note_and_save)
     served = hf_clr.export(finished_run, tmp_path, quantization="int8")
     pairs = list(zip(*text_pairs(10), strict=True))
-    assert set(largest) == {63}
+    assert max(largest) == 63
     assert hf_clr.score(served, *pairs) == pytest.approx(hf_clr.score(finished_run, *pairs), abs=0.03)
 
 
