@@ -20,7 +20,7 @@ from benchmarks.runs.quality import plain_generate, trained
 from hf_clr.cli.process import tune_allocator
 from hf_clr.models.model_files import load_profile
 
-TRIALS = Record("translating")
+TRIALS = Record("decoding")
 BEAMS = 4
 TITLES = {
     "generate": "Stock `generate`, batches of 32",

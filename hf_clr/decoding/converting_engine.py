@@ -126,7 +126,7 @@ class ConvertingEngine(TransformersEngine):
         """Return what a copy depends on: the token that the decoder starts from, and a checksum of the weights."""
         checksum = 0
         for tensor in chain(self.model.parameters(), self.model.buffers()) if self._may_change else ():
-            checksum = zlib.crc32(tensor.detach().contiguous().numpy(), checksum)  # type: ignore[arg-type]
+            checksum = zlib.crc32(tensor.detach().contiguous().numpy(), checksum)
         return start_token(self.generation), checksum
 
     def _convert(self, kind: type[CTranslate2Engine]) -> Engine | None:
