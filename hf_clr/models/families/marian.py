@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...errors import UsageError
-from ...runtime.sharding import whole, withhold_gradient
 from ...storage.files import write_json
 from .family import Additions, Family, FastForward, Float16, QuickEncoder, without_rules
 
@@ -116,6 +115,8 @@ class Marian(Family):
         gives `<pad>` a gradient, but CTranslate2 starts from zeros whatever the row holds.
         """
         from transformers.models.marian.modeling_marian import MarianDecoder, MarianEncoder
+
+        from ...runtime.sharding import whole, withhold_gradient
 
         pad_rows = {}
         for half in (module for module in model.modules() if isinstance(module, MarianEncoder | MarianDecoder)):
