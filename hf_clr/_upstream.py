@@ -11,7 +11,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,6 +20,8 @@ from typing import Any
 import torch
 from accelerate import DistributedType, FullyShardedDataParallelPlugin, PartialState
 from torch import Tensor, nn
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import GenerationMixin, PreTrainedModel, Trainer, TrainingArguments
 
 from .runtime.sharding import asks_for_fsdp, is_sharded
@@ -44,6 +46,32 @@ def fused_lstm(inputs: Tensor, hidden: Tensor, cell: Tensor, weights: list[Tenso
             warnings.filterwarnings("ignore", "RNN module weights")
         outputs, hidden, cell = torch.lstm(inputs, state, weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)
     return outputs, hidden[0], cell[0]
+
+
+def fake_tensors() -> AbstractContextManager[object]:
+    """Return a context whose new tensors have a shape, a type and a device, but no values and no memory."""
+    return FakeTensorMode(allow_non_fake_inputs=True)
+
+
+class OperationWatcher(TorchDispatchMode):
+    """A context that sees each operation on fake tensors, those of a backward pass too."""
+
+    # The operator that turns a tensor into a Python number.
+    READ_VALUE = torch.ops.aten._local_scalar_dense.default
+
+    def run(self, operator: object, operation: Callable[[], Any]) -> Any:
+        """Runs each operation, which is a call of one of `torch.ops.aten`."""
+        return operation()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        operation = _fake_grouped_product if func is torch.ops.aten._grouped_mm.default else func
+        return self.run(func, partial(operation, *args, **kwargs or {}))
+
+
+def _fake_grouped_product(left: Tensor, right: Tensor, offsets: Tensor, *_: Any, **__: Any) -> Tensor:
+    """The product of a mixture of experts, which torch fakes only in bf16. Two matrices give a weight's gradient."""
+    experts = [len(offsets)] if right.ndim == 2 else []
+    return left.new_empty(*experts, left.shape[0], right.shape[-1])
 
 
 class RecurrentGenerationMixin(GenerationMixin):

@@ -64,6 +64,19 @@ def test_onednn_linear():
     torch.testing.assert_close(_upstream.onednn_linear(inputs, layer.weight, layer.bias), layer(inputs))
 
 
+def test_a_watcher_sees_the_operations_on_fake_tensors():
+    seen = []
+
+    class Watcher(_upstream.OperationWatcher):
+        def run(self, operator, operation):
+            seen.append(operator)
+            return 7 if operator is self.READ_VALUE else operation()
+
+    with _upstream.fake_tensors(), Watcher():
+        assert torch.ones(10**6, 10**6).sum().item() == 7
+    assert torch.ops.aten.sum.default in seen
+
+
 @pytest.mark.parametrize("is_replaced", [False, True])
 def test_mixed_precision_comes_off_and_leaves_the_forward_that_was_there(tmp_path, is_replaced):
     model = marian()
