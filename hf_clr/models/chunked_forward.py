@@ -1,4 +1,4 @@
-"""The loss of any model whose output layer is a plain projection, without its table of logits."""
+"""The loss of any model whose output layer is a plain or a capped projection, without its table of logits."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -37,7 +37,8 @@ def targets_of(model: PreTrainedModel, labels: Tensor) -> Tensor:
 def supports_model(model: PreTrainedModel, batch: Mapping[str, Tensor]) -> bool:
     """Put random logits in the output layer's place, and see that the model's loss is just their cross-entropy.
 
-    It is not where the model caps or scales its logits, adds a term of its own, or has a learned prompt.
+    The config may name a cap, which is then applied first. The loss differs where the model scales its logits,
+    adds a term of its own, or has a learned prompt.
     """
     layer: Any = model.get_output_embeddings() if hasattr(model, "get_output_embeddings") else None
     # PEFT's wrapper, for a few trained rows, has the whole table as its weight.
@@ -55,7 +56,10 @@ def supports_model(model: PreTrainedModel, batch: Mapping[str, Tensor]) -> bool:
     targets = targets_of(model, row["labels"])
     if len(probes) != 1 or probes[0].shape[:2] != targets.shape:
         return False
-    expected = functional.cross_entropy(probes[0][0] + _further_bias(model), targets[0])
+    logits = probes[0][0] + _further_bias(model)
+    if cap := _logit_cap(model):
+        logits = cap * torch.tanh(logits / cap)
+    expected = functional.cross_entropy(logits, targets[0])
     return bool(torch.isclose(loss.float(), expected, rtol=2e-6, atol=0))
 
 
@@ -73,22 +77,39 @@ def forward(
     model: PreTrainedModel, own: Any, smoothing: float, consistency: float, /, **batch: Tensor
 ) -> tuple[Tensor, ...]:
     """Do what `fast_marian.forward` does, for any model. Its `own` forward runs as far as the output layer."""
+    targets = targets_of(model, batch["labels"])
+    hidden = final_states(model, own, batch)
+    return loss_of_states(model, hidden, targets, real_slots(targets != IGNORED_LABEL), smoothing, consistency)
+
+
+def final_states(model: PreTrainedModel, own: Any, batch: Mapping[str, Tensor]) -> Tensor:
+    """Run the model's `own` forward as far as the output layer, and return that layer's input."""
 
     def stop(_: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         raise _ReachedOutputLayer(*inputs)
 
-    layer = model.get_output_embeddings()
-    targets = targets_of(model, batch["labels"])
     try:
-        with layer.register_forward_pre_hook(stop):
+        with model.get_output_embeddings().register_forward_pre_hook(stop):
             own(**batch)
     except _ReachedOutputLayer as reached:
         (hidden,) = reached.args
+    return hidden
+
+
+def loss_of_states(
+    model: PreTrainedModel, hidden: Tensor, targets: Tensor, slots: Tensor, smoothing: float, consistency: float
+) -> tuple[Tensor, ...]:
+    """Return `packed_loss` for the model's output layer. `slots` are the places of the real targets."""
+    layer = model.get_output_embeddings()
     weight = layer.weight
     bias = getattr(layer, "bias", None)
     bias = _further_bias(model) + (weight.new_zeros(len(weight)) if bias is None else bias)
-    packing = Packing.of(targets.shape, real_slots(targets != IGNORED_LABEL))
-    return packed_loss(packing.pack(hidden), weight, bias, targets, packing, smoothing, consistency)
+    packing = Packing.of(targets.shape, slots)
+    return packed_loss(packing.pack(hidden), weight, bias, targets, packing, smoothing, consistency, _logit_cap(model))
+
+
+def _logit_cap(model: PreTrainedModel) -> float | None:
+    return getattr(model.config.get_text_config(), "final_logit_softcapping", None) if is_decoder_only(model) else None
 
 
 def _further_bias(model: PreTrainedModel) -> Tensor | int:

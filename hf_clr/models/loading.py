@@ -13,6 +13,7 @@ from ..storage.files import read_json
 from ..storage.manifest import ADAPTER_FILE
 
 if TYPE_CHECKING:
+    import torch
     from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 # transformers takes some of these for absent when it cannot read them, and goes on with its defaults.
@@ -77,8 +78,17 @@ def _is_unnamed_mbart_50(name: str, tokenizer: "PreTrainedTokenizerBase") -> boo
     return "af_ZA" in tokenizer.get_vocab() or config.get("vocab_size") == len(tokenizer) + _CODES_THAT_MBART_50_ADDS
 
 
-def load_weights(kind: Any, name: str, config: "PreTrainedConfig") -> "PreTrainedModel":
-    """Load a model of this class in float32, from safetensors or, by torch's `weights_only` loader, from pickles."""
+def load_weights(
+    kind: Any,
+    name: str,
+    config: "PreTrainedConfig",
+    dtype: "torch.dtype | None" = None,
+    device: "torch.device | None" = None,
+) -> "PreTrainedModel":
+    """Load a model of this class, from safetensors or, by torch's `weights_only` loader, from pickles.
+
+    Each tensor goes straight to the device, in `dtype`. Unset, these are the CPU and float32.
+    """
     import torch
 
     from .._upstream import forget_broken_ties
@@ -90,7 +100,7 @@ def load_weights(kind: Any, name: str, config: "PreTrainedConfig") -> "PreTraine
         with explained(name, "weights"):
             safely = {"weights_only": True, "trust_remote_code": False}
             model, report = kind.from_pretrained(
-                name, config=config, dtype=torch.float32, output_loading_info=True, **safely
+                name, config=config, dtype=dtype or torch.float32, device_map=device, output_loading_info=True, **safely
             )
     finally:
         if not was_set:

@@ -1,6 +1,7 @@
 """Load a sequence-to-sequence or decoder-only model from a folder or the Hub, with the settings that it decodes by."""
 
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -16,14 +17,18 @@ from transformers import (
 
 from ..config.declaring import BEAMS, COUNT, COUNT_OR_ZERO, POSITIVE, Range
 from ..errors import UsageError, require_extra
-from ..storage.manifest import BASE_FILE, GENERATION_FILE, PROFILE_FILE
-from .adapters import merge_adapters
+from ..runtime.devices import has_room_for_float32
+from ..storage.manifest import ADAPTER_FILE, BASE_FILE, GENERATION_FILE, PROFILE_FILE
+from .adapters import merge_adapters, widen_tables
 from .families.table import family_of
+from .half_weights import HALF_TYPES, compute_in_float32, compute_in_half
 from .kinds import max_positions
 from .loading import base_of, damaged, explained, find_file, load_tokenizer, load_weights, read_settings
+from .probe import Probe
+from .rounding import round_weights
 from .stock_start import dropout_name
 from .token_tables import resize_tables, vocab_size
-from .weights import weights_fingerprint
+from .weights import weights_fingerprints
 
 # `generate`'s default, which old config.json files spell out, though nobody chose it.
 _STOCK_MAX_LENGTH = 20
@@ -41,11 +46,13 @@ _NOT_FOR_CHATTING = {"do_sample": False} | dict.fromkeys(
 _GENERATION_TOKENS = ("decoder_start_token_id", "eos_token_id", "forced_bos_token_id", "forced_eos_token_id")
 
 
-def load_model(name: str, dropout: float | None = None) -> PreTrainedModel:
-    """Load a model in float32, with any LoRA adapters merged in."""
+def load_model(
+    name: str, dropout: float | None = None, dtype: torch.dtype = torch.float32, device: torch.device | None = None
+) -> PreTrainedModel:
+    """Load a plain model in this type and onto this device, with any LoRA adapters merged in."""
     base = base_of(name)
     if base:
-        return _load_merged(name, base, dropout)
+        return _load_merged(name, base, dropout, dtype).to(device)
     config, kind = _config_and_class(name)
     if not config.is_encoder_decoder and getattr(config, "output_router_logits", False):
         config.output_router_logits = False  # A mixture of experts cannot generate with its balancing loss on.
@@ -58,7 +65,7 @@ def load_model(name: str, dropout: float | None = None) -> PreTrainedModel:
     is_ours = find_file(name, PROFILE_FILE) is not None
     if is_ours and stored is None:
         raise UsageError(f"{name} has lost its {GENERATION_FILE}, which says how it translates.")
-    model = load_weights(kind, name, config)
+    model = load_weights(kind, name, config, dtype, device)
     generation = model.generation_config
     if not (config.is_encoder_decoder or is_ours):
         vars(generation).update(_NOT_FOR_CHATTING)
@@ -75,11 +82,49 @@ def load_model(name: str, dropout: float | None = None) -> PreTrainedModel:
     return model
 
 
-def outline(name: str) -> PreTrainedModel:
-    """Return the model on the meta device, for which no weight is fetched."""
+def load_to_compute_in_float32(
+    name: str, dtype: torch.dtype, device: torch.device | None, dropout: float | None = None
+) -> PreTrainedModel:
+    """Load a model that computes in float32, and holds its matrices in `dtype`."""
+    model = load_model(name, dropout, dtype, device)
+    _prepare_half_weights(model)
+    return model
+
+
+def load_for_decoding(name: str, dtype: torch.dtype, device: torch.device) -> PreTrainedModel:
+    """Load a model that computes in `dtype`.
+
+    A large model that is stored in half precision keeps its matrices so, even to compute in float32. That loses
+    nothing and halves its memory, but each step of a small batch takes up to twice as long.
+    """
+    if dtype == torch.float32 and not has_room_for_float32(outline(name).num_parameters(), device):
+        return load_to_compute_in_float32(name, stored_type(name), device)
+    return load_model(name, dtype=dtype, device=device)
+
+
+def _prepare_half_weights(model: PreTrainedModel) -> None:
+    if model.dtype not in HALF_TYPES:
+        return
+    compute_in_float32(model)
+    try:
+        Probe(model)
+    except RuntimeError:  # A model may multiply by a layer's matrix without calling the layer.
+        model.float()
+
+
+def stored_type(name: str) -> torch.dtype:
+    """Return the half-precision type that the model's config says it is stored in, and else float32."""
+    config, _ = _config_and_class(base_of(name) or name)
+    return config.dtype if config.dtype in HALF_TYPES else torch.float32
+
+
+def outline(name: str, dtype: torch.dtype = torch.float32) -> PreTrainedModel:
+    """Return the model on the meta device, for which no weight is fetched. Its matrices have this type."""
     config, kind = _config_and_class(base_of(name) or name)
     with explained(name), torch.device("meta"):
-        return kind.from_config(config, trust_remote_code=False)
+        model = kind.from_config(config, dtype=dtype, trust_remote_code=False)
+    compute_in_float32(model)
+    return model
 
 
 def _config_and_class(name: str) -> tuple[PreTrainedConfig, type[AutoModelForSeq2SeqLM] | type[AutoModelForCausalLM]]:
@@ -123,34 +168,42 @@ def start_token(generation: GenerationConfig) -> int:
     return generation.bos_token_id if generation.decoder_start_token_id is None else generation.decoder_start_token_id
 
 
-def require_base(checkpoint: Path, name: str, fingerprint: str) -> None:
+def require_base(checkpoint: Path, name: str, fingerprints: Mapping[str, str]) -> None:
     """Refuse a base model that has changed since the checkpoint's run began from it.
 
     The checkpoint's adapters and vocabulary mean nothing on another model.
     """
     record = read_settings(checkpoint, BASE_FILE) or {}
-    if record.get("weights", fingerprint) != fingerprint:
+    if "weights" in record and not any(record.get(kind) == own for kind, own in fingerprints.items()):
         raise UsageError(
             f"{name} has changed since {checkpoint} was trained from it. Restore it, or use the run's final model."
         )
 
 
-def _load_merged(name: str, base_name: str, dropout: float | None) -> PreTrainedModel:
+def _load_merged(name: str, base_name: str, dropout: float | None, dtype: torch.dtype) -> PreTrainedModel:
+    """Merge on the CPU, into the base as it is stored unless float32 is asked for."""
     require_extra("peft", "lora", "A LoRA checkpoint")
     from peft import PeftModel
 
     if not any(find_file(name, f"adapter_model.{suffix}") for suffix in ("safetensors", "bin")):
         raise UsageError(f"{name} has no adapter_model.safetensors or adapter_model.bin.")
-    base = load_model(base_name, dropout)
-    require_base(Path(name), base_name, weights_fingerprint(base))
+    base = load_to_compute_in_float32(base_name, stored_type(name) if dtype in HALF_TYPES else dtype, None, dropout)
+    require_base(Path(name), base_name, weights_fingerprints(base))
     # Adapters bring the rows of any added tokens: as whole tables, which may have been cut or padded, or one by one.
     family_of(base).make_room(base, load_tokenizer(name))
     size = _stored_rows(name, base)
     if size and size != vocab_size(base):
         resize_tables(base, size)
+    adapters = read_settings(name, ADAPTER_FILE) or {}
+    if size or adapters.get("trainable_token_indices"):
+        widen_tables(base)
     with explained(name, "adapters"), warnings.catch_warnings():
         warnings.filterwarnings("error", "Found missing adapter keys")
-        return merge_adapters(PeftModel.from_pretrained(base, name)).requires_grad_()
+        model = merge_adapters(PeftModel.from_pretrained(base, name, torch_device="cpu")).requires_grad_()
+    if dtype in HALF_TYPES:
+        round_weights(model, dtype)
+        compute_in_half(model, dtype)
+    return model
 
 
 def _stored_rows(name: str, base: PreTrainedModel) -> int | None:

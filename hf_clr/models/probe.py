@@ -15,7 +15,9 @@ from .token_tables import token_modules
 _ROWS = 2
 _TOKENS_IN_A_ROW = 8
 # The most that the logits may move, as a share of their spread. Rounding in float32 moves them about a millionth.
-_TOLERANCE = 1e-3
+TOLERANCE = 1e-3
+# The same, for a change that rounds weights to half precision, which moves the logits of real models by up to 4%.
+ROUNDING_TOLERANCE = 0.2
 
 
 class Probe:
@@ -32,7 +34,7 @@ class Probe:
         self._rows = draw_rows(range(self._known_tokens), tokens)
         self._logits = self._read(model)
 
-    def fault(self, model: PreTrainedModel) -> str | None:
+    def fault(self, model: PreTrainedModel, tolerance: float = TOLERANCE) -> str | None:
         """Return in words how this model's logits differ from those that were taken, or None if they do not."""
         logits = self._read(model)
         if logits.shape != self._logits.shape:
@@ -43,7 +45,7 @@ class Probe:
             return None
         before = self._logits[is_usual]
         change = float((logits[is_usual] - before).square().mean().sqrt() / before.std().clamp(min=1e-6))
-        return None if change <= _TOLERANCE else f"its logits moved by {change:.1%} of their spread"
+        return None if change <= tolerance else f"its logits moved by {change:.1%} of their spread"
 
     def _read(self, model: PreTrainedModel) -> Tensor:
         ids = torch.tensor(self._rows, device=model.device)

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from ..runtime.sharding import local
 
 _VALUES_SAMPLED = 1024
+# A larger matrix is judged by an even sample of its rows, since a copy of it may take gigabytes.
+_MOST_VALUES_MEASURED = 2**22
 
 
 def is_trained(model: nn.Module) -> bool:
@@ -25,17 +27,23 @@ def is_trained(model: nn.Module) -> bool:
 def usual_weight(weights: Iterable[Tensor]) -> float | None:
     """The root mean square of the median matrix. Half of an adapter starts at zero, and is left out."""
     matrices = (local(weight).detach() for weight in weights if weight.ndim > 1 and weight.is_floating_point())
-    sizes = [size for matrix in matrices if (size := float(matrix.float().square().mean().sqrt())) > 0]
+    samples = (matrix[:: matrix.numel() // _MOST_VALUES_MEASURED + 1] for matrix in matrices)
+    sizes = [size for sample in samples if (size := float(sample.float().square().mean().sqrt())) > 0]
     return median(sizes) if sizes else None
 
 
-def weights_fingerprint(model: nn.Module) -> str:
+def weights_fingerprints(model: nn.Module) -> dict[str, str]:
+    """Return fingerprints of the weights as they are, and as they would be if they had been loaded in bf16."""
+    return {"weights": _fingerprint(model, torch.float32), "weights_in_bf16": _fingerprint(model, torch.bfloat16)}
+
+
+def _fingerprint(model: nn.Module, dtype: torch.dtype) -> str:
     """From an even sample of each tensor, which any further training changes."""
     digest = hashlib.sha256()
     for name, weight in sorted(model.named_parameters()):
         if weight.ndim > 1 and "embed_positions" not in name:  # Sinusoids are computed, and not stored.
             sample = weight.detach().flatten()[:: max(weight.numel() // _VALUES_SAMPLED, 1)]
-            digest.update(sample.float().cpu().numpy().tobytes())
+            digest.update(sample.to(dtype).float().cpu().numpy().tobytes())
     return digest.hexdigest()[:24]
 
 

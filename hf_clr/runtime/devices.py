@@ -6,6 +6,9 @@ from typing import Any
 import psutil
 import torch
 
+# Beside such a model, there is room for a copy in half precision and for its work.
+_SHARE_FOR_FLOAT32 = 1 / 3
+
 
 def cpu_capabilities() -> Mapping[str, Any]:
     """Older torch does not say, and is then left to its default kernels."""
@@ -37,6 +40,11 @@ def total_memory(device: torch.device) -> int:
     if device.type == "mps":
         return torch.mps.recommended_max_memory()
     return psutil.virtual_memory().total
+
+
+def has_room_for_float32(weights: int, device: torch.device) -> bool:
+    """Return whether so many weights in float32 take little of the device's memory."""
+    return weights * torch.float32.itemsize <= _SHARE_FOR_FLOAT32 * total_memory(device)
 
 
 def shares_host_memory(device: torch.device) -> bool:
