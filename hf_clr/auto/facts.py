@@ -8,6 +8,7 @@ from typing import Any
 
 from ..models.shapes import count_weights, marian_shape
 from ..optim.table import has_adamw_scale
+from .footprint import Footprint
 
 # Nominal speeds, in operations a second, so that a plan is the same on a busy machine. The GPU's is an estimate.
 _CORE_SPEED = 4e10
@@ -16,18 +17,10 @@ _GPU_SPEED = 1e13
 _THREAD_SCALING = 0.8
 _BF16_SPEEDUP = 2
 
+# The rest is for the libraries, and for the gaps that an allocator leaves between tensors.
 _USABLE_SHARE_OF_MEMORY = 0.85
-# A weight in float32, with its copy in bf16.
-_WEIGHT_BYTES = 6
-# A trained weight's gradient and two moments.
-_TRAINING_BYTES = 12
 # The copies of a trained weight that the search and the choice of the best model keep on the host.
 _COPIES_BYTES = 8
-# What a layer keeps for the backward pass, for each token and unit of width: as usual, and with checkpointing.
-_LAYER_BYTES = 100
-_CHECKPOINT_BYTES = 4
-# A loss that is not chunked holds three float32 tables: the logits, their softmax and its gradient.
-_LOGIT_BYTES = 12
 
 _SCHEDULES_WITH_A_RISE = ("triangular", "sine")
 
@@ -47,7 +40,7 @@ class Needs(Flag):
     TOKEN_BATCHES = auto()  # The trainer may batch by tokens.
     BUILDS_OPTIMIZER = auto()  # The trainer builds the optimizer, on whole weights.
     AUTOCAST = auto()  # The trainer may switch mixed precision on.
-    FLOAT32 = auto()  # The model is in float32, and the arguments set no mixed precision.
+    FLOAT32 = auto()  # The model computes in float32, and the arguments set no mixed precision.
     CHECKPOINTING = auto()  # The model can recompute its activations.
     STOCK_LOSS = auto()  # The user has no loss of their own.
     STOCK_DROPOUT = auto()  # The user has left the model's dropout at its default.
@@ -76,6 +69,7 @@ class Device:
         has_bf16: Whether bf16 is native.
         has_tf32: Whether float32 products may use TF32.
         shares_host_memory: Whether an accelerator has no memory of its own, as Apple's has not.
+        shards: How many of the processes share one copy of the weights and the optimizer's state.
     """
 
     is_accelerator: bool
@@ -85,6 +79,7 @@ class Device:
     has_bf16: bool = False
     has_tf32: bool = False
     shares_host_memory: bool = False
+    shards: int = 1
 
     @property
     def speed(self) -> float:
@@ -106,6 +101,7 @@ class Network:
         is_fresh: Whether it is a Marian or a BART that has only just been drawn.
         usual_weight: The size of a usual weight, if the model is pretrained.
         held_logits: The logits that its loss holds for each token. None are held where the loss can be chunked.
+        footprint: Its memory in training, if that has been counted.
     """
 
     weights: int
@@ -116,6 +112,7 @@ class Network:
     is_fresh: bool = False
     usual_weight: float | None = None
     held_logits: int = 0
+    footprint: Footprint | None = None
 
     @classmethod
     def of_shape(cls, architecture: str, vocab_size: int) -> "Network":
@@ -124,14 +121,19 @@ class Network:
         weights = count_weights(architecture, vocab_size)
         return cls(weights, weights, shape["d_model"], shape["encoder_layers"] + shape["decoder_layers"], is_fresh=True)
 
+    @property
+    def tensors(self) -> Footprint:
+        """The footprint that was counted, or else a rough one."""
+        return self.footprint or Footprint.rough(self.weights, self.trained, self.width, self.layers, self.held_logits)
+
     def memory(self, device: Device, tokens: float, checkpoints: bool) -> float:
-        """Estimate the bytes that training takes, with batches of so many tokens."""
-        holds_copies = device.shares_host_memory or not device.is_accelerator
-        state = _WEIGHT_BYTES * self.weights + self.trained * (_TRAINING_BYTES + (_COPIES_BYTES if holds_copies else 0))
-        # With checkpointing, the layer that is being recomputed and the one after it still keep everything.
-        kept = _CHECKPOINT_BYTES * self.layers + 2 * _LAYER_BYTES if checkpoints else _LAYER_BYTES * self.layers
-        batch = tokens * (self.width * kept + self.held_logits * _LOGIT_BYTES)
-        return (state + batch) / _USABLE_SHARE_OF_MEMORY
+        """Return the bytes that a device should have for a whole run, with batches of so many tokens."""
+        needed = self.tensors.peak(tokens, checkpoints, shards=device.shards)
+        if device.processes > device.shards:  # DDP sends a copy of the gradients.
+            needed += self.tensors.gradients
+        if device.shares_host_memory or not device.is_accelerator:
+            needed += _COPIES_BYTES * self.trained / device.shards
+        return needed / _USABLE_SHARE_OF_MEMORY
 
     def fits(self, device: Device, tokens: float, checkpoints: bool) -> bool:
         return self.memory(device, tokens, checkpoints) <= device.memory

@@ -13,7 +13,7 @@ from ..models.shapes import count_weights, read_architecture
 from .curves import power_law
 from .facts import Device, Facts, Network
 from .plan import Choice, to_two_digits
-from .workload import EFFICIENT_BATCH, SMALLEST_BATCH, Workload
+from .workload import EFFICIENT_BATCH, Workload
 
 # The vocabulary is this factor times the corpus's characters to this power. Too few pieces lose, as too many do.
 _VOCABULARY_FACTOR = 14
@@ -44,7 +44,8 @@ LADDER = (
     *("5x384x1280", "6x384x1216", "6x384x1536", "6x448x1344", "iwslt", "6x512x1536", "base"),
 )
 
-_LORA_RANK = 16
+LORA_RANK = 16
+_MOST_SHARDS = 64
 
 
 def choose_vocabulary(characters: int, architecture: str | None = None) -> Choice:
@@ -88,14 +89,19 @@ def choose_lora_rank(network: Network, device: Device) -> Choice | None:
     """Choose LoRA only where training all the weights does not fit in memory."""
     if network.fits(device, EFFICIENT_BATCH, checkpoints=True):
         return None
-    return Choice(_LORA_RANK, f"training all weights does not fit in {device.memory / 1e9:.0f} GB")
+    return Choice(LORA_RANK, f"training all weights does not fit in {device.memory / 1e9:.0f} GB")
 
 
 def with_adapters(network: Network, rank: int) -> Network:
     """Describe the model with LoRA adapters of this rank, which add two thin matrices to each of its own."""
-    return replace(network, trained=2 * rank * network.weights // network.width)
+    return replace(network, trained=2 * rank * network.weights // network.width, footprint=None)
 
 
-def least_memory(network: Network, device: Device) -> float:
-    """Estimate the bytes that training takes with every saving: LoRA, checkpointing and the smallest batch."""
-    return with_adapters(network, _LORA_RANK).memory(device, SMALLEST_BATCH, checkpoints=True)
+def fewest_shards(network: Network, device: Device) -> int | None:
+    """Return over how many such devices the model must be sharded to fit, or None if no usual number would do."""
+    if not device.is_accelerator:  # Its processes would share the one memory.
+        return None
+    for shards in range(2, _MOST_SHARDS + 1):
+        if network.fits(replace(device, processes=shards, shards=shards), EFFICIENT_BATCH, checkpoints=True):
+            return shards
+    return None

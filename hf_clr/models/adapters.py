@@ -1,5 +1,6 @@
 """Add LoRA adapters to a model and merge them into it, and check that neither changes what it computes."""
 
+import logging
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -11,13 +12,16 @@ from transformers import PreTrainedModel
 
 from .._upstream import forget_broken_ties
 from ..errors import TrainingError, UsageError, require_extra
+from ..runtime.devices import has_room_for_float32
 from .half_weights import HALF_TYPES, half_type
 from .probe import ROUNDING_TOLERANCE, TOLERANCE, Probe
-from .rounding import rounded_without_bias
+from .rounding import Rows, round_unless_it_loses, round_weights, rounded_without_bias, row_losses, save_in
 from .token_tables import token_modules, token_tables
 
 if TYPE_CHECKING:
     from peft import PeftModel
+
+logger = logging.getLogger(__name__)
 
 
 def add_lora(model: PreTrainedModel, rank: int, new_tokens: Sequence[int] = ()) -> "PeftModel":
@@ -53,6 +57,30 @@ def widen_tables(model: PreTrainedModel) -> None:
     """Put the token tables in float32. PEFT rounds the rows that it trains to the type of their table."""
     for module in token_tables(model).values():
         module.weight.data = module.weight.data.float()
+
+
+def merge_in_precision(
+    adapted: "PeftModel", dtype: torch.dtype | None, rows: Rows, new_tokens: Sequence[int] = ()
+) -> PreTrainedModel:
+    """Merge trained adapters, and leave the model to be saved in its base's half precision, if it has one.
+
+    Where the device has room for the model in float32, it stays so if rounding would lose what it learnt of `rows`.
+    """
+    if dtype is None:
+        return merge_adapters(adapted, new_tokens)
+    if has_room_for_float32(adapted.num_parameters(), adapted.device):
+        adapted.float()
+        with adapted.disable_adapter():
+            before = row_losses(adapted, rows)
+        model = merge_adapters(adapted, new_tokens)
+        if not round_unless_it_loses(model, dtype, rows, before):
+            logger.info("The model is saved in float32, since its base's precision would lose some of what it learnt.")
+            return model
+    else:
+        model = merge_adapters(adapted, new_tokens)
+        round_weights(model, dtype)
+    save_in(model, dtype)
+    return model
 
 
 def merge_adapters(adapted: "PeftModel", new_tokens: Sequence[int] = ()) -> PreTrainedModel:

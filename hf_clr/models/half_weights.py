@@ -60,20 +60,34 @@ def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
     """Return `inputs @ weight.T + bias` in the type of the inputs, which are a matrix."""
     if weight.dtype == inputs.dtype:
         return linear(inputs, weight, bias)
-    outputs = inputs.new_empty(len(inputs), len(weight))
-    for rows, block in _blocks(weight, inputs.dtype):
-        torch.mm(inputs, block.T, out=outputs[:, rows])
+    outputs = _cast_product(inputs, weight)
     return outputs if bias is None else outputs.add_(bias)
 
 
 def input_gradient(gradient: Tensor, weight: Tensor) -> Tensor:
     """Return `gradient @ weight` in the gradient's type."""
-    if weight.dtype == gradient.dtype:
-        return linear(gradient, weight.T)
+    return linear(gradient, weight.T) if weight.dtype == gradient.dtype else _cast_gradient(gradient, weight)
+
+
+# As operators, each is one step to a compiler or a count on fake tensors, however many blocks it has.
+@torch.library.custom_op("hf_clr::cast_product", mutates_args=())
+def _cast_product(inputs: Tensor, weight: Tensor) -> Tensor:
+    outputs = inputs.new_empty(len(inputs), len(weight))
+    for rows, block in _blocks(weight, inputs.dtype):
+        torch.mm(inputs, block.T, out=outputs[:, rows])
+    return outputs
+
+
+@torch.library.custom_op("hf_clr::cast_gradient", mutates_args=())
+def _cast_gradient(gradient: Tensor, weight: Tensor) -> Tensor:
     total = gradient.new_zeros(len(gradient), weight.shape[1])
     for rows, block in _blocks(weight, gradient.dtype):
         total.addmm_(gradient[:, rows], block)
     return total
+
+
+_cast_product.register_fake(lambda inputs, weight: inputs.new_empty(inputs.shape[0], weight.shape[0]))
+_cast_gradient.register_fake(lambda gradient, weight: gradient.new_empty(gradient.shape[0], weight.shape[1]))
 
 
 def _blocks(weight: Tensor, dtype: torch.dtype) -> Iterator[tuple[slice, Tensor]]:
@@ -113,8 +127,8 @@ class _FrozenProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(weight)
-        return product(inputs, weight)
+        return _cast_product(inputs, weight)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return input_gradient(gradient, *ctx.saved_tensors), None
+        return _cast_gradient(gradient, *ctx.saved_tensors), None

@@ -20,6 +20,7 @@ from ..errors import UsageError, require_extra
 from ..runtime.devices import has_room_for_float32
 from ..storage.manifest import ADAPTER_FILE, BASE_FILE, GENERATION_FILE, PROFILE_FILE
 from .adapters import merge_adapters, widen_tables
+from .families.family import Float16
 from .families.table import family_of
 from .half_weights import HALF_TYPES, compute_in_float32, compute_in_half
 from .kinds import max_positions
@@ -113,8 +114,10 @@ def _prepare_half_weights(model: PreTrainedModel) -> None:
 
 
 def stored_type(name: str) -> torch.dtype:
-    """Return the half-precision type that the model's config says it is stored in, and else float32."""
+    """Return the half-precision type that the model is stored in, if it bears that, and else float32."""
     config, _ = _config_and_class(base_of(name) or name)
+    if config.dtype == torch.float16 and family_of(outline(name)).float16 is Float16.OVERFLOWS:
+        return torch.float32
     return config.dtype if config.dtype in HALF_TYPES else torch.float32
 
 

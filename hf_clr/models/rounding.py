@@ -34,11 +34,13 @@ def rounded_without_bias(exact: Tensor, dtype: torch.dtype, generator: torch.Gen
 
 
 def round_weights(model: PreTrainedModel, dtype: torch.dtype) -> None:
-    """Round the float32 matrices of linear layers and embeddings, which then are held in `dtype`."""
+    """Round the float32 matrices. Those of linear layers and embeddings are then held in `dtype`."""
     generator = torch.Generator(model.device).manual_seed(0)
-    for layer in matrix_layers(model):
-        if layer.weight.dtype == torch.float32:
-            layer.weight.data = rounded_without_bias(layer.weight.data, dtype, generator)
+    held_in_half = {layer.weight for layer in matrix_layers(model)}
+    for weight in model.parameters():
+        if weight.dtype == torch.float32 and weight.ndim > 1:
+            rounded = rounded_without_bias(weight.data, dtype, generator)
+            weight.data = rounded if weight in held_in_half else rounded.float()
 
 
 def round_unless_it_loses(model: PreTrainedModel, dtype: torch.dtype, rows: Rows, before: Tensor) -> bool:
@@ -66,9 +68,11 @@ def row_losses(model: PreTrainedModel, rows: Rows) -> Tensor:
 
 
 def save_in(model: nn.Module, dtype: torch.dtype) -> None:
-    """Have the model's files hold in `dtype` what it computes with in float32, such as its norms."""
+    """Have the model's files hold in `dtype` all that it can hold exactly, such as the norms that compute in float32."""
 
     def narrow(_: nn.Module, state: dict[str, Tensor], *rest: Any) -> None:
-        state.update({name: tensor.to(dtype) for name, tensor in state.items() if tensor.dtype == torch.float32})
+        for name, tensor in state.items():
+            if tensor.dtype == torch.float32 and torch.equal(tensor.to(dtype).float(), tensor):
+                state[name] = tensor.to(dtype)
 
     model.register_state_dict_post_hook(narrow)

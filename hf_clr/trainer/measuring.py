@@ -1,6 +1,7 @@
 """Find out the facts that the automatic recipe needs, in the same way for a script and for the command."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..auto.facts import Device, Facts, Needs, Network
 from ..models.chunked_forward import held_logits
 from ..models.families.table import family_of
+from ..models.half_weights import has_half_origin
 from ..models.position_channel import has_room_for_channel
 from ..models.stock_start import has_stock_dropout, is_stock_draw
 from ..models.weights import is_trained, usual_weight
 from ..runtime.devices import has_native_bf16, has_tf32, shares_host_memory, total_memory
 from .arguments import CLRArgumentsMixin
+from .counting import Rows, with_counted_memory
 from .pair_rows import has_only_pairs, without_padding
 from .token_batches import SIDES
 from .transforms.splitting import can_split
@@ -22,8 +25,6 @@ from .transforms.splitting import can_split
 # For a config that does not say.
 _USUAL_LAYERS = 12
 _USUAL_WIDTH = 1024
-
-Rows = Sequence[Mapping[str, Any]]
 
 
 def measure_facts(
@@ -35,6 +36,7 @@ def measure_facts(
     pairs: int,
     sample: Rows,
     abilities: Needs,
+    counts_memory: bool = True,
 ) -> Facts:
     """Gather one run's facts.
 
@@ -46,13 +48,14 @@ def measure_facts(
         pairs: How many training pairs there are.
         sample: An even sample of their rows.
         abilities: What the caller knows that its trainer can do. What the model and the rows can do is added here.
+        counts_memory: False leaves that to a caller that will train the model in another form.
     """
     unpadded = without_padding(list(sample), getattr(model.config, "pad_token_id", None))
     mean_length = np.mean([max(len(row[side]) for side in SIDES) for row in unpadded])
     abilities |= _abilities_of_model(model, args)
     if model.config.is_encoder_decoder and not args.token_batch_clashes():
         abilities |= abilities_of_rows(sample, model, tokenizer)
-    return Facts(
+    facts = Facts(
         pairs=pairs,
         tokens=pairs * float(mean_length),
         network=measure_network(model),
@@ -62,6 +65,7 @@ def measure_facts(
         schedule=args.schedule_name,
         rows_in_a_batch=None if Needs.TOKEN_BATCHES in abilities else args.per_device_train_batch_size,
     )
+    return with_counted_memory(facts, lambda: model, args, sample) if counts_memory else facts
 
 
 def measure_device(args: CLRArgumentsMixin) -> Device:
@@ -75,7 +79,12 @@ def measure_device(args: CLRArgumentsMixin) -> Device:
         has_bf16=has_native_bf16(device),
         has_tf32=has_tf32(device),
         shares_host_memory=shares_host_memory(device),
+        shards=args.world_size if args.world_size > 1 and asks_for_fsdp(args) else 1,
     )
+
+
+def asks_for_fsdp(args: CLRArgumentsMixin) -> bool:
+    return bool(args.fsdp) or os.environ.get("ACCELERATE_USE_FSDP", "").lower() == "true"
 
 
 def measure_network(model: PreTrainedModel) -> Network:
@@ -99,7 +108,7 @@ def measure_network(model: PreTrainedModel) -> Network:
 
 def _abilities_of_model(model: PreTrainedModel, args: CLRArgumentsMixin) -> Needs:
     found = {
-        Needs.FLOAT32: model.dtype == torch.float32 and args.mixed_precision == "no",
+        Needs.FLOAT32: (model.dtype == torch.float32 or has_half_origin(model)) and args.mixed_precision == "no",
         Needs.CHECKPOINTING: model.supports_gradient_checkpointing,
         Needs.STOCK_DROPOUT: has_stock_dropout(model),
         Needs.SINUSOIDS: has_room_for_channel(model),

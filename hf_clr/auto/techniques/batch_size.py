@@ -11,16 +11,33 @@ from ..workload import EFFICIENT_BATCH, SMALLEST_BATCH, Workload
 _LARGEST_CPU_BATCH = 4096
 
 
+def largest_batch(workload: Workload) -> float:
+    """Return the most tokens that one pass on one device may have to hold."""
+    tokens = _tokens_of_a_batch(workload)
+    if not (workload.given_batch or workload.facts.device.is_accelerator):
+        tokens = min(tokens, _LARGEST_CPU_BATCH)
+    return tokens * workload.slowdown
+
+
+def _tokens_of_a_batch(workload: Workload) -> float:
+    facts = workload.facts
+    return workload.batch / facts.device.processes / facts.given.get("gradient_accumulation_steps", 1)
+
+
 def _choose(workload: Workload) -> Choices:
     facts = workload.facts
-    tokens = workload.batch / facts.device.processes / facts.given.get("gradient_accumulation_steps", 1)
+    tokens = _tokens_of_a_batch(workload)
     choices = {}
+
+    def fits(size: float, checkpoints: bool) -> bool:
+        # R-Drop, which is what slows a run, takes as much more memory as time.
+        return facts.network.fits(facts.device, size * workload.slowdown, checkpoints)
 
     checkpoints = facts.given.get("activation_checkpointing", facts.given.get("gradient_checkpointing"))
     if checkpoints is None:
         # Down to an efficient batch, splitting costs less time than checkpointing does.
         needed = tokens if workload.given_batch else min(tokens, EFFICIENT_BATCH)
-        checkpoints = facts.meet(Needs.CHECKPOINTING) and not facts.network.fits(facts.device, needed, False)
+        checkpoints = facts.meet(Needs.CHECKPOINTING) and not fits(needed, False)
         if checkpoints:
             choices["activation_checkpointing"] = Choice(True, "a batch does not fit in memory otherwise")
     if workload.given_batch:
@@ -29,7 +46,7 @@ def _choose(workload: Workload) -> Choices:
     largest = math.inf if facts.device.is_accelerator else _LARGEST_CPU_BATCH
     tokens = max(tokens, SMALLEST_BATCH)
     parts = 1
-    while tokens > SMALLEST_BATCH and (tokens > largest or not facts.network.fits(facts.device, tokens, checkpoints)):
+    while tokens > SMALLEST_BATCH and (tokens > largest or not fits(tokens, checkpoints)):
         tokens /= 2
         parts *= 2
     choices["max_tokens"] = Choice(int(tokens), "the batch size grows with the run's length")

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...auto.facts import Facts, Needs
-from ...auto.model_size import choose_lora_rank, choose_shape, choose_vocabulary, with_adapters
+from ...auto.model_size import choose_shape, choose_vocabulary, with_adapters
 from ...auto.plan import Choices, RecipePlan
 from ...auto.table import make_plan
 from ...corpora.mix import Mix
@@ -16,8 +17,10 @@ from ...models.kinds import max_positions
 from ...models.shapes import read_overrides
 from ...models.tokenizing.encoding import Encoder
 from ...trainer.arguments import CLRArgumentsMixin
+from ...trainer.counting import Rows, with_counted_memory
 from ...trainer.measuring import measure_device, measure_facts, met
 from ...trainer.pair_rows import PAIRS_SAMPLED
+from .fitting import Fit
 
 # With more unknown tokens than this on one side, the model has never seen that side's script.
 _UNKNOWN_SHARE_OF_A_NEW_SCRIPT = 0.15
@@ -70,21 +73,28 @@ def choose_fine_tuning(
     model: PreTrainedModel,
     encoders: Encoders,
     lacks_codes: bool,
+    fit: Fit,
 ) -> RecipePlan:
     """Choose how to train a pretrained model. `lacks_codes` says that it has no code for one of the languages."""
     sample = _sample_ids(data, encoders)
-    facts = _measure(data, args, given, model, encoders, sample)
+    facts = _measure(data, args, given, model, encoders, sample, counts_memory=False)
     network = replace(facts.network, is_fresh=False)  # A named model keeps its weights, whatever they look like.
+    if fit.rank:
+        network = with_adapters(network, fit.rank)
+    unknown_share = _unknown_share(sample, next(iter(encoders.values())))
+    has_new_language = lacks_codes or unknown_share > _UNKNOWN_SHARE_OF_A_NEW_SCRIPT
+    facts = replace(facts, network=network, has_new_language=has_new_language)
 
-    adapters: Choices = {}
-    rank = given.get("lora_rank")
-    if "lora_rank" not in given and (choice := choose_lora_rank(network, facts.device)):
-        adapters["lora_rank"] = choice
-        rank = choice.value
-    if rank:
-        network = with_adapters(network, rank)
-    has_new_language = lacks_codes or _has_new_script(sample, next(iter(encoders.values())))
-    return RecipePlan(adapters) | make_plan(replace(facts, network=network, has_new_language=has_new_language))
+    trainable = partial(fit.outline, has_new_tokens=lacks_codes or unknown_share > 0)
+    rows, _ = _fitting_rows(model, encoders, sample)
+    adapters: Choices = {"lora_rank": fit.choice} if fit.choice else {}
+    return RecipePlan(adapters) | make_plan(with_counted_memory(facts, trainable, args, rows))
+
+
+def sample_of_rows(data: Mix, model: PreTrainedModel, encoders: Encoders) -> tuple[Rows, int]:
+    """Return an even sample of the rows that the model will train on, and how many there are in all."""
+    rows, share = _fitting_rows(model, encoders, _sample_ids(data, encoders))
+    return rows, data.fitting_pairs(share)
 
 
 def _measure(
@@ -94,16 +104,9 @@ def _measure(
     model: PreTrainedModel,
     encoders: Encoders,
     sample: _Sample,
+    counts_memory: bool = True,
 ) -> Facts:
-    """The pairs that are too long for the model will be dropped, so they do not count."""
-    positions = max_positions(model.config)
-    rows = []
-    fitting = []
-    for direction, pairs in sample.items():
-        for source, target in pairs:
-            rows.append(encoders[direction].row(source, target))
-            if max(len(source), len(target)) <= positions:
-                fitting.append(rows[-1])
+    rows, share = _fitting_rows(model, encoders, sample)
     conditions = {
         Needs.TOKEN_BATCHES: args.max_tokens is not None,
         Needs.VALIDATION_ROWS: bool(data.having("validation")) and not args.generation_config,
@@ -113,20 +116,33 @@ def _measure(
         next(iter(encoders.values())).tokenizer,
         args,
         given=given,
-        pairs=data.fitting_pairs(len(fitting) / len(rows)),
-        sample=fitting or rows,
+        pairs=data.fitting_pairs(share),
+        sample=rows,
         abilities=_ABILITIES_OF_A_RUN | met(conditions),
+        counts_memory=counts_memory,
     )
 
 
-def _has_new_script(sample: _Sample, encoder: Encoder) -> bool:
-    """A model with no language codes shows a new language only by the pieces that it lacks."""
+def _fitting_rows(model: PreTrainedModel, encoders: Encoders, sample: _Sample) -> tuple[Rows, float]:
+    """Return the rows that are not too long for the model, and their share. If there are none, return them all."""
+    positions = max_positions(model.config)
+    rows = []
+    fitting = []
+    for direction, pairs in sample.items():
+        for source, target in pairs:
+            rows.append(encoders[direction].row(source, target))
+            if max(len(source), len(target)) <= positions:
+                fitting.append(rows[-1])
+    return fitting or rows, len(fitting) / len(rows)
+
+
+def _unknown_share(sample: _Sample, encoder: Encoder) -> float:
+    """Return the share of unknown tokens on the side that has most. Only that shows a new script."""
     unknown = encoder.tokenizer.unk_token_id
     if unknown == encoder.end:  # A vocabulary of bytes lacks nothing.
-        return False
+        return 0
     sides = zip(*(pair for pairs in sample.values() for pair in pairs), strict=True)
-    shares = (sum(ids.count(unknown) for ids in side) / sum(map(len, side)) for side in sides)
-    return any(share > _UNKNOWN_SHARE_OF_A_NEW_SCRIPT for share in shares)
+    return max(sum(ids.count(unknown) for ids in side) / sum(map(len, side)) for side in sides)
 
 
 def _count_pairs(data: Mix) -> int:

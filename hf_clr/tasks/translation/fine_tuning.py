@@ -1,34 +1,35 @@
 """A run that starts from a pretrained model: whether that fits, what it lacks, and its adapters."""
 
 from collections.abc import Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase, TrainerCallback, TrainingArguments
 
-from ...auto.model_size import least_memory
 from ...auto.plan import RecipePlan
 from ...corpora.mix import Mix
 from ...errors import TrainingError, UsageError, require_extra
-from ...models.adapters import add_lora, merge_adapters
+from ...models.adapters import add_lora, merge_in_precision
+from ...models.half_weights import half_type
 from ...models.loading import load_tokenizer
-from ...models.pretrained import load_model, outline, require_base
+from ...models.pretrained import load_to_compute_in_float32, require_base
 from ...models.tokenizing.encoding import Encoder
 from ...models.tokenizing.language_codes import missing_codes, related_code, require_tags
 from ...models.tokenizing.new_tokens import add_embeddings, with_characters, with_codes
-from ...models.weights import weights_fingerprint
+from ...models.weights import weights_fingerprints
 from ...runs.protocol import Pretrained
 from ...storage.files import write_json
 from ...storage.manifest import BASE_FILE
 from ...trainer.arguments import CLRArgumentsMixin
-from ...trainer.measuring import measure_device, measure_network
-from .choosing import choose_fine_tuning
+from ...trainer.counting import Rows
+from ...trainer.measuring import asks_for_fsdp
+from .choosing import choose_fine_tuning, sample_of_rows
 from .directions import Directions
+from .fitting import Fit, choose_fit, require_room_for_batch
 from .settings import ModelSettings
 from .start import StartingModel
 
-# A weight, its gradient and one number of any optimizer's.
-_LEAST_BYTES = 12
 # Each may take gigabytes. The best weights are kept beside them.
 _CHECKPOINTS_KEPT = 2
 
@@ -56,10 +57,11 @@ class FineTuning:
 
     def load(self) -> Pretrained:
         """Load the model. Whatever can be refused without its weights is refused before they are fetched."""
-        self._require_memory()
+        dtype = self._fit.dtype
         tokenizer = load_tokenizer(self._name)
         self._related_code(tokenizer)
-        network = load_model(self._name, self._args.dropout)
+        device = None if asks_for_fsdp(self._args) else self._args.device  # FSDP moves only each process's part.
+        network = load_to_compute_in_float32(self._name, dtype, device, self._args.dropout)
         if network.config.is_encoder_decoder:
             require_tags(tokenizer, self._directions.named)
         else:
@@ -76,13 +78,17 @@ class FineTuning:
             encoders = dict.fromkeys(data.directions, Encoder(tokenizer))
         else:
             encoders = self._directions.encoders(network, tokenizer)
-        return choose_fine_tuning(data, self._args, given, network, encoders, lacks_codes)
+        return choose_fine_tuning(data, self._args, given, network, encoders, lacks_codes, self._fit)
 
     def build(self, data: Mix, pretrained: Pretrained | None, stored: PreTrainedTokenizerBase | None) -> StartingModel:
         """The network gains rows for the corpus's new tokens. Trained weights keep the tokenizer that they had."""
         assert pretrained
         network, own = pretrained
-        record = BaseRecord(self._name, weights_fingerprint(network))
+        record = BaseRecord(self._name, weights_fingerprints(network))
+        rank = self._settings.lora_rank
+        if not rank:  # A sweep's plan may train all the weights of a model that was loaded for LoRA.
+            network.float()
+        dtype = half_type(network)
         codes = self._missing_codes(own)
         if stored is not None:
             tokenizer = stored
@@ -100,35 +106,28 @@ class FineTuning:
             starts = {id_of(code): id_of(related) for code in codes} if related else {}
             add_embeddings(network, tokenizer, new_tokens, starts)
 
-        rank = self._settings.lora_rank
         trainable = add_lora(network, rank, new_tokens) if rank else network
-        return StartingModel(network, trainable, tokenizer, new_tokens=new_tokens, callbacks=[record])
+        if not (self._may_choose_lora or self._args.auto_find_batch_size):  # Else the batch is made to fit.
+            rows = partial(self._sample_of_rows, data, Pretrained(network, tokenizer))
+            require_room_for_batch(self._name, trainable, self._args, rows)
+        return StartingModel(network, trainable, tokenizer, new_tokens=new_tokens, callbacks=[record], half_type=dtype)
 
     def finish(self, model: StartingModel, run: Path) -> None:
         """Merge any adapters into their base. If that would change the model, they are kept as they are."""
         if not self._settings.lora_rank:
             return
         try:
-            merge_adapters(model.trainable, model.new_tokens)
+            merge_in_precision(model.trainable, model.half_type, model.sample, model.new_tokens)
         except TrainingError as error:
             message = f"{error} No model was saved. PEFT can load the adapters from the checkpoints in {run}."
             raise TrainingError(message) from None
 
-    def _require_memory(self) -> None:
-        device = measure_device(self._args)
-        network = measure_network(outline(self._name))
-        needed = least_memory(network, device)
-        if needed > device.memory:
-            raise UsageError(
-                f"{self._name} has {network.weights / 1e9:.2g} billion weights, and needs about {needed / 1e9:,.0f} GB "
-                f"even with LoRA. This device has {device.memory / 1e9:.0f} GB, which takes a model of up to about "
-                f"{network.weights * device.memory / needed / 1e9:.2g} billion."
-            )
-        may_have_lora = self._may_choose_lora or self._settings.lora_rank
-        if not may_have_lora and _LEAST_BYTES * network.weights > device.memory:
-            raise UsageError(
-                f"Training all of {self._name} does not fit in {device.memory / 1e9:.0f} GB. Give --lora_rank 16."
-            )
+    @cached_property
+    def _fit(self) -> Fit:
+        return choose_fit(self._name, self._args, self._settings.lora_rank, self._may_choose_lora)
+
+    def _sample_of_rows(self, data: Mix, model: Pretrained) -> tuple[Rows, int]:
+        return sample_of_rows(data, model.network, self._directions.encoders(*model))
 
     def _refuse_what_needs_an_encoder(self) -> None:
         settings = {
@@ -157,13 +156,13 @@ class FineTuning:
 class BaseRecord(TrainerCallback):
     """Notes in each checkpoint which weights the run began from, so that it is resumed only on those."""
 
-    def __init__(self, name: str, fingerprint: str) -> None:
+    def __init__(self, name: str, fingerprints: Mapping[str, str]) -> None:
         self._name = name
-        self._fingerprint = fingerprint
+        self._fingerprints = dict(fingerprints)
 
     def save_to(self, checkpoint: Path, args: TrainingArguments) -> None:
         if args.should_save:
-            write_json(checkpoint / BASE_FILE, {"weights": self._fingerprint})
+            write_json(checkpoint / BASE_FILE, self._fingerprints)
 
     def load_from(self, checkpoint: Path, args: TrainingArguments) -> None:
-        require_base(checkpoint, self._name, self._fingerprint)
+        require_base(checkpoint, self._name, self._fingerprints)

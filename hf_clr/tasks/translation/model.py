@@ -1,7 +1,7 @@
 """A run's model with its training rows, and what those rows say about the text that it will know."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,11 +21,14 @@ from ...models.kinds import max_positions
 from ...models.output_loss import IGNORED_LABEL
 from ...models.profile import TextProfile
 from ...models.tokenizing.encoding import Encoder
-from ...trainer.token_batches import measure_lengths
+from ...trainer.pair_rows import sample_rows
+from ...trainer.token_batches import SIDES, measure_lengths
 from .directions import Directions, translators_for
 from .start import StartingModel
 
 _PAIRS_SAMPLED = 1000
+# Merged adapters are tried on so many.
+_ROWS_KEPT = 16
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,8 @@ def with_rows(start: StartingModel, data: Mix, directions: Directions, trained_o
         name: translator.profile.trained_on(source_lengths, length_ratio, paragraphs, markup)
         for name, translator in translators.items()
     }
-    return TranslationModel(start, encoders, profiles, rows, supplies, trained_on)
+    sample = sample_rows(rows.select_columns(list(SIDES)), _ROWS_KEPT)
+    return TranslationModel(replace(start, sample=sample), encoders, profiles, rows, supplies, trained_on)
 
 
 def _lengths(rows: Dataset, has_encoder: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+import torch
 from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase, TrainerCallback
 
 from ...auto.plan import RecipePlan
 from ...corpora.mix import Mix
+from ...models.rounding import Rows
 from ...runs.protocol import Pretrained
 
 
@@ -24,6 +26,8 @@ class StartingModel:
         has_own_vocabulary: Whether this run or its origin learned the vocabulary.
         new_tokens: The ids of the tokens that a pretrained model has just gained.
         callbacks: Any that its trainer needs.
+        half_type: The type that its frozen matrices are held in, if that is not float32.
+        sample: A few of its training rows, once there are any.
     """
 
     network: PreTrainedModel
@@ -32,6 +36,8 @@ class StartingModel:
     has_own_vocabulary: bool = False
     new_tokens: Sequence[int] = ()
     callbacks: Sequence[TrainerCallback] = ()
+    half_type: torch.dtype | None = None
+    sample: Rows = ()
 
 
 class Start(Protocol):
