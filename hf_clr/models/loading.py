@@ -98,7 +98,8 @@ def load_weights(
     os.environ.setdefault(_NO_CONVERSION, "1")
     try:
         with explained(name, "weights"):
-            safely = {"weights_only": True, "trust_remote_code": False}
+            # On a GPU, transformers would otherwise fetch kernels from the Hub and put them in the place of layers.
+            safely = {"weights_only": True, "trust_remote_code": False, "use_kernels": False}
             model, report = kind.from_pretrained(
                 name, config=config, dtype=dtype or torch.float32, device_map=device, output_loading_info=True, **safely
             )

@@ -68,7 +68,7 @@ def row_losses(model: PreTrainedModel, rows: Rows) -> Tensor:
 
 
 def save_in(model: nn.Module, dtype: torch.dtype) -> None:
-    """Have the model's files hold in `dtype` all that it can hold exactly, such as the norms that compute in float32."""
+    """Have the model's files hold in `dtype` all that it can hold exactly, such as its float32 norms."""
 
     def narrow(_: nn.Module, state: dict[str, Tensor], *rest: Any) -> None:
         for name, tensor in state.items():

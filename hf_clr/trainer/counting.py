@@ -11,7 +11,7 @@ from torch import nn
 from transformers import GradientCheckpointingLayer, PreTrainedModel
 
 from ..auto.facts import Device, Facts, Needs, Network
-from ..auto.footprint import BatchPeak, Footprint
+from ..auto.footprint import BatchPeak
 from ..auto.table import make_plan, workload_of
 from ..auto.techniques.batch_size import largest_batch
 from ..auto.workload import SMALLEST_BATCH

@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 from helpers import QUIET, write_pairs
-from model_families import FAMILIES, PAIRS, load_plainly, plain_losses, write_family
+from model_families import DECODER_SHAPE, FAMILIES, PAIRS, load_plainly, plain_losses, write_family
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 
@@ -229,10 +229,13 @@ def test_a_disk_that_cannot_hold_the_checkpoints_is_found_before_training(tmp_pa
     assert hf_clr.train(**settings)["updates"] == 4
 
 
-@pytest.mark.parametrize(("name", "is_chunked"), [("Gemma 2", False), ("Llama", True)])
+@pytest.mark.parametrize(("name", "is_chunked"), [("Granite", False), ("Gemma 2", True), ("Llama", True)])
 def test_a_batch_leaves_room_for_logits_that_cannot_be_chunked(tmp_path, monkeypatch, name, is_chunked):
-    settings = tuning(tmp_path, name, max_tokens=None, learning_rate=None, max_steps=None)
+    settings = tuning(tmp_path, name if is_chunked else "Llama", max_tokens=None, learning_rate=None, max_steps=None)
     model, _ = load_plainly(tmp_path / "base")
+    if name == "Granite":  # It scales its logits.
+        model = transformers.GraniteForCausalLM(transformers.GraniteConfig(**DECODER_SHAPE, logits_scaling=2.0))
+        model.model.norm.weight.data += 0.05
     model.resize_token_embeddings(20_000, mean_resizing=False)
     model.save_pretrained(tmp_path / "base")
     memory = psutil.virtual_memory()._replace(total=100e6)

@@ -4,10 +4,13 @@ import pytest
 import torch
 import transformers
 from helpers import PAD, QUIET, VOCAB, collate, logged, rows, trainer, weights
+from hypothesis import example, given
+from hypothesis import strategies as st
 from peft import LoraConfig, PromptTuningConfig, get_peft_model
 from torch.nn import functional
 
 from hf_clr.models.adapters import add_lora
+from hf_clr.models.output_loss import output_loss
 
 TOKENS = {"vocab_size": VOCAB, "pad_token_id": PAD, "eos_token_id": 0, "bos_token_id": 1}
 HALF = {"layers": 1, "ffn_dim": 16, "attention_heads": 2, "layerdrop": 0.0}
@@ -26,10 +29,10 @@ MODELS = {
     "marian": ("marian", BART),
     "llama": ("llama", LLAMA),
     "qwen2": ("qwen2", LLAMA | {"tie_word_embeddings": True}),
-    "gemma2": ("gemma2", LLAMA),
+    "gemma2": ("gemma2", LLAMA | {"final_logit_softcapping": 2.0}),
     "granite": ("granite", LLAMA | {"logits_scaling": 2.0}),
 }
-CHANGE_THEIR_LOGITS = ("gemma2", "granite")
+SCALE_THEIR_LOGITS = ("granite",)
 
 
 def build(name):
@@ -63,13 +66,34 @@ def test_the_loss_and_the_gradients_are_the_stock_ones(tmp_path, name, adapters)
     calls, layer = [], model.get_output_embeddings()
     layer.forward = lambda hidden, own=layer.forward: calls.append(len(hidden)) or own(hidden)
     loss = run.compute_loss(model.train(), dict(batch))
-    assert (len(batch["labels"]) in calls) == (name in CHANGE_THEIR_LOGITS)
+    assert (len(batch["labels"]) in calls) == (name in SCALE_THEIR_LOGITS)
 
     logits, labels = model(**batch).logits, batch["labels"]
     logits, labels = (logits, labels) if model.config.is_encoder_decoder else (logits[:, :-1], labels[:, 1:])
     expected = functional.cross_entropy(logits.flatten(0, 1), labels.flatten(), label_smoothing=0.1)
     torch.testing.assert_close(loss, expected)
     torch.testing.assert_close(gradients(model, loss), gradients(model, expected), atol=2e-5, rtol=1e-3)
+
+
+@pytest.mark.slow
+@given(st.just((6, 11)), st.floats(0, 0.3), st.sampled_from([0, 0.7]), st.none() | st.floats(0.5, 30))
+@example((600, 4100), 0.1, 0.7, 2.0)
+def test_any_cap_smoothing_and_consistency_give_autograds_gradients(sizes, smoothing, consistency, cap):
+    """The large example has two chunks."""
+    torch.manual_seed(0)
+    tokens, size = sizes
+    inputs = [torch.randn(shape, dtype=torch.double, requires_grad=True) for shape in ((tokens, 3), (size, 3), (size,))]
+    labels = torch.randint(size, (tokens,))
+    labels[2:4] = -100
+    loss = output_loss(*inputs, labels, smoothing, consistency, cap)[0]
+
+    logits = functional.linear(*inputs)
+    logits = cap * torch.tanh(logits / cap) if cap else logits
+    expected = functional.cross_entropy(logits, labels, reduction="sum", label_smoothing=smoothing)
+    first, second = logits[labels != -100].log_softmax(1).unflatten(0, (-1, 2)).unbind(1)
+    expected = expected + consistency * ((first.exp() - second.exp()) * (first - second)).sum()
+    torch.testing.assert_close(loss, expected)
+    torch.testing.assert_close(torch.autograd.grad(loss, inputs), torch.autograd.grad(expected, inputs))
 
 
 def with_adapters_on_the_output(model):
