@@ -1,7 +1,8 @@
 """Memory in fine-tuning: `python -m benchmarks.models.memory [families] [counts] [large]`. All weights are random.
 
 `families` sets the predicted peak beside the measured one, for two updates of models with a real width and vocabulary
-but few layers. `counts` asks what whole models would be given on one card, and runs nothing. `large` writes a model of
+but few layers. The measure is how far the process grew from before it had the model.
+`counts` asks what whole models would be given on one card, and runs nothing. `large` writes a model of
 Llama 3.2 3B's shape in bf16 (6.4 GB), and runs `hf-clr train` with LoRA and then `hf-clr translate` on it.
 """
 

@@ -12,13 +12,13 @@ import torch
 
 
 def held_bytes():
-    return torch.cuda.memory_allocated() if torch.cuda.is_available() else psutil.Process().memory_info().rss
+    return torch.cuda.memory_reserved() if torch.cuda.is_available() else psutil.Process().memory_info().rss
 
 
 def peak_bytes():
-    """A GPU's tensors, or all that the process has had resident, with the pages of files that it maps. Linux only."""
+    """What torch has held of a GPU, or else all that the process has had resident, mapped files too. Linux only."""
     if torch.cuda.is_available():
-        return torch.cuda.max_memory_allocated()
+        return torch.cuda.max_memory_reserved()
     # `getrusage` would count the parent's peak too.
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 

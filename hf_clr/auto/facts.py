@@ -17,7 +17,7 @@ _GPU_SPEED = 1e13
 _THREAD_SCALING = 0.8
 _BF16_SPEEDUP = 2
 
-# The rest is for the libraries, and for the gaps that an allocator leaves between tensors.
+# The rest is for the libraries, the corpus and other programs.
 _USABLE_SHARE_OF_MEMORY = 0.85
 # The copies of a trained weight that the search and the choice of the best model keep on the host.
 _COPIES_BYTES = 8

@@ -69,7 +69,7 @@ class Footprint:
         )
 
     def peak(self, tokens: float, checkpoints: bool, accumulates: bool = True, shards: int = 1) -> float:
-        """Return the most bytes that one process's tensors take in an update, with batches of so many tokens."""
+        """Return the most bytes that one process takes in an update, with batches of so many tokens."""
         peaks = self.checkpointed if checkpoints else self.plain
         state = self.weights + self.optimizer
         if shards == 1:

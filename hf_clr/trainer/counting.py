@@ -32,6 +32,11 @@ _STATE_BYTES = {"sgd": 0, "adafactor": 0, "4bit": 1, "8bit": 2, "lion": 4}
 _ADAMW_STATE_BYTES = 8
 # A half-precision weight that is trained has a remainder and, during a step, float32 twins of itself and its gradient.
 _TWIN_BYTES = 10
+# Beside a batch's tensors lie the allocator's gaps and the kernels' workspaces. They take this share of its bytes and
+# so many more, but never over the largest share. `benchmarks.models.memory` measures the whole on a CPU.
+_GAP_SHARE = 0.25
+_WORKSPACE_BYTES = 150e6
+_LARGEST_GAP_SHARE = 0.7
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -100,12 +105,19 @@ def counted(
     row_counts = sorted({max(int(size // how.length), 1) for size in sizes})
     is_checkpointed = checkpoints and model.supports_gradient_checkpointing
     try:
-        peaks = [BatchPeak(rows * how.length, *count_batch(model, rows, how, is_checkpointed)) for rows in row_counts]
+        counts = [BatchPeak(rows * how.length, *count_batch(model, rows, how, is_checkpointed)) for rows in row_counts]
     except Exception as error:  # A model's code may need real values, and can fail in any way without them.
         logger.info("The memory of a batch is estimated, since it cannot be counted: %s.", first_line(error))
     else:
+        peaks = [_with_gaps(count, footprint.gradients) for count in counts]
         footprint = replace(footprint, checkpointed=peaks) if checkpoints else replace(footprint, plain=peaks)
     return replace(network, footprint=footprint)
+
+
+def _with_gaps(count: BatchPeak, gradients: float) -> BatchPeak:
+    batch = max(count.accumulating - gradients, 0)
+    gaps = min(_GAP_SHARE * batch + _WORKSPACE_BYTES, _LARGEST_GAP_SHARE * batch)
+    return BatchPeak(count.tokens, count.alone + gaps, count.accumulating + gaps)
 
 
 def _sizes_up_to(tokens: float) -> Iterator[float]:

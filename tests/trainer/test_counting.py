@@ -151,7 +151,7 @@ def test_a_script_is_checkpointed_where_the_count_and_not_the_estimate_says_so(t
     with_memory(monkeypatch, total := real_peak(model, 16, 32))
     assert Network(weights, weights, 16, 6).fits(Device(False, memory=total), 512, checkpoints=False)
     assert script_plan(tmp_path, model).activation_checkpointing
-    with_memory(monkeypatch, 1.5 * total)
+    with_memory(monkeypatch, 2.5 * total)
     assert not script_plan(tmp_path, model).activation_checkpointing
 
 
