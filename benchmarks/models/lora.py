@@ -28,7 +28,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONTENDERS = {"cost": ("ours", "trl", "trl-tuned"), "quality": ("bfloat16", "float32")}
 RANK = 16
 COST_PAIRS = 32
-QUALITY_SIZES = {"train_sample_size": 96, "test_sample_size": 60}
+QUALITY_SIZES = {"train_sample_size": 64, "test_sample_size": 50}
 COMMON = {"output_dir": WORK / "lora", "use_cpu": not torch.cuda.is_available(), "save_strategy": "no"}
 COMMON |= {"disable_tqdm": True, "learning_rate": 5e-4, "num_train_epochs": 1, "report_to": "none"}
 

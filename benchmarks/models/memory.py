@@ -79,6 +79,9 @@ FAMILIES = {
     "Llama": Case(llama_3b(2), 512, rank=16),
     "Qwen 3": Case(decoder("qwen3", 1024, 3072, 151_936, 4, 16, 8), 512, settings=CHECKPOINTED),
     "Gemma 2": Case(gemma_2_2b(2), 512, rank=16, settings=CHECKPOINTED),
+    # The allowance for the allocator's gaps was fitted to those above, and not to these.
+    "mBART": Case(bart("mbart", 1024, 4096, 250_054, 2), 384, rank=16),
+    "Llama, all 30 layers of SmolLM2": Case(decoder("llama", 576, 1536, 49_152, 30, 9, 3), 512, rank=16),
 }
 ROW_TOKENS = 64
 # A model, and the gigabytes of its card.

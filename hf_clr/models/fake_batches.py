@@ -86,13 +86,15 @@ class _ByteCounter(OperationWatcher):
             if weight.requires_grad:
                 weight.register_post_accumulate_grad_hook(self._note_gradient)
 
-    def run(self, operation: Callable[[], Any], reads_a_value: bool) -> Any:
-        if reads_a_value:  # Such as whether to drop a layer, or whether a mask can be left out.
+    def run(self, operator: object, operation: Callable[[], Any]) -> Any:
+        if operator is self.READ_VALUE:  # Such as whether to drop a layer, or whether a mask can be left out.
             return False
         result = operation()
         for tensor in result if isinstance(result, tuple | list) else [result]:
             if isinstance(tensor, Tensor):
                 self._follow(tensor.untyped_storage())
+        if operator is torch.ops.aten.add.Tensor and not torch.is_grad_enabled():
+            return result  # Autograd sums real gradients in place, and makes a third tensor only for fake ones.
         self.peak = max(self.peak, self._held)
         self.peak_beside_gradients = max(self.peak_beside_gradients, self._held - self.gradients)
         return result

@@ -32,11 +32,10 @@ _STATE_BYTES = {"sgd": 0, "adafactor": 0, "4bit": 1, "8bit": 2, "lion": 4}
 _ADAMW_STATE_BYTES = 8
 # A half-precision weight that is trained has a remainder and, during a step, float32 twins of itself and its gradient.
 _TWIN_BYTES = 10
-# Beside a batch's tensors lie the allocator's gaps and the kernels' workspaces. They take this share of its bytes and
-# so many more, but never over the largest share. `benchmarks.models.memory` measures the whole on a CPU.
-_GAP_SHARE = 0.25
-_WORKSPACE_BYTES = 150e6
-_LARGEST_GAP_SHARE = 0.7
+# Beside a batch's tensors lie the allocator's gaps and the kernels' workspaces: this share of its bytes and so many
+# more, but at most as much again. Both are fitted to a CPU, on `benchmarks.models.memory`.
+_GAP_SHARE = 0.2
+_WORKSPACE_BYTES = 330e6
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -116,7 +115,7 @@ def counted(
 
 def _with_gaps(count: BatchPeak, gradients: float) -> BatchPeak:
     batch = max(count.accumulating - gradients, 0)
-    gaps = min(_GAP_SHARE * batch + _WORKSPACE_BYTES, _LARGEST_GAP_SHARE * batch)
+    gaps = min(_GAP_SHARE * batch + _WORKSPACE_BYTES, batch)
     return BatchPeak(count.tokens, count.alone + gaps, count.accumulating + gaps)
 
 
