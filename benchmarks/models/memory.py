@@ -99,7 +99,7 @@ PAIRS = [("Good morning.", "Guten Morgen."), ("Thank you.", "Danke."), ("See you
 def drawn(weight):
     """Return random values for a weight on the meta device. A short draw is repeated, which is far quicker."""
     if weight.ndim == 1:
-        return (1 + 0.05 * torch.randn(weight.shape)).to(weight.dtype)
+        return torch.randn(weight.shape).to(weight.dtype)
     draw = (0.02 * torch.randn(1_000_003)).to(weight.dtype)
     values = torch.empty(weight.shape, dtype=weight.dtype)
     for part in values.view(-1).split(len(draw)):
@@ -204,13 +204,14 @@ def large(_):
             "source_lang": "en",
             "target_lang": "de",
         }
-        flags |= {"max_steps": 2, "generation_max_length": 4}
+        flags |= {"max_steps": 2, "learning_rate": 1e-4, "auto_recipe": True, "generation_max_length": 4}
         training = run("train", *(f"--{name}={value}" for name, value in flags.items()))
         output = FOLDER / "translated.de"
         translating = run("translate", str(FOLDER / "run"), f"--input_file={FOLDER}/test.en", f"--output_file={output}")
         return {
             "train": training,
             "translate": translating,
+            "lora_rank": json.loads((FOLDER / "run/checkpoint-2/adapter_config.json").read_text())["r"],
             "updates": json.loads((FOLDER / "run" / "all_results.json").read_text())["updates"],
             "saved_gb": round(sum(path.stat().st_size for path in FOLDER.glob("run/model*")) / 1e9, 2),
             "translation": output.read_text().strip(),

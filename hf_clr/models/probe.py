@@ -16,7 +16,7 @@ _ROWS = 2
 _TOKENS_IN_A_ROW = 8
 # The most that the logits may move, as a share of their spread. Rounding in float32 moves them about a millionth.
 TOLERANCE = 1e-3
-# The same, for a change that rounds weights to half precision, which moves the logits of real models by up to 4%.
+# The same, for a change that rounds weights to half precision, which moves SmolLM2's logits by about 1%.
 ROUNDING_TOLERANCE = 0.2
 
 

@@ -73,6 +73,21 @@ def pass_of(sample: Rows, args: CLRArgumentsMixin, can_chunk: bool, will_mix: bo
     )
 
 
+def weighed(network: Network, model: PreTrainedModel, args: CLRArgumentsMixin) -> Network:
+    """Return the network with the true bytes of its weights, gradients and optimizer. Its batches stay as they were."""
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    state_bytes = next((size for name, size in _STATE_BYTES.items() if name in args.optimizer_name), _ADAMW_STATE_BYTES)
+    twins = _TWIN_BYTES * sum(weight.numel() for weight in trained if weight.dtype in HALF_TYPES)
+    footprint = replace(
+        network.tensors,
+        weights=sum(tensor.nbytes for tensor in [*model.parameters(), *model.buffers()]),
+        gradients=sum(weight.nbytes for weight in trained),
+        optimizer=state_bytes * sum(weight.numel() for weight in trained) + twins,
+        gathered=_gathered_bytes(model),
+    )
+    return replace(network, footprint=footprint)
+
+
 def counted(
     network: Network,
     model: PreTrainedModel,
@@ -91,16 +106,7 @@ def counted(
         sizes: The batches' tokens. One that has too few for a row has one row.
         checkpoints: Whether the batches are checkpointed. The figures for the other way stay as they were.
     """
-    trained = [weight for weight in model.parameters() if weight.requires_grad]
-    state_bytes = next((size for name, size in _STATE_BYTES.items() if name in args.optimizer_name), _ADAMW_STATE_BYTES)
-    twins = _TWIN_BYTES * sum(weight.numel() for weight in trained if weight.dtype in HALF_TYPES)
-    footprint = replace(
-        network.tensors,
-        weights=sum(tensor.nbytes for tensor in [*model.parameters(), *model.buffers()]),
-        gradients=sum(weight.nbytes for weight in trained),
-        optimizer=state_bytes * sum(weight.numel() for weight in trained) + twins,
-        gathered=_gathered_bytes(model),
-    )
+    footprint = weighed(network, model, args).tensors
     row_counts = sorted({max(int(size // how.length), 1) for size in sizes})
     is_checkpointed = checkpoints and model.supports_gradient_checkpointing
     try:

@@ -17,7 +17,7 @@ from ...models.fake_batches import Pass
 from ...models.kinds import max_positions
 from ...models.pretrained import outline, stored_type
 from ...trainer.arguments import CLRArgumentsMixin
-from ...trainer.counting import Rows, counted, has_plenty_of_room, pass_of
+from ...trainer.counting import Rows, counted, has_plenty_of_room, pass_of, weighed
 from ...trainer.measuring import measure_device, measure_network
 
 logger = logging.getLogger(__name__)
@@ -131,6 +131,10 @@ def _measure(fit: Fit, args: CLRArgumentsMixin, device: Device, is_mixed: bool, 
     network = measure_network(model)
     if has_plenty_of_room(network, device, EFFICIENT_BATCH):
         return network
+    network = weighed(network, model, args)
+    tensors = network.tensors
+    if (tensors.weights + tensors.gradients + tensors.optimizer) / device.shards > device.memory:
+        return network  # No batch would fit, and so large a model is slow to count.
     how = Pass(min(_USUAL_LENGTH, max_positions(model.config)), is_mixed=is_mixed)
     return counted(network, model, args, how, sizes, checkpoints=True)
 
