@@ -20,8 +20,8 @@ from ..errors import UsageError, require_extra
 from ..runtime.devices import has_room_for_float32
 from ..storage.manifest import ADAPTER_FILE, BASE_FILE, GENERATION_FILE, PROFILE_FILE
 from .adapters import merge_adapters, widen_tables
-from .families.family import Float16
-from .families.table import family_of
+from .families.family import Family, Float16
+from .families.table import family_of, family_of_config
 from .half_weights import HALF_TYPES, compute_in_float32, compute_in_half
 from .kinds import max_positions
 from .loading import base_of, damaged, explained, find_file, load_tokenizer, load_weights, read_settings
@@ -98,8 +98,10 @@ def load_for_decoding(name: str, dtype: torch.dtype, device: torch.device) -> Pr
     A large model that is stored in half precision keeps its matrices so, even to compute in float32. That loses
     nothing and halves its memory, but each step of a small batch takes up to twice as long.
     """
-    if dtype == torch.float32 and not has_room_for_float32(outline(name).num_parameters(), device):
-        return load_to_compute_in_float32(name, stored_type(name), device)
+    stored = stored_type(name)
+    would_widen = dtype == torch.float32 and stored in HALF_TYPES
+    if would_widen and not has_room_for_float32(outline(name).num_parameters(), device):
+        return load_to_compute_in_float32(name, stored, device)
     return load_model(name, dtype=dtype, device=device)
 
 
@@ -113,10 +115,16 @@ def _prepare_half_weights(model: PreTrainedModel) -> None:
         model.float()
 
 
+def stored_family(name: str) -> Family:
+    """Return the description of a model that is not loaded yet."""
+    config, _ = _config_and_class(base_of(name) or name)
+    return family_of_config(config)
+
+
 def stored_type(name: str) -> torch.dtype:
     """Return the half-precision type that the model is stored in, if it bears that, and else float32."""
     config, _ = _config_and_class(base_of(name) or name)
-    if config.dtype == torch.float16 and family_of(outline(name)).float16 is Float16.OVERFLOWS:
+    if config.dtype == torch.float16 and family_of_config(config).float16 is Float16.OVERFLOWS:
         return torch.float32
     return config.dtype if config.dtype in HALF_TYPES else torch.float32
 

@@ -63,7 +63,7 @@ def has_plenty_of_room(network: Network, device: Device, tokens: float) -> bool:
 
 def pass_of(sample: Rows, args: CLRArgumentsMixin, can_chunk: bool, will_mix: bool = False) -> Pass:
     """Describe the costliest batch of these rows, which is one of the longest."""
-    labels = [np.asarray(row["labels"]) for row in sample]
+    labels = [np.asarray(row["labels"]) for row in sample if len(row["labels"])]
     has_prompts = all(own[0] == IGNORED_LABEL for own in labels)
     return Pass(
         length=max(len(row[side]) for row in sample for side in ("input_ids", "labels")),

@@ -14,9 +14,13 @@ _LARGEST_CPU_BATCH = 4096
 def largest_batch(workload: Workload) -> float:
     """Return the most tokens that one pass on one device may have to hold."""
     tokens = _tokens_of_a_batch(workload)
-    if not (workload.given_batch or workload.facts.device.is_accelerator):
-        tokens = min(tokens, _LARGEST_CPU_BATCH)
+    if not workload.given_batch:
+        tokens = min(max(tokens, SMALLEST_BATCH), _most_useful_tokens(workload))
     return tokens * workload.slowdown
+
+
+def _most_useful_tokens(workload: Workload) -> float:
+    return math.inf if workload.facts.device.is_accelerator else _LARGEST_CPU_BATCH
 
 
 def _tokens_of_a_batch(workload: Workload) -> float:
@@ -43,7 +47,7 @@ def _choose(workload: Workload) -> Choices:
     if workload.given_batch:
         return choices
 
-    largest = math.inf if facts.device.is_accelerator else _LARGEST_CPU_BATCH
+    largest = _most_useful_tokens(workload)
     tokens = max(tokens, SMALLEST_BATCH)
     parts = 1
     while tokens > SMALLEST_BATCH and (tokens > largest or not fits(tokens, checkpoints)):

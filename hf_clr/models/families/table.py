@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from torch import nn
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from .bart import Bart, MBart, Pegasus
 from .family import Family
@@ -32,7 +32,12 @@ _ANY_OTHER = Family()
 
 def family_of(model: nn.Module) -> Family:
     """Return the description of a model, with or without adapters."""
-    model_type = getattr(getattr(model, "config", None), "model_type", None)
+    return family_of_config(getattr(model, "config", None))
+
+
+def family_of_config(config: PreTrainedConfig | None) -> Family:
+    """Return the description of the models that have such a config."""
+    model_type = getattr(config, "model_type", None)
     return next((family for family in FAMILIES if model_type in family.model_types), _ANY_OTHER)
 
 
