@@ -114,7 +114,7 @@ def family(name):
     settings = COMMON | case.settings | {"max_tokens": case.tokens, "max_steps": 2, "bf16": has_native_bf16()}
     args = hf_clr.CLRTrainingArguments(**settings)
     prompt = 0 if case.config.is_encoder_decoder else 2 * ROW_TOKENS // 3
-    ids = [random.Random(row).choices(range(4, 50_000), k=ROW_TOKENS) for row in range(4 * case.tokens // ROW_TOKENS)]
+    ids = [random.Random(row).choices(range(4, 49_000), k=ROW_TOKENS) for row in range(4 * case.tokens // ROW_TOKENS)]
     rows = [{"input_ids": each, "labels": [-100] * prompt + each[prompt:]} for each in ids]
 
     checkpoints = bool(args.activation_checkpointing)
