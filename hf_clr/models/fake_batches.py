@@ -64,7 +64,7 @@ def _fake_twin(model: PreTrainedModel) -> PreTrainedModel:
 
 def _loss(model: PreTrainedModel, rows: int, how: Pass) -> Tensor:
     ids = torch.ones(rows, how.length, dtype=torch.long)
-    batch = {"input_ids": ids, "attention_mask": ids, "labels": ids, "use_cache": False}
+    batch: dict[str, Any] = {"input_ids": ids, "attention_mask": ids, "labels": ids, "use_cache": False}
     if not how.is_chunked:
         return model(**batch).loss
     hidden = final_states(model, model.forward, batch)

@@ -25,7 +25,8 @@ def compute_in_float32(model: nn.Module) -> None:
     """Keep the matrices of linear layers and embeddings in half precision, and put all other weights in float32."""
     layers = [layer for layer in matrix_layers(model) if layer.weight.dtype in HALF_TYPES]
     for layer in layers:
-        layer.forward = MethodType(_look_up if isinstance(layer, nn.Embedding) else _project, layer)
+        forward = _look_up if isinstance(layer, nn.Embedding) else _project
+        layer.forward = MethodType(forward, layer)  # type: ignore[method-assign]
     matrices = {layer.weight for layer in layers}
     for weight in model.parameters():
         if weight.dtype in HALF_TYPES and weight not in matrices:
