@@ -1,7 +1,7 @@
 """Fit a pretrained model into the device's memory, or say what would make it fit."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -24,7 +24,6 @@ logger = logging.getLogger(__name__)
 
 # The weights are loaded before the corpus is read, so their precision is chosen for rows of this length.
 _USUAL_LENGTH = 128
-_SMALL_BATCHES = (SMALLEST_BATCH, EFFICIENT_BATCH)
 
 
 @dataclass(frozen=True)
@@ -59,14 +58,14 @@ def choose_fit(name: str, args: CLRArgumentsMixin, rank: int | None, is_automati
     device = measure_device(args)
     is_mixed = args.mixed_precision != "no" or (is_automatic and device.has_bf16)
 
-    def measure(fit: Fit, sizes: Sequence[int] = (EFFICIENT_BATCH,)) -> Network:
-        return _measure(fit, args, device, is_mixed, sizes)
+    def measure(fit: Fit, may_refuse: bool = False) -> Network:
+        return _measure(fit, args, device, is_mixed, may_refuse)
 
     def too_large(fit: Fit, network: Network) -> Network | None:
         """Describe the model if even the smallest batch's tensors are more than the memory."""
         if network.fits(device, EFFICIENT_BATCH, checkpoints=True):
             return None
-        network = measure(fit, _SMALL_BATCHES)
+        network = measure(fit, may_refuse=True)
         least = network.tensors.peak(SMALLEST_BATCH, checkpoints=True, accumulates=False, shards=device.shards)
         return network if least > device.memory else None
 
@@ -77,7 +76,7 @@ def choose_fit(name: str, args: CLRArgumentsMixin, rank: int | None, is_automati
         if is_automatic:
             choice = choose_lora_rank(network, device)
         elif refused := too_large(whole, network):
-            adapted = measure(Fit(name, LORA_RANK, torch.bfloat16), _SMALL_BATCHES)
+            adapted = measure(Fit(name, LORA_RANK, torch.bfloat16), may_refuse=True)
             raise UsageError(_refusal_of_whole(name, refused, adapted, device))
         if not choice:
             return whole
@@ -125,7 +124,7 @@ def require_room_for_batch(
     raise UsageError(f"A batch of {tokens:,} tokens through {name} {_shortfall(needed, device)}. {remedy}")
 
 
-def _measure(fit: Fit, args: CLRArgumentsMixin, device: Device, is_mixed: bool, sizes: Sequence[int]) -> Network:
+def _measure(fit: Fit, args: CLRArgumentsMixin, device: Device, is_mixed: bool, may_refuse: bool) -> Network:
     """Describe the model with checkpointing, and count its memory if that may run short."""
     model = fit.outline()
     network = measure_network(model)
@@ -133,8 +132,11 @@ def _measure(fit: Fit, args: CLRArgumentsMixin, device: Device, is_mixed: bool, 
         return network
     network = weighed(network, model, args)
     tensors = network.tensors
-    if (tensors.weights + tensors.gradients + tensors.optimizer) / device.shards > device.memory:
-        return network  # No batch would fit, and so large a model is slow to count.
+    has_no_room = (tensors.weights + tensors.gradients + tensors.optimizer) / device.shards > device.memory
+    # So large a model is slow to count. But a refusal needs the count, to say how many accelerators would do.
+    if has_no_room and not (may_refuse and device.is_accelerator):
+        return network
+    sizes = [SMALLEST_BATCH, EFFICIENT_BATCH] if may_refuse else [EFFICIENT_BATCH]
     how = Pass(min(_USUAL_LENGTH, max_positions(model.config)), is_mixed=is_mixed)
     return counted(network, model, args, how, sizes, checkpoints=True)
 
