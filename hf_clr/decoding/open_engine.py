@@ -5,8 +5,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..errors import UsageError, first_line
 from ..models.families.family import Family, Float16
-from ..models.families.table import family_of
-from ..models.pretrained import load_model
+from ..models.pretrained import load_for_decoding, stored_family
 from ..runtime.devices import has_native_bf16
 from .converting_engine import ConvertingEngine, is_convertible
 from .decoder_engine import DecoderEngine
@@ -23,11 +22,11 @@ def open_engine(name: str, tokenizer: PreTrainedTokenizerBase, device_name: str 
     except (RuntimeError, TypeError):
         raise UsageError(f"Unknown device {device_name!r}. Name one as cpu, cuda or cuda:1.") from None
     device = _usable(device)
-    model = load_model(name)
     try:
-        return engine_for(model.to(device, decoding_precision(family_of(model), device)), tokenizer, may_change=False)
+        model = load_for_decoding(name, decoding_precision(stored_family(name), device), device)
     except RuntimeError as error:
         raise UsageError(f"Cannot put the model on {device}: {first_line(error)[:_LONGEST_CAUSE]}.") from error
+    return engine_for(model, tokenizer, may_change=False)
 
 
 def engine_for(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, may_change: bool = True) -> Engine:

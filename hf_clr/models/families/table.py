@@ -38,7 +38,12 @@ _ANY_OTHER = Family()
 
 def family_of(model: nn.Module) -> Family:
     """Return the description of a model, with or without adapters."""
-    model_type = getattr(getattr(model, "config", None), "model_type", None)
+    return family_of_config(getattr(model, "config", None))
+
+
+def family_of_config(config: PreTrainedConfig | None) -> Family:
+    """Return the description of the models that have such a config."""
+    model_type = getattr(config, "model_type", None)
     return next((family for family in FAMILIES if model_type in family.model_types), _ANY_OTHER)
 
 
