@@ -21,7 +21,7 @@ from .t5 import T5
 
 if TYPE_CHECKING:
     from torch import nn
-    from transformers import PreTrainedTokenizerBase
+    from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 FAMILIES = (
     Marian(),
