@@ -15,9 +15,13 @@ from tests.model_families import COLUMNS, FAMILIES
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"
 SETTINGS_OPENING = """# Settings
 
-A flag, a recipe's key and a Python keyword have one name. Every argument of the stock `Seq2SeqTrainingArguments` is a
-setting too. On the command line, the [automatic recipe](../concepts/auto-recipe.md) and a
-[run's own defaults](recipes.md) replace some of these defaults."""
+A setting has the same name as a flag, as a key in a recipe and as a Python keyword. Every argument of the stock
+`Seq2SeqTrainingArguments` is a setting too.
+
+Where the Default column is empty, the setting is unset unless you give it. On the command line, the
+[automatic recipe](../concepts/auto-recipe.md) and a [run's own defaults](recipes.md) replace some of the defaults that
+are shown here. The Range column leaves out upper limits of a million or more, which only catch typing errors."""
+_LEAST_UNSHOWN_LIMIT = 10**6
 # Each section's dataclasses, and the commands that take them.
 SETTINGS = {
     "Training": ("trainer.arguments:CLRArgumentsMixin", "our trainers, `train` and `train-lm`"),
@@ -28,7 +32,7 @@ SETTINGS = {
     "Scoring": ("scoring.settings:ScoringSettings", "`train` and `evaluate`"),
     "Decoding": (
         "decoding.options:DecodingSettings",
-        "`translate`, `serve` (but for `n_best`), and the first four for `evaluate`",
+        "`translate` and `serve`, except that `serve` has no `n_best`. `evaluate` takes the first four",
     ),
     "The server": ("cli.server.access:Address", "`serve`"),
     "The range test": ("range_test.ramp:RangeTestSettings", "`range-test`"),
@@ -40,8 +44,8 @@ SETTINGS = {
 }
 API_OPENING = """# API
 
-Import each of these names from `hf_clr`. The keywords of `train` and the other commands' functions are their
-[settings](settings.md)."""
+Import each of these names from `hf_clr`. The functions that match a command, such as `train`, take that command's
+[settings](settings.md) as keywords."""
 API = {
     "Trainers and their arguments": ("trainer",),
     "The range test": ("range_test",),
@@ -54,21 +58,24 @@ API = {
 }
 MODELS_OPENING = """# Models
 
-`--model_name_or_path` takes any sequence-to-sequence or decoder-only model of transformers. The tests hold the families
-below to every column, against plain transformers. Each is tested as a tiny model with the real classes, and with the
-oddities of the real config and tokenizer. A refusal comes before any training.
+`--model_name_or_path` takes any sequence-to-sequence or decoder-only model of transformers. The table lists the
+families that are tested. Each column is one test, whose result is compared with plain transformers, and the columns are
+explained at the end of this page. The tests use a tiny model of each family, which has the real classes and the
+oddities of the real config and tokenizer.
 
-For a family that is not listed, and for these too, a run [checks its own work](runs.md#what-a-run-checks)."""
-MODELS_CLOSING = """| Column | What must hold |
+Whether or not your model's family is listed, a run [checks its own work](runs.md#what-a-run-checks)."""
+MODELS_REFUSALS = "Where the table says Refused, you get an error before any training. These are the reasons:"
+MODELS_CLOSING = """| Column | What the test checks |
 |---|---|
-| Scores | `score` gives the loss that transformers gives. |
-| New letters and language | The model can write the letters, is told the language, and knows all that it knew. |
-| bf16 | It learns in bf16, and the saved model has the reported loss. |
-| LoRA | The merged model scores as PEFT scores the adapters. |
-| Two processes | It trains on two processes with activation checkpointing. |
-| Resuming | A run that is killed and resumed ends with the weights of an unbroken one. |
-| Plain loading | Loaded without hf_clr, the run's folder has the reported loss. |
-| Export | CTranslate2 gives the loss that transformers gives. |"""
+| Scores | `hf-clr score` gives the same loss as transformers does. |
+| New letters and language | After new letters and a new language are added, the model can write the letters and is \
+told the language, and its earlier tokens behave as before. |
+| bf16 | The model learns in bf16, and the saved model has the loss that the run reported. |
+| LoRA | The merged model gives the same scores as PEFT gives with the adapters. |
+| Two processes | The model trains on two processes, with activation checkpointing. |
+| Resuming | A run that is killed and resumed ends with the same weights as one that was never interrupted. |
+| Plain loading | When the run's folder is loaded without hf_clr, it has the loss that the run reported. |
+| Export | The export for CTranslate2 gives the same loss as transformers does. |"""
 FOOTER = "<!-- `make generated` writes this page: do not edit it. -->\n"
 
 
@@ -80,16 +87,29 @@ def settings_page():
         rows = (_row(each) for each in own if kind is hf_clr.CLRArgumentsMixin or each.name not in shared)
         blocks += [
             f"## {heading}",
-            f"For {users}.",
-            "\n".join(["| Setting | Default | Meaning |", "|---|---|---|", *rows]),
+            f"These settings are for {users}.",
+            "\n".join(["| Setting | Default | Range | Meaning |", "|---|---|---|---|", *rows]),
         ]
     return "\n\n".join([*blocks, FOOTER])
 
 
 def _row(setting):
     default = "The stock one" if setting.name == "optim" else "" if setting.default is None else f"`{setting.default}`"
-    limits = f" It is {setting.rules.within}." if isinstance(setting.rules.within, Range) else ""
-    return f"| `{setting.name}` | {default} | {re.sub(r'(>>.*?<<)', lambda tag: f'`{tag[0]}`', setting.help)}{limits} |"
+    limits = _limits(setting.rules.within) if isinstance(setting.rules.within, Range) else ""
+    meaning = re.sub(r"(>>.*?<<)", r"`\1`", setting.help)
+    return f"| `{setting.name}` | {default} | {limits} | {meaning} |"
+
+
+def _limits(within):
+    """Return a range in a few words, without an upper limit that no real value comes near."""
+    at_most = within.at_most if within.at_most is not None and within.at_most < _LEAST_UNSHOWN_LIMIT else None
+    if within.at_least is not None and at_most is not None:
+        limits = [f"from {within.at_least:,} to {at_most:,}"]
+    else:
+        ends = {"at least": within.at_least, "above": within.above, "at most": at_most, "below": within.below}
+        limits = [f"{word} {end:,}" for word, end in ends.items() if end is not None]
+    kind = ["a whole number"] if within.whole else []
+    return ", ".join([*kind, *limits]).capitalize()
 
 
 def api_page():
@@ -131,14 +151,14 @@ def _markdown(docstring):
 
 
 def models_page():
-    rows = [["Family", "Told its languages by", *COLUMNS.values()], ["---"] * (len(COLUMNS) + 2)]
+    rows = [["Family", "How it is told the languages", *COLUMNS.values()], ["---"] * (len(COLUMNS) + 2)]
     reasons = []
     for name, family in FAMILIES.items():
         rows.append([name, family.told_by, *("Refused" if each in family.refusals else "Yes" for each in COLUMNS)])
         reasons += [f"- {name}, {COLUMNS[each].lower()}: {why}" for each, (_, why) in family.refusals.items()]
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     refusals = "\n".join(reasons)
-    return "\n\n".join([MODELS_OPENING, table, "These are refused:", refusals, MODELS_CLOSING, FOOTER])
+    return "\n\n".join([MODELS_OPENING, table, MODELS_REFUSALS, refusals, MODELS_CLOSING, FOOTER])
 
 
 PAGES = {"settings.md": settings_page, "api.md": api_page, "models.md": models_page}

@@ -34,10 +34,12 @@ class LandscapeSettings(Prompt):
     """The grid. Its loss is the NLL of the first 500 validation pairs or lines, or max_eval_samples."""
 
     output_dir: str | None = setting(
-        None, "The folder for landscape.json, contours.png and surface.png.", path="output"
+        None, "The folder in which to write landscape.json, contours.png and surface.png.", path="output"
     )
     grid_size: int = setting(
-        20, "The points along each axis, from 2 to 200.", Range(at_least=2, at_most=200, whole=True)
+        20,
+        "The number of points along each axis of the grid, at each of which the loss is measured.",
+        Range(at_least=2, at_most=200, whole=True),
     )
 
     def __post_init__(self) -> None:

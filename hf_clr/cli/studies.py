@@ -21,9 +21,11 @@ from .process import is_main_process
 class SweepSettings:
     """Runs a W&B grid file with no account. Any flag of `train` or `train-lm` applies to every trial."""
 
-    output_dir: str | None = setting(None, "The folder in which each trial gets its own.")
+    output_dir: str | None = setting(None, "The folder for the sweep. Each trial gets a folder of its own inside it.")
     jobs: int | None = setting(
-        None, "The trials that run at once. Unset, as many as the GPUs allow, or else one.", JOBS
+        None,
+        "How many trials run at the same time. By default it is as many as the GPUs allow, or one if there is no GPU.",
+        JOBS,
     )
 
 

@@ -61,13 +61,15 @@ class ModelParser(Parser):
 
 @dataclass
 class ComparisonSettings:
-    """Unset, each is the runs' own."""
+    """The test set and its scoring. A setting that you do not give is taken from the runs."""
 
-    references: list[str] | None = setting(None, "One or more files of references, line for line.")
-    sources: str | None = setting(None, "The file that was translated.")
-    target_lang: str | None = setting(None, "The target language, which chooses BLEU's tokenizer.")
-    bleu_tokenize: str | None = setting(None, "A sacreBLEU tokenizer, or moses.")
-    bleu_lowercase: bool | None = setting(None, "Score without case.")
+    references: list[str] | None = setting(
+        None, "One or more files of reference translations, with one line for each source."
+    )
+    sources: str | None = setting(None, "The file of sources that the systems translated.")
+    target_lang: str | None = setting(None, "The code of the target language, from which BLEU's tokenizer is chosen.")
+    bleu_tokenize: str | None = setting(None, "The tokenizer that BLEU uses: one of sacreBLEU's, or moses.")
+    bleu_lowercase: bool | None = setting(None, "Ignore the difference between upper and lower case in BLEU.")
 
 
 def compare(words: list[str]) -> None:

@@ -33,81 +33,112 @@ class CorpusSettings:
 
     dataset_name: str | None = setting(
         None,
-        "A folder, a zip or tar archive, a file of pairs, or a Hub id.",
+        "The corpus: a folder, a zip or tar archive, one file of pairs, or the id of a data set on the Hub.",
         role=Role.FREE,
         path="data",
         replaces=("train_file", *_OF_ONE_CORPUS),
     )
-    dataset_config_name: str | None = setting(None, "The Hub data set's configuration, such as de-en.")
+    dataset_config_name: str | None = setting(None, "Which configuration of a Hub data set to read, such as de-en.")
     train_file: list[str] | None = setting(
         None,
-        "Training files. For parallel text, either side or their prefix.",
+        "The training files, by name or pattern. If each language has its own file, name either one, or the prefix "
+        "that they share.",
         role=Role.FREE,
         path="data",
         replaces=("dataset_name", *_OF_ONE_CORPUS),
     )
     validation_file: list[str] | None = setting(
-        None, "Validation files, named as train_file's are.", role=Role.FREE, path="data"
+        None, "The validation files, named in the same way as train_file.", role=Role.FREE, path="data"
     )
-    test_file: list[str] | None = setting(None, "Test files, named as train_file's are.", role=Role.FREE, path="data")
+    test_file: list[str] | None = setting(
+        None, "The test files, named in the same way as train_file.", role=Role.FREE, path="data"
+    )
     source_lang: str | None = setting(
-        None, "The corpus's code for the source language, such as de or de-DE.", role=Role.FIXED
+        None, "The code of the source language, as the corpus writes it, such as de or de-DE.", role=Role.FIXED
     )
-    target_lang: str | None = setting(None, "The corpus's code for the target language.", role=Role.FIXED)
-    source_column: str | None = setting(None, "A table's source column, by name or (with no header) number from 1.")
-    target_column: str | None = setting(None, "A table's target column.")
+    target_lang: str | None = setting(
+        None, "The code of the target language, as the corpus writes it.", role=Role.FIXED
+    )
+    source_column: str | None = setting(
+        None,
+        "The column of a table that holds the sources. Give its name or, if the table has no header, its number, "
+        "counting from 1.",
+    )
+    target_column: str | None = setting(
+        None, "The column of a table that holds the targets, named or numbered in the same way."
+    )
     standard_split: str | None = setting(
-        None, "iwslt14: every 23rd pair validates, and five documents are the test.", STANDARD_SPLITS
+        None,
+        "Split the corpus as published papers do. The only choice is iwslt14, which takes every 23rd pair for "
+        "validation and five documents as the test set.",
+        STANDARD_SPLITS,
     )
     validation_size: int | None = setting(
         None,
-        "Pairs held out when there is no validation set. Unset, 5% of them, up to 1,000.",
+        "How many pairs to hold out for validation, if the corpus has no validation set. The default is 5% of the "
+        "pairs, up to 1,000. Give 0 to hold out none.",
         _PAIRS_OR_ZERO,
         role=Role.FIXED,
     )
     test_size: int | None = setting(
         None,
-        "Pairs held out when there is no test set. Unset, 5% of them, up to 1,000. 0 for none.",
+        "How many pairs to hold out for testing, if the corpus has no test set. The default is 5% of the pairs, up to "
+        "1,000. Give 0 to hold out none.",
         _PAIRS_OR_ZERO,
         role=Role.FIXED,
     )
     split_seed: int = setting(
         0,
-        "Chooses the held-out pairs and any sample. It is apart from seed, so that runs share them.",
+        "The random seed that picks the held-out pairs, and the sample of train_sample_size. It is separate from "
+        "seed, so that runs with different seeds use the same pairs.",
         Range(whole=True),
     )
     max_train_samples: int | None = setting(
-        None, "Train on only the first so many clean pairs.", _PAIRS, replaces=("train_sample_size",)
+        None,
+        "Train on only this many pairs, taken from the start of the cleaned corpus.",
+        _PAIRS,
+        replaces=("train_sample_size",),
     )
     train_sample_size: int | None = setting(
         None,
-        "Train on so many clean pairs at random, as corpora are often sorted.",
+        "Train on only this many pairs, drawn at random from the cleaned corpus. Many corpora are sorted, so this "
+        "gives a fairer sample than max_train_samples does.",
         _PAIRS,
         replaces=("max_train_samples",),
     )
-    max_eval_samples: int | None = setting(None, "Validate on only the first so many pairs.", _PAIRS)
-    max_predict_samples: int | None = setting(None, "Test on only the first so many pairs.", _PAIRS)
+    max_eval_samples: int | None = setting(
+        None, "Validate on only this many pairs, taken from the start of the validation set.", _PAIRS
+    )
+    max_predict_samples: int | None = setting(
+        None, "Test on only this many pairs, taken from the start of the test set.", _PAIRS
+    )
     max_words: int = setting(
         250,
-        "Drop training pairs with a longer side. Two Chinese characters count as a word.",
+        "Drop a training pair if either side has more words than this. Two Chinese characters count as one word.",
         Range(at_least=1, at_most=10**9, whole=True),
     )
     max_length_ratio: float = setting(
         9.0,
-        "Drop training pairs with one side over this many times the other's words.",
+        "Drop a training pair if one side has more than this many times as many words as the other. Give inf to keep "
+        "such pairs.",
         Range(at_least=1, at_most=math.inf),
     )
-    drop_duplicates: bool = setting(True, "Drop a training pair that has appeared before.")
-    drop_overlap: bool = setting(True, "Drop training pairs whose source is in the validation or test set.")
+    drop_duplicates: bool = setting(True, "Drop a training pair if the same pair has appeared before.")
+    drop_overlap: bool = setting(True, "Drop a training pair if its source is also in the validation or test set.")
     max_dropped_share: float = setting(
         0.3,
-        "Stop if more than this share of the training pairs is empty, too long or lopsided.",
+        "Stop with an error if more than this share of the training pairs is dropped for being empty, too long or too "
+        "unequal in length. Give inf to go on however many are dropped.",
         Range(at_least=0, at_most=math.inf),
     )
-    moses_tokenize: bool | None = setting(None, "Normalise punctuation and tokenise as Moses does.", role=Role.FIXED)
-    lowercase: bool | None = setting(None, "Lower-case both sides.", role=Role.FIXED)
+    moses_tokenize: bool | None = setting(
+        None, "Normalise the punctuation and tokenise the text, as the Moses scripts do.", role=Role.FIXED
+    )
+    lowercase: bool | None = setting(None, "Convert the sources and the targets to lower case.", role=Role.FIXED)
     compose_unicode: bool | None = setting(
-        True, "Put the text in Unicode's form NFC, so that it is the same however accents are stored.", role=Role.FIXED
+        True,
+        "Normalise the text to Unicode's form NFC, so that an accented letter is the same however it was stored.",
+        role=Role.FIXED,
     )
 
     def __post_init__(self) -> None:
@@ -133,23 +164,34 @@ class MixSettings:
 
     train_weights: list[float] | None = setting(
         None,
-        "Each train_file's share of the training pairs, as in 3 1. One for each synthetic_file may follow.",
+        "One weight for each train_file, which sets its share of the training pairs. With the weights 3 1, three "
+        "quarters come from the first file. One more weight for each synthetic_file may follow.",
         Range(above=0, at_most=10**12),
     )
     synthetic_file: list[str] | None = setting(
-        None, "Pairs that are trained on and never held out.", role=Role.FREE, path="data"
+        None,
+        "Files of extra pairs, such as back-translations. They are trained on, but never held out for validation or "
+        "testing.",
+        role=Role.FREE,
+        path="data",
     )
     extra_validation: list[str] | None = setting(
-        None, "NAME=PATH: a further validation set, with a loss of its own.", role=Role.FREE, path="data"
+        None,
+        "Further validation sets, each written as NAME=PATH. The loss on each is reported separately.",
+        role=Role.FREE,
+        path="data",
     )
     language_pairs: list[str] | None = setting(
         None,
-        "One model for several directions, as in de:en en:de, in place of source_lang and target_lang.",
+        "Train one model for several directions, written as in de:en en:de. Give this in place of source_lang and "
+        "target_lang.",
         role=Role.FIXED,
     )
     sampling_temperature: float | None = setting(
         None,
-        "A direction's share is its size to the power of one over this. 1 follows the sizes. Unset, 1.5.",
+        "With language_pairs, how evenly the directions are sampled. Each is sampled in proportion to its size to the "
+        "power of 1/temperature, so 1 follows the sizes, and higher values favour the smaller directions. The default "
+        "is 1.5.",
         Range(at_least=0.1, at_most=10**6),
     )
 

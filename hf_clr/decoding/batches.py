@@ -107,7 +107,7 @@ class Batcher:
                 "Out of memory on a single sentence. Lower --num_beams, or choose another --device."
             ) from None
         self._fill = rows // 2 * cost
-        logger.warning("Out of memory with %d sentences a batch. Going on with half.", rows)
+        logger.warning("Out of memory with %d sentences a batch. Going on with half as many.", rows)
 
 
 def _map(work: Callable[[list[int]], Result], batches: list[list[int]], workers: int) -> Iterator[Result]:

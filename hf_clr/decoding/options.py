@@ -11,58 +11,77 @@ SPLIT_MODES = ("auto", "always", "never")
 
 @dataclass
 class ModelText(Prompt):
-    """For a model from elsewhere. A run stores these."""
+    """For a model that hf-clr did not train. A run's folder already has these settings."""
 
-    source_lang: str | None = setting(None, "The source language.")
-    target_lang: str | None = setting(None, "The target language.")
+    source_lang: str | None = setting(None, "The code of the source language, such as de.")
+    target_lang: str | None = setting(None, "The code of the target language, such as en.")
 
 
 @dataclass
 class TextOptions(ModelText):
     """All that a Python call may change of a model's stored profile."""
 
-    moses_tokenize: bool | None = setting(None, "The model takes Moses tokens.")
-    lowercase: bool | None = setting(None, "The model takes lower-cased text.")
-    bleu_tokenize: str | None = setting(None, "A sacreBLEU tokenizer, or moses.")
-    bleu_lowercase: bool | None = setting(None, "Score without case.")
+    moses_tokenize: bool | None = setting(
+        None, "Whether the model expects text that is tokenised as the Moses scripts do it."
+    )
+    lowercase: bool | None = setting(None, "Whether the model expects text in lower case.")
+    bleu_tokenize: str | None = setting(None, "The tokenizer that BLEU uses: one of sacreBLEU's, or moses.")
+    bleu_lowercase: bool | None = setting(None, "Ignore the difference between upper and lower case in BLEU.")
 
 
 @dataclass
 class Device:
     """Where the model runs."""
 
-    device: str | None = setting(None, "cpu, cuda, cuda:1 and so on. Unset, an accelerator if there is one.")
+    device: str | None = setting(
+        None,
+        "The device to run on, such as cpu, cuda or cuda:1. By default it is a GPU or other accelerator, if there is "
+        "one.",
+    )
 
 
 @dataclass
 class SearchSettings(Device):
-    """How translations are searched for. Unset, each is the model's own."""
+    """How beam search runs. A setting that you do not give is taken from the model."""
 
-    num_beams: int | None = setting(None, "The beam's width.", BEAMS)
+    num_beams: int | None = setting(None, "The beam size. 1 is greedy decoding.", BEAMS)
     length_penalty: float | None = setting(
-        None, "A score is divided by its length to this power.", Range(at_least=-10, at_most=10)
+        None,
+        "Beam search divides each candidate's score by its length to this power, so higher values favour longer "
+        "translations.",
+        Range(at_least=-10, at_most=10),
     )
     generation_max_length: int | None = setting(
         None,
-        "The most tokens in a translation. If given, it replaces the limit that follows the source's length.",
+        "The greatest number of tokens in a translation. By default, the limit depends on the length of each source.",
         Range(at_least=3, whole=True),
     )
 
 
 @dataclass
 class DecodingSettings(SearchSettings):
-    """How translations are made. Unset, each is the model's own."""
+    """How translations are made. A setting that you do not give is taken from the model."""
 
-    do_sample: bool | None = setting(None, "Draw each token at random, with one beam unless num_beams is given.")
-    temperature: float | None = setting(
-        None, "With do_sample: above 1 is bolder.", within=Range(at_least=0.001, at_most=1000)
+    do_sample: bool | None = setting(
+        None, "Sample each token at random from the model's probabilities. It uses one beam, unless you give num_beams."
     )
-    n_best: int | None = setting(None, "Give so many translations of each line, with their scores.", within=BEAMS)
+    temperature: float | None = setting(
+        None,
+        "The sampling temperature, for do_sample. Values above 1 give more varied translations.",
+        within=Range(at_least=0.001, at_most=1000),
+    )
+    n_best: int | None = setting(None, "Give this many translations of each line, with their scores.", within=BEAMS)
     split_sentences: str = setting(
-        "auto", "always, never, or auto: unless the model was trained on paragraphs as long.", SPLIT_MODES
+        "auto",
+        "Whether to split each line into sentences before translating it: always, never or auto. With auto, a line is "
+        "split unless the model was trained on paragraphs of that length.",
+        SPLIT_MODES,
     )
     glossary: str | dict | None = setting(
-        None, "A table of terms and their translations. A term with none is left as it is.", path="data"
+        None,
+        "A table of terms and the translations that they must get. A term that has no translation in the table is "
+        "copied unchanged.",
+        path="data",
     )
 
     def __post_init__(self) -> None:

@@ -22,16 +22,38 @@ _PRETRAINED_START_SHARE = 0.1
 class RangeTestSettings:
     """How the range test raises the rate."""
 
-    start_lr: float | None = setting(None, "The first rate. Unset, it suits the optimizer.", POSITIVE)
-    end_lr: float | None = setting(None, "The last rate, unless the loss diverges first.", POSITIVE)
+    start_lr: float | None = setting(
+        None, "The learning rate at which the test starts. The default depends on the optimizer.", POSITIVE
+    )
+    end_lr: float | None = setting(
+        None,
+        "The learning rate at which the test ends, unless the loss diverges sooner. The default depends on the "
+        "optimizer.",
+        POSITIVE,
+    )
     num_updates: int | None = setting(
-        None, "The test's length. Unset, 15% of the run, from 100 to 250. For Muon, 60 or 90.", COUNT
+        None,
+        "The length of the test, in updates. The default is 15% of the training run, but at least 100 and at most "
+        "250. With Muon it is 90, or 60 for a run of up to 900 updates.",
+        COUNT,
     )
-    mode: str | None = setting(None, "exponential or linear.", ("exponential", "linear"))
+    mode: str | None = setting(
+        None,
+        "How the learning rate rises: exponential or linear. The default is exponential, or linear with num_epochs.",
+        ("exponential", "linear"),
+    )
     loss: str | None = setting(
-        None, "train, validation, or sample: a fixed sample of the training rows.", ("train", "validation", "sample")
+        None,
+        "Which loss the test reads: train, validation or sample. With sample, it is the loss on a fixed sample of the "
+        "training rows. The default is train, or validation with num_epochs.",
+        ("train", "validation", "sample"),
     )
-    num_epochs: int | None = setting(None, "The paper's protocol: a linear rise each epoch, on validation loss.", COUNT)
+    num_epochs: int | None = setting(
+        None,
+        "Run the test for this many epochs, as the paper does. The learning rate rises by an equal step after each "
+        "epoch, and the validation loss is read.",
+        COUNT,
+    )
 
     def __post_init__(self) -> None:
         check_settings(self)

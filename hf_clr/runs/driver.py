@@ -81,7 +81,7 @@ class Run(Generic[Data, Model]):
                     self.choose(pretrained, data, current_sweep())
                 self._train(pretrained, data, is_new)
             else:
-                logger.info("%s holds this run, finished. It is left as it is.", self.folder.path)
+                logger.info("The run in %s has already finished. It is left as it is.", self.folder.path)
             if upload and on_main_process(self.folder.results).get("failed"):
                 logger.warning("The model is useless, so it is not uploaded.")
             elif upload:
@@ -179,7 +179,7 @@ class Run(Generic[Data, Model]):
                 self.writer.begin(self.recipe, data.fingerprint, not (args.auto_find_lr or self.folder.is_occupied))
             elif is_migrated(record := self.folder.record()):
                 logger.info(
-                    "%s has an older format. It is brought up to date, and goes on with today's reading of its corpus.",
+                    "%s has an older format. It is brought up to date, and its corpus is read by the current rules.",
                     path,
                 )
                 self.writer.store(replace(self.recipe, given=frozenset(record["given"])), data.fingerprint)

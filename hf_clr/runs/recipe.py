@@ -33,10 +33,19 @@ class RunSettings:
     """What a run adds to the training arguments."""
 
     task: str | None = setting(
-        None, "translation or language_model. range-test needs it to tell the two apart.", role=Role.FREE
+        None,
+        "The kind of run: translation or language_model. range-test and sweep take both kinds, and use this to tell "
+        "which a recipe is.",
+        role=Role.FREE,
     )
-    overwrite_output_dir: bool = setting(False, "Start afresh, deleting the run that output_dir holds.", role=Role.CALL)
-    dry_run: bool = setting(False, "Print the chosen settings and the expected time, and stop.", role=Role.CALL)
+    overwrite_output_dir: bool = setting(
+        False,
+        "Start a new run in place of the one in output_dir. The old run is deleted once the new one has a checkpoint.",
+        role=Role.CALL,
+    )
+    dry_run: bool = setting(
+        False, "Print the chosen settings and the expected training time, and stop without training.", role=Role.CALL
+    )
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,28 @@ from ..config.declaring import BEAMS, check_settings, setting
 class ScoringSettings:
     """How translations are made and scored."""
 
-    num_beams: int | None = setting(None, "The beam's width. Unset, the model's own, or 4 in a new run.", BEAMS)
-    metrics: list[str] | None = setting(
-        None, "Further `evaluate` metrics, by Hub name or path. Their code is run.", path="data"
+    num_beams: int | None = setting(
+        None,
+        "The beam size for the translations that are scored. By default it is the model's own. A run whose model "
+        "has none uses 4, or 1 for a decoder-only model.",
+        BEAMS,
     )
-    bleu_tokenize: str | None = setting(None, "A sacreBLEU tokenizer, or moses. Unset, it follows the target language.")
-    bleu_lowercase: bool | None = setting(None, "Score without case. Unset, it follows lowercase.")
+    metrics: list[str] | None = setting(
+        None,
+        "Further metrics of the `evaluate` library, by Hub name or path. Their code is run, so name only those that "
+        "you trust.",
+        path="data",
+    )
+    bleu_tokenize: str | None = setting(
+        None,
+        "The tokenizer that BLEU uses: one of sacreBLEU's, or moses. By default it is chosen to suit the target "
+        "language.",
+    )
+    bleu_lowercase: bool | None = setting(
+        None,
+        "Ignore the difference between upper and lower case in BLEU. By default this is on when the lowercase setting "
+        "is.",
+    )
 
     def __post_init__(self) -> None:
         check_settings(self)

@@ -58,98 +58,142 @@ class CLRArgumentsMixin:
 
     auto_recipe: bool = setting(
         False,
-        "Choose the training settings that you leave alone, the rate included. On in train, unless a rate is given.",
+        "Choose every training setting that you have not given, including the learning rate. In `hf-clr train` it "
+        "is on by default. Giving a learning rate, or turning off auto_find_lr, turns it off unless optim is muon.",
         in_search=False,
     )
-    lr_scheduler_type: str = setting("linear", "triangular, sine, full_cosine, or any stock schedule.", _SCHEDULES)
-    optim: str = setting(TrainingArguments.optim, "muon, or any stock optimizer.", _OPTIMIZERS)
+    lr_scheduler_type: str = setting(
+        "linear",
+        "The learning-rate schedule. The cyclical ones are triangular, sine and full_cosine. Any schedule of "
+        "transformers works too.",
+        _SCHEDULES,
+    )
+    optim: str = setting(TrainingArguments.optim, "The optimizer: muon, or any optimizer of transformers.", _OPTIMIZERS)
     learning_rate: float | None = setting(
         None,
-        "The peak rate. Unset, it is searched under auto_find_lr, and else the stock default.",
+        "The peak learning rate. If you do not give it, auto_find_lr searches for it. With no search, the stock "
+        "Trainer's default is used.",
         NOT_NEGATIVE,
         replaces=("auto_find_lr", "base_lr"),
     )
     base_lr: float | None = setting(
-        None, "A cycle's base, its lowest rate. Unset, a hundredth of the peak.", NOT_NEGATIVE
+        None, "The lowest learning rate of a cycle. By default it is a hundredth of the peak.", NOT_NEGATIVE
     )
     step_size: float | None = setting(
-        None, "Half a cycle, in updates.", POSITIVE, replaces=("step_size_epochs", "num_cycles")
+        None, "The length of half a cycle, in updates.", POSITIVE, replaces=("step_size_epochs", "num_cycles")
     )
     step_size_epochs: float | None = setting(
-        None, "Half a cycle, in epochs.", POSITIVE, replaces=("step_size", "num_cycles")
+        None, "The length of half a cycle, in epochs.", POSITIVE, replaces=("step_size", "num_cycles")
     )
     num_cycles: int | None = setting(
         None,
-        "Whole cycles to fit to the run. With no size given, one.",
+        "The number of whole cycles to fit into the run. If you give neither this nor a step size, the run is one "
+        "cycle.",
         COUNT,
         replaces=("step_size", "step_size_epochs"),
     )
     rise_fraction: float | None = setting(
-        None, "The share of a cycle spent rising. Unset, 0.5.", Range(above=0, below=1)
+        None, "The share of each cycle in which the learning rate rises. The default is 0.5.", Range(above=0, below=1)
     )
     hold_fraction: float | None = setting(
-        None, "The share of a cycle spent at the peak, which is taken from the rise and the fall. Unset, 0.", SHARE
+        None,
+        "The share of each cycle in which the learning rate stays at its peak. The rise and the fall are shortened to "
+        "make room. The default is 0.",
+        SHARE,
     )
     shrink: float | None = setting(
-        None, "What the peak is multiplied by after each cycle. Unset, 1.", Range(above=0, at_most=1)
+        None,
+        "After each cycle, multiply the peak learning rate by this number. The default is 1, which keeps the same "
+        "peak.",
+        Range(above=0, at_most=1),
     )
-    shrink_base: bool | None = setting(None, "Shrink the base with the peak.")
+    shrink_base: bool | None = setting(None, "Apply shrink to base_lr as well as to the peak. It is off by default.")
     warmup_epochs: float | None = setting(
-        None, "The warm-up in epochs, for the schedules that have one.", NOT_NEGATIVE, in_search=False
+        None,
+        "The length of the warm-up in epochs, for the schedules that have one. Give it in place of warmup_steps.",
+        NOT_NEGATIVE,
+        in_search=False,
     )
     max_tokens: int | None = setting(
         None,
-        "One batch's budget on one device: rows times the longest side.",
+        "The batch size on each device, in tokens, in place of per_device_train_batch_size. A batch counts as its "
+        "number of rows times the length of its longest source or target, so padding is included.",
         COUNT,
         replaces=("per_device_train_batch_size",),
     )
     auto_find_lr: bool = setting(
         False,
-        "Run a range test, then train with the bounds that it finds. A run too short for one gets an estimate.",
+        "Before training, run a learning-rate search (a range test), and train with the peak and the base that it "
+        "finds. If the run is too short to be worth a search, the peak is estimated instead.",
         replaces=("learning_rate", "base_lr"),
         in_search=False,
     )
     early_stopping_patience: int | None = setting(
         None,
-        "Stop after this many troughs (with a stock schedule, evaluations) without a better metric.",
+        "Stop training when the validation metric has not improved for this many cycles. It is judged at each trough, "
+        "where the learning rate is lowest. With a schedule that is not cyclical, this counts evaluations.",
         COUNT,
         in_search=False,
     )
-    fast_path: bool = setting(True, "Compute stock Marian's loss on real tokens only, with the tuned kernels.")
+    fast_path: bool = setting(
+        True,
+        "Save time and memory by skipping the padding in a stock Marian model, and by computing the loss in chunks in "
+        "any model that allows it. Set it to false to use the model's own forward pass.",
+    )
     # The stock filter hides divergence, and makes every step wait for the device.
     logging_nan_inf_filter: bool = setting(
-        False, "Log a loss that is not finite as the recent mean, and train on.", role=Role.FREE
+        False,
+        "If the loss is NaN or infinite, log the recent mean in its place and go on training. It is off here, unlike "
+        "in the stock Trainer, because it hides divergence.",
+        role=Role.FREE,
     )
     weight_averaging: str = setting(
-        "none", "none, or nt_asgd: every update, once validation stalls.", ("none", "nt_asgd"), in_search=False
+        "none",
+        "Whether to average the weights: none or nt_asgd. With nt_asgd, averaging begins once the validation loss "
+        "stalls, and then takes in every update.",
+        ("none", "nt_asgd"),
+        in_search=False,
     )
     averaging_patience: int | None = setting(
-        None, "The latest evaluations that nt_asgd passes over. Unset, 5.", COUNT_OR_ZERO
+        None,
+        "With nt_asgd, the validation loss has stalled when it is worse than at some evaluation more than this many "
+        "evaluations ago. The default is 5.",
+        COUNT_OR_ZERO,
     )
     max_minutes: float | None = setting(
         None,
-        "The time for training and any search, without reading or scoring, in place of updates or epochs.",
+        "Train for this many minutes, in place of a number of updates or epochs. The time includes any learning-rate "
+        "search, but not reading the corpus or scoring the model.",
         POSITIVE,
         role=Role.BUDGET,
         replaces=("num_train_epochs", "max_steps", "step_size", "step_size_epochs"),
         in_search=False,
     )
     max_epochs: float | None = setting(
-        None, "Under max_minutes, end sooner if this many epochs are done.", POSITIVE, role=Role.BUDGET, in_search=False
+        None,
+        "With max_minutes, end the run after this many epochs, even if there is time left.",
+        POSITIVE,
+        role=Role.BUDGET,
+        in_search=False,
     )
     consistency_weight: float = setting(
-        0.0, "Pass each batch twice, and add this times the divergence between the two predictions.", NOT_NEGATIVE
+        0.0,
+        "The weight of R-Drop. Each batch goes through the model twice, with different dropout, and the divergence "
+        "between the two predictions is multiplied by this weight and added to the loss. 0 turns it off.",
+        NOT_NEGATIVE,
     )
     two_way_share: float = setting(
         0.0,
-        "For this first share of the run, every other update translates from the target to the source.",
+        "The share of the run, at its start, in which the model also learns the reverse direction. In that part, "
+        "every other update translates from the target to the source.",
         SHARE,
         in_search=False,
     )
     monolingual_file: list[str] | None = setting(
         None,
-        "Text in the target language, with a sentence on each line. The model learns both directions, translates this "
-        "text back into the source language, and trains on the result.",
+        "Plain text in the target language, with one sentence on each line, for back-translation. The model first "
+        "learns both directions. It then translates this text into the source language, and trains on the resulting "
+        "pairs beside the real ones.",
         role=Role.FREE,
         path="data",
         replaces=("two_way_share",),
@@ -157,44 +201,63 @@ class CLRArgumentsMixin:
     )
     monolingual_share: float = setting(
         0.5,
-        "With monolingual_file: the share of the updates in the middle of the run that are on back-translated text.",
+        "With monolingual_file, the share of the updates that train on back-translated text, during the middle stage "
+        "of the run. The first 35% and the last 15% of the run use only real pairs.",
         Range(above=0, below=1),
     )
     joined_share: float = setting(
-        0.0, "The share of batches whose pairs are joined two by two. Rows must have no prefix, tag or padding.", SHARE
+        0.0,
+        "The share of batches in which pairs are joined two by two into longer ones, so that the model does not learn "
+        "to stop early. The rows must have no prefix, language tag or padding.",
+        SHARE,
     )
-    subword_dropout: float = setting(0.0, "The chance that a piece of a training pair is split in two.", SHARE)
+    subword_dropout: float = setting(
+        0.0,
+        "The probability that a subword token of a training pair is split into two smaller ones. The model then meets "
+        "each word in several forms, which delays overfitting.",
+        SHARE,
+    )
     stand_in_share: float = setting(
-        0.0, "The share of training pairs that teach the model to carry placeholders and glossary terms.", SHARE
+        0.0,
+        "The share of training pairs that are altered to teach the model to copy stand-ins. These are the numbers "
+        "that take the place of tags, placeholders and glossary terms while a line is translated.",
+        SHARE,
     )
     dropout: float | None = setting(
-        None, "The model's dropout. Unset, auto_recipe's choice, or the model's own, which is 0.1 from scratch.", SHARE
+        None,
+        "The model's dropout probability. By default auto_recipe chooses it. Without that, the model keeps its own, "
+        "which is 0.1 for a model trained from scratch.",
+        SHARE,
     )
     initialization: str = setting(
         "stock",
-        "For a fresh Marian or BART: stock; scaled, to suit each layer's width; or lexical, which adds a rough "
-        "dictionary.",
+        "How the weights of a new Marian or BART model start. With stock, they are as transformers makes them. With "
+        "scaled, they are scaled to suit each layer's width. With lexical, they are scaled and also hold a rough "
+        "dictionary, which is counted from the training pairs.",
         ("stock", "scaled", "lexical"),
         role=Role.FIXED,
     )
     position_channel: bool = setting(
         False,
-        "For a fresh Marian: keep twelve dimensions for position alone, and start each attention head on a neighbour.",
+        "In a new Marian model, reserve twelve dimensions for the position of each token, and start each attention "
+        "head looking at a neighbouring token. The model then knows the order of the words from its first update.",
         role=Role.FIXED,
     )
     new_token_ids: list[int] | None = setting(
         None,
-        "Tokens that you added to a pretrained model. Their embeddings learn at a rate that suits their size.",
+        "The ids of tokens that you have added to a pretrained model. Their embeddings get a learning rate of their "
+        "own, which suits their size.",
         COUNT_OR_ZERO,
     )
     tune_decoding: bool = setting(
         False,
-        "After training, choose the length penalty and any ban on repeats on validation data.",
+        "After training, use the validation data to choose the length penalty, and whether to ban repeated n-grams.",
         in_search=False,
     )
     on_collapse: str | None = setting(
         None,
-        "When the model diverges or collapses: rewind, stop or warn. Unset, rewind under auto_find_lr, and else warn.",
+        "What to do when the model diverges or collapses: rewind, stop or warn. A rewind goes back to an earlier "
+        "state and lowers the learning rate. The default is rewind with auto_find_lr, and warn without it.",
         ("rewind", "stop", "warn"),
         in_search=False,
     )
@@ -397,7 +460,8 @@ class CLRArgumentsMixin:
             self.is_cyclical and (sized or (self.warmup_epochs and self.lr_scheduler_type == "full_cosine"))
         ):
             raise UsageError(
-                "max_minutes fits whole cycles to the clock: give num_cycles, and no step size or warm-up."
+                "max_minutes fits whole cycles into that time. Leave out the step size and the warm-up. You may "
+                "give num_cycles."
             )
 
     def _check_monolingual(self) -> None:

@@ -40,8 +40,8 @@ def has_stalled(losses: Sequence[float], patience: int) -> bool:
 def refuse_cycle(is_cyclical: bool) -> None:
     if is_cyclical:
         raise UsageError(
-            "nt_asgd would take a cycle's rise for a stall. Use it with lr_scheduler_type=constant, or average "
-            "checkpoints afterwards with `hf-clr average`."
+            "nt_asgd starts when the validation loss stalls, and would mistake a cycle's rise for a stall. Use it with "
+            "lr_scheduler_type=constant, or average checkpoints afterwards with `hf-clr average`."
         )
 
 
@@ -246,7 +246,8 @@ def averaging_as_asked(trainer: Host, checkpoint: Path | None) -> Iterator[None]
         raise UsageError("WeightAveragingCallback and weight_averaging each average: keep only one.")
     if method == "none" and not has_callback and checkpoint and (checkpoint / RAW_WEIGHTS_FILE).is_file():
         logger.warning(
-            "%s holds an average. With no weight_averaging, training goes on from its raw weights.", checkpoint
+            "%s holds averaged weights. Since weight_averaging is off, training goes on from the unaveraged ones.",
+            checkpoint,
         )
         (mean := WeightMean(trainer.model)).load(checkpoint / RAW_WEIGHTS_FILE)
         mean.show_raw()

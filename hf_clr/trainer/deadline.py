@@ -91,7 +91,7 @@ def keeping_deadline(trainer: Host, checkpoint: Path | None) -> Iterator[Deadlin
         return
     deadline = Deadline(trainer.args.max_minutes)
     if checkpoint and not restore(deadline, checkpoint):
-        raise UsageError(f"{checkpoint} was not trained under max_minutes, so it has no time to go on from.")
+        raise UsageError(f"{checkpoint} was not trained under max_minutes, so it cannot be resumed with a deadline.")
     trainer.add_callback(deadline)
     try:
         with replaced_arguments(trainer, max_steps=OPEN_ENDED):

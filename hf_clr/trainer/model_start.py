@@ -44,7 +44,10 @@ def start_model(model: PreTrainedModel, trainer: Host, transforms: PairTransform
 
     if args.initialization != "stock":
         if not has_pairs(trainer.train_dataset):
-            raise UsageError(f"initialization={args.initialization} counts the rows' input_ids and labels. Give rows.")
+            raise UsageError(
+                f"initialization={args.initialization} is computed from the training pairs. "
+                "Give a train_dataset whose rows have input_ids and labels."
+            )
         if not trainer.has_final_config:
             scale_embeddings(model)
         rows = pairs_to_learn_from(transforms.on_rows(trainer), model.config.pad_token_id)

@@ -86,18 +86,20 @@ class PeakSearch:
         is_large = largest_of_all(usual is not None and peak > _SUSPECT_SHARE_OF_WEIGHT * usual)
         if not is_large or trainer.planned_updates() < _SHORTEST_CHECKED_RUN:
             return ()
-        logger.warning("A peak of %g is large beside the weights, so a range test checks it.", peak)
+        logger.warning("The peak learning rate, %g, is high for these weights, so a range test will check it.", peak)
         try:
             found = self._search(trainer)
         except UsageError as error:
-            logger.warning("It goes unchecked. %s", error)
+            logger.warning("The learning rate cannot be checked. %s", error)
             return ()
         if found is None:
-            logger.warning("It goes unchecked, since the run is too short to repay a range test.")
+            logger.warning("The learning rate is not checked, since this run is too short to be worth a range test.")
             return ()
         if not found.confident or peak <= _HARMFUL_MULTIPLE * found.max_lr:
             return ()
-        logger.warning("Starting with the peak that the test found, %g, in place of %g.", found.max_lr, peak)
+        logger.warning(
+            "Training with the peak learning rate that the test found, %g, in place of %g.", found.max_lr, peak
+        )
         return (Rewind(0, 0, "had a peak of over twice what a range test finds", peak, found.max_lr),)
 
     def state_dict(self) -> dict[str, Any] | None:
@@ -134,12 +136,15 @@ def remark_on_given_peak(trainer: Host) -> None:
 
 def _estimate(trainer: Host) -> float:
     if peak := estimate_peak(trainer, is_short=True):
-        announce(trainer, f"This run is too short to repay a range test, so its peak is an estimate: {peak:g}.")
+        announce(
+            trainer, f"This run is too short to be worth a learning-rate search, so its peak is an estimate: {peak:g}."
+        )
         return peak
     peak = PROFILES[kind_for(trainer)].cautious_lr
     warnings.warn(
-        f"This run is too short to repay a range test, so it trains at a cautious peak of {peak:g}, and may learn "
-        "little. Give learning_rate, which find_learning_rate or `hf-clr range-test` can find.",
+        "This run is too short to be worth a learning-rate search, so it uses a cautious peak learning rate of "
+        f"{peak:g}, and may learn little. Give learning_rate. To find one, use find_learning_rate or "
+        "`hf-clr range-test`.",
         stacklevel=2,
     )
     return peak

@@ -120,7 +120,7 @@ def test_a_run_whose_prefix_took_a_neighbour_too_resumes_on_its_own_files(tmp_pa
     shutil.rmtree(tmp_path / "run/checkpoint-4")
     with caplog.at_level("INFO", "hf_clr"):
         assert hf_clr.train(path)["updates"] == 4
-    assert "today's reading" in caplog.text and "Resuming from" in caplog.text
+    assert "has an older format" in caplog.text and "Resuming from" in caplog.text
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):

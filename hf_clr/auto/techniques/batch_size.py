@@ -55,7 +55,7 @@ def _choose(workload: Workload) -> Choices:
         parts *= 2
     choices["max_tokens"] = Choice(int(tokens), "the batch size grows with the run's length")
     if parts > 1:
-        choices["gradient_accumulation_steps"] = Choice(parts, f"for updates of {workload.batch:,.0f} tokens")
+        choices["gradient_accumulation_steps"] = Choice(parts, f"so that an update has {workload.batch:,.0f} tokens")
     return choices
 
 

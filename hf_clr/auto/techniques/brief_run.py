@@ -22,7 +22,7 @@ def _choose(workload: Workload) -> Choices:
         optim_args += ",ns_steps=3"
     choices = {"optim_args": Choice(optim_args, "Muon then learns sooner in a brief run")}
     if facts.meet(Needs.RISING_CYCLE) and not any(facts.given.get(name) for name in _SETTINGS_THAT_SHAPE_THE_CYCLE):
-        choices["hold_fraction"] = Choice(_HOLD_FRACTION, "a brief run gains from more time at the peak")
+        choices["hold_fraction"] = Choice(_HOLD_FRACTION, "a brief run gains from more time at the peak rate")
     return choices
 
 

@@ -20,7 +20,9 @@ _RELATED_SETTINGS = {
 def _choose(workload: Workload) -> Choices:
     if workload.epochs <= _EVALUATIONS or workload.facts.given.keys() & _RELATED_SETTINGS:
         return {}
-    interval = Choice(to_two_digits(workload.updates / _EVALUATIONS), f"about {_EVALUATIONS} times in the run")
+    interval = Choice(
+        to_two_digits(workload.updates / _EVALUATIONS), f"to evaluate and save about {_EVALUATIONS} times"
+    )
     return {"eval_steps": interval, "save_steps": interval}
 
 

@@ -25,7 +25,7 @@ def _choose(workload: Workload) -> Choices:
     rate = fine_tuning_peak(network.usual_weight, network.width, network.trained / network.weights)
     if not facts.has_new_language:
         rate *= np.clip(np.cbrt(facts.tokens / _TOKENS_FOR_THE_FULL_RATE), _SMALLEST_SHARE_OF_THE_RATE, 1)
-    reason = f"from the size of the weights; about {workload.updates:,.0f} updates are too few for a range test"
+    reason = "estimated from the size of the weights, since the run is too short to be worth a learning-rate search"
     return {"learning_rate": Choice(float(f"{rate:.2g}"), reason)}
 
 

@@ -13,7 +13,7 @@ def _choose(workload: Workload) -> Choices:
     if not workload.has_budget:
         return {"max_steps": Choice(to_two_digits(workload.updates), _explain_length(workload))}
     if workload.has_deadline and is_pretrained:
-        return {"max_epochs": Choice(workload.most_epochs, "more would overfit a corpus of this size")}
+        return {"max_epochs": Choice(workload.most_epochs, "more epochs would overfit a corpus of this size")}
     if workload.has_deadline and workload.affordable_epochs > workload.most_epochs:
         reason = "the run may end before its deadline, since more is unlikely to help"
         return {"max_epochs": Choice(round(workload.most_epochs / workload.real_share), reason)}

@@ -16,7 +16,7 @@ def _choose(workload: Workload) -> Choices:
     if facts.device.has_bf16 and pays and facts.meet(Needs.FLOAT32 | Needs.AUTOCAST) and "fp16" not in facts.given:
         choices["bf16"] = Choice(True, "this device has it natively")
     if facts.device.has_tf32:
-        choices["tf32"] = Choice(True, "for the products that stay in float32")
+        choices["tf32"] = Choice(True, "it speeds up the matrix products that stay in float32")
     return choices
 
 

@@ -24,8 +24,16 @@ _BACKLOG = 2048
 class Address:
     """Where the server listens."""
 
-    host: str = setting(DEFAULT_HOST, f"An address that other machines can reach needs a key in {KEY_VARIABLE}.")
-    port: int = setting(DEFAULT_PORT, "The port. 0 takes a free one.", Range(at_least=0, at_most=65535, whole=True))
+    host: str = setting(
+        DEFAULT_HOST,
+        "The address to listen on. If other machines can reach it, you must set an API key in the environment "
+        f"variable {KEY_VARIABLE}.",
+    )
+    port: int = setting(
+        DEFAULT_PORT,
+        "The port to listen on. Give 0 to take any free port.",
+        Range(at_least=0, at_most=65535, whole=True),
+    )
 
     def __post_init__(self) -> None:
         check_settings(self)

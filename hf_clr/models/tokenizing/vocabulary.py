@@ -110,7 +110,12 @@ def log_vocabulary(tokenizer: PreTrainedTokenizerBase, size: int | None) -> None
         logger.info("These tags are whole tokens: %s.", " ".join(tags))
     if len(tokenizer) != size:
         reason = "has text for only" if len(tokenizer) < size else "has so many characters that it needs"
-        logger.warning("vocab_size is %d, but this corpus %s %d pieces: using that.", size, reason, len(tokenizer))
+        logger.warning(
+            "vocab_size is %d, but this corpus %s %d pieces, so the vocabulary has that many.",
+            size,
+            reason,
+            len(tokenizer),
+        )
 
 
 def reuse_vocabulary(name: str, source_lang: str, target_lang: str) -> PreTrainedTokenizerBase:

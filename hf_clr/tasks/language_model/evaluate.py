@@ -42,9 +42,14 @@ def load_lstm(name: str, **changes: Any) -> AwdLstmForCausalLM:
 class EvaluationSettings:
     """For a language model."""
 
-    model_name_or_path: str | None = setting(None, "A run, a checkpoint or a Hub id.", path="model")
+    model_name_or_path: str | None = setting(
+        None, "The model to score: a run's folder, a checkpoint or a Hub id.", path="model"
+    )
     split: str = setting(
-        "test", "test or validation. A lone file is scored whole, unless it is the run's own.", ("test", "validation")
+        "test",
+        "Which set to score: test or validation. If you name a single file, all of it is scored, unless it is the "
+        "file that the run was trained on.",
+        ("test", "validation"),
     )
 
     def __post_init__(self) -> None:

@@ -18,24 +18,47 @@ class TextSettings:
     """A language model's text. Its words are separated by spaces, and each line ends with <eos>."""
 
     dataset_name: str | None = setting(
-        None, "A folder, a zip or tar archive, one text file, or a Hub id.", role=Role.FREE, path="data"
+        None,
+        "The text: a folder, a zip or tar archive, one text file, or the id of a data set on the Hub.",
+        role=Role.FREE,
+        path="data",
     )
-    dataset_config_name: str | None = setting(None, "The data set's configuration, such as wikitext-2-v1.")
+    dataset_config_name: str | None = setting(
+        None, "Which configuration of the data set to read, such as wikitext-2-v1."
+    )
     train_file: list[str] | None = setting(
-        None, "Training files: text, Parquet or JSON Lines.", role=Role.FREE, path="data"
+        None, "The training files, as plain text, Parquet or JSON Lines.", role=Role.FREE, path="data"
     )
-    validation_file: list[str] | None = setting(None, "Validation files.", role=Role.FREE, path="data")
-    test_file: list[str] | None = setting(None, "Test files.", role=Role.FREE, path="data")
-    text_column: str | None = setting(None, "A table's column of text. Unset, text, sentence or the only one.")
+    validation_file: list[str] | None = setting(
+        None, "The validation files, in the same formats.", role=Role.FREE, path="data"
+    )
+    test_file: list[str] | None = setting(None, "The test files, in the same formats.", role=Role.FREE, path="data")
+    text_column: str | None = setting(
+        None,
+        "The column of a table that holds the text. By default it is the column named text or sentence, or else the "
+        "table's only column.",
+    )
     validation_size: int | None = setting(
-        None, "With no validation set, lines held out from the end. Unset, 5%.", _LINES_OR_ZERO
+        None,
+        "How many lines to hold out from the end of the text, if there is no validation set. The default is 5% of the "
+        "lines.",
+        _LINES_OR_ZERO,
     )
     test_size: int | None = setting(
-        None, "With no test set, lines held out after those. Unset, 5%. 0 for none.", _LINES_OR_ZERO
+        None,
+        "How many lines to hold out after the validation lines, if there is no test set. The default is 5% of the "
+        "lines. Give 0 to hold out none.",
+        _LINES_OR_ZERO,
     )
-    max_train_samples: int | None = setting(None, "Train on only the first so many lines.", _LINES)
-    max_eval_samples: int | None = setting(None, "Validate on only the first so many lines.", _LINES)
-    max_predict_samples: int | None = setting(None, "Test on only the first so many lines.", _LINES)
+    max_train_samples: int | None = setting(
+        None, "Train on only this many lines, taken from the start of the text.", _LINES
+    )
+    max_eval_samples: int | None = setting(
+        None, "Validate on only this many lines, taken from the start of the validation set.", _LINES
+    )
+    max_predict_samples: int | None = setting(
+        None, "Test on only this many lines, taken from the start of the test set.", _LINES
+    )
 
     def __post_init__(self) -> None:
         if not (self.dataset_name or self.train_file or self.validation_file or self.test_file):
@@ -45,31 +68,49 @@ class TextSettings:
 
 @dataclass
 class LstmSettings:
-    """The model. Unset, each is the paper's for Penn Treebank, or that of model_name_or_path."""
+    """The model. The defaults are those of model_name_or_path, or else the paper's for Penn Treebank."""
 
     model_name_or_path: str | None = setting(
-        None, "An AWD-LSTM to train on, with its own sizes and vocabulary.", path="model"
+        None, "A trained AWD-LSTM to start from. It keeps its own sizes and vocabulary.", path="model"
     )
-    vocab_size: int | None = setting(None, "Keep at most this many of the commonest words. Unset, 50,000.", _WORDS)
+    vocab_size: int | None = setting(
+        None, "Keep at most this many of the commonest words in the vocabulary. The default is 50,000.", _WORDS
+    )
     embedding_size: int | None = setting(
-        None, "The width of the embedding and, when tied, of the last layer. At first, 400.", _WIDTH
+        None,
+        "The width of the word embeddings. With tied embeddings, it is also the width of the last LSTM layer. A new "
+        "model has 400.",
+        _WIDTH,
     )
-    hidden_size: int | None = setting(None, "The width of the other layers. At first, 1,150.", _WIDTH)
+    hidden_size: int | None = setting(None, "The width of the other LSTM layers. A new model has 1,150.", _WIDTH)
     num_hidden_layers: int | None = setting(
-        None, "The number of LSTM layers. At first, 3.", Range(at_least=1, at_most=100, whole=True)
+        None, "The number of LSTM layers. A new model has 3.", Range(at_least=1, at_most=100, whole=True)
     )
-    tie_word_embeddings: bool | None = setting(None, "The softmax shares the embedding's matrix.")
-    embedding_dropout: float | None = setting(None, "Drops whole words. At first, 0.1.", SHARE)
-    input_dropout: float | None = setting(None, "On the embedded words. At first, 0.4.", SHARE)
-    hidden_dropout: float | None = setting(None, "Between layers. At first, 0.3.", SHARE)
-    output_dropout: float | None = setting(None, "After the last layer. At first, 0.4.", SHARE)
-    variational_dropout: bool | None = setting(None, "Those three keep one mask for a whole window.")
-    weight_dropout: float | None = setting(None, "On the hidden-to-hidden matrices. At first, 0.5.", SHARE)
+    tie_word_embeddings: bool | None = setting(None, "Use the embedding matrix as the output layer too.")
+    embedding_dropout: float | None = setting(
+        None, "The probability of dropping a whole word from the embedding matrix. A new model has 0.1.", SHARE
+    )
+    input_dropout: float | None = setting(
+        None, "The dropout on the embedded words, before the first layer. A new model has 0.4.", SHARE
+    )
+    hidden_dropout: float | None = setting(None, "The dropout between the LSTM layers. A new model has 0.3.", SHARE)
+    output_dropout: float | None = setting(None, "The dropout after the last LSTM layer. A new model has 0.4.", SHARE)
+    variational_dropout: bool | None = setting(
+        None, "Make input_dropout, hidden_dropout and output_dropout each use one mask for a whole window of text."
+    )
+    weight_dropout: float | None = setting(
+        None, "The dropout on the LSTM's hidden-to-hidden weight matrices. A new model has 0.5.", SHARE
+    )
     activation_penalty: float | None = setting(
-        None, "On the size of the last layer's output (the paper's alpha). At first, 2.", NOT_NEGATIVE
+        None,
+        "The weight of the penalty on large outputs of the last layer (the paper's alpha). A new model has 2.",
+        NOT_NEGATIVE,
     )
     temporal_penalty: float | None = setting(
-        None, "On its change from word to word (the paper's beta). At first, 1.", NOT_NEGATIVE
+        None,
+        "The weight of the penalty on changes in the last layer's output from one word to the next (the paper's "
+        "beta). A new model has 1.",
+        NOT_NEGATIVE,
     )
 
     def __post_init__(self) -> None:
@@ -80,9 +121,18 @@ class LstmSettings:
 class CacheSettings:
     """The cache pointer. Training fits an unset lambda and theta on validation data, and saves them with the model."""
 
-    cache_window: int | None = setting(None, "The tokens that it looks back over. At first, 2,000.", _TOKENS)
-    cache_lambda: float | None = setting(None, "Its share of each probability.", SHARE)
-    cache_theta: float | None = setting(None, "How sharply it prefers similar states.", NOT_NEGATIVE)
+    cache_window: int | None = setting(
+        None, "How many recent tokens the cache looks back over. A new model has 2,000.", _TOKENS
+    )
+    cache_lambda: float | None = setting(
+        None, "The cache's share of each predicted probability. By default, training fits it on validation data.", SHARE
+    )
+    cache_theta: float | None = setting(
+        None,
+        "How strongly the cache prefers tokens whose hidden state was like the current one. By default, training fits "
+        "it on validation data.",
+        NOT_NEGATIVE,
+    )
 
     def __post_init__(self) -> None:
         check_settings(self)
@@ -92,12 +142,17 @@ class CacheSettings:
 class StreamArguments(CLRTrainingArguments):
     """The training arguments of a language model. A process's batch size is its columns of the stream."""
 
-    window_length: int = setting(70, "The words that one update backpropagates through.", _TOKENS)
-    random_windows: bool = setting(True, "Draw each window's length around window_length, and now and then half of it.")
-    rescale_lr: bool = setting(True, "Multiply each update's rate by its window's length over window_length.")
+    window_length: int = setting(70, "The number of words that each update backpropagates through.", _TOKENS)
+    random_windows: bool = setting(
+        True, "Vary each window's length at random around window_length, and occasionally around half of it."
+    )
+    rescale_lr: bool = setting(
+        True, "Scale each update's learning rate by its window's length divided by window_length."
+    )
     finetune_epochs: float = setting(
         0.0,
-        "After nt_asgd, average afresh from the best model, for up to so many epochs.",
+        "After training with nt_asgd, go back to the best model and train it for up to this many more epochs, with a "
+        "new average of the weights.",
         Range(at_least=0, at_most=10**6),
         role=Role.BUDGET,
     )
@@ -119,4 +174,7 @@ class StreamArguments(CLRTrainingArguments):
         if self.finetune_epochs and self.max_minutes:
             raise UsageError("max_minutes does not cover a second stage: set finetune_epochs to 0.")
         if self.finetune_epochs and (self.weight_averaging != "nt_asgd" or not self.load_best_model_at_end):
-            raise UsageError("finetune_epochs goes on from nt_asgd's best model: set it and load_best_model_at_end.")
+            raise UsageError(
+                "finetune_epochs trains nt_asgd's best model further, so it needs weight_averaging=nt_asgd and "
+                "load_best_model_at_end."
+            )

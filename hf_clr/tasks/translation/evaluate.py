@@ -38,11 +38,22 @@ logger = logging.getLogger(__name__)
 class EvaluationSettings(Prompt):
     """What to score."""
 
-    model_name_or_path: str | None = setting(None, "A run, a checkpoint, an export or a Hub id.", path="model")
-    split: str = setting("test", "test or validation.", ("test", "validation"))
-    translations: str | None = setting(None, "A file of translations, in place of a model.", path="data")
-    references: list[str] | None = setting(None, "One or more files of references, in place of a corpus.", path="data")
-    sources: str | None = setting(None, "With references: the file to translate, or that was translated.", path="data")
+    model_name_or_path: str | None = setting(
+        None, "The model to score: a run's folder, a checkpoint, an export or a Hub id.", path="model"
+    )
+    split: str = setting("test", "Which set of the corpus to score: test or validation.", ("test", "validation"))
+    translations: str | None = setting(
+        None, "A file of finished translations to score, in place of a model.", path="data"
+    )
+    references: list[str] | None = setting(
+        None, "One or more files of reference translations, in place of a corpus.", path="data"
+    )
+    sources: str | None = setting(
+        None,
+        "With references, the file of sources. A model translates it. If you give translations, it is the file that "
+        "they were made from.",
+        path="data",
+    )
 
     def __post_init__(self) -> None:
         check_settings(self)

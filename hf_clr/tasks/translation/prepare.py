@@ -24,7 +24,7 @@ class PrepareSettings:
     """Where the corpus goes."""
 
     output_dir: str | None = setting(
-        None, "The folder for train.jsonl, validation.jsonl and test.jsonl.", path="output"
+        None, "The folder in which to write train.jsonl, validation.jsonl and test.jsonl.", path="output"
     )
 
 

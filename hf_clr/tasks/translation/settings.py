@@ -15,46 +15,67 @@ class ModelSettings(Prompt):
     """A Marian model from scratch, or any sequence-to-sequence or decoder-only model to fine-tune."""
 
     model_name_or_path: str | None = setting(
-        None, "A model to fine-tune, local or on the Hub.", role=Role.FIXED, path="model"
+        None,
+        "A pretrained model to fine-tune, as a local folder or a Hub id. Without it, a model is trained from scratch.",
+        role=Role.FIXED,
+        path="model",
     )
     continue_from: str | None = setting(
-        None, "A finished run to train further. Its settings are the defaults.", path="model"
+        None,
+        "The folder of a finished run to train further. Any setting that you do not give is taken from that run.",
+        path="model",
     )
     architecture: str | None = setting(
         None,
-        "From scratch: tiny, small, iwslt, base, or the layers, width and feed-forward as in 4x256x1024. "
-        "Unset, auto_recipe's choice, or small.",
+        "The size of a model trained from scratch: tiny, small, iwslt or base. You can also give the layers, the "
+        "width and the feed-forward width, as in 4x256x1024. By default auto_recipe chooses it. Without that, it is "
+        "small.",
         role=Role.FIXED,
     )
     vocab_size: int | None = setting(
         None,
-        "From scratch: the pieces of the joint vocabulary. Unset, auto_recipe's choice, or 8,000.",
+        "For a model trained from scratch, the number of subword tokens in the vocabulary, which both languages "
+        "share. By default auto_recipe chooses it. Without that, it is 8,000.",
         Range(at_least=1, at_most=1_000_000, whole=True),
         role=Role.FIXED,
     )
     tokenizer_name: str | None = setting(
-        None, "From scratch: a run or a model whose vocabulary is used again.", role=Role.FIXED, path="model"
+        None,
+        "For a model trained from scratch, reuse the vocabulary of this run or model, and do not learn a new one.",
+        role=Role.FIXED,
+        path="model",
     )
     config_overrides: str | None = setting(
-        None, "From scratch: changes to the architecture, as in encoder_layers=6,decoder_layers=1.", role=Role.FIXED
+        None,
+        "For a model trained from scratch, changes to its config, as in encoder_layers=6,decoder_layers=1.",
+        role=Role.FIXED,
     )
     tie_embeddings: bool | None = setting(
-        None, "From scratch: share one embedding matrix. Unset, true.", role=Role.FIXED
+        None,
+        "For a model trained from scratch, use one embedding matrix for the encoder, the decoder and the output "
+        "layer. It is on by default.",
+        role=Role.FIXED,
     )
     retry_loops: bool | None = setting(
-        None, "Whenever the model loops on a line, translate it again with a ban on repeats."
+        None, "If the translation of a line repeats itself in a loop, translate that line again with repeats banned."
     )
     lora_rank: int | None = setting(
         None,
-        "Fine-tune LoRA adapters of this rank, and merge them at the end. Unset, only if memory is short.",
+        "Fine-tune LoRA adapters of this rank, and merge them into the model at the end. By default the whole model "
+        "is trained, but auto_recipe chooses LoRA if that would not fit in memory.",
         Range(at_least=1, at_most=4096, whole=True),
         role=Role.FIXED,
     )
     related_lang: str | None = setting(
-        None, "A language that the model has, from whose code a new one starts.", role=Role.FIXED
+        None,
+        "When you fine-tune on a language that the model lacks, a similar language that it has. The new language's "
+        "code starts with that one's embedding.",
+        role=Role.FIXED,
     )
     no_repeat_ngram_size: int | None = setting(
-        None, "Translations never repeat so many tokens, which ends loops.", Range(at_least=1, at_most=1000, whole=True)
+        None,
+        "Never let a translation repeat a sequence of this many tokens. This prevents loops.",
+        Range(at_least=1, at_most=1000, whole=True),
     )
 
     def __post_init__(self) -> None:

@@ -144,7 +144,9 @@ class Guard:
         was_troubled = self.trouble
         self.trouble = diagnose(self.checks, trainer.state.max_steps)
         if self.trouble is None and ends_too_early(self.checks, trainer.state.max_steps):
-            logger.warning("The model has only begun to use its source. It needs a longer run.")
+            logger.warning(
+                "The model has only begun to use the source sentence as it translates. It needs a longer run."
+            )
         if self.trouble is None and self.action == "rewind":
             if not is_healthy(self.checks):
                 self._states.distrust_latest()
