@@ -126,7 +126,7 @@ def test_the_command_for_several_gpus_runs_on_two_processes(corpus, tmp_path):
 
 
 def test_every_flag_that_a_page_names_exists(cli):
-    known = {*declarations(*RUNS), "help", "quiet", "config_file", "main_process_port", "index"}
+    known = {*declarations(*RUNS), "help", "quiet", "config_file", "main_process_port", "num_processes", "index"}
     for verb in VERBS:
         known |= {*re.findall(r"--(\w+)", cli(verb, "--help")[1])}
     texts = (re.sub(r"(?m)^#SBATCH.*", "", page.read_text()) for page in PAGES)
