@@ -70,7 +70,7 @@ class Trajectory:
         if len(paths) < _MIN_CHECKPOINTS:
             raise UsageError(
                 f"{folder} has {len(paths)} checkpoints, and a plane needs {_MIN_CHECKPOINTS}. Train with "
-                "--save_strategy epoch or --save_steps N, and --save_total_limit None. "
+                "--save_strategy epoch or --save_steps N, and --save_total_limit 0. "
                 "--save_only_model keeps them small."
             )
         steps = [*map(checkpoint_step, paths)]

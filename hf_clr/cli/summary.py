@@ -77,8 +77,10 @@ def _print_training(results: dict[str, Any]) -> None:
             "Training did not beat the starting model on validation data, so the folder holds the starting model."
         )
     optimizer = " under Muon" if results.get("optim") == "muon" else ""
+    epochs = f"{results['epoch']:.3g}"
+    unit = "epoch" if epochs == "1" else "epochs"
     print_result(
-        f"Trained {updates:,} updates ({results['epoch']:.3g} epochs) in {results['train_runtime']:,.0f} s, "
+        f"Trained {updates:,} updates ({epochs} {unit}) in {results['train_runtime']:,.0f} s, "
         f"at a peak rate of {results['learning_rate']:.3g}{optimizer}."
     )
     if mix := results.get("mix"):

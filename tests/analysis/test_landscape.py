@@ -65,5 +65,5 @@ def test_a_stock_trainers_weights_only_run_shares_a_plane_with_ours(tmp_path, fi
 @pytest.mark.slow
 def test_too_few_checkpoints_name_the_flags_that_keep_them(tmp_path, finished_run, refusal):
     shutil.copytree(finished_run, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoint-*"))
-    assert "--save_total_limit None" in refusal("landscape", tmp_path / "run", output_dir=tmp_path / "out")
+    assert "--save_total_limit 0" in refusal("landscape", tmp_path / "run", output_dir=tmp_path / "out")
     assert "grid_size must be" in refusal("landscape", finished_run, output_dir=tmp_path / "out", grid_size=1)
