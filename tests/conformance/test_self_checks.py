@@ -14,7 +14,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file, save_file
 
 import hf_clr
-from hf_clr.models import adapters
+from hf_clr.models import adapters, token_tables
 from hf_clr.models.families import family, marian
 from hf_clr.trainer import loaded_weights
 
@@ -34,7 +34,7 @@ def tuning(folder, name, ending="", **changes):
 
 def test_new_letters_that_replace_an_output_layer_stop_the_run(tmp_path, monkeypatch, refusal):
     monkeypatch.setattr("hf_clr._upstream.forget_broken_ties", lambda model: None)
-    monkeypatch.setattr(family, "resize_tables", lambda model, size: model.resize_token_embeddings(size))
+    monkeypatch.setattr(token_tables, "resize_tables", lambda model, size: model.resize_token_embeddings(size))
     message = refusal("train", **tuning(tmp_path, "Flan-T5", " жук"))
     assert "Adding 3 tokens for this corpus changed what the model computes" in message
     assert not [*(tmp_path / "run").glob("[!_]*")]
