@@ -22,7 +22,16 @@ settings.register_profile("quick", max_examples=60, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 # These files have a few long tests. Left to the end, they would keep one core waiting.
-LONG_FILES = ("test_demo", "test_docs", "test_kills", "test_processes", "test_recipes", "test_sweep", "test_wandb")
+LONG_FILES = (
+    "test_demo",
+    "test_docs",
+    "test_kills",
+    "test_processes",
+    "test_recipes",
+    "test_sharding",
+    "test_sweep",
+    "test_wandb",
+)
 
 
 def pytest_collection_modifyitems(items):

@@ -25,6 +25,7 @@ def facts_of(model: PreTrainedModel) -> dict[str, Any]:
     return {
         "max_positions": max_positions(model.config),
         "cache_width": cache_width(model.config),
+        "logits": vocab_size(model),  # The output layer may have more rows than the tokenizer has tokens.
         "has_encoder": model.config.is_encoder_decoder,
     }
 

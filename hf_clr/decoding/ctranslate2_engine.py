@@ -69,7 +69,7 @@ class CTranslate2Engine(Engine):
         self._runner = open_runner(kind, folder, device, self._try_out, self._has_one_worker)
         workers = self._runner.num_translators if self.has_encoder else self._runner.num_generators
         width = facts.get("cache_width", _USUAL_CACHE_WIDTH)
-        self.batcher = Batcher(self.vocab_size, width, device or self._runner.device, workers)
+        self.batcher = Batcher(facts.get("logits", self.vocab_size), width, device or self._runner.device, workers)
 
     def generate(
         self,

@@ -83,6 +83,7 @@ def export_facts(folder: str | Path) -> dict[str, Any]:
         "files": isinstance(files, list) and all(isinstance(name, str) for name in files),
         "max_positions": isinstance(facts.get("max_positions"), int) and facts["max_positions"] > 2,
         "cache_width": facts.get("cache_width", 1) in COUNT,
+        "logits": facts.get("logits", 1) in COUNT,
     }
     for name, sound in is_sound.items():
         if not sound:

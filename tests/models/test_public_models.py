@@ -11,6 +11,7 @@ from helpers import text_pairs
 from transformers.models.mbart50.tokenization_mbart50 import FAIRSEQ_LANGUAGE_CODES as MBART_50_CODES
 
 import hf_clr
+from hf_clr.decoding.ctranslate2_engine import CTranslate2Engine
 from hf_clr.decoding.transformers_engine import TransformersEngine
 
 SOURCES, TARGETS = map(list, zip(*text_pairs(6), strict=True))
@@ -106,6 +107,7 @@ def test_batches_allow_for_the_vocabulary(tmp_path, monkeypatch):
         return [[5]] * len(sources)
 
     monkeypatch.setattr(TransformersEngine, "generate", count_rows)
+    monkeypatch.setattr(CTranslate2Engine, "generate", count_rows)
     translator(["a"] * 1000)
     logit_bytes = max(sizes) * 4 * 256_206 * 4
     assert sum(sizes) == 1000 and 2**26 < logit_bytes <= 2**28

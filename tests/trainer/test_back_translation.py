@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 import torch
-from helpers import QUIET, ROOT, TINY, as_flags, on_two_processes, run, text_pairs, weights
+from helpers import QUIET, ROOT, TINY, text_pairs, weights
 from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer, DataCollatorForSeq2Seq
@@ -151,13 +151,6 @@ def test_a_run_resumes_from_either_stage_to_the_same_weights_but_not_with_other_
         assert "content has changed" in refusal("train", **settings(corpus, broken, other, **changes))
         hf_clr.train(**settings(corpus, broken, text, **changes))
         assert (broken / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
-
-
-@pytest.mark.slow
-def test_two_processes_share_a_pool(tmp_path, corpus):
-    text = write(tmp_path / "extra.en", ENGLISH[:37])
-    run(on_two_processes("-m", "hf_clr", "train", *as_flags(settings(corpus, tmp_path / "run", text, use_cpu=True))))
-    assert (tmp_path / "run/all_results.json").is_file()
 
 
 @pytest.mark.slow
