@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from unicodedata import category
 
@@ -85,6 +86,11 @@ class Corpus:
             [[prepare.source(text) for text in sources], [prepare.target(text) for text in targets]]
             for sources, targets in self._scan(split)
         )
+
+    def training_sample(self, stride: int) -> list[tuple[str, str]]:
+        """Return one in every `stride` training pairs, as a model sees them."""
+        pairs = (pair for sources, targets in self.prepared("train") for pair in zip(sources, targets, strict=True))
+        return list(islice(pairs, 0, None, stride))
 
     def summary(self, fitting: int | None = None) -> str:
         """Give the sizes and the losses in words. `fitting` is how many training pairs fit the model, if not all."""

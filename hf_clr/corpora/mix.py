@@ -64,9 +64,7 @@ class Mix:
         """Add text in the target language, prepared as the targets are, and without the sentences that are held out."""
         (corpus,) = self.corpora
         settings = corpus.settings
-        stride = corpus.rows["train"] // _PAIRS_SAMPLED + 1
-        pairs = (pair for batch in corpus.prepared("train") for pair in zip(*batch, strict=True))
-        examples = list(islice(pairs, 0, None, stride))
+        examples = corpus.training_sample(stride=corpus.rows["train"] // _PAIRS_SAMPLED + 1)
         # The stored sets are whole, where the tables may be cut short. Only the tables have the further sets.
         held_out = [pair[1] for sets in self.evaluation_sets().values() for pairs in sets.values() for pair in pairs]
         held_out += [target for split in corpus.sizes if split != "train" for target in corpus.raw(split)[1]]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -152,11 +151,7 @@ def _count_pairs(data: Mix) -> int:
 def _sample_texts(data: Mix) -> dict[str, list[tuple[str, str]]]:
     """Return an even sample of each direction's training pairs."""
     stride = _count_pairs(data) // PAIRS_SAMPLED + 1
-    sample = {}
-    for direction, corpus in data.directions.items():
-        pairs = (pair for sources, targets in corpus.prepared("train") for pair in zip(sources, targets, strict=True))
-        sample[direction] = list(islice(pairs, 0, None, stride))
-    return sample
+    return {direction: corpus.training_sample(stride) for direction, corpus in data.directions.items()}
 
 
 def _sample_ids(data: Mix, encoders: Encoders) -> _Sample:
