@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import mean
 
 ROOT = Path(__file__).parents[1]
+RECIPES = ROOT / "recipes"
 RESULTS = Path(os.environ.get("HF_CLR_RESULTS", ROOT / "benchmarks/results"))
 WORK = Path(os.environ.get("HF_CLR_WORK", Path.home() / ".cache" / "hf_clr_benchmarks"))
 
@@ -53,8 +54,14 @@ def commit():
 
 
 @cache
+def is_stale(made_at: str) -> bool:
+    """Return whether the package differs from what it was at this commit. An unknown commit counts as stale."""
+    return not made_at or git("diff", "--quiet", made_at.removesuffix("-dirty"), "--", "hf_clr").returncode != 0
+
+
+@cache
 def note_if_stale(name, made_at):
-    if not made_at or git("diff", "--quiet", made_at.removesuffix("-dirty"), "--", "hf_clr").returncode:
+    if is_stale(made_at):
         print(f"{name} has trials of commit {made_at or 'unknown'}, and hf_clr/ has changed since.", file=sys.stderr)
 
 

@@ -6,8 +6,7 @@ from itertools import product
 from statistics import mean
 
 from benchmarks.analysis.trials import SEEDS, best_nll, trial
-from benchmarks.records import print_table, spread
-from benchmarks.runs.quality import RECIPES
+from benchmarks.records import RECIPES, print_table, spread
 from hf_clr.config.recipes import read_yaml
 
 GRID = {name: axis["values"] for name, axis in read_yaml(RECIPES / "sweeps/baselines.yaml")["parameters"].items()}
@@ -28,11 +27,6 @@ def tuned(schedule):
     return winner, [run(**winner, seed=seed) for seed in SEEDS], cost
 
 
-def short_rise():
-    """The automatic run with a rise as short as the stock winners' warm-ups."""
-    return [trial("baselines", **candidates("triangular")[0], rise_fraction=0.125, seed=seed) for seed in SEEDS[:2]]
-
-
 if __name__ == "__main__":
     rows, curves = [], []
     schedules = sys.argv[1:] or ["triangular", *GRID["lr_scheduler_type"]]
@@ -46,7 +40,3 @@ if __name__ == "__main__":
     print_table(["Schedule", "Peak", "Warm-up, epochs", "Validation NLL", "Test BLEU", "Updates, with tuning"], rows)
     print()
     print_table(["Validation NLL after epoch", *range(1, len(curves[0]))], curves)
-    if "triangular" in schedules:
-        print()
-        rows = [[each["learning_rate"], f"{best_nll(each):.3f}", f"{each['test_bleu']:.1f}"] for each in short_rise()]
-        print_table(["Peak, with a short rise", "Validation NLL", "Test BLEU"], rows)

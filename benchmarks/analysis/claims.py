@@ -10,7 +10,7 @@ from hf_clr.optim.cycle import SHAPES
 
 TRIANGLE = candidates("triangular")[0]
 SHRUNKEN = {"num_cycles": 2, "shrink": 0.5}
-# The peak is what the range test finds for this model and batch size (the `rate_search` benchmark).
+# The peak is what the range test finds for this model and batch size (`benchmarks.range_test.search`).
 SGD = {"optim": "sgd", "max_grad_norm": 0.1, "weight_decay": 0, "max_tokens": 512, "learning_rate": 16, "base_lr": 1e-3}
 
 

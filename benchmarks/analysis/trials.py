@@ -3,8 +3,7 @@
 import sys
 
 import hf_clr
-from benchmarks.records import WORK, Record, corpus, has_native_bf16
-from benchmarks.runs.quality import RECIPES
+from benchmarks.records import RECIPES, WORK, Record, corpus, has_native_bf16
 from hf_clr.runs.folder import RunFolder
 from hf_clr.storage.manifest import RANGE_TEST_FILE
 

@@ -14,7 +14,6 @@ from transformers import (
 )
 
 from benchmarks.records import WORK, corpus, has_native_bf16
-from benchmarks.runs.trials import MICRO
 from benchmarks.translation.data import pairs, tokenised, vocabulary
 from hf_clr import CLRArgumentsMixin, CLRMixin, CLRSeq2SeqTrainer, CLRSeq2SeqTrainingArguments, CyclicalLRCallback
 from hf_clr.models.lexical_start import initialize
@@ -24,6 +23,7 @@ from hf_clr.models.shapes import read_overrides
 ADAM = {"adam_beta2": 0.98, "label_smoothing_factor": 0.1}
 MUON = ADAM | {"optim": "muon", "rise_fraction": 0.1, "weight_decay": 0.2}
 PAPER_SGD = {"optim": "sgd", "max_grad_norm": 0.1}
+MICRO_SHAPE = "d_model=64,encoder_layers=2,decoder_layers=2,encoder_ffn_dim=256,decoder_ffn_dim=256"
 # The fine-tuning task starts from the best run of the IWSLT grid.
 IWSLT_MODEL, IWSLT_PEAK = WORK / "iwslt-model", 2e-3
 
@@ -167,7 +167,7 @@ TASKS = {
     ),
     "long": Task(
         "Held out: Multi30k en-de, 2 + 2 layers of width 64, Adam, 256 tokens",
-        partial(to_german, 1500, shape=MICRO["config_overrides"], max_tokens=256, **ADAM),
+        partial(to_german, 1500, shape=MICRO_SHAPE, max_tokens=256, **ADAM),
         12_000,
         4e-3,
     ),

@@ -4,6 +4,8 @@ With no model named, it trains the Multi30k run and translates that corpus's tes
 """
 
 import argparse
+import subprocess
+import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -15,8 +17,7 @@ import torch
 import transformers
 
 import hf_clr
-from benchmarks.records import Record, hardware, print_table, rounded, spread
-from benchmarks.runs.quality import plain_generate, trained
+from benchmarks.records import RECIPES, WORK, Record, corpus, hardware, print_table, rounded, spread
 from hf_clr.cli.process import tune_allocator
 from hf_clr.models.model_files import load_profile
 
@@ -29,6 +30,23 @@ TITLES = {
     "float32": "**Export**, float32",
     "int8": "**Export**, int8",
 }
+
+
+def trained_on_multi30k():
+    """The run's folder. The command resumes an unfinished run, and leaves a finished one alone."""
+    folder = WORK / "multi30k"
+    command = [sys.executable, "-m", "hf_clr", "train", RECIPES / "multi30k-adamw.yaml"]
+    subprocess.run([*command, "--dataset_name", corpus("multi30k"), "--output_dir", folder], check=True)
+    return folder
+
+
+def plain_generate(model, tokenizer, sources, **settings):
+    """What a user of transformers alone would write: batches of 32, in the file's order."""
+    translations = []
+    for start in range(0, len(sources), 32):
+        batch = tokenizer(sources[start : start + 32], return_tensors="pt", padding=True).to(model.device)
+        translations += tokenizer.batch_decode(model.generate(**batch, **settings), skip_special_tokens=True)
+    return translations
 
 
 def contenders(model, languages, scratch):
@@ -92,7 +110,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cpu_time", action="store_true", help="report CPU time, for one thread on a busy machine")
     flags = parser.parse_args()
-    model = flags.model or str(trained("multi30k"))
+    model = flags.model or str(trained_on_multi30k())
     files = [flags.sources or Path(model, "test_sources.txt"), flags.references or Path(model, "test_references.txt")]
     sources, references = (path.read_text().splitlines()[: flags.lines] for path in files)
     languages = {name: getattr(flags, name) for name in ("source_lang", "target_lang") if getattr(flags, name)}

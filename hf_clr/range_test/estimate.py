@@ -1,6 +1,6 @@
 """What the size of a model's weights says of its peak: an estimate for when there is no range test, and limits for one.
 
-The trials behind the constants are in `benchmarks/range_test/`.
+The trials behind the constants are in `benchmarks/defaults.md`.
 """
 
 import math

@@ -34,5 +34,5 @@ TECHNIQUE = Technique(
     settings=("optim", "weight_decay", "adam_beta2"),
     needs=Needs.FRESH_MODEL | Needs.ADAPTIVE_OPTIMIZER,
     choose=_choose,
-    trial="`benchmarks.optim.muon` and `benchmarks.optim.race rivals`. In fine-tuning, Muon lost to AdamW.",
+    trial="`benchmarks.optim.race` and `benchmarks.auto.trials`. In fine-tuning, Muon lost to AdamW.",
 )

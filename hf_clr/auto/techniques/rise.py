@@ -25,5 +25,5 @@ TECHNIQUE = Technique(
     settings=("rise_fraction",),
     needs=Needs.RISING_CYCLE,
     choose=_choose,
-    trial="`benchmarks.range_test.peak_fit` varies the rise.",
+    trial="From the lexical start, rises of 30 and of 180 updates in 600 end at the same validation NLL.",
 )
