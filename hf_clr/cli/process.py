@@ -23,7 +23,7 @@ def is_main_process() -> bool:
 def tune_allocator() -> None:
     """Keep freed memory for the next update, in huge pages: on a CPU, page faults are a tenth of training or more."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    # Token batches come in more shapes than oneDNN's default of 1,024 kernels.
+    # Large token batches have more counts of rows than oneDNN's default of 1,024 kernels would hold.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

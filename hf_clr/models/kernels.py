@@ -47,9 +47,13 @@ def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dr
     # The CPU's fused kernel is built for long sequences, and on sentences takes twice as long (in bf16, twenty times).
     if mask is None:
         mask = torch.ones(query.shape[2], key.shape[2], dtype=torch.bool).tril()
-    bias = torch.where(mask, 0.0, torch.finfo(query.dtype).min).to(query.dtype)
-    weights = bias.add(query @ key.contiguous().mT, alpha=query.shape[3] ** -0.5).softmax(3)
-    return dropout(weights, dropout_rate) @ value
+    # In half precision, oneDNN would compile and keep several kernels for each of the batches' hundreds of shapes.
+    exact = torch.promote_types(query.dtype, torch.float32)
+    with torch.autocast("cpu", enabled=False):
+        bias = torch.where(mask, 0.0, torch.finfo(exact).min).to(exact)
+        scores = query.to(exact) @ key.to(exact).contiguous().mT
+        weights = bias.add(scores, alpha=query.shape[3] ** -0.5).softmax(3)
+        return (dropout(weights, dropout_rate) @ value.to(exact)).to(query.dtype)
 
 
 def softmax_(scores: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from helpers import PAD, collate, marian, rows, trainer, weights
 from hypothesis import given
 from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
+from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import MarianMTModel
 
 from hf_clr.models import fast_marian, kernels, output_loss
@@ -46,6 +47,26 @@ def test_fast_path_under_autocast_is_close_to_float32(dtype):
     with torch.autocast("cpu", dtype):
         rounded = loss_and_gradients(model, batch, 0.1, fast=True)
     assert (rounded - exact)[1:].norm() < 0.03 * exact[1:].norm() and abs(rounded[0] / exact[0] - 1) < 0.01
+
+
+def test_bf16_products_on_a_cpu_do_not_follow_the_shape_of_a_batch():
+    """oneDNN keeps a kernel for each shape of product, so memory would grow with each new shape of batch."""
+
+    class Products(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            if operation.__name__.split(".")[0].endswith("mm") and args[-1].dtype == torch.bfloat16:
+                shapes.add(tuple(matrix.shape for matrix in args[-2:]))
+            return operation(*args, **kwargs or {})
+
+    model, shapes, counts = marian(), set(), []
+    for sentences, length in [(6, 7), (4, 11), (3, 15), (5, 10)]:  # Each has from 32 to 63 tokens.
+        batch = collate([{"input_ids": [5] * length, "labels": [6] * length}] * sentences)
+        with Products():
+            with torch.autocast("cpu", torch.bfloat16):
+                loss = fast_marian.forward(model, 0.1, 0, **batch)[0]
+            loss.backward()
+        counts.append(len(shapes))
+    assert counts[0] > 0 and len(set(counts)) == 1
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.3])
