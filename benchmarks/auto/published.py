@@ -26,12 +26,14 @@ WORKS = {
     "ashaninka": ("ashaninka", None, "chrf", 19.5),
     "wixarika": ("wixarika", None, "chrf", 20.0),
     "iwslt-5000": ("iwslt", 5000, "bleu", 16.6),
+    "iwslt-2000": ("iwslt", 2000, "bleu", None),
     "multi30k-10000": ("multi30k", 10_000, "bleu", None),
     "multi30k-2000": ("multi30k", 2000, "bleu", None),
     "captions-2000": ("captions-2000", None, "bleu", None),
     "captions-2000-monolingual": ("captions-2000-monolingual", None, "bleu", None),
     "multi30k-500": ("multi30k", 500, "bleu", None),
 }
+VALIDATION_PAIRS = 2000
 CHOSEN = (
     "architecture",
     "vocab_size",
@@ -42,6 +44,7 @@ CHOSEN = (
     "weight_decay",
     "two_way_share",
     "joined_share",
+    "swapped_share",
     "monolingual_share",
     "stand_in_share",
     "bf16",
@@ -61,6 +64,7 @@ def measure(work, minutes):
     texts = [[*read_lines(folder / f"test_{kind}.txt")] for kind in ("translations", "references")]
     loops = sum(is_loop(text, [reference], None) for text, reference in zip(*texts, strict=True)) / len(texts[0])
     figures = {key: results[key] for key in ("updates", "epoch", "learning_rate", "eval_nll", "test_bleu", "test_chrf")}
+    figures["eval_bleu"] = hf_clr.evaluate(folder, split="validation", max_eval_samples=VALIDATION_PAIRS)["bleu"]
     figures |= {key: results[key] for key in ("test_chance_bleu", "test_chance_chrf")}
     figures |= {"loops": loops, "expected_minutes": expected, "minutes_taken": results["train_runtime"] / 60}
     figures["share_of_core"] = share

@@ -25,6 +25,7 @@ from .techniques import (
     rise,
     stand_ins,
     subword_dropout,
+    swapping,
     two_way,
 )
 from .workload import Workload
@@ -43,6 +44,7 @@ TECHNIQUES = (
     dropout.TECHNIQUE,
     subword_dropout.TECHNIQUE,
     joining.TECHNIQUE,
+    swapping.TECHNIQUE,
     r_drop.TECHNIQUE,
     two_way.TECHNIQUE,
     monolingual.TECHNIQUE,

@@ -1,11 +1,10 @@
 """How much training a run will do: its epochs, its batch size and its updates. The techniques are chosen for these."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from .back_translating import back_translated_share, real_share, translating_slowdown
-from .curves import power_law
-from .facts import Facts
+from .curves import power_law, ramp
+from .facts import Facts, Needs
 
 # Forward and backward, for each weight and token.
 _OPERATIONS_PER_WEIGHT = 6
@@ -27,6 +26,14 @@ _NEW_LANGUAGE_FACTOR = 3
 _MOST_MULTIPLE_OF_USEFUL_EPOCHS = 8
 # With no budget, a run on a CPU is planned to end within this time. No GPU's speed has been measured to plan with.
 HOURS_WITH_NO_BUDGET = 3
+
+# The share of batches that are back-translated, by the monolingual lines for each real pair.
+_MONOLINGUAL_SHARE = {0.01: 0.01, 0.1: 0.1, 1: 0.4, 4: 0.6}
+# Real pairs teach more than synthetic ones. So both shares grow with the epochs that the real pairs alone would get.
+_MONOLINGUAL_FACTOR = {2.0: 0.05, 16.0: 1}
+_SWAPPED_SHARE = {20.0: 0, 50.0: 0.7}
+_LEAST_SHARE = 0.01
+SWAPPING_NEEDS = Needs.FRESH_MODEL | Needs.PLAIN_ROWS | Needs.JOINABLE_ROWS | Needs.STOCK_LOSS
 
 # The batch sizes, in tokens, below which the optimizer's step would take too much of the time.
 SMALLEST_BATCH = 256
@@ -67,12 +74,35 @@ class Workload:
         facts = self.facts
         if not facts.monolingual_lines:
             return 0
-        return facts.given.get("monolingual_share") or back_translated_share(facts.monolingual_lines, facts.pairs)
+        if given := facts.given.get("monolingual_share"):
+            return given
+        share = ramp(facts.monolingual_lines / facts.pairs, _MONOLINGUAL_SHARE)
+        return max(round(share * ramp(self._epochs_alone, _MONOLINGUAL_FACTOR), 2), _LEAST_SHARE)
+
+    @property
+    def swapped_share(self) -> float:
+        facts = self.facts
+        if "swapped_share" in facts.given:
+            return facts.given["swapped_share"]
+        if self.has_large_corpus or not facts.meet(SWAPPING_NEEDS):
+            return 0
+        return ramp(Workload(facts).epochs, _SWAPPED_SHARE)
 
     @property
     def real_share(self) -> float:
         """The share of the updates that are on real pairs. Only those count towards the epochs here."""
-        return real_share(self.monolingual_share)
+        return 1 - self.monolingual_share
+
+    @property
+    def distinct_tokens(self) -> float:
+        """The tokens of the real pairs, and of the monolingual text if its lines are as long."""
+        return self.facts.tokens * (1 + self.facts.monolingual_lines / self.facts.pairs)
+
+    @property
+    def repeats(self) -> float:
+        """How often the model meets the same sentence unchanged, on average. It is this that makes it overfit."""
+        unchanged = self.real_share * (1 - self.swapped_share) + self.monolingual_share
+        return self.epochs * self.epoch_tokens * unchanged / self.distinct_tokens
 
     @property
     def epoch_tokens(self) -> float:
@@ -150,8 +180,12 @@ class Workload:
 
     @property
     def _operations_per_epoch(self) -> float:
-        slowdown = self.slowdown * translating_slowdown(self.monolingual_share)
-        return _OPERATIONS_PER_WEIGHT * self.facts.network.weights * self.epoch_tokens * slowdown
+        return _OPERATIONS_PER_WEIGHT * self.facts.network.weights * self.epoch_tokens * self.slowdown
+
+    @property
+    def _epochs_alone(self) -> float:
+        """The epochs of a run with no monolingual text, and no technique that costs time."""
+        return Workload(replace(self.facts, monolingual_lines=0)).epochs
 
     def _batch_for(self, run_tokens: float) -> int:
         """Return the square root of all the tokens that a run trains on, within the limits on a batch."""

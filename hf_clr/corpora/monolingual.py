@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 from datasets import Dataset
 
@@ -21,7 +20,6 @@ from .formats.readers import holds_pairs
 from .settings import CorpusSettings
 
 _TABLE = "text.arrow"
-_HASHES = "hashes.npy"
 _SUMMARY = "summary.json"
 _SCHEMA = pa.schema({"text": pa.string()})
 _LINES_SAMPLED = 2000
@@ -45,10 +43,6 @@ class MonolingualText:
     def open(self) -> Dataset:
         """Return the lines, in a column named `text`."""
         return open_table(self.folder / _TABLE)
-
-    def hashes(self) -> np.ndarray:
-        """Return the lines' `sentence_hashes`."""
-        return np.load(self.folder / _HASHES)
 
     def summary(self) -> str:
         dropped = Counter(self.dropped)
@@ -89,7 +83,6 @@ def load_monolingual(
         write_table(folder / _TABLE, _SCHEMA, ([[*cleaner.keep(batch)]] for batch in batched(lines)))
         if not cleaner.seen:
             raise UsageError(f"No line of monolingual_file is left: {cleaning.describe(cleaner.dropped)}.")
-        np.save(folder / _HASHES, np.fromiter(cleaner.seen, np.uint64))
         write_json(folder / _SUMMARY, {"lines": len(cleaner.seen), "dropped": cleaner.dropped})
 
     folder = cached_folder("monolingual", [content, examples, sorted(reserved), reading, max_words], build)

@@ -42,7 +42,6 @@ class RunTrainer(CLRTrainer):
 
     has_final_config = True
     always_halves = True
-    gathers_model = True
 
     def __init__(self, model: PreTrainedModel, args: TrainingArguments, **kwargs: Any) -> None:
         avoid_data_parallel(args)

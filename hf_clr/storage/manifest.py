@@ -37,7 +37,6 @@ BATCHING_FILE = "batching.json"  # What must not change on resuming.
 GUARD_FILE = "guard.json"  # The health checks so far.
 DEADLINE_FILE = "deadline.json"
 AUTO_RECIPE_FILE = "auto_recipe.json"
-BACK_TRANSLATION_FILE = "back_translation.json"  # Lines that have been translated, and not yet trained on.
 BASE_FILE = "base_model.json"  # The fingerprint of the model that is fine-tuned.
 RAW_WEIGHTS_FILE = "raw_weights.safetensors"
 OUTSIDE_WEIGHTS_FILE = "outside_weights.safetensors"  # Trained weights that are not the model's.
@@ -119,7 +118,7 @@ _GROUPS: dict[Use, tuple[str, ...]] = {
             "lstm_state_*.safetensors",
         ),
         *(PLAN_FILE, BATCHING_FILE, GUARD_FILE, DEADLINE_FILE, BASE_FILE, RAW_WEIGHTS_FILE, OUTSIDE_WEIGHTS_FILE),
-        *(AUTO_RECIPE_FILE, BACK_TRANSLATION_FILE, WEIGHT_SAMPLES_FILE, LOCK_FILE, "_written-by-*.json"),
+        *(AUTO_RECIPE_FILE, WEIGHT_SAMPLES_FILE, LOCK_FILE, "_written-by-*.json"),
         *(FSDP_OPTIMIZER_FILE, HALVING_FILE),
     ),
 }

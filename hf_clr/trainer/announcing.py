@@ -4,7 +4,6 @@ import math
 import sys
 
 from .._upstream import replaced_arguments
-from ..auto.back_translating import FIRST_STAGE, LAST_STAGE, translating_slowdown
 from ..range_test.search import search_updates, seconds_per_update
 from .arguments import CLRArgumentsMixin
 from .host import Host
@@ -36,7 +35,7 @@ def expected_minutes(trainer: Host) -> float:
     with replaced_arguments(trainer, **length):
         updates = trainer.planned_updates()
     search = search_updates(trainer, updates) if args.auto_find_lr else 0
-    minutes = (updates * _slowdown(args) + _SEARCH_COST * search) * seconds_per_update(trainer) / 60
+    minutes = (updates + _SEARCH_COST * search) * seconds_per_update(trainer) / 60
     return min(minutes, args.max_minutes or math.inf)
 
 
@@ -50,19 +49,4 @@ def describe_minutes(minutes: float, args: CLRArgumentsMixin) -> str:
     else:
         amount = "under 2 minutes"
     search = ", with any search for the learning rate" if args.auto_find_lr else ""
-    lines = [f"Training will take {amount}{search}. Scoring comes on top."]
-    if args.monolingual_file:
-        first = minutes * FIRST_STAGE / _slowdown(args)
-        last = minutes * LAST_STAGE / _slowdown(args)
-        lines += [
-            f"  Stage 1, about {first:,.1f} minutes: both directions, on the real pairs.",
-            f"  Stage 2, about {minutes - first - last:,.1f} minutes: "
-            f"{args.monolingual_share:.0%} of the updates are on back-translated text.",
-            f"  Stage 3, about {last:,.1f} minutes: the real pairs alone.",
-        ]
-    return "\n".join(lines)
-
-
-def _slowdown(args: CLRArgumentsMixin) -> float:
-    """The updates that are timed translate nothing."""
-    return translating_slowdown(args.monolingual_share) if args.monolingual_file else 1
+    return f"Training will take {amount}{search}. Scoring comes on top."

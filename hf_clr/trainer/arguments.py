@@ -191,19 +191,20 @@ class CLRArgumentsMixin:
     )
     monolingual_file: list[str] | None = setting(
         None,
-        "Plain text in the target language, with one sentence on each line, for back-translation. The model first "
-        "learns both directions. It then translates this text into the source language, and trains on the resulting "
-        "pairs beside the real ones.",
+        "Plain text in the target language, with one sentence on each line, for back-translation. The run writes a "
+        "source for each line from the phrases of the real pairs, and trains on these new pairs beside the real ones.",
         role=Role.FREE,
         path="data",
         replaces=("two_way_share",),
-        in_search=False,
     )
     monolingual_share: float = setting(
-        0.5,
-        "With monolingual_file, the share of the updates that train on back-translated text, during the middle stage "
-        "of the run. The first 35% and the last 15% of the run use only real pairs.",
-        Range(above=0, below=1),
+        0.5, "With monolingual_file, the share of the batches that are back-translated text.", Range(above=0, below=1)
+    )
+    swapped_share: float = setting(
+        0.0,
+        "The share of training pairs in which two phrases, with their translations, are swapped for phrases of other "
+        "pairs. A small corpus then gives ever new sentences. The rows must have no prefix, language tag or padding.",
+        SHARE,
     )
     joined_share: float = setting(
         0.0,
@@ -471,7 +472,7 @@ class CLRArgumentsMixin:
             return
         self.monolingual_file = [os.fspath(path) for path in self.monolingual_file]
         if self.two_way_share:
-            raise UsageError("two_way_share cannot apply: with monolingual_file, the whole run learns both directions.")
+            raise UsageError("two_way_share cannot apply: back-translated sources are no text to learn to write.")
         if not (self.max_tokens or self.auto_recipe):
             raise UsageError("monolingual_file needs max_tokens or auto_recipe.")
 

@@ -1,7 +1,6 @@
 """What a part may know of the trainer that holds it, and how a part's state gets into a checkpoint."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -14,6 +13,8 @@ if TYPE_CHECKING:
     from accelerate import Accelerator
     from transformers import PreTrainedModel, TrainingArguments
     from transformers.trainer_callback import CallbackHandler
+
+    from ..corpora.monolingual import MonolingualText
 
 
 class Host(Protocol):
@@ -39,7 +40,6 @@ class Host(Protocol):
     is_model_parallel: bool
     is_deepspeed_enabled: bool
     is_fsdp_enabled: bool
-    gathers_model: bool  # Whether `whole_model` gathers a sharded model.
     has_final_config: bool  # Whether a start must leave the scale of the embeddings as the config has it.
 
     def add_callback(self, callback: TrainerCallback) -> None: ...
@@ -51,8 +51,9 @@ class Host(Protocol):
     def planned_updates(self) -> int:
         """The run's length, before it has begun."""
 
-    def whole_model(self) -> AbstractContextManager["PreTrainedModel"]:
-        """Yield the model for each process to translate with by itself. Every process must enter."""
+    @property
+    def monolingual_text(self) -> "MonolingualText":
+        """The clean lines of `monolingual_file`."""
 
     def prepare_batch(self, batch: dict[str, Any]) -> dict[str, Any]: ...
 

@@ -42,7 +42,7 @@ from .loaded_weights import complete_loading, require_samples
 from .loaders import TokenLoaders, avoid_data_parallel, token_budget
 from .loss import TokenLoss
 from .model_start import apply_dropout, keeping_start, start_model
-from .monolingual import read_monolingual, require_reversible
+from .monolingual import read_monolingual, require_alignable
 from .new_rows import NewRows
 from .peak import PeakSearch, remark_on_given_peak
 from .planner import Planner, require_one_schedule
@@ -82,8 +82,6 @@ class CLRMixin(TrainerHooks):
     has_final_config = False
     # True if it halves its batches when memory runs out, even with no `auto_recipe`.
     always_halves = False
-    # True if its `whole_model` gathers a sharded model.
-    gathers_model = False
 
     # Built on first use, which leaves the constructor, and its signature, to the other base.
     _checkpoints = cached_property(lambda self: Checkpoints())
@@ -131,10 +129,8 @@ class CLRMixin(TrainerHooks):
             raise UsageError(f"{type(self).__name__} takes {kind.__name__}, not {given.__name__}.")
         if self.args.max_tokens is not None:
             avoid_data_parallel(self.args)
-        monolingual_lines = 0
-        if self.args.monolingual_file:
-            require_reversible(self)
-            monolingual_lines = self.monolingual_text.lines
+        require_alignable(self)
+        monolingual_lines = self.monolingual_text.lines if self.args.monolingual_file else 0
         if self.args.auto_recipe:
             self._auto_recipe.choose(self, monolingual_lines)
             self._apply_auto_recipe()
@@ -238,17 +234,11 @@ class CLRMixin(TrainerHooks):
         self.guard = self._new_guard(action, checkpoint)
         found_base = self.range_test.base_lr if self.range_test else None
         self._planner.begin(self, checkpoint, self._deadline, found_base, first_rewinds)
-        if self.args.monolingual_file:
-            self._transforms.begin_back_translating(self, self.monolingual_text, self.token_budget, checkpoint)
         with averaging_as_asked(self, checkpoint):
             return loop(checkpoint)
 
     def _new_guard(self, action: str | None, checkpoint: Path | None) -> Guard:
         return Guard(action, checkpoint, partial(getattr, self, "plan"), self._checkpoints.describe_last)
-
-    def whole_model(self) -> AbstractContextManager[nn.Module]:
-        """Yield the model for each process to translate with by itself."""
-        return nullcontext(self.model)
 
     def planned_updates(self) -> int:
         """The run's length, before it has begun."""
@@ -296,8 +286,6 @@ class CLRMixin(TrainerHooks):
         return not self._troughs.is_finished(self)
 
     def get_batch_samples(self, epoch_iterator: Iterator[Any], *args: Any, **kwargs: Any) -> Any:
-        if self.args.monolingual_file:
-            epoch_iterator = self._transforms.on_stream(self, epoch_iterator, self.token_budget)
         batches, items = super().get_batch_samples(epoch_iterator, *args, **kwargs)
         self.guard.begin_update(self, batches)
         self._halving.begin_update()
@@ -338,7 +326,8 @@ class CLRMixin(TrainerHooks):
             self.guard.read_losses(self)
             self.guard.check_weights(self)
         parts: list[Stateful] = [self._auto_recipe, self._planner, self._peak_search, self.guard]
-        parts += filter(None, [self._deadline, self._transforms.back_translation])
+        if self._deadline:
+            parts.append(self._deadline)
         has_moments = bool(getattr(self.optimizer, "state", None))  # A continuation has them at update 0.
         self._checkpoints.write(self, parts, aside)
         if not has_moments:

@@ -1,4 +1,4 @@
-"""`monolingual_file` in a trainer: refuse what cannot back-translate, and read a script's text."""
+"""`monolingual_file` in a trainer: refuse rows that cannot be aligned, and read a script's text."""
 
 from typing import Any
 
@@ -6,9 +6,7 @@ from ..auto.facts import Needs
 from ..corpora.monolingual import MonolingualText, load_monolingual
 from ..errors import UsageError
 from ..models.kinds import generates_text
-from ..runtime.sharding import is_sharded
 from .host import Host
-from .loss import has_custom_loss
 from .measuring import abilities_of_rows
 from .pair_rows import has_pairs, sample_rows, without_padding
 from .token_batches import SIDES
@@ -16,22 +14,19 @@ from .token_batches import SIDES
 _PAIRS_SAMPLED = 2000
 
 
-def require_reversible(trainer: Host) -> None:
-    """The model must be able to learn the reverse direction from the same rows."""
-    if (
-        not generates_text(trainer.model)
-        or has_custom_loss(trainer)
-        or (is_sharded(trainer) and not trainer.gathers_model)
-    ):
-        raise UsageError(
-            "monolingual_file is for a sequence-to-sequence model, unsharded and with no loss of your own."
-        )
-    rows = sample_rows(trainer.train_dataset) if has_pairs(trainer.train_dataset) else []
-    if not rows or Needs.REVERSIBLE_ROWS not in abilities_of_rows(rows, trainer.model, trainer.processing_class):
-        raise UsageError(
-            "monolingual_file needs unpadded pairs of input_ids and labels, with no prefix or tag, and one "
-            "SentencePiece tokenizer for both sides as processing_class."
-        )
+def require_alignable(trainer: Host) -> None:
+    """Back-translating and swapping both take phrases from the training pairs, which must hold nothing but text."""
+    for name in ("monolingual_file", "swapped_share"):
+        if not getattr(trainer.args, name):
+            continue
+        if not generates_text(trainer.model):
+            raise UsageError(f"{name} is for a sequence-to-sequence model.")
+        rows = sample_rows(trainer.train_dataset) if has_pairs(trainer.train_dataset) else []
+        if not rows or Needs.JOINABLE_ROWS not in abilities_of_rows(rows, trainer.model, trainer.processing_class):
+            raise UsageError(
+                f"{name} needs unpadded pairs of input_ids and labels, with no prefix or tag, and one "
+                "SentencePiece tokenizer for both sides as processing_class."
+            )
 
 
 def read_monolingual(trainer: Host) -> MonolingualText:

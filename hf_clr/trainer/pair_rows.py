@@ -1,6 +1,6 @@
 """Read a training set whose rows are tokenised pairs, whatever kind of data set holds them."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Iterator, Mapping, Sized
 from contextlib import suppress
 from typing import Any
 
@@ -49,10 +49,11 @@ def without_padding(rows: list[Mapping[str, Any]], pad: int | None) -> list[dict
     return pairs
 
 
-def source_length_ratio(dataset: Any) -> float:
-    """Return the source tokens for each target token, in a data set of unpadded pairs."""
-    rows = sample_rows(dataset)
-    return sum(len(row["input_ids"]) for row in rows) / sum(len(row["labels"]) for row in rows)
+def shuffled_pairs(dataset: Any) -> Iterator[tuple[list[int], list[int]]]:
+    """Yield each row's source and target ids, in a fixed order whose every beginning is a fair sample."""
+    for index in np.random.default_rng(0).permutation(len(dataset)).tolist():
+        row = dataset[index]
+        yield row["input_ids"], row["labels"]
 
 
 def stored_pairs(dataset: Any) -> Dataset | None:

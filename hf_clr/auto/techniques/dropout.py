@@ -7,12 +7,13 @@ from ..plan import Choice, Choices, Value
 from ..technique import Technique
 from ..workload import BRIEF_EPOCHS, Workload
 
-_DROPOUT_BY_EPOCHS = {BRIEF_EPOCHS: 0, 4: DROPOUT, 45: DROPOUT, 80: 0.2}
+_DROPOUT_BY_EPOCHS = {BRIEF_EPOCHS: 0, 4: DROPOUT}
+_EXTRA_BY_REPEATS = {45.0: 0, 80.0: 0.1}
 
 
 def _choose(workload: Workload) -> Choices:
     epochs = workload.epochs
-    dropout = ramp(epochs, _DROPOUT_BY_EPOCHS)
+    dropout = round(ramp(epochs, _DROPOUT_BY_EPOCHS) + ramp(workload.repeats, _EXTRA_BY_REPEATS), 2)
     if workload.has_large_corpus:
         dropout = min(dropout, DROPOUT)
     if workload.facts.given.get("consistency_weight"):  # R-Drop's two passes differ only by their dropout.

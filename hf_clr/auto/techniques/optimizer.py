@@ -21,7 +21,8 @@ def optimizer_of(facts: Facts) -> str:
 
 
 def _choose(workload: Workload) -> Choices:
-    decay = _DECAY_FACTOR * workload.batch / workload.epoch_tokens * min(workload.epochs / _EPOCHS_FOR_FULL_DECAY, 1)
+    share_of_text = workload.batch / workload.distinct_tokens
+    decay = _DECAY_FACTOR * share_of_text * min(workload.epochs / _EPOCHS_FOR_FULL_DECAY, 1)
     decay = float(f"{np.clip(decay, *_DECAY_RANGE):.2f}")
     return {
         "optim": Choice("muon", "from scratch, this optimizer learns sooner than AdamW"),

@@ -5,14 +5,14 @@ from ..plan import Choice, Choices
 from ..technique import Technique
 from ..workload import Workload
 
-# At equal time, it wins where a plain run would make more epochs than this.
-_BREAK_EVEN_EPOCHS = 25
+# At equal time, it wins where a plain run would meet each sentence more often than this.
+_BREAK_EVEN_REPEATS = 25
 _WEIGHT = 1.0
 
 
 def _choose(workload: Workload) -> Choices:
     has_no_dropout = workload.facts.given.get("dropout") == 0
-    if workload.epochs <= _BREAK_EVEN_EPOCHS or workload.has_large_corpus or has_no_dropout:
+    if workload.repeats <= _BREAK_EVEN_REPEATS or workload.has_large_corpus or has_no_dropout:
         return {}
     return {"consistency_weight": Choice(_WEIGHT, "R-Drop: each batch is passed twice, and the outputs must agree")}
 

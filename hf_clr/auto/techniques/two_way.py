@@ -6,12 +6,12 @@ from ..plan import Choice, Choices
 from ..technique import Technique, never_kept
 from ..workload import Workload
 
-_SHARE_BY_EPOCHS = {20.0: 0, 25.0: 0.5}
+_SHARE_BY_REPEATS = {20.0: 0, 25.0: 0.5}
 
 
 def _choose(workload: Workload) -> Choices:
-    share = ramp(workload.epochs, _SHARE_BY_EPOCHS)
-    # Back-translation learns both directions in its own way.
+    share = ramp(workload.repeats, _SHARE_BY_REPEATS)
+    # Back-translated sources are no text to learn to write.
     if not share or workload.has_large_corpus or workload.facts.monolingual_lines:
         return {}
     return {"two_way_share": Choice(share, "this first part of the run also learns the reverse direction")}

@@ -133,6 +133,7 @@ class FineTuning:
         settings = {
             "subword_dropout": self._args.subword_dropout,
             "joined_share": self._args.joined_share,
+            "swapped_share": self._args.swapped_share,
             # A ban on repeats would count the prompt, and so forbid copying a name.
             "no_repeat_ngram_size": self._settings.no_repeat_ngram_size,
             "tune_decoding": self._args.tune_decoding,

@@ -84,8 +84,6 @@ def record_of(mix: Mix, learned: TrainedOn) -> TrainedOn:
     settings = mix.corpora[0].settings
     reading = {name: getattr(settings, name) for name in _READING if getattr(settings, name)}
     source_hashes = [_source_hashes(corpus) for corpus in mix.directions.values()]
-    if mix.monolingual:  # The reverse direction reads these lines as its sources.
-        source_hashes.append(mix.monolingual.hashes())
     return TrainedOn(learned.joined_sources(*source_hashes), held_out, reading)
 
 

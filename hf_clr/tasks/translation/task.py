@@ -201,8 +201,9 @@ class TranslationTask:
         args = build_arguments(self.recipe, CLRSeq2SeqTrainingArguments, **implied)
         if mix.train_weights or mix.language_pairs or args.subword_dropout:
             require_mixable(args)
-        if args.joined_share and (mix.language_pairs or profile.source_prefix):
-            raise UsageError("joined_share would put a tag or a prefix in the middle of a source.")
+        for name in ("joined_share", "swapped_share"):
+            if getattr(args, name) and (mix.language_pairs or profile.source_prefix):
+                raise UsageError(f"{name} would put a tag or a prefix in the middle of a source.")
         if args.monolingual_file and (mix.language_pairs or profile.source_prefix or "model_name_or_path" in values):
             raise UsageError(
                 "monolingual_file is for a model from scratch, with one direction and no prefix. Otherwise translate "

@@ -1,33 +1,33 @@
 """The chain of transforms on training pairs. Each is switched on by a training argument.
 
-In order: stand-ins go into a few rows of the data set. Then each batch has its pieces split, and its pairs joined.
-Last, some updates take their batch in the reverse direction, and some take back-translated lines in its place.
-Validation data passes through none of them.
+In order: stand-ins go into a few rows of the data set. Then some batches give way to back-translated lines, and the
+others have phrases swapped. Each batch has its pieces split, and its pairs joined. Last, some updates take their batch
+in the reverse direction. Validation data passes through none of them.
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset
 
-from ...corpora.monolingual import MonolingualText
 from ...errors import UsageError
 from ...models.families.table import family_of
 from ...models.kinds import generates_text, max_positions
 from ...models.packing import IGNORED_LABEL
 from ..arguments import CLRArgumentsMixin
-from ..host import Host, restore
+from ..host import Host
 from ..loss import has_custom_loss
-from ..pair_rows import source_length_ratio
-from .back_translation import BackTranslation, Update, kind_of_update
+from ..pair_rows import shuffled_pairs
+from .back_translation import BackTranslatingCollator, BackTranslator, PhraseTable
 from .joining import JoiningCollator
+from .phrases import AlignedPair, Words, align
 from .reversing import reverse
 from .splitting import SubwordDropout
 from .stand_in_rows import rows_with_stand_ins
+from .swapping import PhraseSwapper, SwappingCollator
 
 Collator = Callable[[list[dict[str, Any]]], Any]
 
@@ -39,12 +39,12 @@ class PairTransforms:
         self._splitter: SubwordDropout | None = None
         # The data set and the share that the rows were made from, and the rows.
         self._stand_ins: tuple[Dataset, float, Dataset] | None = None
-        self.back_translation: BackTranslation | None = None
+        self._phrases: _Phrases | None = None
 
     @staticmethod
     def changes_batches(args: CLRArgumentsMixin) -> bool:
         """Return whether a transform needs our own loader."""
-        return bool(args.subword_dropout or args.joined_share or args.stand_in_share)
+        return bool(args.subword_dropout or args.joined_share or args.stand_in_share or args.swapped_share)
 
     @staticmethod
     def check(trainer: Host) -> None:
@@ -74,9 +74,9 @@ class PairTransforms:
         return splitter.with_room(lengths, max_tokens) if splitter else lengths
 
     def on_batches(self, trainer: Host, collate: Collator, max_tokens: int | None) -> Collator:
-        """Return a collator that splits pieces and joins pairs before it calls `collate`."""
+        """Return a collator that transforms each batch before it calls `collate`."""
         args = trainer.args
-        for name in ("subword_dropout", "joined_share", "stand_in_share"):
+        for name in ("subword_dropout", "joined_share", "stand_in_share", "swapped_share"):
             if getattr(args, name) and (clashes := args.token_batch_clashes()):
                 raise UsageError(f"{name} makes its own batches, so {clashes[0]} cannot apply.")
             if getattr(args, name) and isinstance(trainer.train_dataset, IterableDataset) and not max_tokens:
@@ -86,33 +86,31 @@ class PairTransforms:
             collate = JoiningCollator(collate, args.joined_share, max_tokens, positions, args.seed)
         if splitter := self._current_splitter(trainer):
             collate = partial(splitter.collate, collate, max_tokens)
+        if args.swapped_share:
+            swapper = self._current_phrases(trainer).swapper
+            longest = max_positions(trainer.model.config)
+            collate = SwappingCollator(collate, swapper, args.swapped_share, max_tokens, longest, args.seed)
+        if args.monolingual_file and max_tokens:
+            translator = self._current_phrases(trainer).back_translator(trainer)
+            budget = splitter.without_room(max_tokens) if splitter else max_tokens
+            translator.require_fitting_line(budget)
+            collate = BackTranslatingCollator(collate, translator, args.monolingual_share, budget, args.seed)
         return collate
-
-    def begin_back_translating(
-        self, trainer: Host, text: MonolingualText, max_tokens: int, checkpoint: Path | None
-    ) -> None:
-        """Start with an empty pool, or with what a checkpoint has left of one."""
-        with_room = partial(self.on_lengths, trainer, max_tokens=max_tokens)
-        self.back_translation = BackTranslation(text, max_tokens, with_room, source_length_ratio(trainer.train_dataset))
-        restore(self.back_translation, checkpoint)
-
-    def on_stream(self, trainer: Host, batches: Iterator[Any], max_tokens: int) -> Iterator[Any]:
-        """Return the batches of the next update. Back-translated ones take the place of as many real ones."""
-        if _kind_of_next_update(trainer) is not Update.BACK_TRANSLATED:
-            return batches
-        pool = self.back_translation
-        assert pool is not None
-        collate = self.on_batches(trainer, trainer.data_collator, max_tokens)
-        return (collate(pool.next_rows(trainer)) for _ in batches)
 
     @staticmethod
     def on_update(trainer: Host, batch: dict[str, Tensor]) -> tuple[dict[str, Tensor], Tensor | float]:
         """Return the batch to train on now, and the factor that keeps its loss a mean over its own target tokens."""
-        if not trainer.model.training or _kind_of_next_update(trainer) is not Update.REVERSED:
+        if not trainer.model.training or not _is_next_update_reversed(trainer):
             return batch, 1.0
         swapped = reverse(batch, trainer.model.config.pad_token_id)
         # Trainer has already counted the tokens of the side that was the target.
         return swapped, (batch["labels"] != IGNORED_LABEL).sum() / (swapped["labels"] != IGNORED_LABEL).sum()
+
+    def _current_phrases(self, trainer: Host) -> "_Phrases":
+        rows = self.on_rows(trainer)
+        if self._phrases is None or self._phrases.rows is not rows:
+            self._phrases = _Phrases(rows, Words(trainer.processing_class))
+        return self._phrases
 
     def _current_splitter(self, trainer: Host) -> SubwordDropout | None:
         args = trainer.args
@@ -124,10 +122,27 @@ class PairTransforms:
         return self._splitter
 
 
-def _kind_of_next_update(trainer: Host) -> Update:
-    args = trainer.args
+class _Phrases:
+    """The aligned pairs of these rows, and what is made from them when it is first needed."""
+
+    def __init__(self, rows: Dataset, words: Words) -> None:
+        self.rows = rows
+        self._words = words
+        self._pairs: list[AlignedPair] = align(shuffled_pairs(rows), words)
+        self._back_translator: BackTranslator | None = None
+
+    @cached_property
+    def swapper(self) -> PhraseSwapper:
+        return PhraseSwapper(self._pairs, self._words)
+
+    def back_translator(self, trainer: Host) -> BackTranslator:
+        if self._back_translator is None:
+            lines = trainer.monolingual_text.open()
+            positions = max_positions(trainer.model.config)
+            self._back_translator = BackTranslator(lines, PhraseTable(self._pairs), trainer.processing_class, positions)
+        return self._back_translator
+
+
+def _is_next_update_reversed(trainer: Host) -> bool:
     step = trainer.state.global_step
-    if args.monolingual_file:
-        return kind_of_update(step, trainer.state.max_steps, args.monolingual_share)
-    is_early = step < args.two_way_share * trainer.state.max_steps
-    return Update.REVERSED if is_early and step % 2 else Update.REAL
+    return step < trainer.args.two_way_share * trainer.state.max_steps and step % 2 == 1

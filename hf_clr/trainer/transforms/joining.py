@@ -24,7 +24,8 @@ class JoiningCollator:
     def __call__(self, rows: list[dict[str, Any]]) -> Any:
         generator = generator_for(rows, self.seed)
         ends = {int(row[side][-1]) for row in rows for side in SIDES}
-        if len(rows) < 2 or len(ends) > 1 or generator.random() >= self.share:
+        is_tagged = int(rows[0]["input_ids"][0]) in ends and len(rows[0]["input_ids"]) > 1  # It is back-translated.
+        if len(rows) < 2 or len(ends) > 1 or is_tagged or generator.random() >= self.share:
             return self.pad(rows)
         waiting = [{side: [*row[side]] for side in SIDES} for row in generator.sample(rows, len(rows))]
         joined = [waiting.pop()] if len(rows) % 2 else []

@@ -16,9 +16,12 @@ _WORD_START = "\u2581"
 _ROOM = 2
 
 
-def generator_for(rows: list[dict[str, Any]], seed: int) -> Random:
-    """Return a generator that is seeded by the batch, which each epoch shuffles anew. It has no state to save."""
-    content = repr([[row[side] for side in SIDES] for row in rows]).encode()
+def generator_for(rows: list[dict[str, Any]], seed: int, purpose: str = "") -> Random:
+    """Return a generator that is seeded by the batch, which each epoch shuffles anew. It has no state to save.
+
+    Two transforms that see the same rows draw apart if each names its `purpose`.
+    """
+    content = (purpose + repr([[row[side] for side in SIDES] for row in rows])).encode()
     return Random(seed << 32 | zlib.crc32(content))
 
 
@@ -57,6 +60,10 @@ class SubwordDropout:
         """Return the lengths to batch by, which leave room for the pieces that will be split."""
         grown = np.ceil(lengths * (1 + _ROOM * self.rate)).clip(max=min(max_tokens, self.max_length))
         return np.maximum(lengths, grown.astype(lengths.dtype))
+
+    def without_room(self, max_tokens: int) -> int:
+        """Return the tokens that a batch may have before its pieces are split."""
+        return int(max_tokens / (1 + _ROOM * self.rate))
 
     def collate(self, pad: Callable[..., Any], max_tokens: int | None, rows: list[dict[str, Any]]) -> Any:
         generator = generator_for(rows, self.seed)
