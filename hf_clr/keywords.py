@@ -215,6 +215,7 @@ class _Group7(TypedDict, total=False):
     two_way_share: float | None
     monolingual_file: PathName | Sequence[PathName] | None
     monolingual_share: float | None
+    swapped_share: float | None
     joined_share: float | None
     subword_dropout: float | None
     stand_in_share: float | None

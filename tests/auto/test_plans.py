@@ -68,6 +68,16 @@ def test_regularisers_come_with_the_epochs():
     assert long["joined_share"] and "joined_share" not in brief | whole_recipe(29_000, 20, CORE, {})
 
 
+@given(st.integers(500, 10**5), st.floats(0, 4), st.sampled_from([CORE, Device(True), CARDS]))
+def test_no_plan_is_absurd_from_a_minute_to_a_week(pairs, log_minutes, device):
+    recipe = whole_recipe(pairs, 20, device, budget := {"max_minutes": 10**log_minutes})
+    network = Network.of_shape(recipe["architecture"], recipe["vocab_size"])
+    workload = workload_of(Facts(pairs, 20 * pairs, network, device, budget))
+    assert workload.epochs < 1000 and workload.updates > 50
+    assert workload.repeats < 20 or recipe["swapped_share"]
+    assert workload.epochs > 10 or "swapped_share" not in recipe
+
+
 def test_a_given_batch_sets_the_updates_of_the_same_epochs():
     small, large = (whole_recipe(3000, 20, CORE, {"max_tokens": tokens}) for tokens in (500, 5000))
     assert "max_tokens" not in small and small["max_steps"] == 10 * large["max_steps"]
@@ -151,7 +161,7 @@ def test_a_given_count_of_updates_is_the_one_that_the_rule_plans_for(updates, de
 
 def test_a_deadline_holds_fewer_epochs_of_r_drop_and_the_rest_is_chosen_for_those():
     doubled, plain = (
-        whole_recipe(5000, 30, CORE, {"max_minutes": 60} | each) for each in ({}, {"consistency_weight": 0})
+        whole_recipe(5000, 30, CORE, {"max_minutes": 200} | each) for each in ({}, {"consistency_weight": 0})
     )
     assert doubled["consistency_weight"] and doubled["max_tokens"] < plain["max_tokens"]
     assert doubled["dropout"] < plain["dropout"]

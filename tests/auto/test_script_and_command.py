@@ -11,7 +11,14 @@ import hf_clr
 
 # Wide enough for the position channel.
 SHAPE = "encoder_layers=1,decoder_layers=1,d_model=128,encoder_ffn_dim=32,decoder_ffn_dim=32"
-TRANSFORMS = ("subword_dropout", "joined_share", "stand_in_share", "consistency_weight", "two_way_share")
+TRANSFORMS = (
+    "subword_dropout",
+    "joined_share",
+    "stand_in_share",
+    "consistency_weight",
+    "two_way_share",
+    "swapped_share",
+)
 
 
 def rows_of(prefix, tokenizer):
@@ -21,11 +28,11 @@ def rows_of(prefix, tokenizer):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("epochs", "has_transforms"), [(2, False), (26, True)])
+@pytest.mark.parametrize(("epochs", "has_transforms"), [(2, False), (85, True)])
 def test_they_end_at_the_same_weights(tmp_path, corpus, epochs, has_transforms):
     for language in ("de", "en"):
         lines = (corpus / f"train.{language}").read_text().splitlines(keepends=True)
-        (tmp_path / f"train.{language}").write_text("".join(lines[:50]))
+        (tmp_path / f"train.{language}").write_text("".join(lines[:12]))
     files = {"train_file": tmp_path / "train", "validation_file": corpus / "valid", "test_size": 0}
     run = tmp_path / "run"
     languages = {"source_lang": "de", "target_lang": "en"}

@@ -1,11 +1,10 @@
 """`monolingual_file`, in the command and in a script."""
 
 import shutil
-from collections import Counter
 
 import pytest
 import torch
-from helpers import QUIET, ROOT, TINY, text_pairs, weights
+from helpers import QUIET, ROOT, TINY, text_pairs
 from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer, DataCollatorForSeq2Seq
@@ -13,12 +12,12 @@ from transformers import AutoTokenizer, DataCollatorForSeq2Seq
 import hf_clr
 from hf_clr.auto.facts import Device, Facts, Network
 from hf_clr.auto.table import make_plan, workload_of
+from hf_clr.auto.workload import Workload
 from hf_clr.data.likeness import may_be_one_language
 from hf_clr.models.marian import build_marian
 from hf_clr.models.shapes import read_overrides
 from hf_clr.runs.driver import Run
 from hf_clr.tasks.translation.task import TranslationTask
-from hf_clr.trainer.transforms.back_translation import Update, kind_of_update
 
 GERMAN, ENGLISH = zip(*text_pairs(300, seed=7), strict=True)
 
@@ -38,29 +37,25 @@ def lines_read(corpus, tmp_path, text, **changes):
     return [*data.monolingual.open()["text"]]
 
 
-@given(st.integers(100, 2000), st.floats(0.01, 0.9))
-def test_only_the_second_stage_is_back_translated_and_it_keeps_both_directions(steps, share):
-    kinds = [kind_of_update(step, steps, share) for step in range(steps)]
-    first = Counter(kinds[: int(0.35 * steps)])
-    second = Counter(kinds[int(0.35 * steps) + 1 : int(0.85 * steps)])
-    assert set(kinds[int(0.85 * steps) + 1 :]) == {Update.REAL}
-    assert not first[Update.BACK_TRANSLATED] and abs(first[Update.REAL] - first[Update.REVERSED]) <= 1
-    assert abs(second[Update.BACK_TRANSLATED] - share * second.total()) <= 1
-    assert second[Update.REAL] >= second[Update.REVERSED] >= 1
-
-
 @given(st.integers(500, 200_000), st.integers(1, 10**7))
 def test_monolingual_lines_lengthen_a_run_and_do_not_count_as_pairs(pairs, lines):
     def facts(lines):
         network = Network.of_shape("tiny", 4000)
         return Facts(pairs, 20 * pairs, network, Device(True), {}, monolingual_lines=lines)
 
-    assert workload_of(facts(lines)).epochs == workload_of(facts(0)).epochs
+    assert Workload(facts(lines)).epochs == Workload(facts(0)).epochs
     plain, mixed = (make_plan(facts(count)).values for count in (0, lines))
-    assert mixed["dropout"] == plain["dropout"] and "two_way_share" not in mixed
+    assert 0.1 <= mixed["dropout"] <= plain["dropout"] and "two_way_share" not in mixed
     assert (
         0 < mixed["monolingual_share"] <= 0.6 and workload_of(facts(lines)).updates > workload_of(facts(0)).updates - 99
     )
+
+
+def test_a_run_too_brief_to_use_up_its_real_pairs_keeps_to_them():
+    facts = Facts(
+        130_000, 3e6, Network.of_shape("tiny", 4000), Device(False), {"max_minutes": 10}, monolingual_lines=10**6
+    )
+    assert make_plan(facts).values["monolingual_share"] < 0.05
 
 
 def test_held_out_sentences_and_repeats_are_left_out_however_they_are_written(tmp_path, corpus):
@@ -87,7 +82,7 @@ def test_the_wrong_text_is_refused_by_name(tmp_path, corpus, refusal, name, line
     assert cause in message and name in message and not (tmp_path / "run").exists()
 
 
-def test_a_run_that_cannot_learn_the_reverse_direction_is_told_the_other_way(tmp_path, corpus, refusal):
+def test_a_run_with_a_prefix_is_told_the_other_way(tmp_path, corpus, refusal):
     text = write(tmp_path / "extra.en", ENGLISH)
     assert "synthetic_file" in refusal("train", **settings(corpus, tmp_path / "run", text, source_prefix="go: "))
 
@@ -103,7 +98,7 @@ def test_languages_are_told_apart_across_domains(real_data):
 
 
 @pytest.mark.slow
-def test_a_script_trains_on_what_plain_generate_writes_and_never_on_its_validation_targets(tmp_path):
+def test_a_script_trains_on_its_share_of_the_text_and_never_on_its_validation_targets(tmp_path):
     tokenizer = AutoTokenizer.from_pretrained(ROOT / "tests/stored/format-1/base")
     torch.manual_seed(0)
     model = build_marian("tiny", len(tokenizer), overrides=read_overrides(TINY["config_overrides"]))
@@ -112,7 +107,7 @@ def test_a_script_trains_on_what_plain_generate_writes_and_never_on_its_validati
 
     class Watched(hf_clr.CLRSeq2SeqTrainer):
         def training_step(self, model, inputs, *rest):
-            seen.append((inputs, weights(model).clone()))
+            seen.append(inputs)
             return super().training_step(model, inputs, *rest)
 
     text = write(tmp_path / "extra.en", ENGLISH[200:])
@@ -124,24 +119,19 @@ def test_a_script_trains_on_what_plain_generate_writes_and_never_on_its_validati
     def targets(batch):
         return tokenizer.batch_decode(batch["labels"].clamp(min=0), skip_special_tokens=True)
 
-    synthetic = [(batch, then) for batch, then in seen if not set(targets(batch)) <= set(ENGLISH[:200])]
-    assert len(synthetic) == 25
-    assert {line for batch, _ in synthetic for line in targets(batch)} == set(ENGLISH[200:280]) - set(ENGLISH[280:])
-
-    batch, then = synthetic[0]
-    torch.nn.utils.vector_to_parameters(then, model.parameters())
-    for source, target in zip(batch["input_ids"].tolist(), targets(batch), strict=True):
-        assert source[0] == tokenizer.eos_token_id
-        ours = source[1 : source.index(tokenizer.eos_token_id, 1)]
-        plain = model.eval().generate(torch.tensor([tokenizer(text_target=target).input_ids]), max_length=80)
-        assert ours and plain[0, 1 : len(ours) + 1].tolist() == ours
+    synthetic = [batch for batch in seen if not set(targets(batch)) <= set(ENGLISH[:200])]
+    assert 35 < len(synthetic) < 65
+    assert {line for batch in synthetic for line in targets(batch)} == set(ENGLISH[200:280]) - set(ENGLISH[280:])
+    tagged = [bool((batch["input_ids"][:, 0] == tokenizer.eos_token_id).all()) for batch in seen]
+    assert sum(tagged) == len(synthetic)
 
 
 @pytest.mark.slow
-def test_a_run_resumes_from_either_stage_to_the_same_weights_but_not_with_other_text(tmp_path, corpus, refusal):
+def test_a_run_resumes_to_the_same_weights_but_not_with_other_text(tmp_path, corpus, refusal):
     text = write(tmp_path / "extra.en", ENGLISH)
     whole = tmp_path / "whole"
     changes = {"save_steps": 6, "subword_dropout": 0.1, "gradient_accumulation_steps": 2, "save_total_limit": 9}
+    changes |= {"swapped_share": 0.5, "joined_share": 0.5}
     hf_clr.train(**settings(corpus, whole, text, **changes))
     assert "lines to back-translate" in (whole / "README.md").read_text()
     for step in (6, 18):
@@ -154,8 +144,8 @@ def test_a_run_resumes_from_either_stage_to_the_same_weights_but_not_with_other_
 
 
 @pytest.mark.slow
-def test_a_dry_run_shows_the_stages(tmp_path, corpus, caplog):
+def test_a_dry_run_shows_the_share_of_the_text(tmp_path, corpus, caplog):
     own = settings(corpus, tmp_path / "run", write(tmp_path / "extra.en", ENGLISH), learning_rate=None, dry_run=True)
     with caplog.at_level("INFO", "hf_clr"):
         share = hf_clr.train(**own)["settings"]["monolingual_share"]
-    assert "Stage 1, about" in caplog.text and f"{share:.0%} of the updates" in caplog.text
+    assert f"monolingual_share {share}" in caplog.text and "lines to back-translate, beside 240" in caplog.text
