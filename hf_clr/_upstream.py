@@ -246,6 +246,11 @@ def adopt_scheduler(trainer: Trainer, scheduler: Any) -> Any:
     return scheduler
 
 
+def follow_batch_size(trainer: Trainer) -> None:
+    """Trainer notes its batch size from the arguments that it was given, which may count more GPUs than its own do."""
+    trainer._train_batch_size = min(trainer._train_batch_size, trainer.args.train_batch_size)
+
+
 def batch_size_share(trainer: Trainer) -> float:
     """The share of the batch size that `auto_find_batch_size` has left."""
     return trainer._train_batch_size / trainer.args.train_batch_size if trainer._is_batch_size_found else 1.0

@@ -26,7 +26,7 @@ from ..runtime.progress import progress_bar
 from ..runtime.sharding import shard, uses_fsdp2
 from ..storage.manifest import FSDP_WEIGHTS_FILE
 from ..trainer.deadline import OPEN_ENDED
-from ..trainer.loaders import avoid_data_parallel
+from ..trainer.loaders import without_data_parallel
 from ..trainer.trainers import CLRTrainer
 from .curves import TRANSLATION_SCORES, further_losses
 from .whole_model import WholeModel
@@ -44,8 +44,7 @@ class RunTrainer(CLRTrainer):
     always_halves = True
 
     def __init__(self, model: PreTrainedModel, args: TrainingArguments, **kwargs: Any) -> None:
-        avoid_data_parallel(args)
-        super().__init__(model, args, **kwargs)
+        super().__init__(model, without_data_parallel(args), **kwargs)
         self.remove_callback(ProgressCallback)
         self.remove_callback(PrinterCallback)
         self._display = _Display()

@@ -17,7 +17,8 @@ from ..config.given import names_given
 from ..errors import UsageError, unknown_name
 from ..optim.cycle import SHAPES, CycleSettings, resolve_base
 from ..optim.table import OPTIMIZERS
-from .averaging import DEFAULT_PATIENCE, refuse_cycle
+from .argument_checks import check_combinations
+from .averaging import DEFAULT_PATIENCE
 
 _SCHEDULES = [*SHAPES, *(stock.value for stock in SchedulerType)]
 _OPTIMIZERS = [*OPTIMIZERS, *(stock.value for stock in OptimizerNames)]
@@ -27,7 +28,6 @@ OptimizerName = Enum("OptimizerName", {name.upper(): name for name in _OPTIMIZER
 
 _CYCLE_SETTINGS = [field.name for field in fields(CycleSettings) if field.name != "shape"]
 _SCHEDULE_SETTINGS = ["base_lr", *_CYCLE_SETTINGS]
-_OPEN_ENDED_SCHEDULES = ("constant", "constant_with_warmup", "inverse_sqrt")
 _UNSET = {"max_steps": -1, "learning_rate": None}
 _LOWER_IS_BETTER = ("nll", "perplexity")
 _LOCAL_PATHS = (
@@ -309,10 +309,13 @@ class CLRArgumentsMixin:
         if default_loading and self.device.type == "cuda" and self.dataloader_pin_memory:
             self.accelerator_config.non_blocking = True
         self._settle_schedule()
-        self._check_combinations()
-        self._check_averaging()
-        self._check_deadline()
-        self._check_monolingual()
+        if self.warmup_epochs is not None:
+            self.warmup_epochs = float(self.warmup_epochs)
+        if isinstance(self.monolingual_file, str | os.PathLike):
+            self.monolingual_file = [self.monolingual_file]
+        if self.monolingual_file:
+            self.monolingual_file = [os.fspath(path) for path in self.monolingual_file]
+        check_combinations(self)
 
     def __getstate__(self) -> dict[str, Any]:
         """Trainer pickles its arguments beside each model that it saves or uploads."""
@@ -334,6 +337,11 @@ class CLRArgumentsMixin:
     def stock_learning_rate(self) -> float:
         """The other base's default, such as TRL's 2e-5."""
         return getattr(super(), "learning_rate", None) or TrainingArguments.learning_rate
+
+    @property
+    def stock_epochs(self) -> float | None:
+        """The other base's default for `num_train_epochs`."""
+        return getattr(super(), "num_train_epochs", None)
 
     @property
     def has_given_rate(self) -> bool:
@@ -418,70 +426,6 @@ class CLRArgumentsMixin:
         for name in ("base_lr", "step_size", "step_size_epochs", "shrink"):
             if getattr(self, name) is not None:
                 setattr(self, name, float(getattr(self, name)))
-
-    def _check_combinations(self) -> None:
-        if self.warmup_epochs is not None:
-            if self.warmup_steps:
-                raise UsageError("warmup_steps and warmup_epochs each size the warm-up: give only one.")
-            self.warmup_epochs = float(self.warmup_epochs)
-        if self.early_stopping_patience and self.eval_strategy == "no":
-            raise UsageError("early_stopping_patience needs evaluations: set eval_strategy to epoch or steps.")
-        if self.max_tokens is not None:
-            self._check_token_batches()
-        launched = int(os.environ.get("WORLD_SIZE", 1))
-        if launched != self.world_size:
-            raise UsageError(
-                f"The launcher started {launched} processes (WORLD_SIZE), but this one sees {self.world_size}. "
-                "Without GPUs, set use_cpu."
-            )
-
-    def _check_averaging(self) -> None:
-        method = self.weight_averaging
-        if method == "nt_asgd":
-            refuse_cycle(self.is_cyclical)
-        if method == "nt_asgd" and self.eval_strategy == "no":
-            raise UsageError("nt_asgd needs a validation set, and an eval_strategy of epoch or steps.")
-        if self.averaging_patience is not None and method != "nt_asgd":
-            warnings.warn(f"averaging_patience is for nt_asgd, and weight_averaging is {method}.", stacklevel=4)
-
-    def _check_deadline(self) -> None:
-        if self.max_minutes is None:
-            if self.max_epochs:
-                raise UsageError("max_epochs applies only under max_minutes. Give num_train_epochs.")
-            return
-        if self.max_steps > 0 or self.num_train_epochs != getattr(super(), "num_train_epochs", None):
-            raise UsageError("max_minutes sets the run's length: leave out max_steps and num_train_epochs.")
-        if not self.is_cyclical and self.lr_scheduler_type not in _OPEN_ENDED_SCHEDULES:
-            raise UsageError(
-                "max_minutes needs lr_scheduler_type=triangular, another cycle, or a schedule with no end."
-            )
-        has_share = 0 < self.warmup_steps < 1
-        sized = self.step_size or self.step_size_epochs or self.warmup_steps
-        if has_share or (
-            self.is_cyclical and (sized or (self.warmup_epochs and self.lr_scheduler_type == "full_cosine"))
-        ):
-            raise UsageError(
-                "max_minutes fits whole cycles into that time. Leave out the step size and the warm-up. You may "
-                "give num_cycles."
-            )
-
-    def _check_monolingual(self) -> None:
-        if isinstance(self.monolingual_file, str | os.PathLike):
-            self.monolingual_file = [self.monolingual_file]
-        if not self.monolingual_file:
-            return
-        self.monolingual_file = [os.fspath(path) for path in self.monolingual_file]
-        if self.two_way_share:
-            raise UsageError("two_way_share cannot apply: back-translated sources are no text to learn to write.")
-        if not (self.max_tokens or self.auto_recipe):
-            raise UsageError("monolingual_file needs max_tokens or auto_recipe.")
-
-    def _check_token_batches(self) -> None:
-        if clashing := self.token_batch_clashes():
-            raise UsageError(f"max_tokens makes the batches itself: leave {', '.join(clashing)} at the default.")
-        sizes = ("per_device_train_batch_size", "per_device_eval_batch_size")
-        if unused := [name for name in sizes if getattr(self, name) != getattr(TrainingArguments, name)]:
-            warnings.warn(f"max_tokens sizes the batches, in place of {' and '.join(unused)}.", stacklevel=5)
 
 
 def _is_changed(value: Any, default: Any) -> bool:

@@ -108,11 +108,14 @@ def _loader(args: CLRArgumentsMixin, collate: Callable[..., Any], dataset: Any, 
     return DataLoader(dataset, collate_fn=collate, pin_memory=pins, **worker_options(args), **batching)
 
 
-def avoid_data_parallel(args: CLRArgumentsMixin) -> None:
-    """DataParallel would cut each token batch across the GPUs, and leave the fast path unused."""
-    if args.n_gpu > 1:
-        logger.warning("Using one of %d GPUs. To use them all, start with `accelerate launch --multi_gpu`.", args.n_gpu)
-        use_one_gpu(args)
+def without_data_parallel(args: CLRArgumentsMixin) -> CLRArgumentsMixin:
+    """Return the arguments, or a copy for one GPU. DataParallel would cut each token batch across the GPUs."""
+    if args.n_gpu <= 1:
+        return args
+    logger.warning("Using one of %d GPUs. To use them all, start with `accelerate launch --multi_gpu`.", args.n_gpu)
+    alone = args.with_values()
+    use_one_gpu(alone)
+    return alone
 
 
 @dataclass

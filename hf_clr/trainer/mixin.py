@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.attention import sdpa_kernel
 from transformers import TrainingArguments
 
-from .._upstream import TrainerHooks, replaced_arguments, unprepare, without_autocast
+from .._upstream import TrainerHooks, follow_batch_size, replaced_arguments, unprepare, without_autocast
 from ..corpora.monolingual import MonolingualText
 from ..errors import TrainingError, UsageError
 from ..models.families.table import while_training
@@ -39,7 +39,7 @@ from .guard.rewinding import with_rewinds
 from .halving import Halving, has_only_rows, is_out_of_memory
 from .host import Stateful, restore
 from .loaded_weights import complete_loading, require_samples
-from .loaders import TokenLoaders, avoid_data_parallel, token_budget
+from .loaders import TokenLoaders, token_budget, without_data_parallel
 from .loss import TokenLoss
 from .model_start import apply_dropout, keeping_start, start_model
 from .monolingual import read_monolingual, require_alignable
@@ -127,8 +127,7 @@ class CLRMixin(TrainerHooks):
         """Check the arguments, let `auto_recipe` complete a copy of them, and give the model the start they ask for."""
         if not issubclass(given := type(self.args), kind := self.arguments_class):
             raise UsageError(f"{type(self).__name__} takes {kind.__name__}, not {given.__name__}.")
-        if self.args.max_tokens is not None:
-            avoid_data_parallel(self.args)
+        self._avoid_data_parallel()
         require_alignable(self)
         monolingual_lines = self.monolingual_text.lines if self.args.monolingual_file else 0
         if self.args.auto_recipe:
@@ -140,8 +139,11 @@ class CLRMixin(TrainerHooks):
 
     def _apply_auto_recipe(self) -> None:
         self.args = self._auto_recipe.applied_to(self.args)
+        self._avoid_data_parallel()
+
+    def _avoid_data_parallel(self) -> None:
         if self.args.max_tokens is not None:
-            avoid_data_parallel(self.args)
+            self.args = without_data_parallel(self.args)
 
     def _start(self, model: nn.Module) -> None:
         start_model(model, self, self._transforms)
@@ -160,6 +162,8 @@ class CLRMixin(TrainerHooks):
         if self.args.auto_recipe and restore(self._auto_recipe, checkpoint):
             self._apply_auto_recipe()
             apply_dropout(self.model, self.args.dropout)
+        if self.args.max_tokens is not None:
+            follow_batch_size(self)
         if checkpoint:
             self._checkpoints.require_same_sharding(self, checkpoint)
             self._checkpoints.require_same_batches(self.args, checkpoint)

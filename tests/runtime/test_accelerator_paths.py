@@ -52,12 +52,15 @@ def test_attention_does_not_use_the_kernel_that_compiles_for_each_shape(no_cpu, 
     assert uses_cudnn == [False] * 3 and torch.backends.cuda.cudnn_sdp_enabled()
 
 
-def test_token_batches_use_one_gpu_where_no_launcher_gives_each_its_process(tmp_path, caplog):
-    args = CLRSeq2SeqTrainingArguments(str(tmp_path), max_tokens=30, max_steps=2, use_cpu=True, save_strategy="no")
+@pytest.mark.parametrize("finds_batch_size", [False, True])
+def test_token_batches_use_one_gpu_where_no_launcher_gives_each_its_process(tmp_path, caplog, finds_batch_size):
+    own = {"max_tokens": 30, "max_steps": 2, "auto_find_batch_size": finds_batch_size}
+    args = CLRSeq2SeqTrainingArguments(str(tmp_path), use_cpu=True, save_strategy="no", **own)
     args._n_gpu = 4
     run = CLRSeq2SeqTrainer(marian(), args, collate, rows())
     run.train()
     assert run.token_budget == 30 and run.uses_fast_path and "accelerate launch --multi_gpu" in caplog.text
+    assert (run.args.n_gpu, args.n_gpu) == (1, 4)
 
 
 @pytest.mark.parametrize(("local_size", "expected"), [("8", ("gloo group", "cpu")), ("4", ("world", "the card"))])

@@ -54,11 +54,12 @@ def _altered_rows(table: pa.Table, text: "_Text", share: float) -> Iterator[tupl
         old_sources = text.decode(sources)
         old_targets = text.decode(targets)
         new_sources, new_targets = with_stand_ins(old_sources, old_targets, share)
-        for row, new_source in enumerate(new_sources):
-            if new_source == old_sources[row]:
-                continue
-            source = text.rewritten(sources[row], old_sources[row], new_source, is_target=False)
-            target = text.rewritten(targets[row], old_targets[row], new_targets[row], is_target=True)
+        changed = [row for row, new_source in enumerate(new_sources) if new_source != old_sources[row]]
+        if not changed:
+            continue
+        source_ids = text.rewritten([(sources[row], old_sources[row], new_sources[row]) for row in changed], False)
+        target_ids = text.rewritten([(targets[row], old_targets[row], new_targets[row]) for row in changed], True)
+        for row, source, target in zip(changed, source_ids, target_ids, strict=True):
             # A longer row might no longer fit the model.
             if source and target and max(len(source), len(target)) <= text.longest_row:
                 yield start + row, _row(source, target, prompts[row])
@@ -95,15 +96,21 @@ class _Text:
         # A slow tokenizer's own decoding would take longer than many a run.
         return ["".join([self._pieces.get(token, "") for token in ids]).lstrip(" ") for ids in inner]
 
-    def rewritten(self, ids: list[int], old: str, new: str, is_target: bool) -> list[int] | None:
-        """Return the ids with `new` in the place of `old`, or None if `old` does not give these very ids."""
-        opening, inner, closing = self._parts(ids)
+    def rewritten(self, changes: list[tuple[list[int], str, str]], is_target: bool) -> Iterator[list[int] | None]:
+        """Yield each change's new ids, or None if its old text does not give its old ids.
+
+        A change is a side's ids, its old text and its new text.
+        """
+        sides, old_texts, new_texts = zip(*changes, strict=True)
+        encoded = (self._encode(list(texts), is_target) for texts in (old_texts, new_texts))
+        for ids, before, after in zip(sides, *encoded, strict=True):
+            opening, inner, closing = self._parts(ids)
+            yield [*opening, *after, *closing] if before == inner else None
+
+    def _encode(self, texts: list[str], is_target: bool) -> list[list[int]]:
         if self._quick_encoder:
-            before, after = (row[:-1] for row in self._quick_encoder([old, new], is_target))
-        else:
-            side = "text_target" if is_target else "text"
-            before, after = self._tokenizer(**{side: [old, new]}, add_special_tokens=False)["input_ids"]
-        return [*opening, *after, *closing] if before == inner else None
+            return [row[:-1] for row in self._quick_encoder(texts, is_target)]
+        return self._tokenizer(**{"text_target" if is_target else "text": texts}, add_special_tokens=False)["input_ids"]
 
     def _parts(self, ids: list[int]) -> tuple[list[int], list[int], list[int]]:
         start = len([*takewhile(self._special.__contains__, ids)])
