@@ -16,7 +16,7 @@ class TrainingError(RuntimeError):
 
 
 class DivergenceError(TrainingError):
-    """The loss or the weights stopped being finite, or the model ended far worse than it began."""
+    """The model diverged or collapsed, and the run could not go on or ended with a model that is of no use."""
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> UsageError:

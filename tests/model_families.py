@@ -302,7 +302,7 @@ GEMMA_3 = partial(gemma, kind=transformers.Gemma3ForConditionalGeneration)
 IN_WORDS = with_prefix("translate German to English: ")
 FIXED_CODES = {"new_language": ("no code for the target language", "Its tokenizer has a fixed list of languages.")}
 FAMILIES = {
-    "opus-mt": Family(opus_mt, "A tag such as `>>fra<<`, if it has several", with_prefix(">>eng<< ")),
+    "opus-mt": Family(opus_mt, "A tag such as `>>fra<<`, if it is multilingual", with_prefix(">>eng<< ")),
     "opus-mt with two vocabularies": Family(
         partial(opus_mt, separate_vocabs=True),
         "Nothing: it has one direction",

@@ -69,7 +69,8 @@ MODELS_CLOSING = """| Column | What the test checks |
 |---|---|
 | Scores | `hf-clr score` gives the same loss as transformers does. |
 | New letters and language | After new letters and a new language are added, the model can write the letters and is \
-told the language, and its earlier tokens behave as before. |
+told the language, and its earlier tokens behave as before. Refused means that at least one of the two \
+[cannot be added](../guides/new-language.md). |
 | bf16 | The model learns in bf16, and the saved model has the loss that the run reported. |
 | LoRA | The merged model gives the same scores as PEFT gives with the adapters. |
 | Two processes | The model trains on two processes, with activation checkpointing. |

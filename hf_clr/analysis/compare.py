@@ -24,7 +24,7 @@ def compare(
     bleu_tokenize: str | None = None,
     bleu_lowercase: bool | None = None,
 ) -> dict[str, Any]:
-    """Score translations of one test set, test their gaps, and write a page, as `hf-clr compare` does.
+    """Score several systems on one test set and test whether they differ, as `hf-clr compare` does.
 
     Args:
         *systems: Runs' folders or files of translations, one by one or as a list. The first is the baseline.

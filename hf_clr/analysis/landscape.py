@@ -31,7 +31,7 @@ _MARGIN = 0.2
 
 @dataclass
 class LandscapeSettings(Prompt):
-    """The grid. Its loss is the NLL of the first 500 validation pairs or lines, or max_eval_samples."""
+    """The grid. The loss is measured on the first 500 validation pairs or lines, unless you give max_eval_samples."""
 
     output_dir: str | None = setting(
         None, "The folder in which to write landscape.json, contours.png and surface.png.", path="output"

@@ -46,7 +46,9 @@ class ModelParser(Parser):
         super().__init__(verb, description, f"{verb} {usage}")
         self._settings = (*settings, ModelText)
         self.add_argument("words", nargs="*", metavar="MODEL", help="a run's folder, a checkpoint or a Hub id")
-        self.add_argument("--model_name_or_path", action="append", default=[], metavar="MODEL", help="the same")
+        self.add_argument(
+            "--model_name_or_path", action="append", default=[], metavar="MODEL", help="another way to give MODEL"
+        )
         self.add_settings(*self._settings)
 
     def parse(self, words: list[str], takes_files: bool = False) -> tuple[str, Any, dict[str, Any]]:
@@ -115,10 +117,10 @@ def translate(words: list[str]) -> None:
         "MODEL [FILE] [--flag value ...]",
         DecodingSettings,
     )
-    parser.add_argument("--input_file", action="append", default=[], metavar="FILE", help="FILE, as a flag")
-    parser.add_argument("--output_file", metavar="FILE", help="by default, or as -, standard output")
+    parser.add_argument("--input_file", action="append", default=[], metavar="FILE", help="another way to give FILE")
+    parser.add_argument("--output_file", metavar="FILE", help="the file to write; the default, -, is standard output")
     parser.add_argument(
-        "--json", action="store_true", help="a JSON object a line, with the source, scores and warnings"
+        "--json", action="store_true", help="print each line as a JSON object, with its source, scores and warnings"
     )
     model, flags, settings = parser.parse(words, takes_files=True)
     source, *others = [*flags.files, *flags.input_file] or [STANDARD]
@@ -162,13 +164,15 @@ def translate(words: list[str]) -> None:
 def score(words: list[str]) -> None:
     parser = ModelParser(
         "score",
-        "Print each pair's NLL per target token, one a line. Bad pairs have the highest.",
+        "Print each pair's NLL per target token, one on each line. Misaligned pairs get the highest values.",
         "MODEL --sources FILE --targets FILE [--flag value ...]",
         Device,
     )
     parser.add_argument("--sources", required=True, action="append", metavar="FILE", help="one sentence a line")
-    parser.add_argument("--targets", required=True, action="append", metavar="FILE", help="line for line")
-    parser.add_argument("--output_file", metavar="FILE", help="by default, or as -, standard output")
+    parser.add_argument(
+        "--targets", required=True, action="append", metavar="FILE", help="their translations, in the same order"
+    )
+    parser.add_argument("--output_file", metavar="FILE", help="the file to write; the default, -, is standard output")
     model, flags, settings = parser.parse(words)
     names = [*flags.sources, *flags.targets]
     if len(names) > 2 or names == [STANDARD, STANDARD]:
@@ -209,7 +213,7 @@ def evaluate(words: list[str]) -> None:
 def export(words: list[str]) -> None:
     parser = ModelParser(
         "export",
-        "Convert a model for CTranslate2. The other verbs take the result as they take a run.",
+        "Convert a model for CTranslate2. You can give the export to translate, evaluate, score and serve.",
         "MODEL --output_dir OUT [--flag value ...]",
     )
     parser.add_argument("--output_dir", required=True, metavar="OUT")

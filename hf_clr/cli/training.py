@@ -22,11 +22,11 @@ The flags that most people need:
   --target_lang X         Its code for the target language
   --output_dir X          Where the model goes. The same command resumes the run there.
   --model_name_or_path X  A model to fine-tune, in place of one from scratch
-  --max_minutes X         Train for so long,
-  --num_train_epochs X    or for so many epochs,
-  --max_steps X           or for so many updates
+  --max_minutes X         How long to train, in minutes
+  --num_train_epochs X    How long to train, in epochs
+  --max_steps X           How long to train, in updates
   --dry_run               Print the chosen settings and the expected time, and stop
-  --learning_rate X       Train with AdamW at this peak rate, and choose nothing else"""
+  --learning_rate X       The peak learning rate. Giving it turns the automatic recipe off."""
 
 
 def train(words: list[str]) -> None:

@@ -107,7 +107,7 @@ def parse_flags(
     parser.add_settings(*(classes := [*classes]))
     takes_recipe = "task" in declarations(*classes)
     if takes_recipe:  # A sweep can vary only flags.
-        parser.add_argument("--recipe", default=argparse.SUPPRESS, help="RECIPE.yaml, as a flag")
+        parser.add_argument("--recipe", default=argparse.SUPPRESS, help="another way to give RECIPE.yaml")
     first, flags = parser.parse_settings(words)
     if takes_recipe and "recipe" in flags:
         if first:

@@ -147,7 +147,8 @@ class Translator:
             **options: The flags of `hf-clr translate`. `num_beams`, `length_penalty`, `generation_max_length`,
                 `do_sample` and `temperature` override the model's own. `split_sentences` is "auto", "always" or
                 "never". `glossary` is a table's path or a dict, from terms to their translations. `device` is as torch
-                names it. `source_lang`, `target_lang`, `source_prefix` and the two `_lang_code`s are for other models.
+                names it. `source_lang`, `target_lang`, `source_prefix` and the two `_lang_code` settings are for a
+                model that hf_clr did not train.
 
         Returns:
             The translator.
@@ -168,7 +169,7 @@ class Translator:
 
     @property
     def generation(self) -> "GenerationConfig":
-        """The config that a search follows: the model's own, under this translator's settings."""
+        """The generation config in use, which is the model's own with this translator's settings applied to it."""
         return as_asked(self.engine.generation, self.settings, self.engine.max_positions)
 
     def __call__(self, sentences: Iterable[str], *, first_line: int = 1, progress: bool = True) -> list[str]:
@@ -209,7 +210,8 @@ class Translator:
         Returns:
             For each line, `{"source": ..., "translations": [{"text": ..., "score": ...}], "warnings": [...]}`. The
             translations that pass the checks come first, and the warnings are those of the very first. A score is the
-            log-probability over the length to the power of `length_penalty`, and a split line's is its sentences' mean.
+            log-probability, divided by the length to the power of `length_penalty`. A line that was split into
+            sentences gets the mean of their scores.
         """
         lines = checked_lines(sentences)
         found = self._translate_lines(lines, int(self.settings.n_best or 1), progress)
@@ -224,7 +226,7 @@ class Translator:
         ]
 
     def translate_test_set(self, sources: Sequence[str], *, progress: bool = True) -> list[str]:
-        """Translate each source as it is, with nothing split off or carried through, so that scores are comparable."""
+        """Translate each source as it is, with no splitting or handling of markup, so that scores are comparable."""
         found = [best for (best,) in self._translate(sources, _Request(self.generation, progress=progress))]
         log_warnings(map(_warnings, found))
         return [best.text for best in found]

@@ -22,7 +22,9 @@ _EMBEDDING_RANGE = 0.1
 
 
 class AwdLstmConfig(PreTrainedConfig):
-    """The defaults are the paper's Penn Treebank model. A rate or a penalty of zero turns its technique off.
+    """The settings of an AWD-LSTM. The defaults are those of the Penn Treebank model of Merity et al. (2017).
+
+    A dropout rate or a penalty of zero turns its technique off.
 
     Args:
         vocab_size: The number of words, with the special ones.
@@ -34,10 +36,10 @@ class AwdLstmConfig(PreTrainedConfig):
         input_dropout: On the embedded words.
         hidden_dropout: Between layers.
         output_dropout: After the last layer.
-        variational_dropout: Those three keep one mask for all of a row's time steps.
+        variational_dropout: Whether the input, hidden and output dropouts each keep one mask for all time steps.
         weight_dropout: On the hidden-to-hidden matrices, with one mask for a whole forward and backward pass.
-        activation_penalty: Times the mean square of the last layer's output, after dropout.
-        temporal_penalty: Times the mean square of that output's change from step to step, before dropout.
+        activation_penalty: The weight, in the loss, of the mean square of the last layer's output after dropout.
+        temporal_penalty: The weight of the mean square of that output's change from step to step, before dropout.
         cache_window: The tokens that the cache pointer looks back over, in `hf-clr evaluate`.
         cache_lambda: The cache's share of each probability.
         cache_theta: How sharply the cache prefers similar states.

@@ -38,9 +38,9 @@ def get_optimizer(
 ) -> Optimizer:
     """Build one optimizer with one rate: Muon for the hidden matrices, and AdamW for all other weights.
 
-    The hidden matrices are those of linear, recurrent and convolutional layers and of stacked experts, but for
-    embeddings and output layers. In a model that is not from transformers, the last linear layer counts as the output
-    layer. Biases and norms take no weight decay.
+    The hidden matrices are those of linear, recurrent and convolutional layers and of stacked experts. Embeddings and
+    output layers are not among them. In a model that is not from transformers, the last linear layer counts as the
+    output layer. Biases and norms take no weight decay.
 
     Args:
         name: `muon`.

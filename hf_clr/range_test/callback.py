@@ -23,9 +23,10 @@ QUIET_ARGUMENTS = {"save_strategy": SaveStrategy.NO, "logging_nan_inf_filter": F
 
 
 class RangeTestCallback(TrainerCallback):
-    """Raise the rate through one `train()` of any Trainer, stop it, and leave what was found in `result`.
+    """Turn one `train()` call of any Trainer into a range test, and store what it finds in `result`.
 
-    The weights are spent afterwards: `find_learning_rate` does the same and restores them. No checkpoint is written.
+    The test spoils the weights, so give it a copy of the model, or use `find_learning_rate`, which restores them. No
+    checkpoint is written.
 
     Args:
         run_updates: The length of the run that the bounds are for. By default, this Trainer's.
@@ -34,8 +35,8 @@ class RangeTestCallback(TrainerCallback):
         num_updates: The test's length. By default 15% of the run, from 100 to 250 updates. Muon takes 60 or 90.
         mode: `exponential`, the default, or `linear`.
         loss: `train`, the default, or `validation`. That evaluates about 30 times, so give the Trainer a small set.
-        num_epochs: The paper's protocol, in place of the three above: the rate rises linearly, once an epoch for this
-            many epochs, and each epoch ends with the validation loss.
+        num_epochs: Run the test of Wang et al. (2022) for this many epochs, in place of `num_updates`, `mode` and
+            `loss`. The learning rate rises by an equal step after each epoch, and the validation loss is measured.
 
     Example:
         ```python

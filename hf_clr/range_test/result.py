@@ -30,10 +30,10 @@ class RangeTestResult:
         max_lr: The peak. With a stock schedule, it is the `learning_rate`.
         confident: If False, the bounds are cautious ones, and `advice` says why and which range to try.
         updates: All the updates that the search spent.
-        first_stall: The rate at which the loss's fall ends, if it does.
-        second_stall: The rate at which the plateau after that ends and the loss rises, if it does.
+        first_stall: The learning rate at which the loss stops falling, if it does.
+        second_stall: The higher learning rate at which the loss clearly rises again, if it does.
         advice: Why the bounds are only cautious ones and which range to try, or None.
-        curve: The sweep's `rates` and `losses`.
+        curve: The `rates` that were tried, and the `losses` that were measured.
     """
 
     base_lr: float
@@ -51,7 +51,7 @@ class RangeTestResult:
     ) -> "RangeTestResult":
         """Read a curve for a run of `run_updates` updates.
 
-        For a sequence-to-sequence model with random weights, `rise_updates` are those before the run's first peak.
+        For a sequence-to-sequence model with random weights, `rise_updates` is the length of the run's warm-up.
         The peak is held within any `limits`.
         """
         reading = (limits or Limits()).apply(read_curve(curve, run_updates, rise_updates))

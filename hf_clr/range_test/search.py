@@ -71,22 +71,24 @@ def find_learning_rate(
     num_epochs: int | None = None,
     validation_rows: int | None = None,
 ) -> RangeTestResult:
-    """Run a range test on any Trainer, and restore everything: training afterwards equals training alone.
+    """Run a range test on any Trainer, and then restore everything, so that later training is not affected.
 
     The Trainer's callbacks do not take part, and no file is written.
 
     Args:
-        trainer: Set up for the real run, whose length sets the cost of the search. Length and rise bear on the peak.
+        trainer: A Trainer that is set up for the real run. The run's length sets the length of the search. Its length
+            and its warm-up also affect the peak that is found.
         start_lr: The first rate. By default 1e-5, 1e-4 for Muon or 1e-3 for SGD, and a tenth of that if pretrained.
         end_lr: The last rate, unless the loss diverges first. By default 0.1, or 1,000 for SGD.
         num_updates: The test's length. By default 15% of the run, from 100 to 250 updates. Muon takes 60 or 90.
         mode: `exponential`, the default, or `linear`.
-        loss: `train`, each batch's, `validation`, or `sample`, that of a fixed sample of the training rows. With an
-            `eval_dataset`, the default is `sample` for a fresh translator, and else `validation`.
-        num_epochs: The paper's protocol, in place of the three above: the rate rises linearly, once an epoch for this
-            many epochs, and each epoch ends with the validation loss.
-        validation_rows: The size of the fixed slice or sample that is read. By default as many rows as are
-            trained on between two readings, from 8 to 96.
+        loss: Which loss to measure: `train` for each training batch, `validation`, or `sample` for a fixed sample of
+            the training rows. With an `eval_dataset`, the default is `sample` for an untrained translation model, and
+            `validation` for any other.
+        num_epochs: Run the test of Wang et al. (2022) for this many epochs, in place of `num_updates`, `mode` and
+            `loss`. The learning rate rises by an equal step after each epoch, and the validation loss is measured.
+        validation_rows: How many rows the `validation` or `sample` loss is measured on. By default it is as many as
+            are trained on between two measurements, but at least 8 and at most 96.
 
     Returns:
         The bounds, `base_lr` and `max_lr`, with the curve that they were read from.

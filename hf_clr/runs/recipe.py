@@ -30,7 +30,7 @@ _LEFT_UNSET = ("load_best_model_at_end",)
 
 @dataclass
 class RunSettings:
-    """What a run adds to the training arguments."""
+    """The kind of run, and how it starts."""
 
     task: str | None = setting(
         None,

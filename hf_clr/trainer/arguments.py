@@ -59,7 +59,8 @@ class CLRArgumentsMixin:
     auto_recipe: bool = setting(
         False,
         "Choose every training setting that you have not given, including the learning rate. In `hf-clr train` it "
-        "is on by default. Giving a learning rate, or turning off auto_find_lr, turns it off unless optim is muon.",
+        "is on by default, but off if you give a learning rate or turn off auto_find_lr. With optim set to muon, it "
+        "stays on even then.",
         in_search=False,
     )
     lr_scheduler_type: str = setting(
@@ -156,8 +157,8 @@ class CLRArgumentsMixin:
     )
     averaging_patience: int | None = setting(
         None,
-        "With nt_asgd, the validation loss has stalled when it is worse than at some evaluation more than this many "
-        "evaluations ago. The default is 5.",
+        "With nt_asgd, averaging begins when the validation loss is worse than its best earlier value, not counting "
+        "this many of the latest evaluations. The default is 5.",
         COUNT_OR_ZERO,
     )
     max_minutes: float | None = setting(
@@ -203,7 +204,8 @@ class CLRArgumentsMixin:
     swapped_share: float = setting(
         0.0,
         "The share of training pairs in which two phrases, with their translations, are swapped for phrases of other "
-        "pairs. A small corpus then gives ever new sentences. The rows must have no prefix, language tag or padding.",
+        "pairs. The model then keeps meeting new sentences, even in a small corpus. The rows must have no prefix, "
+        "language tag or padding.",
         SHARE,
     )
     joined_share: float = setting(
@@ -258,7 +260,8 @@ class CLRArgumentsMixin:
     on_collapse: str | None = setting(
         None,
         "What to do when the model diverges or collapses: rewind, stop or warn. A rewind goes back to an earlier "
-        "state and lowers the learning rate. The default is rewind with auto_find_lr, and warn without it.",
+        "state and lowers the learning rate. If hf_clr chose the learning rate, the default is rewind, or stop in a "
+        "run that cannot rewind. Otherwise it is warn.",
         ("rewind", "stop", "warn"),
         in_search=False,
     )

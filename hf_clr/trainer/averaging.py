@@ -99,8 +99,10 @@ class WeightAveragingCallback(TrainerCallback):
 
     Args:
         method: `nt_asgd`, which averages every update from the moment that the validation loss stalls.
-        patience: The latest evaluations that `nt_asgd` leaves out when it looks for a better loss than the current one.
-        finetune: The paper's last stage: `nt_asgd` averages from the first update, and a stall ends training.
+        patience: The loss has stalled when it is worse than its best earlier value, not counting this many of the
+            latest evaluations.
+        finetune: Run the fine-tuning stage of Merity et al. (2017), which averages from the first update and stops
+            training when the loss stalls.
 
     Example:
         ```python
@@ -194,14 +196,14 @@ class WeightAveragingCallback(TrainerCallback):
         self.checkpoint = None
 
     def save_to(self, checkpoint: Path, args: TrainingArguments) -> None:
-        """Write the raw weights. Our trainers call this before the checkpoint takes its name."""
+        """Write the unaveraged weights into a checkpoint. hf_clr's trainers call this while they save one."""
         self._is_saved = True
         if self._mean is not None and args.should_save and not args.save_only_model:
             with staged(checkpoint / RAW_WEIGHTS_FILE) as draft:
                 self._mean.save(draft)
 
     def load_from(self, checkpoint: Path, args: TrainingArguments) -> None:
-        """Note where training resumes from, which only our trainers say."""
+        """Record which checkpoint training resumes from. Only hf_clr's trainers call this."""
         self.checkpoint = checkpoint
 
     @property

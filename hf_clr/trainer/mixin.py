@@ -55,7 +55,10 @@ logger = logging.getLogger(__name__)
 
 
 class CLRMixin(TrainerHooks):
-    """Give any Trainer `auto_recipe`, cycles, Muon, token batches, averaging, a guard and whole checkpoints.
+    """Add hf_clr's features to any subclass of `Trainer`.
+
+    They include the automatic recipe, cyclical schedules, Muon, batches that are sized in tokens, weight averaging,
+    the guard against collapse, and checkpoints that are never left half written.
 
     Put it before the Trainer class, and `CLRArgumentsMixin` before that Trainer's arguments class. The other base
     keeps its own constructor, loss, optimizer groups and evaluation.
@@ -72,8 +75,10 @@ class CLRMixin(TrainerHooks):
         ```
 
     Attributes:
-        stored_range_test: Set it to an earlier result for the same run, and `auto_find_lr` takes it without a search.
-        guard: Its `checks` are the latest run's health, and its `trouble` is None unless that run ended badly.
+        stored_range_test: If you set this to an earlier range test of the same run, `auto_find_lr` uses that result
+            and does not search again.
+        guard: The guard against collapse. Its `checks` are the health checks of the latest run, and its `trouble` is
+            None unless that run ended badly.
     """
 
     arguments_class: type = CLRArgumentsMixin
@@ -110,12 +115,12 @@ class CLRMixin(TrainerHooks):
 
     @property
     def uses_fast_path(self) -> bool:
-        """Whether the latest training or evaluation took the tuned path for stock Marian."""
+        """Whether the latest training or evaluation used hf_clr's faster forward pass for Marian models."""
         return self._token_loss.uses_fast_path
 
     @property
     def token_budget(self) -> int:
-        """The tokens in one of this process's batches."""
+        """The batch size of this process, in tokens."""
         return token_budget(self)
 
     @cached_property
@@ -124,7 +129,7 @@ class CLRMixin(TrainerHooks):
         return read_monolingual(self)
 
     def finish_building(self) -> None:
-        """Check the arguments, let `auto_recipe` complete a copy of them, and give the model the start they ask for."""
+        """Check the arguments, let `auto_recipe` complete a copy of them, and initialise the model as they ask."""
         if not issubclass(given := type(self.args), kind := self.arguments_class):
             raise UsageError(f"{type(self).__name__} takes {kind.__name__}, not {given.__name__}.")
         self._avoid_data_parallel()
@@ -157,7 +162,7 @@ class CLRMixin(TrainerHooks):
         return model
 
     def train(self, resume_from_checkpoint: str | Path | bool | None = None, *args: Any, **kwargs: Any) -> Any:
-        """Train as the other base does. `resume_from_checkpoint=True` takes the newest checkpoint that is whole."""
+        """Train as the parent Trainer does. `resume_from_checkpoint=True` takes the newest undamaged checkpoint."""
         checkpoint = self._checkpoints.choose(self.args, resume_from_checkpoint)
         if self.args.auto_recipe and restore(self._auto_recipe, checkpoint):
             self._apply_auto_recipe()
@@ -245,7 +250,7 @@ class CLRMixin(TrainerHooks):
         return Guard(action, checkpoint, partial(getattr, self, "plan"), self._checkpoints.describe_last)
 
     def planned_updates(self) -> int:
-        """The run's length, before it has begun."""
+        """The number of updates that the run is planned to make. It is known before training begins."""
         return self.set_initial_training_values(self.args, self.get_train_dataloader())[-1]
 
     def set_initial_training_values(self, args: TrainingArguments, dataloader: Any) -> Any:

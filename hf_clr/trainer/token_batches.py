@@ -18,7 +18,7 @@ _STREAM_POOL_ROWS = 10_000
 
 
 class TokenBatchSampler(Sampler[list[int]]):
-    """A batch sampler that keeps rows times the longest row within `max_tokens`.
+    """A batch sampler whose batches have at most `max_tokens` tokens, including padding.
 
     Every row appears once an epoch, and every epoch has the same number of batches. Each epoch shuffles the rows of
     equal length, then the batches. A row longer than the budget gets a batch to itself, with a warning.
@@ -28,11 +28,11 @@ class TokenBatchSampler(Sampler[list[int]]):
         max_tokens: The budget, padding included.
         shuffle: If False, batches go from the longest rows to the shortest.
         seed: With the epoch given to `set_epoch`, it fixes the order.
-        num_replicas: Batches are split until their count divides by this, so that dealing them out in turn gives
-            every process as many. Only when there are too few rows for that is a batch repeated.
+        num_replicas: The number of processes. Batches are split until every process can have the same number of them.
+            A batch is repeated only if there are too few rows for that.
         row_multiple: Round each batch's rows down to a multiple of this, where it has that many.
-        quotas: For corpora that lie end to end, each one's size and how many of its rows an epoch takes. Over the
-            epochs, all of a corpus's rows are taken equally often.
+        quotas: If the rows are several corpora, one after another, give a pair for each corpus: its size, and how many
+            of its rows to take in an epoch. Over the epochs, all of a corpus's rows are taken equally often.
 
     Example:
         >>> list(TokenBatchSampler([2, 5, 2, 3, 2], max_tokens=6, shuffle=False))

@@ -18,7 +18,9 @@ def serve(words: list[str]) -> None:
         "serve MODEL [MODEL ...] [--port N] [--host H] [--flag value ...]",
     )
     parser.add_argument("models", nargs="*", metavar="MODEL", help="a run's folder, an export or a Hub id")
-    parser.add_argument("--model_name_or_path", action="append", default=[], metavar="MODEL", help="the same")
+    parser.add_argument(
+        "--model_name_or_path", action="append", default=[], metavar="MODEL", help="another way to give MODEL"
+    )
     parser.add_settings(*_SETTINGS)
     flags = parser.parse_intermixed_args(words)
     given = {name: value for kind in _SETTINGS for name, value in pick(vars(flags), kind).items()}

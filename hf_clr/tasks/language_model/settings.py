@@ -103,13 +103,13 @@ class LstmSettings:
     )
     activation_penalty: float | None = setting(
         None,
-        "The weight of the penalty on large outputs of the last layer (the paper's alpha). A new model has 2.",
+        "The weight of the penalty on large outputs of the last layer (alpha in Merity et al.). A new model has 2.",
         NOT_NEGATIVE,
     )
     temporal_penalty: float | None = setting(
         None,
-        "The weight of the penalty on changes in the last layer's output from one word to the next (the paper's "
-        "beta). A new model has 1.",
+        "The weight of the penalty on changes in the last layer's output from one word to the next (beta in "
+        "Merity et al.). A new model has 1.",
         NOT_NEGATIVE,
     )
 
