@@ -64,7 +64,9 @@ def measure(work, minutes):
     texts = [[*read_lines(folder / f"test_{kind}.txt")] for kind in ("translations", "references")]
     loops = sum(is_loop(text, [reference], None) for text, reference in zip(*texts, strict=True)) / len(texts[0])
     figures = {key: results[key] for key in ("updates", "epoch", "learning_rate", "eval_nll", "test_bleu", "test_chrf")}
-    figures["eval_bleu"] = hf_clr.evaluate(folder, split="validation", max_eval_samples=VALIDATION_PAIRS)["bleu"]
+    corpus = {key: given[key] for key in ("dataset_name", "train_file") if key in given}
+    validation = hf_clr.evaluate(folder, **corpus, split="validation", max_eval_samples=VALIDATION_PAIRS)
+    figures |= {"eval_bleu": validation["bleu"], "eval_chrf": validation["chrf"]}
     figures |= {key: results[key] for key in ("test_chance_bleu", "test_chance_chrf")}
     figures |= {"loops": loops, "expected_minutes": expected, "minutes_taken": results["train_runtime"] / 60}
     figures["share_of_core"] = share
