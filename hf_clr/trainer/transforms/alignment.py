@@ -22,9 +22,9 @@ def link_words(sources: Sequence[Sentence], targets: Sequence[Sentence]) -> list
 
     No sentence may be empty.
 
-    >>> sources = [["das", "Haus"], ["das", "Buch"], ["Buch", "eins"]] * 5
-    >>> targets = [["the", "house"], ["the", "book"], ["first", "book"]] * 5
-    >>> link_words(sources, targets)[2].astype(int).tolist()
+    >>> sources = [["rot", "Haus"]] + [["Haus"], ["rot"]] * 20
+    >>> targets = [["maison", "rouge"]] + [["maison"], ["rouge"]] * 20
+    >>> link_words(sources, targets)[0].astype(int).tolist()
     [[0, 1], [1, 0]]
     """
     source_ids = _numbered(sources)
