@@ -7,9 +7,12 @@ A run that is stopped goes on from its checkpoint when the command is given agai
 
 import sys
 
+import sacrebleu
+
 import hf_clr
 from benchmarks.records import ROOT, WORK, Record, corpus, hardware, print_table, rounded
 from hf_clr.cli.process import configure_output, flush_subnormals, tune_allocator
+from hf_clr.data.lines import read_lines
 from hf_clr.runs.folder import RunFolder
 
 RECIPES = {
@@ -29,7 +32,11 @@ def measure(recipe, budget):
         given[name] = value
     results = hf_clr.train(**RECIPES[recipe], **given)
     settings = RunFolder(folder).settings()
-    return {name: rounded(results[name]) for name in RESULTS + SCORES} | {name: settings.get(name) for name in SETTINGS}
+    figures = {name: results[name] for name in RESULTS + SCORES}
+    # tensor2tensor's script splits the tokenised text again, by the international rules of mteval.
+    translations, references = ([*read_lines(folder / f"test_{kind}.txt")] for kind in ("translations", "references"))
+    figures["test_bleu_intl"] = sacrebleu.corpus_bleu(translations, [references], tokenize="intl", force=True).score
+    return {name: rounded(value) for name, value in figures.items()} | {name: settings.get(name) for name in SETTINGS}
 
 
 def main(recipe, budget=None):
