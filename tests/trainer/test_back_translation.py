@@ -126,6 +126,16 @@ def test_a_script_trains_on_its_share_of_the_text_and_never_on_its_validation_ta
     assert sum(tagged) == len(synthetic)
 
 
+def test_a_script_with_batches_of_rows_is_refused_and_not_trained_without_the_text(tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained(ROOT / "tests/stored/format-1/base")
+    model = build_marian("tiny", len(tokenizer), overrides=read_overrides(TINY["config_overrides"]))
+    rows = [tokenizer(source, text_target=target) for source, target in zip(GERMAN[:40], ENGLISH, strict=False)]
+    own = {"per_device_train_batch_size": 4, "monolingual_file": write(tmp_path / "extra.en", ENGLISH)}
+    args = hf_clr.CLRSeq2SeqTrainingArguments(str(tmp_path), auto_recipe=True, max_steps=2, **QUIET, **own)
+    with pytest.raises(hf_clr.UsageError, match="Give max_tokens"):
+        hf_clr.CLRSeq2SeqTrainer(model, args, train_dataset=rows, processing_class=tokenizer).train()
+
+
 @pytest.mark.slow
 def test_a_run_resumes_to_the_same_weights_but_not_with_other_text(tmp_path, corpus, refusal):
     text = write(tmp_path / "extra.en", ENGLISH)

@@ -53,6 +53,8 @@ class PairTransforms:
         for name in ("two_way_share", "joined_share"):
             if getattr(args, name) and (has_custom_loss(trainer) or not generates_text(trainer.model)):
                 raise UsageError(f"{name} is for sequence-to-sequence models, with no loss of your own.")
+        if args.monolingual_file and args.max_tokens is None:
+            raise UsageError("monolingual_file needs batches that are counted in tokens. Give max_tokens.")
         if args.subword_dropout and not generates_text(trainer.model):
             raise UsageError("subword_dropout is for sequence-to-sequence models.")
         if args.two_way_share and not family_of(trainer.model).has_one_vocabulary(trainer.model):
