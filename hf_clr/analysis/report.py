@@ -127,6 +127,8 @@ def _runs_section(runs: list[RunRecord], swept: list[str]) -> Section:
 
     signatures = sorted({run.results["test_bleu_signature"] for run in runs if "test_bleu_signature" in run.results})
     note = "From the lowest validation NLL up. Times are in seconds." + "".join(f" BLEU: {each}" for each in signatures)
+    if any(run.status == "useless" for run in runs):
+        note = f"A useless run has not learnt its task, so its rank and its p-value mean little. {note}"
     return Section("Runs", note, [Table(["run", "status", *names, *swept], map(cells, runs))])
 
 
@@ -174,7 +176,11 @@ def _significance_section(runs: list[RunRecord], baseline: RunRecord | None, sig
 def _figure_sections(groups: list[Group], folder: Path, suffix: str) -> list[Section]:
     figures = {
         "by_epoch": ("By epoch", "The rate and the validation loss.", draw_curves_against(groups, "epoch", "Epoch")),
-        "by_time": ("By time", "The same, with any search counted.", draw_curves_against(groups, "seconds", "Seconds")),
+        "by_time": (
+            "By time",
+            "The same curves against time, which includes any range test.",
+            draw_curves_against(groups, "seconds", "Seconds"),
+        ),
         "batch_size": ("Batch size", "Each schedule's best setting, as a mean over seeds.", draw_batch_sizes(groups)),
     }
     sections = []

@@ -54,7 +54,7 @@ def draw_batch_sizes(groups: list[Group]) -> Figure | None:
         means, spreads = zip(*(by_size[size] for size in sorted(by_size)), strict=True)
         handles[schedule] = axes.errorbar(sorted(by_size), means, spreads, marker="o", capsize=3 * any(spreads))
     sizes = sorted({size for by_size in best.values() for size in by_size})
-    axes.set(xscale="log", xlabel="Token budget of an update", ylabel="Lowest validation NLL")
+    axes.set(xscale="log", xlabel="Batch size, in tokens", ylabel="Lowest validation NLL")
     axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
     axes.xaxis.set_minor_locator(NullLocator())
     return _finish(figure, handles)

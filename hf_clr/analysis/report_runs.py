@@ -114,7 +114,7 @@ def _read_run(name: str, run: RunFolder) -> RunRecord:
         settings["num_processes"] = results["num_processes"]
     # The corpus is told apart by its content, and shown by its name.
     corpus = f"{Path(run.settings().get('dataset_name', 'files')).name}@{run.record()['corpus'][:6]}"
-    status = "collapsed" if results.get("collapsed") else run.status
+    status = next((fault for fault in ("collapsed", "useless") if results.get(fault)), run.status)
     return RunRecord(name, run.path, status, settings | {"corpus": corpus}, results, history)
 
 
@@ -193,12 +193,18 @@ def scored_text(run: RunRecord) -> tuple[list[str], list[str]] | None:
 
 
 def find_baseline(runs: list[RunRecord], wanted: str) -> RunRecord:
-    for run in runs:
-        if run.name == wanted.rstrip("/") or run.folder.resolve() == Path(wanted).resolve():
-            if scored_text(run) is None:
-                raise UsageError(f"The baseline {run.name} has no test translations.")
-            return run
-    raise unknown_name("baseline", wanted, [run.name for run in runs])
+    """`wanted` is a run's name or path, or else settings such as `max_tokens=512,seed=1` that only one run has."""
+    found = [run for run in runs if run.name == wanted.rstrip("/") or run.folder.resolve() == Path(wanted).resolve()]
+    if not found:
+        settings = {part.strip() for part in wanted.split(",")}
+        found = [run for run in runs if settings <= {f"{name}={value}" for name, value in run.settings.items()}]
+        if len(found) > 1:
+            raise UsageError(f"Several runs have {wanted}. Name one of: {', '.join(run.name for run in found)}.")
+    if not found:
+        raise unknown_name("baseline", wanted, [run.name for run in runs])
+    if scored_text(found[0]) is None:
+        raise UsageError(f"The baseline {found[0].name} has no test translations.")
+    return found[0]
 
 
 def _bleu_options(run: RunRecord) -> dict[str, str]:

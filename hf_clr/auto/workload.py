@@ -33,6 +33,8 @@ _MONOLINGUAL_SHARE = {0.01: 0.01, 0.1: 0.1, 1: 0.4, 4: 0.6}
 _MONOLINGUAL_FACTOR = {2.0: 0.05, 16.0: 1}
 _SWAPPED_SHARE = {20.0: 0, 50.0: 0.7}
 _LEAST_SHARE = 0.01
+# Swapping has not been tried on a larger corpus, so it fades out.
+_SWAPPING_BY_TOKENS = {1e5: 1, 4e5: 0}
 SWAPPING_NEEDS = Needs.FRESH_MODEL | Needs.PLAIN_ROWS | Needs.JOINABLE_ROWS | Needs.STOCK_LOSS
 
 # The batch sizes, in tokens, below which the optimizer's step would take too much of the time.
@@ -84,9 +86,9 @@ class Workload:
         facts = self.facts
         if "swapped_share" in facts.given:
             return facts.given["swapped_share"]
-        if self.has_large_corpus or not facts.meet(SWAPPING_NEEDS):
+        if not facts.meet(SWAPPING_NEEDS):
             return 0
-        return ramp(Workload(facts).epochs, _SWAPPED_SHARE)
+        return round(ramp(Workload(facts).epochs, _SWAPPED_SHARE) * ramp(facts.tokens, _SWAPPING_BY_TOKENS), 2)
 
     @property
     def real_share(self) -> float:

@@ -172,7 +172,7 @@ def _run(trainer: Trainer, test: RangeTestCallback, validation_rows: int | None 
             rows = validation_rows or _affordable_rows(per_update, test.settings.interval(updates))
             source = trainer.train_dataset if test.settings.loss == "sample" else trainer.eval_dataset
             trainer.eval_dataset = _validation_slice(source, rows)
-        label = "Timing" if isinstance(test, _Stopwatch) else "Range test"
+        label = "Measuring the speed" if isinstance(test, _Stopwatch) else "Range test"
         with progress_bar(
             desc=label, total=updates, unit=" updates", disable=args.disable_tqdm or args.process_index > 0, leave=False
         ) as bar:

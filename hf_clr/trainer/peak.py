@@ -96,6 +96,7 @@ class PeakSearch:
             logger.warning("The learning rate is not checked, since this run is too short to be worth a range test.")
             return ()
         if not found.confident or peak <= _HARMFUL_MULTIPLE * found.max_lr:
+            logger.warning("Keeping your peak learning rate of %g.", peak)
             return ()
         logger.warning(
             "Training with the peak learning rate that the test found, %g, in place of %g.", found.max_lr, peak

@@ -6,7 +6,7 @@ from html import escape
 import pytest
 import yaml
 
-from hf_clr.analysis.report_runs import comparable_sets, read_runs
+from hf_clr.analysis.report_runs import comparable_sets, find_baseline, read_runs
 
 pytestmark = pytest.mark.slow
 
@@ -54,6 +54,21 @@ def test_the_table_and_the_page_compare_runs_and_keep_text_as_text(runs, tmp_pat
     assert escape(NAME) in page and "&lt;b&gt;" in page and "<script" not in page and "<b>" not in page
     assert "2.100 ± 0.141" in page and "2 of 3" in page and ">better<" in page and ">tie<" in page
     assert page.count('src="data:image/png') == page.count("src=") == 3
+
+
+def test_a_baseline_may_be_named_by_settings_that_one_run_has(runs):
+    records = read_runs(runs)
+    assert find_baseline(records, "max_tokens=512").name == NAME
+    assert find_baseline(records, "seed=2, source_lang=de").name == "deep/seed-2"
+    with pytest.raises(hf_clr.UsageError, match="Several runs have source_lang=de"):
+        find_baseline(records, "source_lang=de")
+
+
+@pytest.mark.parametrize("is_useless", [False, True])
+def test_a_useless_run_is_not_shown_as_merely_finished(runs, is_useless):
+    path = runs / "seed-1" / "all_results.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"useless": is_useless}))
+    assert [run.status for run in read_runs(path.parent)] == ["useless" if is_useless else "finished"]
 
 
 @pytest.mark.parametrize("change", ["corpus", "vocabulary", "split_seed", "target_lang"])

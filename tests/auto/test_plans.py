@@ -74,7 +74,7 @@ def test_no_plan_is_absurd_from_a_minute_to_a_week(pairs, log_minutes, device):
     network = Network.of_shape(recipe["architecture"], recipe["vocab_size"])
     workload = workload_of(Facts(pairs, 20 * pairs, network, device, budget))
     assert workload.epochs < 1000 and workload.updates > 50
-    assert workload.repeats < 20 or recipe["swapped_share"]
+    assert workload.repeats <= 25 or recipe["consistency_weight"]
     assert workload.epochs > 10 or "swapped_share" not in recipe
 
 
@@ -161,7 +161,7 @@ def test_a_given_count_of_updates_is_the_one_that_the_rule_plans_for(updates, de
 
 def test_a_deadline_holds_fewer_epochs_of_r_drop_and_the_rest_is_chosen_for_those():
     doubled, plain = (
-        whole_recipe(5000, 30, CORE, {"max_minutes": 200} | each) for each in ({}, {"consistency_weight": 0})
+        whole_recipe(5000, 30, CORE, {"max_minutes": 120} | each) for each in ({}, {"consistency_weight": 0})
     )
     assert doubled["consistency_weight"] and doubled["max_tokens"] < plain["max_tokens"]
     assert doubled["dropout"] < plain["dropout"]

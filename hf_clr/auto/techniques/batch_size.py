@@ -53,7 +53,7 @@ def _choose(workload: Workload) -> Choices:
     while tokens > SMALLEST_BATCH and (tokens > largest or not fits(tokens, checkpoints)):
         tokens /= 2
         parts *= 2
-    choices["max_tokens"] = Choice(int(tokens), "the batch size grows with the run's length")
+    choices["max_tokens"] = Choice(int(tokens), "the batch size, which is larger for a longer run")
     if parts > 1:
         choices["gradient_accumulation_steps"] = Choice(parts, f"so that an update has {workload.batch:,.0f} tokens")
     return choices

@@ -19,7 +19,8 @@ def _choose(workload: Workload) -> Choices:
     if workload.facts.given.get("consistency_weight"):  # R-Drop's two passes differ only by their dropout.
         dropout = max(dropout, DROPOUT)
     count = f"{epochs:.1f}" if epochs < 10 else f"{epochs:,.0f}"
-    return {"dropout": Choice(dropout, f"for about {count} epochs")}
+    reason = f"it delays overfitting in about {count} epochs" if dropout else "so brief a run does not overfit"
+    return {"dropout": Choice(dropout, reason)}
 
 
 def _continued(dropout: Value, was_given: bool) -> Value:

@@ -26,7 +26,7 @@ def _choose(workload: Workload) -> Choices:
     decay = float(f"{np.clip(decay, *_DECAY_RANGE):.2f}")
     return {
         "optim": Choice("muon", "from scratch, this optimizer learns sooner than AdamW"),
-        "weight_decay": Choice(decay, "it grows with the epochs over a small corpus"),
+        "weight_decay": Choice(decay, "more epochs over a smaller corpus need more decay"),
         "adam_beta2": Choice(_ADAM_BETA2, "the usual value in translation"),
     }
 

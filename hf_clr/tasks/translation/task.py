@@ -225,7 +225,7 @@ def _tell_of_held_out_pairs(data: Mix, run: Path) -> None:
     held_out = sum(corpus.rows.get(split, 0) for corpus in data.corpora for split in corpus.held_out)
     if held_out >= _LARGE_HELD_OUT_SHARE * sum(corpus.read for corpus in data.corpora):
         logger.info(
-            "%s pairs were held out. To train a second model on them too, which leaves no pairs to score it on, run: "
+            "%s pairs were held out. A second model can learn them too, but then it cannot be scored. To train it: "
             "hf-clr train %s --validation_size 0 --test_size 0 --output_dir %s-all",
             f"{held_out:,}",
             run / RECIPE_FILE,

@@ -159,6 +159,8 @@ class Guard:
                 self._act(trainer, self.trouble, f"{message} Try a lower learning_rate, or a longer rise.")
             if not was_troubled:
                 remedy = " Try a lower learning_rate, or on_collapse=rewind." if self.trouble.blames_rate else ""
+                if self.trouble.never_learned:
+                    remedy += " It has never used its source, so it may also just need a longer run."
                 warnings.warn(message + remedy, stacklevel=2)
 
     def _act(self, trainer: Host, trouble: Trouble, message: str) -> None:
