@@ -48,7 +48,11 @@ def report(words: list[str]) -> None:
     parser = Parser("report", "Compare a folder of runs, in runs.csv and one self-contained page.")
     parser.add_argument("runs", metavar="RUNS", help="a folder with runs anywhere under it")
     parser.add_argument("--output_dir", required=True, metavar="OUT")
-    parser.add_argument("--baseline", metavar="RUN", help="the run, by name or path, to test the others' BLEU against")
+    parser.add_argument(
+        "--baseline",
+        metavar="RUN",
+        help="the run to test the others' BLEU against, by its name, its path or settings that only it has",
+    )
     flags = parser.parse_args(words)
     page = hf_clr.report(flags.runs, flags.output_dir, baseline=flags.baseline)
     print_result(f"The report is {page}. runs.csv and the figures are beside it.")

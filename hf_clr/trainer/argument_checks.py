@@ -2,20 +2,20 @@
 
 import os
 import warnings
-from typing import TYPE_CHECKING
+from typing import Any, TypeAlias
 
 from transformers import TrainingArguments
 
 from ..errors import UsageError
 from .averaging import refuse_cycle
 
-if TYPE_CHECKING:
-    from .arguments import CLRArgumentsMixin
+# A `CLRArgumentsMixin`, which imports this module and so cannot be named here.
+Arguments: TypeAlias = Any
 
 _OPEN_ENDED_SCHEDULES = ("constant", "constant_with_warmup", "inverse_sqrt")
 
 
-def check_combinations(args: "CLRArgumentsMixin") -> None:
+def check_combinations(args: Arguments) -> None:
     """Raise `UsageError` for arguments that rule each other out, and warn of any that has no effect."""
     if args.warmup_epochs is not None and args.warmup_steps:
         raise UsageError("warmup_steps and warmup_epochs each size the warm-up: give only one.")
@@ -29,7 +29,7 @@ def check_combinations(args: "CLRArgumentsMixin") -> None:
     _check_monolingual(args)
 
 
-def _check_launch(args: "CLRArgumentsMixin") -> None:
+def _check_launch(args: Arguments) -> None:
     launched = int(os.environ.get("WORLD_SIZE", 1))
     if launched != args.world_size:
         raise UsageError(
@@ -38,7 +38,7 @@ def _check_launch(args: "CLRArgumentsMixin") -> None:
         )
 
 
-def _check_averaging(args: "CLRArgumentsMixin") -> None:
+def _check_averaging(args: Arguments) -> None:
     method = args.weight_averaging
     if method == "nt_asgd":
         refuse_cycle(args.is_cyclical)
@@ -48,7 +48,7 @@ def _check_averaging(args: "CLRArgumentsMixin") -> None:
         warnings.warn(f"averaging_patience is for nt_asgd, and weight_averaging is {method}.", stacklevel=5)
 
 
-def _check_deadline(args: "CLRArgumentsMixin") -> None:
+def _check_deadline(args: Arguments) -> None:
     if args.max_minutes is None:
         if args.max_epochs:
             raise UsageError("max_epochs applies only under max_minutes. Give num_train_epochs.")
@@ -66,7 +66,7 @@ def _check_deadline(args: "CLRArgumentsMixin") -> None:
         )
 
 
-def _check_monolingual(args: "CLRArgumentsMixin") -> None:
+def _check_monolingual(args: Arguments) -> None:
     if not args.monolingual_file:
         return
     if args.two_way_share:
@@ -75,7 +75,7 @@ def _check_monolingual(args: "CLRArgumentsMixin") -> None:
         raise UsageError("monolingual_file needs max_tokens or auto_recipe.")
 
 
-def _check_token_batches(args: "CLRArgumentsMixin") -> None:
+def _check_token_batches(args: Arguments) -> None:
     if clashing := args.token_batch_clashes():
         raise UsageError(f"max_tokens makes the batches itself: leave {', '.join(clashing)} at the default.")
     sizes = ("per_device_train_batch_size", "per_device_eval_batch_size")

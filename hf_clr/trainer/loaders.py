@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from torch.utils.data import DataLoader, IterableDataset
@@ -21,6 +21,8 @@ from .token_batches import TokenBatchSampler, TokenBatchStream, measure_lengths
 from .transforms.chain import PairTransforms
 
 logger = logging.getLogger(__name__)
+
+Arguments = TypeVar("Arguments", bound=CLRArgumentsMixin)
 
 _TENSOR_CORE_ROWS = 8
 _WORKER_OPTIONS = ("num_workers", "persistent_workers", "multiprocessing_context", "prefetch_factor", "in_order")
@@ -108,7 +110,7 @@ def _loader(args: CLRArgumentsMixin, collate: Callable[..., Any], dataset: Any, 
     return DataLoader(dataset, collate_fn=collate, pin_memory=pins, **worker_options(args), **batching)
 
 
-def without_data_parallel(args: CLRArgumentsMixin) -> CLRArgumentsMixin:
+def without_data_parallel(args: Arguments) -> Arguments:
     """Return the arguments, or a copy for one GPU. DataParallel would cut each token batch across the GPUs."""
     if args.n_gpu <= 1:
         return args

@@ -6,6 +6,7 @@ from html import escape
 import pytest
 import yaml
 
+import hf_clr
 from hf_clr.analysis.report_runs import comparable_sets, find_baseline, read_runs
 
 pytestmark = pytest.mark.slow

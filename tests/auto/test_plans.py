@@ -161,7 +161,8 @@ def test_a_given_count_of_updates_is_the_one_that_the_rule_plans_for(updates, de
 
 def test_a_deadline_holds_fewer_epochs_of_r_drop_and_the_rest_is_chosen_for_those():
     doubled, plain = (
-        whole_recipe(5000, 30, CORE, {"max_minutes": 120} | each) for each in ({}, {"consistency_weight": 0})
+        whole_recipe(5000, 30, CORE, {"max_minutes": 60, "swapped_share": 0} | each)
+        for each in ({}, {"consistency_weight": 0})
     )
     assert doubled["consistency_weight"] and doubled["max_tokens"] < plain["max_tokens"]
     assert doubled["dropout"] < plain["dropout"]

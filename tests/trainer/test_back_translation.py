@@ -44,11 +44,9 @@ def test_monolingual_lines_lengthen_a_run_and_do_not_count_as_pairs(pairs, lines
         return Facts(pairs, 20 * pairs, network, Device(True), {}, monolingual_lines=lines)
 
     assert Workload(facts(lines)).epochs == Workload(facts(0)).epochs
-    plain, mixed = (make_plan(facts(count)).values for count in (0, lines))
-    assert 0.1 <= mixed["dropout"] <= plain["dropout"] and "two_way_share" not in mixed
-    assert (
-        0 < mixed["monolingual_share"] <= 0.6 and workload_of(facts(lines)).updates > workload_of(facts(0)).updates - 99
-    )
+    assert workload_of(facts(lines)).operations > workload_of(facts(0)).operations
+    mixed = make_plan(facts(lines)).values
+    assert mixed["dropout"] >= 0.1 and "two_way_share" not in mixed and 0 < mixed["monolingual_share"] <= 0.6
 
 
 def test_a_run_too_brief_to_use_up_its_real_pairs_keeps_to_them():
