@@ -15,5 +15,5 @@ TECHNIQUE = Technique(
     settings=("swapped_share",),
     needs=SWAPPING_NEEDS,
     choose=_choose,
-    trial="On 2,000 Multi30k pairs at equal time, the validation NLL falls from 2.410 to 2.257.",
+    trial="On 2,000 Multi30k pairs at equal time, the validation NLL falls from 2.410 to 2.318.",
 )
