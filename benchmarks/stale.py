@@ -15,9 +15,13 @@ class Benchmark(NamedTuple):
 
 
 BENCHMARKS = [
-    Benchmark("auto.published", ("published",)),
+    Benchmark("auto.published", ("published",), "MINUTES WORK"),
     Benchmark("auto.whole_corpus", ("whole_corpus",), "automatic max_minutes=20"),
-    Benchmark("auto.fine_tuning", ("fine_tuning",), '"t5 chat max_minutes=30"'),
+    Benchmark(
+        "auto.fine_tuning",
+        ("fine_tuning",),
+        '"t5 chat train_sample_size=200 max_eval_samples=100 max_predict_samples=400"',
+    ),
     Benchmark("auto.trials", ("auto_trials",), '"CORPUS SETTING=VALUE ..."'),
     Benchmark("optim.race", ("race",), "clock"),
     Benchmark("range_test.search", ("rate_curves", "rate_trials")),

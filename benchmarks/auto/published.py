@@ -26,7 +26,6 @@ WORKS = {
     "ashaninka": ("ashaninka", None, "chrf", 19.5),
     "wixarika": ("wixarika", None, "chrf", 20.0),
     "iwslt-5000": ("iwslt", 5000, "bleu", 16.6),
-    "iwslt-1500": ("iwslt", 1500, "bleu", None),
     "multi30k-10000": ("multi30k", 10_000, "bleu", None),
     "multi30k-2000": ("multi30k", 2000, "bleu", None),
     "captions-2000": ("captions-2000", None, "bleu", None),

@@ -22,7 +22,7 @@ _USEFUL_EPOCHS = {4e3: 144, 1e5: 54, 5e5: 20}
 _USEFUL_FINE_TUNING_EPOCHS = {7e3: 6, 1e5: 4, 1e9: 1}
 _DECODER_ONLY_FACTOR = 0.5
 _NEW_LANGUAGE_FACTOR = 3
-# A long deadline buys a fresh model at most this many times its useful epochs. No recorded run had over three.
+# A long deadline buys a fresh model at most this many times its useful epochs. No recorded run had over four.
 _MOST_MULTIPLE_OF_USEFUL_EPOCHS = 8
 # With no budget, a run on a CPU is planned to end within this time. No GPU's speed has been measured to plan with.
 HOURS_WITH_NO_BUDGET = 3
