@@ -16,17 +16,17 @@ _PAIRS_SAMPLED = 2000
 
 def require_alignable(trainer: Host) -> None:
     """Back-translating and swapping both take phrases from the training pairs, which must hold nothing but text."""
-    for name in ("monolingual_file", "swapped_share"):
-        if not getattr(trainer.args, name):
-            continue
-        if not generates_text(trainer.model):
-            raise UsageError(f"{name} is for a sequence-to-sequence model.")
-        rows = sample_rows(trainer.train_dataset) if has_pairs(trainer.train_dataset) else []
-        if not rows or Needs.JOINABLE_ROWS not in abilities_of_rows(rows, trainer.model, trainer.processing_class):
-            raise UsageError(
-                f"{name} needs unpadded pairs of input_ids and labels, with no prefix or tag, and one "
-                "SentencePiece tokenizer for both sides as processing_class."
-            )
+    name = next((name for name in ("monolingual_file", "swapped_share") if getattr(trainer.args, name)), None)
+    if name is None:
+        return
+    if not generates_text(trainer.model):
+        raise UsageError(f"{name} is for a sequence-to-sequence model.")
+    rows = sample_rows(trainer.train_dataset) if has_pairs(trainer.train_dataset) else []
+    if not rows or Needs.JOINABLE_ROWS not in abilities_of_rows(rows, trainer.model, trainer.processing_class):
+        raise UsageError(
+            f"{name} needs unpadded pairs of input_ids and labels, with no prefix or tag, and one "
+            "SentencePiece tokenizer for both sides as processing_class."
+        )
 
 
 def read_monolingual(trainer: Host) -> MonolingualText:

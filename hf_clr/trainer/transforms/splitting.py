@@ -25,6 +25,11 @@ def generator_for(rows: list[dict[str, Any]], seed: int, purpose: str = "") -> R
     return Random(seed << 32 | zlib.crc32(content))
 
 
+def longest_row(rows: int, max_tokens: int | None, positions: int) -> int:
+    """Return how long a row may grow, in a batch of so many rows."""
+    return min(max_tokens // rows, positions) if max_tokens else positions
+
+
 def can_split(tokenizer: object) -> bool:
     """Return whether this is a tokenizer whose pieces are SentencePiece's, and the same on both sides."""
     if not isinstance(tokenizer, PreTrainedTokenizerBase) or getattr(tokenizer, "separate_vocabs", False):
@@ -67,7 +72,7 @@ class SubwordDropout:
 
     def collate(self, pad: Callable[..., Any], max_tokens: int | None, rows: list[dict[str, Any]]) -> Any:
         generator = generator_for(rows, self.seed)
-        width = min(max_tokens // len(rows), self.max_length) if max_tokens else self.max_length
+        width = longest_row(len(rows), max_tokens, self.max_length)
         return pad([{side: self.split(row[side], width, generator) for side in SIDES} for row in rows])
 
     def split(self, ids: Sequence[int], width: int, generator: Random) -> list[int]:

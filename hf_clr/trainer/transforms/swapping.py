@@ -12,7 +12,7 @@ from typing import Any
 
 from ..token_batches import SIDES
 from .phrases import AlignedPair, Phrase, Span, Word, Words
-from .splitting import generator_for
+from .splitting import generator_for, longest_row
 
 _SWAPS_IN_A_PAIR = 2
 # In this share of swaps, a rare word stands on both sides. That teaches the model to copy what it has never seen.
@@ -82,7 +82,7 @@ class SwappingCollator:
 
     def __call__(self, rows: list[Row]) -> Any:
         generator = generator_for(rows, self.seed, "swapping")
-        longest = min(self.max_tokens // len(rows), self.positions) if self.max_tokens else self.positions
+        longest = longest_row(len(rows), self.max_tokens, self.positions)
         batch = []
         for row in rows:
             swapped = self.swapper.swapped_row(row, longest, generator) if generator.random() < self.share else None
