@@ -212,6 +212,7 @@ class _Group7(TypedDict, total=False):
     max_minutes: float | None
     max_epochs: float | None
     consistency_weight: float | None
+    sampled_softmax: int | None
     two_way_share: float | None
     monolingual_file: PathName | Sequence[PathName] | None
     monolingual_share: float | None
@@ -222,6 +223,7 @@ class _Group7(TypedDict, total=False):
     dropout: float | None
     initialization: str | None
     position_channel: bool | None
+    next_word_attention: bool | None
     new_token_ids: Sequence[int] | None
     tune_decoding: bool | None
     on_collapse: str | None

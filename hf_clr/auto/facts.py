@@ -45,6 +45,7 @@ class Needs(Flag):
     STOCK_LOSS = auto()  # The user has no loss of their own.
     STOCK_DROPOUT = auto()  # The user has left the model's dropout at its default.
     SINUSOIDS = auto()  # The model adds fixed sinusoids to its embeddings, and has room to keep some apart.
+    FAST_PATH = auto()  # The model is a stock Marian, which may train through our own forward pass.
     PLAIN_ROWS = auto()  # Rows are unpadded pairs of SentencePiece ids, which our own loader may batch.
     STORED_ROWS = auto()  # The data set holds its rows, and does not make them as they are read.
     REVERSIBLE_ROWS = auto()  # A source would also do as a target: it has no tag and no prefix.
@@ -97,6 +98,7 @@ class Network:
         trained: How many of them training changes.
         width: That of its hidden states.
         layers: Those of the encoder and the decoder together.
+        vocab_size: The rows of its output layer.
         has_encoder: False for a decoder-only model.
         is_fresh: Whether it is a Marian or a BART that has only just been drawn.
         usual_weight: The size of a usual weight, if the model is pretrained.
@@ -108,6 +110,7 @@ class Network:
     trained: int
     width: int
     layers: int
+    vocab_size: int = 0
     has_encoder: bool = True
     is_fresh: bool = False
     usual_weight: float | None = None
@@ -119,7 +122,8 @@ class Network:
         """Describe a fresh Marian without building it."""
         shape = marian_shape(architecture, {})
         weights = count_weights(architecture, vocab_size)
-        return cls(weights, weights, shape["d_model"], shape["encoder_layers"] + shape["decoder_layers"], is_fresh=True)
+        layers = shape["encoder_layers"] + shape["decoder_layers"]
+        return cls(weights, weights, shape["d_model"], layers, vocab_size, is_fresh=True)
 
     @property
     def tensors(self) -> Footprint:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..models.shapes import count_weights, read_architecture
+from ..models.shapes import count_weights
 from .curves import power_law
 from .facts import Device, Facts, Network
 from .plan import Choice, to_two_digits
@@ -19,8 +19,6 @@ from .workload import EFFICIENT_BATCH, Workload
 _VOCABULARY_FACTOR = 14
 _VOCABULARY_POWER = 0.4
 _VOCABULARY_RANGE = (300, 32_000)
-# The embeddings have at most this many weights for each of the layers'. The output layer would else take most time.
-_LARGEST_EMBEDDING_SHARE = 0.55
 
 # The weights of the layers that a corpus can fill, by its estimated tokens. A larger model would only overfit sooner.
 _FILLED_WEIGHTS = {
@@ -48,37 +46,23 @@ LORA_RANK = 16
 _MOST_SHARDS = 64
 
 
-def choose_vocabulary(characters: int, architecture: str | None = None) -> Choice:
-    """Choose `vocab_size` for a corpus with so many characters on both sides, and for the model's shape if it is known.
+def choose_vocabulary(characters: int) -> Choice:
+    """Choose `vocab_size` for a corpus with so many characters on both sides.
 
     >>> [choose_vocabulary(characters).value for characters in (260_000, 3_800_000, 1_300_000_000)]
     [2100, 6000, 32000]
-    >>> [choose_vocabulary(30_000_000, architecture).value for architecture in ("tiny", "small", "base")]
-    [5900, 12000, 14000]
     """
-    size = np.clip(_VOCABULARY_FACTOR * characters**_VOCABULARY_POWER, *_VOCABULARY_RANGE)
-    if architecture:
-        layer_weights = count_weights(architecture, vocab_size=0)
-        most = max(
-            _LARGEST_EMBEDDING_SHARE * layer_weights / read_architecture(architecture).width, _VOCABULARY_RANGE[0]
-        )
-        if most < size:
-            return Choice(to_two_digits(most), "more pieces would slow a model of this size")
-    return Choice(to_two_digits(size), f"so that each piece is seen often in {characters:,} characters")
+    size = to_two_digits(np.clip(_VOCABULARY_FACTOR * characters**_VOCABULARY_POWER, *_VOCABULARY_RANGE))
+    return Choice(size, f"so that each piece is seen often in {characters:,} characters")
 
 
-def choose_shape(
-    pairs: int, characters: int, vocab_size: int | None, device: Device, given: Mapping[str, Any]
-) -> Choice:
-    """Choose the largest `architecture` that the corpus fills, and for which there is time to make enough epochs.
-
-    With no `vocab_size`, each shape is weighed with the vocabulary that would be chosen for it.
-    """
+def choose_shape(pairs: int, characters: int, vocab_size: int, device: Device, given: Mapping[str, Any]) -> Choice:
+    """Choose the largest `architecture` that the corpus fills, and for which there is time to make enough epochs."""
     estimated_tokens = characters / _CHARACTERS_PER_TOKEN
     filled = power_law(estimated_tokens, _FILLED_WEIGHTS) * _ROUNDING_ROOM
     candidates = [name for name in LADDER if count_weights(name, vocab_size=0) <= filled]
     for name in reversed(candidates):
-        network = Network.of_shape(name, vocab_size or int(choose_vocabulary(characters, name).value))
+        network = Network.of_shape(name, vocab_size)
         if Workload(Facts(pairs, estimated_tokens, network, device, given)).affordable_epochs >= _FEWEST_EPOCHS:
             break
     lacking = "data" if name == candidates[-1] else "time"

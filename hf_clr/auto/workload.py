@@ -37,6 +37,13 @@ _LEAST_SHARE = 0.01
 _SWAPPING_BY_TOKENS = {1e5: 1, 4e5: 0}
 SWAPPING_NEEDS = Needs.FRESH_MODEL | Needs.PLAIN_ROWS | Needs.JOINABLE_ROWS | Needs.STOCK_LOSS
 
+# A sampled softmax scores so many drawn pieces, and about so many that are among the batch's targets.
+_DRAWN_PIECES = 1000
+_TARGET_PIECES = 500
+# It is only an estimate, so it must save at least this share of the work.
+_LEAST_SAMPLING_SAVING = 0.1
+SAMPLING_NEEDS = Needs.FRESH_MODEL | Needs.FAST_PATH | Needs.STOCK_LOSS
+
 # The batch sizes, in tokens, below which the optimizer's step would take too much of the time.
 SMALLEST_BATCH = 256
 _SMALLEST_FINE_TUNING_BATCH = 512
@@ -89,6 +96,17 @@ class Workload:
         if not facts.meet(SWAPPING_NEEDS):
             return 0
         return round(ramp(Workload(facts).epochs, _SWAPPED_SHARE) * ramp(facts.tokens, _SWAPPING_BY_TOKENS), 2)
+
+    @property
+    def sampled_softmax(self) -> int:
+        facts = self.facts
+        if "sampled_softmax" in facts.given:
+            return facts.given["sampled_softmax"]
+        # It has not been timed on an accelerator, where drawing a sample waits for the device.
+        if facts.device.is_accelerator or not facts.meet(SAMPLING_NEEDS):
+            return 0
+        pays = self._unscored_weights(_DRAWN_PIECES) >= _LEAST_SAMPLING_SAVING * facts.network.weights
+        return _DRAWN_PIECES if pays else 0
 
     @property
     def real_share(self) -> float:
@@ -182,12 +200,18 @@ class Workload:
 
     @property
     def _operations_per_epoch(self) -> float:
-        return _OPERATIONS_PER_WEIGHT * self.facts.network.weights * self.epoch_tokens * self.slowdown
+        weights = self.facts.network.weights - self._unscored_weights(self.sampled_softmax)
+        return _OPERATIONS_PER_WEIGHT * weights * self.epoch_tokens * self.slowdown
 
     @property
     def _epochs_alone(self) -> float:
         """The epochs of a run with no monolingual text, and no technique that costs time."""
         return Workload(replace(self.facts, monolingual_lines=0)).epochs
+
+    def _unscored_weights(self, samples: int) -> int:
+        """Return the weights of the output layer that a sampled softmax leaves out of an update."""
+        network = self.facts.network
+        return max(network.vocab_size - samples - _TARGET_PIECES, 0) * network.width if samples else 0
 
     def _batch_for(self, run_tokens: float) -> int:
         """Return the square root of all the tokens that a run trains on, within the limits on a batch."""

@@ -15,6 +15,7 @@ from . import kernels
 from .kernels import dropout, linear
 from .output_loss import packed_loss
 from .packing import Packing, locate_tokens
+from .sampled_softmax import sampled_loss
 
 _STOCK_HOMES = (modeling_marian.__name__, "transformers.activations", "torch.nn.modules.")
 
@@ -29,10 +30,13 @@ def supports_model(model: PreTrainedModel) -> bool:
     )
 
 
-def forward(model: MarianMTModel, smoothing: float, consistency: float, /, **batch: Tensor) -> tuple[Tensor, ...]:
+def forward(
+    model: MarianMTModel, smoothing: float, consistency: float, samples: int = 0, /, **batch: Tensor
+) -> tuple[Tensor, ...]:
     """The summed loss, then each sentence's loss and NLL.
 
     With `consistency`, the batch's second half repeats its first, and the sum gains the divergence between the halves.
+    With `samples`, the losses are estimated from the batch's targets and so many other pieces of the vocabulary.
     """
     encoder = model.model.encoder
     decoder = model.model.decoder
@@ -52,6 +56,8 @@ def forward(model: MarianMTModel, smoothing: float, consistency: float, /, **bat
         hidden = _run(layer, partial(_decoder_layer, layer, source, source_mask, target), hidden, memory)
 
     head = model.lm_head.weight, model.final_logits_bias[0]
+    if samples:
+        return sampled_loss(hidden, *head, batch["labels"], target, smoothing, consistency, samples)
     return packed_loss(hidden, *head, batch["labels"], target, smoothing, consistency)
 
 

@@ -6,15 +6,17 @@ from datasets import Dataset
 from transformers import MarianMTModel
 
 from .initialization import Sentences, scale_initial_weights, start_from_word_vectors, word_vectors
-from .look_up import look_up_next_word
+from .look_up import look_up_next_word, stop_echo
 from .position_channel import open_channel
 
 # Word vectors come from an even sample of about this many target tokens, which takes a few seconds.
 _SAMPLE_TOKENS = 2_000_000
 
 
-def initialize(model: MarianMTModel, rows: Dataset, method: str, position_channel: bool = False) -> None:
-    """Give a stock draw its start. The arguments are the settings `initialization` and `position_channel`."""
+def initialize(
+    model: MarianMTModel, rows: Dataset, method: str, position_channel: bool = False, next_word_attention: bool = False
+) -> None:
+    """Give a stock draw its start. `method` is the setting `initialization`, and the others have their own names."""
     if method == "stock":
         return
     counts = _count_targets(rows, model.config.vocab_size)
@@ -25,6 +27,8 @@ def initialize(model: MarianMTModel, rows: Dataset, method: str, position_channe
     if position_channel:
         open_channel(model)
     if position_channel and method == "lexical":
+        stop_echo(model)
+    if next_word_attention:
         look_up_next_word(model, counts)
 
 

@@ -1,11 +1,7 @@
-"""With the position channel, start cross-attention on the source word that is likely to be translated next.
+"""Two changes to the `lexical` start of a model with the position channel. The model stays a plain Marian.
 
-The plain `lexical` start looks up the source word that was just translated. A translation mostly goes on with the
-word after that one, so three changes are made. The model stays a plain Marian.
-
-1. In the encoder, each word takes a note of the word before it.
-2. Each head of cross-attention matches the last target word against those notes, and favours the diagonal.
-3. The output layer is kept from predicting the last target word again, as tied embeddings would make it do.
+The plain start predicts the last target word again, as tied embeddings do, and looks up the source word that was just
+translated. `stop_echo` mends the first. `look_up_next_word` mends the second, which pays only in a very brief run.
 """
 
 import numpy as np
@@ -25,29 +21,40 @@ _FREQUENCY_POWER = 0.25
 
 
 @torch.no_grad()
-def look_up_next_word(model: MarianMTModel, target_counts: np.ndarray) -> None:
-    """Rewire a model that has the `lexical` start and an open channel."""
+def stop_echo(model: MarianMTModel) -> None:
+    """Keep the output layer from predicting the last target word again.
+
+    Half of the signs are flipped at the end. Cross-attention flips them too, so only what it found comes through.
+    """
     width = model.config.d_model
-    encoder = model.get_encoder()
-    decoder = model.get_decoder()
-    is_free = torch.ones(width, dtype=torch.bool).index_fill(0, channel_of(width), False)
+    layers = model.get_decoder().layers
+    signs = torch.where(_is_free(width) & (torch.randperm(width) < width // 2), -1.0, 1.0).to(model.device)
+    layers[-1].final_layer_norm.weight *= signs
+    for layer in layers:
+        layer.encoder_attn.out_proj.weight *= _OUTPUT_SHARE * signs[:, None]
+
+
+@torch.no_grad()
+def look_up_next_word(model: MarianMTModel, target_counts: np.ndarray) -> None:
+    """Start cross-attention on the source word after the one that was just translated.
+
+    In the encoder, each word takes a note of the word before it. Each head of cross-attention matches the last target
+    word against those notes, and favours the diagonal.
+    """
+    width = model.config.d_model
 
     # A word is known by the embeddings' strongest directions, and noted in their weakest, where it disturbs least.
-    noting = encoder.layers[0].self_attn
-    directions = _directions(model.lm_head.weight, target_counts, is_free)
+    noting = model.get_encoder().layers[0].self_attn
+    directions = _directions(model.lm_head.weight, target_counts, _is_free(width))
     size = min(noting.head_dim, len(directions) // 2)
     word = directions[:size]
     note = directions[-size:]
     noting.v_proj.weight[:size] = word  # The first head is on the word before.
     noting.out_proj.weight[:, :size] = note.T
 
-    # Half of the signs are flipped at the end. Cross-attention flips them too, so only what it found comes through.
-    signs = torch.where(is_free & (torch.randperm(width) < width // 2), -1.0, 1.0).to(model.device)
-    decoder.layers[-1].final_layer_norm.weight *= signs
-
     gains = torch.tensor(_DIAGONAL_GAINS * 2)
     diagonal = (gains[:, None] * reading(width, 0))[gains > 0]
-    for attention in (layer.encoder_attn for layer in decoder.layers):
+    for attention in (layer.encoder_attn for layer in model.get_decoder().layers):
         # Attention divides its scores by the root of a head's width, and a match grows with the model's.
         scale = (attention.head_dim / NARROWEST_HEAD) ** 0.25
         match_gain = _MATCH_GAIN * scale * (NARROWEST / width) ** 0.5
@@ -56,7 +63,11 @@ def look_up_next_word(model: MarianMTModel, target_counts: np.ndarray) -> None:
             heads = projection.weight.view(attention.num_heads, attention.head_dim, width)
             heads[:, :matched] = match_gain * directions_read[:matched]
             heads[:, -len(diagonal) :] = scale * diagonal
-        attention.out_proj.weight *= _OUTPUT_SHARE * signs[:, None]
+
+
+def _is_free(width: int) -> Tensor:
+    """Return which dimensions are outside the channel."""
+    return torch.ones(width, dtype=torch.bool).index_fill(0, channel_of(width), False)
 
 
 def _directions(embeddings: Tensor, counts: np.ndarray, is_free: Tensor) -> Tensor:

@@ -127,7 +127,7 @@ class Run(Generic[Data, Model]):
             origin.check(task.name)
         args = task.args if task.has_validation(data) else task.args.with_values(eval_strategy=IntervalStrategy.NO)
         if weights:  # They would take the place of any start.
-            args = args.with_values(initialization="stock")
+            args = args.with_values(initialization="stock", next_word_attention=False)
         set_seed(args.seed)
         model = task.build_model(data, pretrained, tokenizer)
         trainer = task.build_trainer(data, model, args)

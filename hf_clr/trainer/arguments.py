@@ -183,6 +183,13 @@ class CLRArgumentsMixin:
         "between the two predictions is multiplied by this weight and added to the loss. 0 turns it off.",
         NOT_NEGATIVE,
     )
+    sampled_softmax: int = setting(
+        0,
+        "In training, compute the logits of only the batch's own target tokens and a sample of about this many other "
+        "tokens. That is faster for a small Marian model with a large vocabulary. Evaluation still uses the whole "
+        "vocabulary. 0 turns it off.",
+        COUNT_OR_ZERO,
+    )
     two_way_share: float = setting(
         0.0,
         "The share of the run, at its start, in which the model also learns the reverse direction. In that part, "
@@ -244,6 +251,13 @@ class CLRArgumentsMixin:
         False,
         "In a new Marian model, reserve twelve dimensions for the position of each token, and start each attention "
         "head looking at a neighbouring token. The model then knows the order of the words from its first update.",
+        role=Role.FIXED,
+    )
+    next_word_attention: bool = setting(
+        False,
+        "In a new Marian model, start cross-attention on the source word that is likely to be translated next. The "
+        "model learns sooner, but ends worse in a run of over about 800 updates. It needs position_channel and the "
+        "lexical initialization.",
         role=Role.FIXED,
     )
     new_token_ids: list[int] | None = setting(

@@ -1,5 +1,6 @@
 """A loss that is a true mean over target tokens, however they are spread over batches and processes."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -61,6 +62,8 @@ class TokenLoss:
         is_allowed = args.fast_path and not (self.is_custom or is_spread)
         self._fast_forward = family_of(model).fast_forward(model) if is_allowed and not is_sharded(trainer) else None
         self.uses_fast_path = self._fast_forward is not None
+        if args.sampled_softmax and not self.uses_fast_path:
+            warnings.warn("sampled_softmax has no effect, since this run is not on Marian's fast path.", stacklevel=2)
         self._may_chunk = is_allowed and not args.torch_compile
         self._is_chunked = None
         has_prompt = getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False)
@@ -93,7 +96,7 @@ class TokenLoss:
         if not (is_stock and self.counts(trainer.model, inputs)):
             return False
         # A decoder-only model's stock loss is already a mean over tokens, so ours is only for the chunks.
-        return generates_text(trainer.model) or self._quick_forward(trainer, inputs, 0) is not None
+        return generates_text(trainer.model) or self._quick_forward(trainer, inputs) is not None
 
     def mean(
         self,
@@ -105,14 +108,16 @@ class TokenLoss:
         scale: Tensor | float = 1.0,
     ) -> Any:
         """Return the loss as `compute_loss` does. `scale` corrects Trainer's count of tokens, if a transform must."""
-        weight = trainer.args.consistency_weight if trainer.model.training and not return_outputs else 0
-        losses = self.sums(trainer, model, _twice(inputs) if weight else inputs, return_outputs, False, weight)
+        args = trainer.args
+        is_training = trainer.model.training and not return_outputs
+        weight, samples = (args.consistency_weight, args.sampled_softmax) if is_training else (0, 0)
+        losses = self.sums(trainer, model, _twice(inputs) if weight else inputs, return_outputs, False, weight, samples)
         if num_items_in_batch is None:
             tokens = (targets_of(trainer.model, inputs["labels"]) != IGNORED_LABEL).sum()
             scale = 1.0
         else:
             tokens = torch.as_tensor(num_items_in_batch).flatten()[0]
-            if trainer.args.average_tokens_across_devices:
+            if args.average_tokens_across_devices:
                 tokens = tokens / trainer.accelerator.num_processes  # DDP averages the gradients that we want summed.
         if weight:  # Each row was passed twice.
             scale = scale / 2
@@ -127,13 +132,14 @@ class TokenLoss:
         need_outputs: bool,
         need_rows: bool,
         consistency: float = 0,
+        samples: int = 0,
     ) -> TokenLosses:
         """A batch's summed loss and, if asked, each row's summed loss and NLL.
 
-        `consistency` is for a doubled batch.
+        `consistency` is for a doubled batch. With `samples`, the fast path estimates the losses from so many pieces.
         """
         smoothing = trainer.args.label_smoothing_factor
-        if not need_outputs and (forward := self._quick_forward(trainer, inputs, consistency)):
+        if not need_outputs and (forward := self._quick_forward(trainer, inputs, consistency, samples)):
             precision = trainer.accelerator.autocast() if has_autocast(trainer.model) else nullcontext()
             with _in_place_of_forward(trainer.model, forward), precision:
                 return TokenLosses(*model(**inputs))
@@ -160,11 +166,13 @@ class TokenLoss:
             total = total + consistency * (divergence * real.chunk(2)[0]).sum()
         return TokenLosses(total + row_smoothing.sum(), row_nll + row_smoothing + own_terms, row_nll, outputs)
 
-    def _quick_forward(self, trainer: Host, batch: dict[str, Any], consistency: float) -> Callable[..., Any] | None:
+    def _quick_forward(
+        self, trainer: Host, batch: dict[str, Any], consistency: float = 0, samples: int = 0
+    ) -> Callable[..., Any] | None:
         model = trainer.model
         smoothing = trainer.args.label_smoothing_factor
         if self._fast_forward and packing.supports_batch(batch):
-            return partial(self._fast_forward, model, smoothing, consistency)
+            return partial(self._fast_forward, model, smoothing, consistency, samples)
         if not (self._may_chunk and chunked_forward.supports_batch(batch)):
             return None
         if self._is_chunked is None:

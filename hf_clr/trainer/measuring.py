@@ -95,6 +95,7 @@ def measure_network(model: PreTrainedModel) -> Network:
         trained=sum(weight.numel() for weight in weights if weight.requires_grad),
         width=getattr(config, "hidden_size", _USUAL_WIDTH),
         layers=getattr(config, "num_hidden_layers", _USUAL_LAYERS) * (2 if has_encoder else 1),
+        vocab_size=getattr(config, "vocab_size", 0),
         has_encoder=has_encoder,
         is_fresh=has_values and is_stock_draw(model),
         usual_weight=usual_weight(model.parameters()) if has_values and is_trained(model) else None,
@@ -103,7 +104,9 @@ def measure_network(model: PreTrainedModel) -> Network:
 
 
 def _abilities_of_model(model: PreTrainedModel, args: CLRArgumentsMixin) -> Needs:
+    allows_fast_path = args.fast_path and not asks_for_fsdp(args)
     found = {
+        Needs.FAST_PATH: allows_fast_path and family_of(model).fast_forward(model) is not None,
         Needs.FLOAT32: (model.dtype == torch.float32 or has_half_origin(model)) and args.mixed_precision == "no",
         Needs.CHECKPOINTING: model.supports_gradient_checkpointing,
         Needs.STOCK_DROPOUT: has_stock_dropout(model),

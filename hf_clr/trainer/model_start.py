@@ -31,6 +31,8 @@ def start_model(model: PreTrainedModel, trainer: Host, transforms: PairTransform
         raise UsageError("position_channel cannot apply under FSDP1, DeepSpeed or distributed_config.")
     if args.position_channel and not has_room_for_channel(model):
         raise UsageError("position_channel is for a Marian that is at least 128 wide.")
+    if args.next_word_attention and not (args.position_channel and args.initialization == "lexical"):
+        raise UsageError("next_word_attention needs position_channel and initialization=lexical.")
     if args.initialization == "stock" and not args.position_channel:
         return
 
@@ -53,7 +55,7 @@ def start_model(model: PreTrainedModel, trainer: Host, transforms: PairTransform
         rows = pairs_to_learn_from(transforms.on_rows(trainer), model.config.pad_token_id)
         with preserved_rng(args.device):
             draw_again(model, args.seed)
-            initialize(model, rows, args.initialization, args.position_channel)
+            initialize(model, rows, args.initialization, args.position_channel, args.next_word_attention)
     elif args.position_channel:
         open_channel(model)
 

@@ -30,8 +30,8 @@ BUDGETS = st.one_of(
 
 def whole_recipe(pairs, length, device, given):
     characters = 8 * pairs * length
-    choices = {"architecture": choose_shape(pairs, characters, None, device, given)}
-    choices["vocab_size"] = choose_vocabulary(characters, choices["architecture"].value)
+    choices = {"vocab_size": choose_vocabulary(characters)}
+    choices["architecture"] = choose_shape(pairs, characters, choices["vocab_size"].value, device, given)
     network = Network.of_shape(choices["architecture"].value, choices["vocab_size"].value)
     schedule = given.get("lr_scheduler_type", "triangular")
     plan = RecipePlan(choices) | make_plan(Facts(pairs, pairs * length, network, device, given, schedule=schedule))
@@ -183,9 +183,8 @@ def test_a_plan_has_nothing_that_the_run_cannot_do(pairs, budget, lacking):
 
 def test_a_run_that_cannot_take_r_drop_is_not_planned_for_its_cost():
     def plan(abilities, **given):
-        return make_plan(
-            Facts(5000, 15e4, Network.of_shape("tiny", 4000), CORE, {"max_minutes": 60} | given, abilities)
-        )
+        given |= {"max_minutes": 60, "sampled_softmax": 0}  # That too needs the stock loss, and changes the cost.
+        return make_plan(Facts(5000, 15e4, Network.of_shape("tiny", 4000), CORE, given, abilities))
 
     unable = plan(ALL_ABILITIES & ~Needs.STOCK_LOSS).values
     assert unable["max_tokens"] == plan(ALL_ABILITIES, consistency_weight=0).values["max_tokens"]
@@ -201,8 +200,8 @@ def test_whatever_a_script_may_be_given_is_a_training_argument():
 def planned_work(tokens, device, budget):
     """The weights and the operations of the run that is planned."""
     pairs = round(tokens / 25)
-    shape = choose_shape(pairs, 8 * tokens, None, device, budget).value
-    network = Network.of_shape(shape, choose_vocabulary(round(8 * tokens), shape).value)
+    vocabulary = choose_vocabulary(round(8 * tokens)).value
+    network = Network.of_shape(choose_shape(pairs, 8 * tokens, vocabulary, device, budget).value, vocabulary)
     workload = workload_of(Facts(pairs, tokens, network, device, budget))
     return network.weights, workload.operations
 
@@ -218,6 +217,23 @@ def test_a_little_more_data_or_time_changes_the_work_little(log_tokens, log_minu
 
     for more in (work(more_data=1.01), work(more_time=1.01)):
         assert more == pytest.approx(work(), rel=0.25)
+
+
+def talks_plan(shape="tiny", vocab_size=13_000, device=CORE, abilities=ALL_ABILITIES, **given):
+    return make_plan(Facts(130_000, 3.6e6, Network.of_shape(shape, vocab_size), device, given, abilities)).values
+
+
+def test_only_a_very_brief_run_starts_on_the_next_word():
+    assert talks_plan(max_steps=400)["next_word_attention"]
+    for other in ({"max_steps": 1500}, {"position_channel": False}, {"initialization": "scaled"}):
+        assert "next_word_attention" not in talks_plan(**{"max_steps": 400} | other)
+
+
+def test_the_softmax_is_sampled_only_where_that_saves_time():
+    assert talks_plan()["sampled_softmax"]
+    others = [{"vocab_size": 2000}, {"shape": "base", "vocab_size": 8000}, {"device": CARDS}]
+    others += [{"abilities": ALL_ABILITIES & ~need} for need in (Needs.FAST_PATH, Needs.STOCK_LOSS)]
+    assert not any("sampled_softmax" in talks_plan(**other) for other in others)
 
 
 def test_the_shapes_grow_in_small_steps():

@@ -57,6 +57,8 @@ def test_a_resumed_run_keeps_its_channel(tmp_path):
 def test_a_model_that_cannot_have_it_is_refused(tmp_path):
     with pytest.raises(UsageError, match="at least 128 wide"):
         trainer(tmp_path, marian(), **START)
+    with pytest.raises(UsageError, match="next_word_attention needs position_channel"):
+        trainer(tmp_path, wide_marian(), initialization="lexical", next_word_attention=True)
     trained = trainer(tmp_path, wide_marian(), **RUN)
     trained.train()
     with pytest.raises(UsageError, match="for a fresh model"):
@@ -69,7 +71,7 @@ def test_cross_attention_starts_on_the_word_after_the_one_just_translated(tmp_pa
     generator = torch.Generator().manual_seed(0)
     sentences = [(torch.randperm(PAD - 2, generator=generator)[:16] + 2).tolist() for _ in range(300)]
     copies = [{"input_ids": [*ids, 0], "labels": [*ids, 0]} for ids in sentences]
-    model = trainer(tmp_path, wide_marian(width, heads), copies, **START).model.eval()
+    model = trainer(tmp_path, wide_marian(width, heads), copies, **START, next_word_attention=True).model.eval()
     assert has_open_channel(model) and not is_trained(model)
 
     # The target begins three words into its source, so the diagonal alone would point at the wrong word.

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-# Takes the model, the label smoothing, the weight of R-Drop and a batch's tensors. See `fast_marian.forward`.
+# Takes the model, the loss's settings and a batch's tensors, as `fast_marian.forward` does.
 FastForward = Callable[..., tuple["Tensor", ...]]
 # Takes texts and whether they are targets, and gives each one's token ids.
 QuickEncoder = Callable[[list[str], bool], list[list[int]]]

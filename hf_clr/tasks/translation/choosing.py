@@ -42,15 +42,12 @@ def choose_model_size(
     sample = [pair for texts in _sample_texts(data).values() for pair in texts]
     characters = pairs * sum(len(source) + len(target) for source, target in sample) // len(sample)
     choices: Choices = {}
-    has_vocabulary = "vocab_size" in given or "tokenizer_name" in given
-    has_overrides = bool(read_overrides(given.get("config_overrides")))
-    architecture = None if has_overrides else given.get("architecture")
-    if not (architecture or has_overrides):
-        size = len(vocabulary(given.get("vocab_size"))) if has_vocabulary else None
-        choices["architecture"] = choose_shape(pairs, characters, size, measure_device(args), given)
-        architecture = str(choices["architecture"].value)
-    if not has_vocabulary:
-        choices["vocab_size"] = choose_vocabulary(characters, architecture)
+    size = given.get("vocab_size")
+    if size is None and "tokenizer_name" not in given:
+        choices["vocab_size"] = choose_vocabulary(characters)
+        size = choices["vocab_size"].value
+    if "architecture" not in given and not read_overrides(given.get("config_overrides")):
+        choices["architecture"] = choose_shape(pairs, characters, len(vocabulary(size)), measure_device(args), given)
     return RecipePlan(choices)
 
 
