@@ -41,6 +41,7 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """Each `train()` collects garbage, and need not walk the libraries that are imported by now."""
     gc.freeze()
+    gc.set_threshold(50_000)  # Nor need Python look for garbage after every few hundred objects.
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """A recipe is a flat YAML mapping. Its keys are the flags' names, and flags override it."""
 
 from collections.abc import Mapping
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -44,10 +46,7 @@ def read_yaml(path: Path, loader_class: type[yaml.BaseLoader | yaml.SafeLoader] 
     if len(text) > MAX_BYTES:
         raise UsageError(f"{path} is too large for a file of settings: the limit is {MAX_BYTES >> 20} MB.")
     try:
-        loader = loader_class(text)
-        root = loader.get_single_node()
-        _limit_aliases(root)
-        content = loader.construct_document(root) if root else None
+        content = deepcopy(_parse(text, loader_class))
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or first_line(error)
@@ -55,6 +54,14 @@ def read_yaml(path: Path, loader_class: type[yaml.BaseLoader | yaml.SafeLoader] 
     if content and not isinstance(content, dict):
         raise UsageError(f"{path} is no recipe: it should have a 'key: value' on each line.")
     return content or {}
+
+
+@lru_cache(maxsize=16)  # A run's folder is asked for its settings many times, and PyYAML is slow.
+def _parse(text: bytes, loader_class: type[yaml.BaseLoader | yaml.SafeLoader]) -> Any:
+    loader = loader_class(text)
+    root = loader.get_single_node()
+    _limit_aliases(root)
+    return loader.construct_document(root) if root else None
 
 
 def _limit_aliases(root: yaml.Node | None) -> None:

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 TRANSLATION_SCORES = {"eval_bleu": "BLEU", "eval_chrf": "chrF"}
+# Measuring the labels to find the margins would take as long as drawing.
+_MARGINS = {"left": 0.14, "right": 0.98, "bottom": 0.09, "top": 0.94, "hspace": 0.07}
 
 
 def series(history: list[dict[str, Any]], name: str, against: str = "step") -> tuple[list[float], list[float]]:
@@ -24,8 +26,8 @@ def draw_curves(history: list[dict[str, Any]], plan: Any, trouble: Any, path: Pa
 
     has_scores = any("eval_bleu" in entry for entry in history)
     heights = (1, 2, 1) if has_scores else (1, 2)
-    figure = Figure(figsize=(7, 7 if has_scores else 5.5), layout="constrained")
-    rates, losses, *scores = figure.subplots(len(heights), sharex=True, height_ratios=heights)
+    figure = Figure(figsize=(7, 7 if has_scores else 5.5))
+    rates, losses, *scores = figure.subplots(len(heights), sharex=True, height_ratios=heights, gridspec_kw=_MARGINS)
     # The log is too coarse for short cycles. It serves for a stock schedule, and for a later stage.
     planned = plan.rates(min(history[-1]["step"], plan.total_updates))
     logged = [point for point in zip(*series(history, "learning_rate"), strict=True) if point[0] > len(planned)]

@@ -1,4 +1,4 @@
-"""A whole run, offline and in a few minutes, on a synthetic corpus."""
+"""A whole run, offline and in about a minute, on a synthetic corpus."""
 
 from pathlib import Path
 from typing import Any, Unpack
@@ -12,7 +12,7 @@ from .synthetic import corpus_texts
 from .task import TranslationTask
 
 CORPUS_FOLDER = "corpus"
-_EPOCHS = 4
+_EPOCHS = 2
 _RECIPE: dict[str, Any] = {
     "output_dir": "out/demo",
     "source_lang": "de",
