@@ -2,12 +2,14 @@
 
 `python -m benchmarks.auto.whole_corpus paper|automatic [BUDGET]`, with a budget such as `num_train_epochs=9` or
 `max_minutes=20`. With none, the recipe sets its own length. The paper's recipe needs a GPU.
+Further settings follow the budget after commas, as in `max_minutes=5,max_tokens=576`.
 A run that is stopped goes on from its checkpoint when the command is given again.
 """
 
 import sys
 
 import sacrebleu
+import torch
 
 import hf_clr
 from benchmarks.records import ROOT, WORK, Record, corpus, hardware, print_table, rounded
@@ -21,18 +23,17 @@ RECIPES = {
 }
 RESULTS = ("updates", "epoch", "learning_rate", "rewinds", "saved_update", "train_runtime", "eval_nll")
 SCORES = ("test_bleu", "test_bleu_low", "test_bleu_high", "test_chance_bleu", "test_chrf")
-SETTINGS = ("architecture", "vocab_size", "optim", "max_tokens", "dropout", "bf16")
+SETTINGS = ("architecture", "vocab_size", "optim", "max_tokens", "sampled_softmax", "dropout", "bf16")
 
 
 def measure(recipe, budget):
     folder = WORK / "whole_corpus" / f"{recipe}-{budget}"
     given = {"dataset_name": corpus("iwslt15-en-vi"), "output_dir": folder}
     if budget:
-        name, value = budget.split("=")
-        given[name] = value
+        given |= dict(setting.split("=") for setting in budget.split(","))
     results = hf_clr.train(**RECIPES[recipe], **given)
     settings = RunFolder(folder).settings()
-    figures = {name: results[name] for name in RESULTS + SCORES}
+    figures = {name: results[name] for name in RESULTS + SCORES} | {"threads": torch.get_num_threads()}
     # tensor2tensor's script splits the tokenised text again, by the international rules of mteval.
     translations, references = ([*read_lines(folder / f"test_{kind}.txt")] for kind in ("translations", "references"))
     figures["test_bleu_intl"] = sacrebleu.corpus_bleu(translations, [references], tokenize="intl", force=True).score
