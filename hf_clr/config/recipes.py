@@ -46,7 +46,7 @@ def read_yaml(path: Path, loader_class: type[yaml.BaseLoader | yaml.SafeLoader] 
     if len(text) > MAX_BYTES:
         raise UsageError(f"{path} is too large for a file of settings: the limit is {MAX_BYTES >> 20} MB.")
     try:
-        content = deepcopy(_parse(text, loader_class))
+        content = deepcopy(_parse(text, loader_class))  # type: ignore[arg-type]  # A class is hashable.
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or first_line(error)

@@ -61,6 +61,11 @@ def scale_embeddings(model: PreTrainedModel) -> None:
             half.embed_scale = model.config.d_model**0.5
 
 
+def has_drowned_tokens(model: PreTrainedModel) -> bool:
+    """Return whether this is a Marian with unscaled embeddings, which is `MarianConfig`'s default."""
+    return isinstance(model, MarianMTModel) and not model.config.scale_embedding
+
+
 def dropout_name(config: PreTrainedConfig) -> str | None:
     return next((name for name in _DROPOUT_NAMES if hasattr(config, name)), None)
 

@@ -1,5 +1,5 @@
 # One whole cycle of 4.5 epochs against inverse square root, on all of IWSLT15 English-Vietnamese with the small model.
-# Both schedules get the same three peaks. Name the corpus's folder with --dataset_name.
+# Both schedules get the same three peaks. If the corpus is in another folder, name that with --dataset_name.
 method: grid
 program: hf_clr
 metric: {name: best_eval_nll, goal: minimize}
@@ -17,5 +17,6 @@ command:
   - ${program}
   - train
   - recipes/iwslt15-en-vi.yaml
+  - --dataset_name=iwslt15-en-vi
   - --output_dir=out/one-cycle
   - ${args}

@@ -36,3 +36,9 @@ def test_rewound_it_learns_to_copy(tmp_path):
 
     # At the lowered peak, some seeds need more updates than this run has.
     assert any(recovers(seed) for seed in range(4))
+
+
+def test_a_marian_that_cannot_see_its_tokens_is_told_why(tmp_path):
+    model = marian(scale_embedding=False, init_std=0.02)
+    with pytest.warns(UserWarning, match="scale_embedding=True"):
+        trainer(tmp_path, model, rows(2000), on_collapse="warn", **RUN | {"learning_rate": 1e-3}).train()

@@ -79,8 +79,7 @@ def diagnose(checks: Sequence[Check], total_updates: int) -> Trouble | None:
     step = latest[-1].step
     is_deaf = _ignores_source(checks)
     if _has_lost_source(checks) or _has_dwindled(checks) or (is_deaf and step >= _LATEST_START):
-        never_learned = _best_gain(_gains(checks)) < _LEARNED_GAIN
-        return Trouble("has collapsed: it ignores its source", step, rate, never_learned=never_learned)
+        return Trouble("has collapsed: it ignores its source", step, rate, never_learned=never_used_source(checks))
     if is_deaf and _is_judged(step, total_updates):
         return Trouble("still ignores its source: it has collapsed, or needs a longer run", step, rate, False)
     return None
@@ -97,6 +96,10 @@ def is_healthy(checks: Sequence[Check]) -> bool:
     gains = _gains(checks)
     uses_source = not gains or gains[-1] >= max(_LEARNED_GAIN, _best_gain(gains[:-1]) / 2)
     return uses_source and not (earlier and _has_spiked(earlier, last))
+
+
+def never_used_source(checks: Sequence[Check]) -> bool:
+    return _best_gain(_gains(checks)) < _LEARNED_GAIN
 
 
 def has_fallen(earlier: Sequence[Check], gain: float) -> bool:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ..._upstream import loss_since_log, owns_scheduler
 from ...errors import DivergenceError, UsageError
+from ...models.stock_start import has_drowned_tokens
 from ...optim.table import PROFILES, kind_for
 from ...runtime.processes import largest_of_all, sum_of_all
 from ...runtime.sharding import is_whole_or_sharded_by_us, own_parts
@@ -30,6 +31,7 @@ from .diagnosis import (
     is_healthy,
     longer_rise,
     lowered_peak,
+    never_used_source,
 )
 from .rewinding import HealthyStates, RewindRequest
 from .source_gain import source_gain, usual_batch
@@ -155,6 +157,8 @@ class Guard:
                 self._states.keep(trainer)
         elif self.trouble:
             message = f"At update {self.trouble.step} the model {self.trouble.cause}."
+            if never_used_source(self.checks) and has_drowned_tokens(trainer.model):
+                message += " Its positions drown its tokens: build it with scale_embedding=True in its MarianConfig."
             if self.action == "stop" or (self.action == "rewind" and self.trouble.blames_rate):
                 self._act(trainer, self.trouble, f"{message} Try a lower learning_rate, or a longer rise.")
             if not was_troubled:
