@@ -225,6 +225,7 @@ def talks_plan(shape="tiny", vocab_size=13_000, device=CORE, abilities=ALL_ABILI
 
 def test_only_a_very_brief_run_starts_on_the_next_word():
     assert talks_plan(max_steps=400)["next_word_attention"]
+    assert talks_plan(max_minutes=3)["next_word_attention"]  # One core makes about 600 updates in that time.
     for other in ({"max_steps": 1500}, {"position_channel": False}, {"initialization": "scaled"}):
         assert "next_word_attention" not in talks_plan(**{"max_steps": 400} | other)
 
