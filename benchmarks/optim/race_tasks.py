@@ -10,7 +10,7 @@ CORPORA["talks"]["max_predict_samples"] = 1  # Its test set takes half as long t
 # The epochs that the stock Trainer and Eole get. Its final validation NLL is the score to reach.
 EPOCHS = {"captions": 6, "talks": 1}
 # Our deadlines, which are tried in turn.
-OUR_SECONDS = {"captions": (97,), "talks": (24,)}
+OUR_SECONDS = {"captions": (97, 105), "talks": (24, 30)}
 # Both are about 400 updates, which is the winner of the grid in `benchmarks.analysis.baselines`.
 WARMUP_EPOCHS = {"captions": 0.75, "talks": 0.3}
 # What suits AdamW, from recipes/multi30k-adamw.yaml.
