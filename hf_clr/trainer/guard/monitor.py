@@ -158,7 +158,7 @@ class Guard:
         elif self.trouble:
             message = f"At update {self.trouble.step} the model {self.trouble.cause}."
             if never_used_source(self.checks) and has_drowned_tokens(trainer.model):
-                message += " Its positions drown its tokens: build it with scale_embedding=True in its MarianConfig."
+                message += " Its token embeddings are too small: set scale_embedding=True in its MarianConfig."
             if self.action == "stop" or (self.action == "rewind" and self.trouble.blames_rate):
                 self._act(trainer, self.trouble, f"{message} Try a lower learning_rate, or a longer rise.")
             if not was_troubled:
