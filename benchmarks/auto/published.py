@@ -1,6 +1,7 @@
 """Runs with no settings, against published results: `python -m benchmarks.auto.published [MINUTES [WORK ...]]`.
 
 Each has one core, and by default 60 minutes. With 0 minutes it has no budget either.
+To repeat a work with another seed, name it as WORK@SEED.
 """
 
 import random
@@ -52,9 +53,12 @@ CHOSEN = (
 
 
 def measure(work, minutes):
-    name, pairs, metric, _ = WORKS[work]
+    plain_work, _, seed = work.partition("@")
+    name, pairs, metric, _ = WORKS[plain_work]
     folder = WORK / "published" / f"{work}-{minutes:g}"
     given = CORPORA[name]() | {"train_sample_size": pairs, "max_minutes": minutes or None, "output_dir": folder}
+    if seed:
+        given["seed"] = int(seed)
     if metric == "chrf":
         given["metric_for_best_model"] = metric
     expected = None if minutes else hf_clr.train(**given, dry_run=True)["expected_minutes"]
@@ -104,7 +108,7 @@ def main(minutes="60", *works):
         row = Record("published").once(
             lambda work=work: measure(work, float(minutes)), work=work, minutes=float(minutes)
         )
-        name, _, metric, published = WORKS[work]
+        name, _, metric, published = WORKS[work.partition("@")[0]]
         random_words = f"{random_words_chrf(name):.1f}" if metric == "chrf" else ""
         scores = [row[f"test_{metric}"], published or "", random_words]
         rows.append([work, metric, *scores, f"{row['loops']:.1%}", row["minutes_taken"]])
