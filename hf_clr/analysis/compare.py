@@ -30,15 +30,17 @@ def compare(
         *systems: Runs' folders or files of translations, one by one or as a list. The first is the baseline.
         output_dir: Where to write `index.html`, which needs no other file.
         references: One or more files, line for line. By default, the runs' own.
-        sources: The file that was translated. By default, the runs' own. With none, copies cannot be counted.
+        sources: The file that was translated. By default, the runs' own. Without the sources, translations that merely
+            copy their source cannot be counted.
         target_lang: It chooses BLEU's tokenizer. By default, the first run's.
         bleu_tokenize: A sacreBLEU tokenizer, or "moses". By default, the first run's or the language's.
         bleu_lowercase: Whether to score without case. By default, as the first run was scored.
 
     Returns:
-        The `page`'s path, `bleu_kind`, `bleu_signature`, `chrf_signature`, and `systems`. That has, by name, each one's
-        `bleu` and `chrf`, each with its `_interval` (half of the 95% interval) and `_p_value` against the baseline,
-        and its counts of `loops`, `omissions`, `copied_sources` and `changed_numbers`.
+        A dict with `page` (the path of `index.html`), `bleu_kind`, `bleu_signature`, `chrf_signature` and `systems`.
+        `systems` maps each system's name to its results. These are `bleu`, `bleu_interval` (half the width of the 95%
+        interval), `bleu_p_value` (against the baseline), the same three for `chrf`, and the counts of `loops`,
+        `omissions`, `copied_sources` and `changed_numbers`.
 
     Example:
         ```python

@@ -51,9 +51,10 @@ def landscape(*runs: str | Path, **settings: Unpack[LandscapeKeywords]) -> dict[
     """Measure and draw the validation loss around the path that training took, as `hf-clr landscape` does.
 
     Args:
-        *runs: Runs' folders, each with three checkpoints or more. They share one plane, whose origin is the first
-            run's model.
-        **settings: `output_dir`, `grid_size` (20 by default) and, for a corpus other than the run's, its settings.
+        *runs: Runs' folders, each with three checkpoints or more. The loss is measured on one plane in the space of the
+            weights, which is fitted to the checkpoints of all the runs. Its origin is the first run's model.
+        **settings: `output_dir` and `grid_size` (20 by default). To measure the loss on a corpus other than the run's
+            own, also give the settings that name that corpus.
 
     Returns:
         The content of `landscape.json`: the axes `x` and `y`, the `losses` on their grid, and the `trajectories`.

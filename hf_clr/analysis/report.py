@@ -43,8 +43,8 @@ def report(runs: str | Path, output_dir: str | Path, *, baseline: str | Path | N
     Args:
         runs: A folder with runs anywhere under it, ours or a stock Trainer's.
         output_dir: The folder for the report. An earlier report in it is replaced.
-        baseline: The run that the others' test translations are tested against. Give its name, its path, or
-            settings that only it has.
+        baseline: The run with which every other run's test BLEU is compared, in a significance test. Give its name, its
+            path, or settings that no other run has, such as `max_tokens=512,seed=1`.
 
     Returns:
         The path of `report.html`, which is self-contained.

@@ -89,8 +89,8 @@ class CorpusSettings:
     )
     split_seed: int = setting(
         0,
-        "The random seed that picks the held-out pairs, and the sample of train_sample_size. It is separate from "
-        "seed, so that runs with different seeds use the same pairs.",
+        "The random seed that picks the held-out pairs, and the training pairs that train_sample_size draws. It is "
+        "separate from the setting named seed, so that runs with different seeds use the same pairs.",
         Range(whole=True),
     )
     max_train_samples: int | None = setting(

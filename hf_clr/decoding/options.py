@@ -74,7 +74,8 @@ class DecodingSettings(SearchSettings):
     split_sentences: str = setting(
         "auto",
         "Whether to split each line into sentences before translating it: always, never or auto. With auto, a line is "
-        "split unless the model was trained on paragraphs of that length.",
+        "split unless the model was trained on paragraphs and the line is no longer than the sources that it is used "
+        "to.",
         SPLIT_MODES,
     )
     glossary: str | dict | None = setting(

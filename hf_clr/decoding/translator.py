@@ -80,7 +80,7 @@ class Translator:
         engine: What runs the model.
         tokenizer: The model's tokenizer.
         profile: The model's languages, and how its text is prepared.
-        settings: How it decodes, where that is not as the model's own config says.
+        settings: Decoding settings, which override those in the model's own generation config.
 
     Example:
         ```python
@@ -179,8 +179,8 @@ class Translator:
 
         Args:
             sentences: The lines.
-            first_line: The number of the first, in warnings.
-            progress: Whether long work shows a bar.
+            first_line: The line number that warnings give to the first line.
+            progress: Whether to show a progress bar if the work takes long.
 
         Returns:
             One translation for each line.
@@ -190,14 +190,15 @@ class Translator:
         return [each.text for each in translations]
 
     def translate_with_warnings(self, sentences: Iterable[str], *, progress: bool = True) -> list[Translation]:
-        """Translate as a call does, but return each line's warnings and log none.
+        """Translate as `translator(sentences)` does, but return each line's warnings instead of logging them.
 
         Args:
             sentences: The lines.
-            progress: Whether long work shows a bar.
+            progress: Whether to show a progress bar if the work takes long.
 
         Returns:
-            For each line, a named tuple of its `text` and its `warnings`, a list of sentences that is empty for most.
+            For each line, a named tuple of its `text` and its `warnings`. The warnings are a list of messages, which is
+            empty for most lines.
         """
         found = self._translate_lines(checked_lines(sentences), None, progress)
         return [Translation(best.text, _warnings(best)) for best, *_ in found]
@@ -205,13 +206,13 @@ class Translator:
     def alternatives(
         self, sentences: Iterable[str], *, first_line: int = 1, progress: bool = True
     ) -> list[Alternatives]:
-        """Return the `n_best` translations of each line. The arguments are those of a call.
+        """Return the `n_best` translations of each line. The arguments are the same as those of `__call__`.
 
         Returns:
             For each line, `{"source": ..., "translations": [{"text": ..., "score": ...}], "warnings": [...]}`. The
-            translations that pass the checks come first, and the warnings are those of the very first. A score is the
-            log-probability, divided by the length to the power of `length_penalty`. A line that was split into
-            sentences gets the mean of their scores.
+            translations that pass the checks come first, and `warnings` describes only the first translation in the
+            list. A score is the log-probability, divided by the length to the power of `length_penalty`. A line that
+            was split into sentences gets the mean of their scores.
         """
         lines = checked_lines(sentences)
         found = self._translate_lines(lines, int(self.settings.n_best or 1), progress)
@@ -232,7 +233,7 @@ class Translator:
         return [best.text for best in found]
 
     def try_out(self, sources: Sequence[str], settings: Mapping[str, Any] | None = None) -> list[str]:
-        """Translate as `translate_test_set` does, but log nothing and leave loops in.
+        """Translate as `translate_test_set` does, but log nothing, and do not retry a translation that loops.
 
         This is for judging a model, or the generation `settings`.
         """
@@ -395,8 +396,9 @@ def translate(
 
     Args:
         model: A run's folder, a checkpoint, an export or a Hub id.
-        sentences: Lines of text. Each is split into its sentences.
-        n_best: Give so many translations of each line, with their scores.
+        sentences: Lines of text. By default, each is split into its sentences, unless the model was trained on
+            paragraphs and the line is no longer than the sources that it is used to.
+        n_best: Give this many translations of each line, with their scores.
         **options: As for `Translator.load`.
 
     Returns:

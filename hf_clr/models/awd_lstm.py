@@ -197,11 +197,11 @@ class AwdLstmForCausalLM(PreTrainedModel, RecurrentGenerationMixin):
         """In training mode the loss includes the two penalties.
 
         Args:
-            input_ids: (row, time).
+            input_ids: The token ids, with the shape (batch size, sequence length).
             attention_mask: Zero for padding, which may be on either side.
             cache: The state that an earlier call ended with. By default, zeros.
             labels: As in any causal model: the inputs again, with -100 where there is no loss.
-            shift_labels: In place of `labels`, the word that follows each input, the last one too.
+            shift_labels: The word that follows each input token, including the last one. Give it in place of `labels`.
             output_logits: False skips the table of logits, which is most of the memory.
             use_cache: False returns no state, for a caller that passes the whole text each time.
 

@@ -35,7 +35,8 @@ def get_scheduler(
     Args:
         name: `triangular`, `sine` or `full_cosine`.
         optimizer: Each group's `lr` is its peak.
-        base_lr: The first group's base, by default a hundredth of its peak. Other groups keep their ratio to it.
+        base_lr: The lowest learning rate of the first parameter group. By default it is a hundredth of that group's
+            peak. In every other group, the lowest rate is the same fraction of the group's own peak.
         step_size: Half a cycle, in updates.
         shrink: What the peak is multiplied by after each cycle.
         shrink_base: Shrink the base too.
@@ -135,7 +136,7 @@ class CyclicalLRCallback(TrainerCallback):
     """Give any Trainer a cyclical schedule, in place of the one that its `lr_scheduler_type` names.
 
     The peak is the Trainer's `learning_rate`, and `full_cosine` warms up for its `warmup_steps`. Give at most one of
-    the three sizes. With none, one cycle spans the run.
+    `step_size`, `step_size_epochs` and `num_cycles`. If you give none of them, one cycle spans the run.
 
     Args:
         name: `triangular`, `sine` or `full_cosine`.

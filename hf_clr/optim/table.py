@@ -45,7 +45,8 @@ def get_optimizer(
     Args:
         name: `muon`.
         model: Its trainable weights are the ones that are optimized.
-        lr: The rate, on AdamW's scale.
+        lr: The learning rate of all the weights. Muon's steps are scaled to the size of AdamW's, so one rate serves
+            both.
         weight_decay: Decoupled, as AdamW's is.
         momentum: Muon's Nesterov momentum.
         ns_steps: The Newton-Schulz steps that orthogonalise each update.

@@ -29,12 +29,16 @@ class RangeTestCallback(TrainerCallback):
     checkpoint is written.
 
     Args:
-        run_updates: The length of the run that the bounds are for. By default, this Trainer's.
-        start_lr: The first rate. By default 1e-5, 1e-4 for Muon or 1e-3 for SGD, and a tenth of that if pretrained.
+        run_updates: The length, in updates, of the real run for which you want a learning rate. By default it is the
+            length that this Trainer is set to train for.
+        start_lr: The first learning rate. The default is 1e-4 for Muon, 1e-3 for SGD and 1e-5 for other optimizers. For
+            a pretrained model, the default is a tenth of that.
         end_lr: The last rate, unless the loss diverges first. By default 0.1, or 1,000 for SGD.
-        num_updates: The test's length. By default 15% of the run, from 100 to 250 updates. Muon takes 60 or 90.
+        num_updates: The length of the test, in updates. The default is 15% of the run, but at least 100 and at most
+            250. With Muon it is 90, or 60 for a run of up to 900 updates.
         mode: `exponential`, the default, or `linear`.
-        loss: `train`, the default, or `validation`. That evaluates about 30 times, so give the Trainer a small set.
+        loss: Which loss to measure: `train`, the default, or `validation`. With `validation`, the test evaluates about
+            30 times, so give the Trainer a small `eval_dataset`.
         num_epochs: Run the test of Wang et al. (2022) for this many epochs, in place of `num_updates`, `mode` and
             `loss`. The learning rate rises by an equal step after each epoch, and the validation loss is measured.
 

@@ -45,7 +45,8 @@ class RangeTestSettings:
     loss: str | None = setting(
         None,
         "Which loss the test reads: train, validation or sample. With sample, it is the loss on a fixed sample of the "
-        "training rows. The default is train, or validation with num_epochs.",
+        "training rows. The default is sample for an untrained translation model, validation for any other model, and "
+        "train if there is no validation set. With num_epochs, the default is validation.",
         ("train", "validation", "sample"),
     )
     num_epochs: int | None = setting(

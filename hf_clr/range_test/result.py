@@ -23,11 +23,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class RangeTestResult:
-    """The bounds for a cycle, and the curve that they were read from.
+    """The lowest and the peak learning rate that a range test found (its bounds), and the loss curve behind them.
 
     Attributes:
         base_lr: The lowest rate of a cycle.
-        max_lr: The peak. With a stock schedule, it is the `learning_rate`.
+        max_lr: The peak learning rate. Give it as `learning_rate`, whether your schedule is cyclical or a stock one.
         confident: If False, the bounds are cautious ones, and `advice` says why and which range to try.
         updates: All the updates that the search spent.
         first_stall: The learning rate at which the loss stops falling, if it does.
@@ -49,10 +49,10 @@ class RangeTestResult:
     def read(
         cls, curve: Curve, run_updates: int, rise_updates: float | None = None, limits: Limits | None = None
     ) -> "RangeTestResult":
-        """Read a curve for a run of `run_updates` updates.
+        """Find the bounds in a loss curve, for a training run of `run_updates` updates.
 
-        For a sequence-to-sequence model with random weights, `rise_updates` is the length of the run's warm-up.
-        The peak is held within any `limits`.
+        For a sequence-to-sequence model with random weights, `rise_updates` is the length of the run's warm-up. If you
+        give `limits`, the peak is kept between their `lowest` and `highest` values.
         """
         reading = (limits or Limits()).apply(read_curve(curve, run_updates, rise_updates))
         stalls = reading.first_stall, reading.second_stall
@@ -81,7 +81,10 @@ class RangeTestResult:
         return {"format_version": FORMAT_VERSION, **asdict(self), "curve": self.curve.to_dict()}
 
     def save(self, path: str | Path) -> Path:
-        """Write the JSON and the picture into a folder, or at a `.json` path and beside it. Returns the JSON's path."""
+        """Write the result as a JSON file with its plot beside it, and return the JSON file's path.
+
+        `path` is either the JSON file's own path, ending in `.json`, or the folder to write both files into.
+        """
         path = Path(path) if Path(path).suffix == ".json" else Path(path, RANGE_TEST_FILE)
         self.plot(path.with_suffix(".png"))
         write_json(path, self.to_dict())
@@ -96,7 +99,7 @@ class RangeTestResult:
         return figure
 
     def report(self, integrations: Sequence[str]) -> None:
-        """Print the verdict, and send it to W&B if that is among the Trainer's `report_to`."""
+        """Print the result, and send it to W&B if `integrations`, the Trainer's `report_to`, includes `wandb`."""
         print(self, file=sys.stderr)
         if "wandb" in integrations:
             import wandb

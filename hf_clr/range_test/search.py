@@ -78,9 +78,11 @@ def find_learning_rate(
     Args:
         trainer: A Trainer that is set up for the real run. The run's length sets the length of the search. Its length
             and its warm-up also affect the peak that is found.
-        start_lr: The first rate. By default 1e-5, 1e-4 for Muon or 1e-3 for SGD, and a tenth of that if pretrained.
+        start_lr: The first learning rate. The default is 1e-4 for Muon, 1e-3 for SGD and 1e-5 for other optimizers. For
+            a pretrained model, the default is a tenth of that.
         end_lr: The last rate, unless the loss diverges first. By default 0.1, or 1,000 for SGD.
-        num_updates: The test's length. By default 15% of the run, from 100 to 250 updates. Muon takes 60 or 90.
+        num_updates: The length of the test, in updates. The default is 15% of the run, but at least 100 and at most
+            250. With Muon it is 90, or 60 for a run of up to 900 updates.
         mode: `exponential`, the default, or `linear`.
         loss: Which loss to measure: `train` for each training batch, `validation`, or `sample` for a fixed sample of
             the training rows. With an `eval_dataset`, the default is `sample` for an untrained translation model, and

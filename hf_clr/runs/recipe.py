@@ -34,8 +34,8 @@ class RunSettings:
 
     task: str | None = setting(
         None,
-        "The kind of run: translation or language_model. range-test and sweep take both kinds, and use this to tell "
-        "which a recipe is.",
+        "The kind of run: translation or language_model. The commands range-test and sweep accept recipes of both "
+        "kinds, and this setting tells them which kind they have been given.",
         role=Role.FREE,
     )
     overwrite_output_dir: bool = setting(

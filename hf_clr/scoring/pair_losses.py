@@ -34,7 +34,7 @@ def score(
         sources: The source sentences, or a file with one on each line.
         targets: Their translations, likewise.
         device: As torch names it. By default, an accelerator if there is one.
-        **profile: Languages and preparation, as for `Translator.load`.
+        **profile: The model's languages and how its text is prepared, as for `Translator.load`.
 
     Returns:
         For each pair in order, the NLL of its target in nats per token, with the end token and without smoothing.

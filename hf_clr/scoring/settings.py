@@ -11,8 +11,8 @@ class ScoringSettings:
 
     num_beams: int | None = setting(
         None,
-        "The beam size for the translations that are scored. By default it is the model's own. A run whose model "
-        "has none uses 4, or 1 for a decoder-only model.",
+        "The beam size for the translations that are scored. By default it is the model's own. If the model has no "
+        "beam size of its own, a training run uses 4, or 1 for a decoder-only model.",
         BEAMS,
     )
     metrics: list[str] | None = setting(

@@ -72,13 +72,15 @@ def evaluate(model: str | Path | None = None, **settings: Unpack[EvaluateKeyword
 
     Args:
         model: A run's folder, a checkpoint, an export or a Hub id. Leave it out to score `translations`.
-        **settings: The test set: a corpus named as for `train` or `train_lm`, with its `split`, or else one or more
-            files of `references` with their `sources` or `translations`. The rest say how to decode and to score.
+        **settings: The flags of `hf-clr evaluate`. Name the test set in one of two ways. Either name a corpus as you
+            would for `train` or `train_lm`, and choose its set with `split`, or give one or more files of `references`
+            with their `sources` or `translations`. The other settings control decoding and scoring.
 
     Returns:
         For translation, `bleu` and `chrf`, each with its signature, its 95% interval (`bleu_low`, `bleu_high`) and its
-        score by chance (`chance_bleu`). With them come `bleu_kind`, `near_chance`, any further metrics' scores and
-        three `examples`. For an AWD-LSTM, `nll`, `perplexity`, `cache_perplexity`, `tokens` and `unknown_words`.
+        score by chance (`chance_bleu`). With them come `bleu_kind` (which variant of BLEU was computed, in words),
+        `near_chance`, any further metrics' scores and three `examples`. For an AWD-LSTM, `nll`, `perplexity`,
+        `cache_perplexity`, `tokens` and `unknown_words`.
 
     Example:
         ```python
@@ -95,7 +97,8 @@ def evaluate(model: str | Path | None = None, **settings: Unpack[EvaluateKeyword
 def run_range_test(recipe: str | Path | None = None, **settings: Unpack[RangeTestKeywords]) -> "RangeTestResult":
     """Find the bounds of the learning rate for a recipe's run, as `hf-clr range-test` does.
 
-    The result, its picture and the recipe are saved in `output_dir`, where `train` then needs no search of its own.
+    The result, its picture and the recipe are saved in `output_dir`. If you then train that recipe in the same folder,
+    `train` uses the saved result and does not search again.
 
     Args:
         recipe: A YAML file of settings.

@@ -45,7 +45,8 @@ _LOCAL_PATHS = (
 class CLRArgumentsMixin:
     """Add hf_clr's arguments to any subclass of `TrainingArguments`. Put it first among the bases of a dataclass.
 
-    Its fields are in the reference of settings. The other base's fields and defaults stay as they are.
+    The fields that it adds are listed on the Settings page, under Training. The arguments class that you combine it
+    with keeps its own fields and defaults.
 
     Example:
         ```python
@@ -157,8 +158,8 @@ class CLRArgumentsMixin:
     )
     averaging_patience: int | None = setting(
         None,
-        "With nt_asgd, averaging begins when the validation loss is worse than its best earlier value, not counting "
-        "this many of the latest evaluations. The default is 5.",
+        "With nt_asgd, averaging begins when the validation loss is worse than its best earlier value. This many "
+        "evaluations just before the current one are left out when that best value is found. The default is 5.",
         COUNT_OR_ZERO,
     )
     max_minutes: float | None = setting(
@@ -199,8 +200,9 @@ class CLRArgumentsMixin:
     )
     monolingual_file: list[str] | None = setting(
         None,
-        "Plain text in the target language, with one sentence on each line, for back-translation. The run writes a "
-        "source for each line from the phrases of the real pairs, and trains on these new pairs beside the real ones.",
+        "Plain text in the target language, with one sentence on each line, for back-translation. The run makes a "
+        "source for each line by translating it phrase by phrase, with phrases that it finds in the real pairs. It "
+        "trains on these new pairs beside the real ones.",
         role=Role.FREE,
         path="data",
         replaces=("two_way_share",),
@@ -211,14 +213,14 @@ class CLRArgumentsMixin:
     swapped_share: float = setting(
         0.0,
         "The share of training pairs in which two phrases, with their translations, are swapped for phrases of other "
-        "pairs. The model then keeps meeting new sentences, even in a small corpus. The rows must have no prefix, "
-        "language tag or padding.",
+        "pairs. The model then keeps meeting new sentences, even in a small corpus. The tokenised pairs must have no "
+        "source prefix, language tag or padding.",
         SHARE,
     )
     joined_share: float = setting(
         0.0,
         "The share of batches in which pairs are joined two by two into longer ones, so that the model does not learn "
-        "to stop early. The rows must have no prefix, language tag or padding.",
+        "to stop early. The tokenised pairs must have no source prefix, language tag or padding.",
         SHARE,
     )
     subword_dropout: float = setting(
@@ -229,8 +231,9 @@ class CLRArgumentsMixin:
     )
     stand_in_share: float = setting(
         0.0,
-        "The share of training pairs that are altered to teach the model to copy stand-ins. These are the numbers "
-        "that take the place of tags, placeholders and glossary terms while a line is translated.",
+        "The share of training pairs that are altered to teach the model to copy stand-ins. A stand-in is a number "
+        "that replaces a tag, a placeholder or a glossary term while a line is translated. In an altered pair, a word "
+        "and its translation are both replaced by the same number.",
         SHARE,
     )
     dropout: float | None = setting(
@@ -249,21 +252,22 @@ class CLRArgumentsMixin:
     )
     position_channel: bool = setting(
         False,
-        "In a new Marian model, reserve twelve dimensions for the position of each token, and start each attention "
-        "head looking at a neighbouring token. The model then knows the order of the words from its first update.",
+        "In a new Marian model, reserve twelve dimensions for the position of each token, and initialise each "
+        "self-attention head so that it attends to a neighbouring token. The model then knows the order of the words "
+        "from its first update.",
         role=Role.FIXED,
     )
     next_word_attention: bool = setting(
         False,
-        "In a new Marian model, start cross-attention on the source word that is likely to be translated next. The "
-        "model learns sooner, but ends worse in a run of over about 800 updates. It needs position_channel and the "
-        "lexical initialization.",
+        "In a new Marian model, initialise cross-attention so that it attends to the source word that is likely to be "
+        "translated next. The model learns sooner, but ends worse in a run of over about 800 updates. It needs "
+        "position_channel and the lexical initialization.",
         role=Role.FIXED,
     )
     new_token_ids: list[int] | None = setting(
         None,
         "The ids of tokens that you have added to a pretrained model. Their embeddings get a learning rate of their "
-        "own, which suits their size.",
+        "own, which is scaled to the magnitude of the model's existing embeddings.",
         COUNT_OR_ZERO,
     )
     tune_decoding: bool = setting(

@@ -99,8 +99,8 @@ class WeightAveragingCallback(TrainerCallback):
 
     Args:
         method: `nt_asgd`, which averages every update from the moment that the validation loss stalls.
-        patience: The loss has stalled when it is worse than its best earlier value, not counting this many of the
-            latest evaluations.
+        patience: The loss has stalled when it is worse than its best earlier value. This many evaluations just before
+            the current one are left out when that best value is found.
         finetune: Run the fine-tuning stage of Merity et al. (2017), which averages from the first update and stops
             training when the loss stalls.
 

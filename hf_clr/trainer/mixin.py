@@ -60,8 +60,8 @@ class CLRMixin(TrainerHooks):
     They include the automatic recipe, cyclical schedules, Muon, batches that are sized in tokens, weight averaging,
     the guard against collapse, and checkpoints that are never left half written.
 
-    Put it before the Trainer class, and `CLRArgumentsMixin` before that Trainer's arguments class. The other base
-    keeps its own constructor, loss, optimizer groups and evaluation.
+    Put it before the Trainer class, and `CLRArgumentsMixin` before that Trainer's arguments class. The Trainer class
+    that you combine it with keeps its own constructor, loss, optimizer groups and evaluation.
 
     Example:
         ```python
@@ -105,7 +105,7 @@ class CLRMixin(TrainerHooks):
 
     @property
     def plan(self) -> SchedulePlan | None:
-        """The learning-rate schedule of the latest `train()`: its bounds, its cycle and its length."""
+        """The learning-rate schedule of the latest `train()`: its base and peak, its cycle and its length."""
         return self._planner.plan
 
     @property
@@ -129,7 +129,10 @@ class CLRMixin(TrainerHooks):
         return read_monolingual(self)
 
     def finish_building(self) -> None:
-        """Check the arguments, let `auto_recipe` complete a copy of them, and initialise the model as they ask."""
+        """Check the arguments, and initialise the model according to them.
+
+        With `auto_recipe`, the chosen settings are first filled into a copy of the arguments.
+        """
         if not issubclass(given := type(self.args), kind := self.arguments_class):
             raise UsageError(f"{type(self).__name__} takes {kind.__name__}, not {given.__name__}.")
         self._avoid_data_parallel()
@@ -385,7 +388,10 @@ class CLRMixin(TrainerHooks):
         return super().autocast_smart_context_manager(*args, **kwargs)
 
     def row_nll(self, batch: dict[str, Tensor]) -> Tensor:
-        """Return each row's summed NLL, under a sequence-to-sequence model and with no mixed precision."""
+        """Return each row's negative log-likelihood (NLL), summed over its target tokens.
+
+        This is for a sequence-to-sequence model, and is computed without mixed precision.
+        """
         batch = self.prepare_batch(batch)
         with without_autocast(self.model):
             return self._token_loss.sums(self, self.model, batch, False, need_rows=True).row_nll

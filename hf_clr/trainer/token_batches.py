@@ -21,16 +21,17 @@ class TokenBatchSampler(Sampler[list[int]]):
     """A batch sampler whose batches have at most `max_tokens` tokens, including padding.
 
     Every row appears once an epoch, and every epoch has the same number of batches. Each epoch shuffles the rows of
-    equal length, then the batches. A row longer than the budget gets a batch to itself, with a warning.
+    equal length, then the batches. A row longer than `max_tokens` gets a batch to itself, with a warning.
 
     Args:
         lengths: Each row's length, or its (source, target) lengths.
-        max_tokens: The budget, padding included.
+        max_tokens: The greatest number of tokens in a batch, including padding.
         shuffle: If False, batches go from the longest rows to the shortest.
         seed: With the epoch given to `set_epoch`, it fixes the order.
         num_replicas: The number of processes. Batches are split until every process can have the same number of them.
             A batch is repeated only if there are too few rows for that.
-        row_multiple: Round each batch's rows down to a multiple of this, where it has that many.
+        row_multiple: Round the number of rows in each batch down to a multiple of this number. A batch that has fewer
+            rows than this is left as it is.
         quotas: If the rows are several corpora, one after another, give a pair for each corpus: its size, and how many
             of its rows to take in an epoch. Over the epochs, all of a corpus's rows are taken equally often.
 

@@ -23,7 +23,8 @@ class CLRTrainer(CLRMixin):
         eval_dataset: The rows to evaluate on. The range test reads a slice of them.
         processing_class: The tokenizer.
         *rest: The stock Trainer's other arguments, such as `compute_metrics`, `callbacks` and `optimizers`.
-        **named: The same, by name. For a cycle or `auto_find_lr`, pass no scheduler in `optimizers`.
+        **named: The same, by name. If you use a cyclical schedule or `auto_find_lr`, do not pass a scheduler in
+            `optimizers`.
 
     Example:
         ```python

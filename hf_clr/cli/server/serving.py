@@ -28,10 +28,12 @@ def serve(
 ) -> None:
     """Answer LibreTranslate's HTTP API with saved models, as `hf-clr serve` does, until the process is interrupted.
 
-    It needs the `serve` extra. If the environment has `HF_CLR_API_KEY`, each request for a translation must have it.
+    It needs the `serve` extra. If the environment variable `HF_CLR_API_KEY` is set, each request for a translation must
+    include that key.
 
     Args:
-        models: One or more of a run's folder, a checkpoint, an export or a Hub id. Each direction of each is served.
+        models: One or more models, each of which is a run's folder, a checkpoint, an export or a Hub id. Every
+            direction in which a model translates is served.
         host: The address to listen on. One that other machines can reach needs the API key.
         port: The port. 0 takes a free one.
         on_ready: Called with the server's URL, once the models are loaded.

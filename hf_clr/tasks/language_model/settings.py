@@ -96,7 +96,9 @@ class LstmSettings:
     hidden_dropout: float | None = setting(None, "The dropout between the LSTM layers. A new model has 0.3.", SHARE)
     output_dropout: float | None = setting(None, "The dropout after the last LSTM layer. A new model has 0.4.", SHARE)
     variational_dropout: bool | None = setting(
-        None, "Make input_dropout, hidden_dropout and output_dropout each use one mask for a whole window of text."
+        None,
+        "Make input_dropout, hidden_dropout and output_dropout each use one mask for a whole window, which is the "
+        "stretch of text that one update trains on.",
     )
     weight_dropout: float | None = setting(
         None, "The dropout on the LSTM's hidden-to-hidden weight matrices. A new model has 0.5.", SHARE

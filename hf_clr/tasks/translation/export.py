@@ -36,14 +36,16 @@ def export(
 ) -> Path:
     """Write a CTranslate2 model with its tokenizer and settings, as `hf-clr export` does. LoRA is merged first.
 
-    The export is written only if it scores a few rows as the model does.
+    The export is written only if it gives a few token sequences nearly the same log-probabilities as the original model
+    does.
 
     Args:
         model: A run's folder, a checkpoint or a Hub id.
         output_dir: A new or empty folder, or an earlier export, of which only the files that hf-clr wrote are replaced.
-        quantization: The type of the stored weights. Those with `float16` or `bfloat16` are for a GPU. `float16` is
-            refused for a model whose numbers would overflow it, such as T5 or Gemma.
-        **profile: Languages and preparation, as for `Translator.load`. They are stored with the export.
+        quantization: The type of the stored weights. The types whose names include `float16` or `bfloat16` are for a
+            GPU. `float16` is refused for a model whose numbers would overflow it, such as T5 or Gemma.
+        **profile: The model's languages and how its text is prepared, as for `Translator.load`. They are stored with
+            the export.
 
     Returns:
         The export's folder, which `translate`, `score` and `evaluate` take as they take a run.

@@ -39,7 +39,8 @@ def prepare(recipe: str | Path | None = None, **settings: Unpack[PrepareKeywords
         **settings: `output_dir` and the corpus's settings, which override the recipe.
 
     Returns:
-        `rows`, the size of each split; `read` and `dropped`, what cleaning read and why it dropped pairs; `output_dir`.
+        A dict, in which `rows` is the size of each split, `read` is the number of training pairs that were read, and
+        `dropped` counts the pairs that were dropped for each reason. It also has the `output_dir`.
 
     Example:
         ```python

@@ -68,8 +68,8 @@ class ModelSettings(Prompt):
     )
     related_lang: str | None = setting(
         None,
-        "When you fine-tune on a language that the model lacks, a similar language that it has. The new language's "
-        "code starts with that one's embedding.",
+        "If you fine-tune on a language that the model lacks, name a similar language that it has. The embedding of "
+        "the new language's code is initialised from that of the similar language's code.",
         role=Role.FIXED,
     )
     no_repeat_ngram_size: int | None = setting(
