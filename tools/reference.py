@@ -15,8 +15,8 @@ from tests.model_families import COLUMNS, FAMILIES
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"
 SETTINGS_OPENING = """# Settings
 
-A setting has the same name as a flag, as a key in a recipe and as a Python keyword. Every argument of the stock
-`Seq2SeqTrainingArguments` is a setting too.
+Each setting has one name, which you use as a command-line flag, as a key in a recipe or as a Python keyword. Every
+argument of the stock `Seq2SeqTrainingArguments` is a setting too.
 
 Where the Default column is empty, the setting is unset unless you give it. On the command line, the
 [automatic recipe](../concepts/auto-recipe.md) and a [run's own defaults](recipes.md) replace some of the defaults that
@@ -24,7 +24,7 @@ are shown here. The Range column leaves out upper limits of a million or more, w
 _LEAST_UNSHOWN_LIMIT = 10**6
 # Each section's dataclasses, and the commands that take them.
 SETTINGS = {
-    "Training": ("trainer.arguments:CLRArgumentsMixin", "our trainers, `train` and `train-lm`"),
+    "Training": ("trainer.arguments:CLRArgumentsMixin", "our trainer classes, `hf-clr train` and `hf-clr train-lm`"),
     "The run": ("runs.recipe:RunSettings", "`train` and `train-lm`"),
     "A parallel corpus": ("corpora.settings:CorpusSettings", "`train`, `prepare` and `evaluate`"),
     "A mix": ("corpora.settings:MixSettings", "`train` and `prepare`"),
@@ -59,17 +59,17 @@ API = {
 MODELS_OPENING = """# Models
 
 `--model_name_or_path` takes any sequence-to-sequence or decoder-only model of transformers. The table lists the
-families that are tested. Each column is one test, whose result is compared with plain transformers, and the columns are
-explained at the end of this page. The tests use a tiny model of each family, which has the real classes and the
-oddities of the real config and tokenizer.
+families that are tested. Each column from Scores onwards is one test, whose result is compared with plain transformers.
+These columns are explained at the end of this page. The tests use a tiny model of each family, which has the real
+classes and the oddities of the real config and tokenizer.
 
 Whether or not your model's family is listed, a run [checks its own work](runs.md#what-a-run-checks)."""
 MODELS_REFUSALS = "Where the table says Refused, you get an error before any training. These are the reasons:"
 MODELS_CLOSING = """| Column | What the test checks |
 |---|---|
 | Scores | `hf-clr score` gives the same loss as transformers does. |
-| New letters and language | After new letters and a new language are added, the model can write the letters and is \
-told the language, and its earlier tokens behave as before. Refused means that at least one of the two \
+| New letters and language | After new letters and a new language are added, the model can write the letters, and \
+its inputs name the language. Its earlier tokens behave as before. Refused means that at least one of the two \
 [cannot be added](../guides/new-language.md). |
 | bf16 | The model learns in bf16, and the saved model has the loss that the run reported. |
 | LoRA | The merged model gives the same scores as PEFT gives with the adapters. |

@@ -1,8 +1,8 @@
 """Train on monolingual text, for which a source is written phrase by phrase (after Sennrich et al. 2016).
 
-The phrases are those of the real pairs. Such a source has the target's word order, but it leaves nothing out, and a
-word that no pair has is copied. A model of a small corpus writes smoother sources, but it drops and invents words,
-and so teaches the same faults.
+The phrases are those of the real pairs. Such a source has the target's word order, but it leaves out only words of
+grammar, and a word that no pair has is copied. A model of a small corpus writes smoother sources, but it drops and
+invents words, and so teaches the same faults.
 
 Each source begins with a tag, so that the model can tell it from a real one (Caswell et al. 2019). The tag is the end
 token, since every vocabulary has one and no real source begins with it.
