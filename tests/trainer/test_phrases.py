@@ -15,7 +15,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from transformers import AutoTokenizer
 
 import hf_clr
-from hf_clr.trainer.transforms.back_translation import BackTranslatingCollator, BackTranslator, PhraseTable
+from hf_clr.trainer.transforms.back_translation import BackTranslatingCollator, BackTranslator
+from hf_clr.trainer.transforms.phrase_table import PhraseTable
 from hf_clr.trainer.transforms.phrases import Words, align, find_spans
 from hf_clr.trainer.transforms.swapping import PhraseSwapper, SwappingCollator
 
@@ -42,7 +43,7 @@ def language():
         return [tokenizer.decode(row[side], skip_special_tokens=True).split() for side in ("input_ids", "labels")]
 
     lines = Dataset.from_dict({"text": [f"{target} hund" for _, target in sentences(400, 1)]})
-    translator = BackTranslator(lines, PhraseTable(pairs), tokenizer, positions=60)
+    translator = BackTranslator(lines, PhraseTable(pairs, words), tokenizer, positions=60)
     swapper = PhraseSwapper(pairs, words)
     return SimpleNamespace(
         tokenizer=tokenizer, rows=rows, read=read, lines=lines, translator=translator, swapper=swapper

@@ -1,14 +1,13 @@
 """Train on monolingual text, for which a source is written phrase by phrase (after Sennrich et al. 2016).
 
 The phrases are those of the real pairs. Such a source has the target's word order, but it leaves out only words of
-grammar, and a word that no pair has is copied. A model of a small corpus writes smoother sources, but it drops and
-invents words, and so teaches the same faults.
+grammar. A model of a small corpus writes smoother sources, but it drops and invents words, and so teaches the same
+faults.
 
 Each source begins with a tag, so that the model can tell it from a real one (Caswell et al. 2019). The tag is the end
 token, since every vocabulary has one and no real source begins with it.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from random import Random
@@ -20,47 +19,16 @@ from datasets import Dataset
 from transformers import PreTrainedTokenizerBase
 
 from ...errors import UsageError
-from .phrases import LONGEST_PHRASE, AlignedPair, Phrase, Word, Words
+from .phrase_table import PhraseTable
+from .phrases import Words
 from .splitting import generator_for
 
-# Now and then a phrase is passed over for shorter ones, so that a line gets another source each time.
-_CHANCE_OF_A_LONG_PHRASE = 0.8
-# A word with this many translations may be grammar, and is left out as often as it had none.
-_FEWEST_USES_OF_GRAMMAR = 5
 # A batch's lines come from this share of the text, in order of length, so that little of the batch is padding.
 _NEAR_SHARE = 0.02
 _FEWEST_NEAR_LINES = 256
 _LINES_AT_A_TIME = 16
 
 Row = dict[str, Any]
-
-
-class PhraseTable:
-    """Each target phrase's sources, as often as the pairs have them."""
-
-    def __init__(self, pairs: list[AlignedPair]) -> None:
-        sources = defaultdict[Phrase, list[Phrase]](list)
-        for pair in pairs:
-            for span in pair.spans:
-                sources[pair.target[span.target]].append(pair.source[span.source])
-        self._sources = dict(sources)
-        for word in (word for pair in pairs for word in pair.unlinked):
-            if len(self._sources.get((word,), ())) >= _FEWEST_USES_OF_GRAMMAR:
-                self._sources[word,].append(())
-
-    def source_for(self, target: Phrase, generator: Random) -> list[Word]:
-        source: list[Word] = []
-        while target:
-            phrase = self._first_phrase(target, generator)
-            source += generator.choice(self._sources.get(phrase, [phrase]))
-            target = target[len(phrase) :]
-        return source
-
-    def _first_phrase(self, target: Phrase, generator: Random) -> Phrase:
-        for length in range(min(LONGEST_PHRASE, len(target)), 1, -1):
-            if target[:length] in self._sources and generator.random() < _CHANCE_OF_A_LONG_PHRASE:
-                return target[:length]
-        return target[:1]
 
 
 class BackTranslator:

@@ -21,8 +21,9 @@ from ..arguments import CLRArgumentsMixin
 from ..host import Host
 from ..loss import has_custom_loss
 from ..pair_rows import shuffled_pairs
-from .back_translation import BackTranslatingCollator, BackTranslator, PhraseTable
+from .back_translation import BackTranslatingCollator, BackTranslator
 from .joining import JoiningCollator
+from .phrase_table import PhraseTable
 from .phrases import AlignedPair, Words, align
 from .reversing import reverse
 from .splitting import SubwordDropout
@@ -141,7 +142,8 @@ class _Phrases:
         if self._back_translator is None:
             lines = trainer.monolingual_text.open()
             positions = max_positions(trainer.model.config)
-            self._back_translator = BackTranslator(lines, PhraseTable(self._pairs), trainer.processing_class, positions)
+            table = PhraseTable(self._pairs, self._words)
+            self._back_translator = BackTranslator(lines, table, trainer.processing_class, positions)
         return self._back_translator
 
 

@@ -25,6 +25,7 @@ _MOST_CELLS = 8_000_000
 _LONGEST_SENTENCE = 100
 # A piece begins a word after a space, as a mark, or in a script without spaces. A byte, such as <0xE2>, begins none.
 _WORD_START = regex.compile(rf"(?!<0x)[\u2581\p{{P}}\p{{S}}{UNSPACED}]")
+_SPACE_AND_LETTERS = regex.compile(rf"\u2581([[\p{{L}}\p{{M}}]--[{UNSPACED}]]+)", regex.V1)
 
 
 class Span(NamedTuple):
@@ -47,6 +48,7 @@ class Words:
     """Groups a SentencePiece tokenizer's ids into words."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        self._tokenizer = tokenizer
         self.end: int = tokenizer.eos_token_id
         self._pieces = {index: piece for piece, index in tokenizer.get_vocab().items()}
         self._starts = {index for index, piece in self._pieces.items() if _WORD_START.match(piece)}
@@ -67,7 +69,20 @@ class Words:
         return [*chain.from_iterable(words), self.end]
 
     def stem(self, word: Word) -> str:
-        return "".join(self._pieces[token] for token in word).lstrip("\u2581").lower()[:_STEM_LETTERS]
+        return self._text(word).lstrip("\u2581").lower()[:_STEM_LETTERS]
+
+    def letters(self, word: Word) -> str:
+        """Return the text of a word that follows a space and has only letters. Any other word gives no text."""
+        match = _SPACE_AND_LETTERS.fullmatch(self._text(word))
+        return match[1] if match else ""
+
+    def spell(self, letters: str) -> Word:
+        """Return the word that has these letters. It is empty if the vocabulary cannot spell them."""
+        word = tuple(self._tokenizer.convert_tokens_to_ids(self._tokenizer.tokenize(letters)))
+        return word if self.letters(word) == letters else ()
+
+    def _text(self, word: Word) -> str:
+        return "".join(self._pieces[token] for token in word)
 
 
 def align(pairs: Iterable[tuple[Sequence[int], Sequence[int]]], words: Words) -> list[AlignedPair]:
