@@ -49,7 +49,7 @@ class Respeller:
         self._relatives = dict(relatives)
 
     def guess_source(self, target: Word, generator: Random) -> Word:
-        """Return a form of a related word's source, or else a near copy. A name is copied as it is."""
+        """Return a form of a related word's source, or else a near copy. A name's copy is exact."""
         letters = self._words.letters(target)
         if len(letters) < _SHORTEST_WORD:
             return target
