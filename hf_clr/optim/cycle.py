@@ -22,7 +22,8 @@ class Cycle:
     After `t` finished updates, in cycle `c = floor(t / (2 * step_size))`, the rate is `lo + (hi - lo) * height`,
     where `hi = peak * shrink**c` and `lo = base` (or `base * shrink**c` with `shrink_base`). The height goes from 0
     to 1 and back: in straight lines for `triangular`, as a squared sine for `sine`. `full_cosine` is that sine entered
-    at its top, after a linear warm-up from zero. Once `hi < lo` the rate stays at `lo`.
+    at its top, after a linear warm-up from zero, so its `c` goes up at each trough. Once `hi < lo` the rate stays at
+    `lo`.
     With `hold_fraction` the top is cut flat: the height is divided by `1 - hold_fraction`, and stops at 1.
 
     >>> cycle = Cycle("triangular", step_size=2, shrink=0.5)
