@@ -19,8 +19,9 @@ Each setting has one name, which you use as a command-line flag, as a key in a r
 argument of the stock `Seq2SeqTrainingArguments` is a setting too.
 
 Where the Default column is empty, the setting is unset unless you give it. On the command line, the
-[automatic recipe](../concepts/auto-recipe.md) and a [run's own defaults](recipes.md) replace some of the defaults that
-are shown here. The Range column leaves out upper limits of a million or more, which only catch typing errors."""
+[automatic recipe](../concepts/auto-recipe.md) replaces some of the defaults that are shown here, and
+the training commands have [some defaults of their own](recipes.md).
+The Range column leaves out upper limits of a million or more, which only catch typing errors."""
 _LEAST_UNSHOWN_LIMIT = 10**6
 # Each section's dataclasses, and the commands that take them.
 SETTINGS = {
@@ -63,13 +64,17 @@ families that are tested. Each column from Scores onwards is one test, whose res
 These columns are explained at the end of this page. The tests use a tiny model of each family, which has the real
 classes and the oddities of the real config and tokenizer.
 
-Whether or not your model's family is listed, a run [checks its own work](runs.md#what-a-run-checks)."""
-MODELS_REFUSALS = "Where the table says Refused, you get an error before any training. These are the reasons:"
+Whether or not your model's family is listed, a run [checks](runs.md#what-a-run-checks) that steps such as adding tokens
+or saving the model have not changed what the model computes."""
+MODELS_REFUSALS = (
+    "Where the table says Refused, you get an error before anything is trained or exported. These are the reasons:"
+)
 MODELS_CLOSING = """| Column | What the test checks |
 |---|---|
 | Scores | `hf-clr score` gives the same loss as transformers does. |
-| New letters and language | After new letters and a new language are added, the model can write the letters, and \
-its inputs name the language. Its earlier tokens behave as before. Refused means that at least one of the two \
+| New letters and language | After new letters and a new language are added, the tokenizer can encode and \
+decode the letters. A model that is told its languages by a code, a tag or a prompt is told the new one in the same \
+way. The model's earlier tokens behave as before. Refused means that the letters, the language or both \
 [cannot be added](../guides/new-language.md). |
 | bf16 | The model learns in bf16, and the saved model has the loss that the run reported. |
 | LoRA | The merged model gives the same scores as PEFT gives with the adapters. |

@@ -38,7 +38,8 @@ class LandscapeSettings(Prompt):
     )
     grid_size: int = setting(
         20,
-        "The number of points along each axis of the grid, at each of which the loss is measured.",
+        "A landscape shows the loss at each point of a square grid of model weights. This is the number of points "
+        "along each side of that grid.",
         Range(at_least=2, at_most=200, whole=True),
     )
 

@@ -38,7 +38,9 @@ _LEVEL = 0.05
 
 
 def report(runs: str | Path, output_dir: str | Path, *, baseline: str | Path | None = None) -> Path:
-    """Compare a folder of runs in `runs.csv`, figures and one page, as `hf-clr report` does.
+    """Compare the runs in a folder, as `hf-clr report` does.
+
+    It writes the comparison as a table (`runs.csv`), as figures, and as one HTML page.
 
     Args:
         runs: A folder with runs anywhere under it, ours or a stock Trainer's.

@@ -73,9 +73,9 @@ class DecodingSettings(SearchSettings):
     n_best: int | None = setting(None, "Give this many translations of each line, with their scores.", within=BEAMS)
     split_sentences: str = setting(
         "auto",
-        "Whether to split each line into sentences before translating it: always, never or auto. With auto, a line is "
-        "split unless the model was trained on paragraphs and the line is no longer than the sources that it is used "
-        "to.",
+        "Whether to split each line into sentences before translating it: always, never or auto. With auto, every line "
+        "is split, unless the model was trained on paragraphs. In that case, a line is split only if it is longer than "
+        "nearly all of the model's training sources.",
         SPLIT_MODES,
     )
     glossary: str | dict | None = setting(

@@ -72,7 +72,7 @@ class _Request(NamedTuple):
 
 
 class Translator:
-    """A loaded model. Call it on lines of text for their translations, one for one. `Translator.load` makes one.
+    """A loaded model, which `Translator.load` makes. Call it on lines of text to get one translation for each line.
 
     A call changes nothing in it, so several threads may use one translator.
 
@@ -235,14 +235,14 @@ class Translator:
     def try_out(self, sources: Sequence[str], settings: Mapping[str, Any] | None = None) -> list[str]:
         """Translate as `translate_test_set` does, but log nothing, and do not retry a translation that loops.
 
-        This is for judging a model, or the generation `settings`.
+        Use it to judge a model, or to try other generation settings. Those in `settings` apply to this call only.
         """
         generation = with_settings(self.generation, **(settings or {}))
         request = _Request(generation)
         return [best.text for (best,) in self._translate_once(sources, request)]
 
     def encode_pairs(self, sources: Iterable[str], targets: Iterable[str]) -> tuple[list[list[int]], list[list[int]]]:
-        """Return the token ids of the sources and of the targets, as the engine scores them."""
+        """Return the token ids of the sources and of the targets, in the form needed to compute each pair's loss."""
         labels = self.encoder.targets([self.prepare_target(text) for text in targets])
         # The engine adds the end token. What mBART-25 has after it, the language, is its decoder's start.
         target_ids = [_before_last(ids, self.encoder.end) for ids in labels]
@@ -397,7 +397,7 @@ def translate(
     Args:
         model: A run's folder, a checkpoint, an export or a Hub id.
         sentences: Lines of text. By default, each is split into its sentences, unless the model was trained on
-            paragraphs and the line is no longer than the sources that it is used to.
+            paragraphs. In that case, a line is split only if it is longer than nearly all of the training sources.
         n_best: Give this many translations of each line, with their scores.
         **options: As for `Translator.load`.
 

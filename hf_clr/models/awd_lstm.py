@@ -40,7 +40,8 @@ class AwdLstmConfig(PreTrainedConfig):
         weight_dropout: On the hidden-to-hidden matrices, with one mask for a whole forward and backward pass.
         activation_penalty: The weight, in the loss, of the mean square of the last layer's output after dropout.
         temporal_penalty: The weight of the mean square of that output's change from step to step, before dropout.
-        cache_window: The tokens that the cache pointer looks back over, in `hf-clr evaluate`.
+        cache_window: How many recent tokens the cache pointer holds, in `hf-clr evaluate`. The cache pointer raises the
+            predicted probability of words that have appeared among them.
         cache_lambda: The cache's share of each probability.
         cache_theta: How sharply the cache prefers similar states.
         bos_token_id: What `generate` starts from, with no prompt.
@@ -152,7 +153,10 @@ class AwdLstmOutput(ModelOutput):
 
 
 class AwdLstmForCausalLM(PreTrainedModel, RecurrentGenerationMixin):
-    """A stack of weight-dropped LSTM layers between an embedding and a softmax, which share their matrix.
+    """A language model made of an embedding, a stack of LSTM layers and an output layer.
+
+    The LSTM layers have dropout on their hidden-to-hidden weights. By default, the embedding and the output layer share
+    one matrix.
 
     Args:
         config: The sizes, the dropouts and the penalties.
@@ -194,7 +198,9 @@ class AwdLstmForCausalLM(PreTrainedModel, RecurrentGenerationMixin):
         use_cache: bool = True,
         **kwargs: Any,
     ) -> AwdLstmOutput:
-        """In training mode the loss includes the two penalties.
+        """Predict the next word at each position.
+
+        In training mode, the loss includes the two penalties that `activation_penalty` and `temporal_penalty` set.
 
         Args:
             input_ids: The token ids, with the shape (batch size, sequence length).
@@ -206,7 +212,8 @@ class AwdLstmForCausalLM(PreTrainedModel, RecurrentGenerationMixin):
             use_cache: False returns no state, for a caller that passes the whole text each time.
 
         Returns:
-            The `loss` if there are labels, the `logits`, the `cache` to read on from, and the `last_hidden_state`.
+            The `loss` if there are labels, the `logits`, the `cache` and the `last_hidden_state`. To go on with the
+            same text, pass that `cache` to the next call.
         """
         config = self.config
         real = None

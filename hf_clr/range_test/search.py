@@ -76,8 +76,8 @@ def find_learning_rate(
     The Trainer's callbacks do not take part, and no file is written.
 
     Args:
-        trainer: A Trainer that is set up for the real run. The run's length sets the length of the search. Its length
-            and its warm-up also affect the peak that is found.
+        trainer: A Trainer that is set up for the real run. The run's length sets the length of the search. The run's
+            length and warm-up also affect the peak that is found.
         start_lr: The first learning rate. The default is 1e-4 for Muon, 1e-3 for SGD and 1e-5 for other optimizers. For
             a pretrained model, the default is a tenth of that.
         end_lr: The last rate, unless the loss diverges first. By default 0.1, or 1,000 for SGD.
@@ -96,7 +96,8 @@ def find_learning_rate(
         The bounds, `base_lr` and `max_lr`, with the curve that they were read from.
 
     Raises:
-        UsageError: If the optimizer has no rate, the data can be read only once, or FSDP1 or DeepSpeed is in use.
+        UsageError: If the optimizer sets its own learning rate (as Adafactor can), the data can be read only once, or
+            FSDP1 or DeepSpeed is in use.
 
     Example:
         ```python

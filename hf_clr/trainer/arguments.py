@@ -152,14 +152,14 @@ class CLRArgumentsMixin:
     weight_averaging: str = setting(
         "none",
         "Whether to average the weights: none or nt_asgd. With nt_asgd, averaging begins once the validation loss "
-        "stalls, and then takes in every update.",
+        "stalls. From then on, the weights after every update are included in the average.",
         ("none", "nt_asgd"),
         in_search=False,
     )
     averaging_patience: int | None = setting(
         None,
-        "With nt_asgd, averaging begins when the validation loss is worse than its best earlier value. This many "
-        "evaluations just before the current one are left out when that best value is found. The default is 5.",
+        "With nt_asgd, averaging begins when the validation loss is worse than the best value that it had more than "
+        "this many evaluations ago. The default is 5.",
         COUNT_OR_ZERO,
     )
     max_minutes: float | None = setting(

@@ -94,13 +94,14 @@ class WeightMean:
 class WeightAveragingCallback(TrainerCallback):
     """Average the weights while any Trainer trains.
 
-    Once averaging has begun, the model holds the average between updates and after the last one. So evaluation,
-    checkpoints and `save_model` all see the average, while each update goes on from the raw weights.
+    Once averaging has begun, the model's weights are replaced by their average at the end of each update. So
+    evaluation, checkpoints and `save_model` all see the average. The unaveraged weights are put back for the next
+    update, and training goes on from them.
 
     Args:
         method: `nt_asgd`, which averages every update from the moment that the validation loss stalls.
-        patience: The loss has stalled when it is worse than its best earlier value. This many evaluations just before
-            the current one are left out when that best value is found.
+        patience: The loss has stalled when it is worse than the best value that it had more than this many evaluations
+            ago.
         finetune: Run the fine-tuning stage of Merity et al. (2017), which averages from the first update and stops
             training when the loss stalls.
 

@@ -125,13 +125,14 @@ class CLRMixin(TrainerHooks):
 
     @cached_property
     def monolingual_text(self) -> MonolingualText:
-        """The clean lines of `monolingual_file`."""
+        """The lines of `monolingual_file`, without those that are too long, repeated or in `eval_dataset`."""
         return read_monolingual(self)
 
     def finish_building(self) -> None:
         """Check the arguments, and initialise the model according to them.
 
-        With `auto_recipe`, the chosen settings are first filled into a copy of the arguments.
+        The trainer's constructor calls this, so you do not need to. With `auto_recipe`, the chosen settings are first
+        filled into a copy of the arguments.
         """
         if not issubclass(given := type(self.args), kind := self.arguments_class):
             raise UsageError(f"{type(self).__name__} takes {kind.__name__}, not {given.__name__}.")

@@ -27,7 +27,7 @@ class TokenBatchSampler(Sampler[list[int]]):
         lengths: Each row's length, or its (source, target) lengths.
         max_tokens: The greatest number of tokens in a batch, including padding.
         shuffle: If False, batches go from the longest rows to the shortest.
-        seed: With the epoch given to `set_epoch`, it fixes the order.
+        seed: The random seed. The order of the batches depends on it, and on the epoch that you give to `set_epoch`.
         num_replicas: The number of processes. Batches are split until every process can have the same number of them.
             A batch is repeated only if there are too few rows for that.
         row_multiple: Round the number of rows in each batch down to a multiple of this number. A batch that has fewer

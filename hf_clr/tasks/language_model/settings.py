@@ -124,7 +124,10 @@ class CacheSettings:
     """The cache pointer. Training fits an unset lambda and theta on validation data, and saves them with the model."""
 
     cache_window: int | None = setting(
-        None, "How many recent tokens the cache looks back over. A new model has 2,000.", _TOKENS
+        None,
+        "How many recent tokens the cache holds. The cache raises the predicted probability of words that have "
+        "appeared among them. A new model has 2,000.",
+        _TOKENS,
     )
     cache_lambda: float | None = setting(
         None, "The cache's share of each predicted probability. By default, training fits it on validation data.", SHARE

@@ -249,8 +249,8 @@ def train_lm(recipe: str | Path | None = None, **settings: Unpack[TrainLmKeyword
 
     Args:
         recipe: A YAML file of settings.
-        **settings: The flags of `hf-clr train-lm`, which override the recipe. None unsets one of its keys. A run needs
-            `output_dir` and a text (`dataset_name` or `train_file`).
+        **settings: The flags of `hf-clr train-lm`, which override the recipe. To unset a key of the recipe, give it the
+            value None. A run needs `output_dir` and a text (`dataset_name` or `train_file`).
 
     Returns:
         The content of the run's `all_results.json`, such as `test_perplexity`, and its `output_dir`.

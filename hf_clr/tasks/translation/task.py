@@ -240,8 +240,9 @@ def train(recipe: str | Path | None = None, **settings: Unpack[TrainKeywords]) -
 
     Args:
         recipe: A YAML file of settings.
-        **settings: The flags of `hf-clr train`, which override the recipe. None unsets one of its keys. A run needs
-            `output_dir`, a corpus (`dataset_name` or `train_file`), `source_lang` and `target_lang`.
+        **settings: The flags of `hf-clr train`, which override the recipe. To unset a key of the recipe, give it the
+            value None. A run needs `output_dir`, a corpus (`dataset_name` or `train_file`), `source_lang` and
+            `target_lang`.
 
     Returns:
         The content of the run's `all_results.json`, such as `eval_nll` and `test_bleu`, and its `output_dir`.
