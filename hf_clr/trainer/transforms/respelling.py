@@ -41,6 +41,7 @@ class Respeller:
         self._letters = "".join(source[1:] for sources in dictionary.values() for source in sources)
         capitals = [each[0].isupper() for target, sources in dictionary.items() if target.islower() for each in sources]
         self._chance_of_a_capital = sum(capitals) / max(len(capitals), 1)
+        self._can_tell_names = any(map(str.istitle, dictionary))
         relatives = defaultdict[str, list[str]](list)
         for target, sources in dictionary.items():
             for stem in _stems(target):
@@ -49,9 +50,12 @@ class Respeller:
         self._relatives = dict(relatives)
 
     def guess_source(self, target: Word, generator: Random) -> Word:
-        """Return a form of a related word's source, or else a near copy. A name's copy is exact."""
+        """Return a form of a related word's source, or else a near copy. A name's copy is exact.
+
+        In text with no capitals, any word may be a name, so each is copied exactly.
+        """
         letters = self._words.letters(target)
-        if len(letters) < _SHORTEST_WORD:
+        if len(letters) < _SHORTEST_WORD or not self._can_tell_names:
             return target
         related = next((self._relatives[stem] for stem in _stems(letters) if self._relatives.get(stem)), None)
         if related and generator.random() < _CHANCE_OF_A_RELATIVE:
