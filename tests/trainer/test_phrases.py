@@ -42,7 +42,7 @@ def language():
     def read(row):
         return [tokenizer.decode(row[side], skip_special_tokens=True).split() for side in ("input_ids", "labels")]
 
-    lines = Dataset.from_dict({"text": [f"{target} Hund" for _, target in sentences(400, 1)]})
+    lines = Dataset.from_dict({"text": [f"{target} hund" for _, target in sentences(400, 1)]})
     translator = BackTranslator(lines, PhraseTable(pairs, words), tokenizer, positions=60)
     swapper = PhraseSwapper(pairs, words)
     return SimpleNamespace(
@@ -87,12 +87,12 @@ def test_swapped_pairs_are_new_and_still_translations(language):
     assert np.mean([is_translation(*pair) for pair in swapped]) > 0.97
 
 
-def test_a_back_translated_source_leaves_nothing_out_and_copies_a_name(language):
+def test_a_back_translated_source_leaves_nothing_out_and_copies_an_unknown_word(language):
     generator = Random(0)
     rows = [row for _ in range(20) for row in language.translator.batch(500, generator)]
     pairs = [*map(language.read, rows)]
     assert {row["input_ids"][0] for row in rows} == {language.tokenizer.eos_token_id}
-    assert all(source[-1] == "Hund" and " ".join(target) in language.lines["text"] for source, target in pairs)
+    assert all(source[-1] == "hund" and " ".join(target) in language.lines["text"] for source, target in pairs)
     assert np.mean([is_translation(*pair) for pair in pairs]) > 0.97
 
 

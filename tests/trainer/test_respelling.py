@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_clr.trainer.transforms.phrases import Words
-from hf_clr.trainer.transforms.respelling import Respeller
+from hf_clr.trainer.transforms.phrase_table import PhraseTable
+from hf_clr.trainer.transforms.phrases import AlignedPair, Span, Words
+from hf_clr.trainer.transforms.respelling import Respeller, is_worth_respelling
 
 PIECES = ["</s>", "<unk>", *"▁,7猫犬鳥魚ᎠᎡᎢᎣᎤᎥकिताबें", *ascii_letters]
 VOCABULARY = {piece: index for index, piece in enumerate(PIECES)}
@@ -92,6 +93,32 @@ def test_a_word_with_no_relative_is_copied_or_nearly_so():
 def test_a_lower_cased_corpus_gets_no_capitals():
     written = respellings(LOWER_CASED, "kleine stein mauer") + guesses(LOWER_CASED, "tempel")
     assert len(written) > 20 and all(map(str.islower, written))
+
+
+@pytest.mark.parametrize(
+    ("extra", "is_respelt"),
+    [
+        ({"Steinmauer": "rampart", "Paris": "Paris"}, True),
+        ({"Steinmauer": "rampart", "paris": "paris"}, False),
+        ({"Paris": "Paris"}, False),
+    ],
+)
+def test_a_phrase_table_respells_only_a_corpus_that_has_compounds_and_capitals(extra, is_respelt):
+    whole = [Span(slice(0, 1), slice(0, 1))]
+    entries = {"Stein": "stone", "Mauer": "wall"} | extra
+    table = PhraseTable([AlignedPair(phrase(one), phrase(other), whole, []) for one, other in entries.items()], WORDS)
+    generator = Random(0)
+    written = {read(table.source_for(phrase("stone wall tempel"), generator)) for _ in range(200)}
+    assert "Stein Mauer tempel" in written
+    assert ("Steinmauer tempel" in written) == (len(written) > 1) == is_respelt
+
+
+def test_german_captions_are_respelt_and_english_ones_are_not(real_data):
+    german, english = (
+        {word for line in (real_data / name).read_text().splitlines()[:2000] for word in re.findall(r"\w+", line)}
+        for name in ("multi30k/train.de", "multi30k/train.en")
+    )
+    assert is_worth_respelling(german, english) and not is_worth_respelling(english, german)
 
 
 def test_the_marks_of_an_indic_word_are_among_its_letters():

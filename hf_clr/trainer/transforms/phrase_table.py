@@ -4,7 +4,7 @@ from collections import defaultdict
 from random import Random
 
 from .phrases import LONGEST_PHRASE, AlignedPair, Phrase, Word, Words
-from .respelling import Dictionary, Respeller
+from .respelling import Dictionary, Respeller, is_worth_respelling
 
 # Now and then a phrase is passed over for shorter ones, so that a line gets another source each time.
 _CHANCE_OF_A_LONG_PHRASE = 0.8
@@ -24,19 +24,21 @@ class PhraseTable:
         for word in (word for pair in pairs for word in pair.unlinked):
             if len(self._sources.get((word,), ())) >= _FEWEST_USES_OF_GRAMMAR:
                 self._sources[word,].append(())
-        self._respeller = Respeller(self._dictionary(words), words)
+        source_words = {words.letters(word) for pair in pairs for word in pair.source}
+        dictionary = self._dictionary(words)
+        self._respeller = Respeller(dictionary, words) if is_worth_respelling(source_words, dictionary) else None
 
     def source_for(self, target: Phrase, generator: Random) -> list[Word]:
         source: list[Word] = []
         rest = target
         while rest:
             phrase = self._first_phrase(rest, generator)
-            if phrase in self._sources:
-                source += generator.choice(self._sources[phrase])
-            else:
+            if self._respeller and phrase not in self._sources:
                 source.append(self._respeller.guess_source(rest[0], generator))
+            else:
+                source += generator.choice(self._sources.get(phrase, [phrase]))
             rest = rest[len(phrase) :]
-        return self._respeller.respell(source, target, generator)
+        return self._respeller.respell(source, target, generator) if self._respeller else source
 
     def _first_phrase(self, target: Phrase, generator: Random) -> Phrase:
         for length in range(min(LONGEST_PHRASE, len(target)), 1, -1):

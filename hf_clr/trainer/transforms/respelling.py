@@ -6,7 +6,7 @@ it capitalises words.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import permutations
 from random import Random
 
@@ -22,6 +22,9 @@ _LONGEST_ENDING = 3
 _FEWEST_USES_OF_AN_ENDING = 2
 # Any word can gain an ending, but only a word that has one can change it. So the latter counts for more.
 _WEIGHT_OF_ADDING_AN_ENDING = 0.3
+
+# In 2,000 pairs, 9% of the German words were two other words joined, and 2 to 3% of the English ones.
+_LEAST_SHARE_OF_COMPOUNDS = 0.06
 
 _CHANCE_OF_ANOTHER_ENDING = 0.3
 _CHANCE_OF_RECASING = 0.3
@@ -41,7 +44,6 @@ class Respeller:
         self._letters = "".join(source[1:] for sources in dictionary.values() for source in sources)
         capitals = [each[0].isupper() for target, sources in dictionary.items() if target.islower() for each in sources]
         self._chance_of_a_capital = sum(capitals) / max(len(capitals), 1)
-        self._can_tell_names = any(map(str.istitle, dictionary))
         relatives = defaultdict[str, list[str]](list)
         for target, sources in dictionary.items():
             for stem in _stems(target):
@@ -50,12 +52,9 @@ class Respeller:
         self._relatives = dict(relatives)
 
     def guess_source(self, target: Word, generator: Random) -> Word:
-        """Return a form of a related word's source, or else a near copy. A name's copy is exact.
-
-        In text with no capitals, any word may be a name, so each is copied exactly.
-        """
+        """Return a form of a related word's source, or else a near copy. A name's copy is exact."""
         letters = self._words.letters(target)
-        if len(letters) < _SHORTEST_WORD or not self._can_tell_names:
+        if len(letters) < _SHORTEST_WORD:
             return target
         related = next((self._relatives[stem] for stem in _stems(letters) if self._relatives.get(stem)), None)
         if related and generator.random() < _CHANCE_OF_A_RELATIVE:
@@ -109,6 +108,16 @@ class Respeller:
         if generator.random() < _CHANCE_OF_AN_ENDING_ON_A_COGNATE:
             cognate = self._inflect(cognate, generator)
         return self._recase(cognate, generator)
+
+
+def is_worth_respelling(sources: Collection[str], targets: Collection[str]) -> bool:
+    """Return whether a corpus with these distinct words has many compounds, and capitals that tell its names apart.
+
+    Respelling has gained only on such a corpus. From lower-cased English it lost.
+    """
+    known = {word.lower() for word in sources if len(word) >= _SHORTEST_WORD}
+    compounds = sum(any(word[:cut] in known and word[cut:] in known for cut in range(len(word))) for word in known)
+    return compounds > _LEAST_SHARE_OF_COMPOUNDS * len(known) and any(map(str.istitle, targets))
 
 
 def other_endings(dictionary: Dictionary) -> dict[str, list[str]]:
