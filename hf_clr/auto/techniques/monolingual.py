@@ -18,5 +18,5 @@ TECHNIQUE = Technique(
     settings=("monolingual_share",),
     needs=Needs.NOTHING,
     choose=_choose,
-    trial="`benchmarks.auto.published`. On 2,000 Multi30k pairs, a share of 0.6 gains over 3 BLEU.",
+    trial="`benchmarks.auto.published`. On 2,000 Multi30k pairs, a share of 0.6 gains over 3 BLEU at equal time.",
 )
