@@ -24,7 +24,8 @@ class PhraseTable:
         for word in (word for pair in pairs for word in pair.unlinked):
             if len(self._sources.get((word,), ())) >= _FEWEST_USES_OF_GRAMMAR:
                 self._sources[word,].append(())
-        source_words = {words.letters(word) for pair in pairs for word in pair.source}
+        distinct = {word for pair in pairs for word in pair.source}
+        source_words = set(map(words.letters, distinct))
         dictionary = self._dictionary(words)
         self._respeller = Respeller(dictionary, words) if is_worth_respelling(source_words, dictionary) else None
 
