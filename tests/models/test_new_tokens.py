@@ -179,7 +179,9 @@ def test_the_guides_commands_run(tmp_path, monkeypatch, cli):
     page = (ROOT / "docs/guides/new-language.md").read_text().replace("facebook/nllb-200-distilled-600M", str(base))
     train, translate = re.findall(r"hf-clr (.*)", page)
     status, _, errors = cli(*train.split(), max_steps=2, generation_max_length=5)
-    assert status == 0 and all(line in errors for line in re.search(r"(?s)```text\n(.*?)\n```", page)[1].splitlines())
+    code = re.search(r"it adds the code\s`(\w+)`", page)[1]
+    assert status == 0 and f"The model has no code for bzd, so {code} is added." in errors
+    assert "Added 3 characters to the vocabulary: Ꭹ Ꮃ Ꮳ" in errors
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"el perro corre")))
     assert cli(*translate.split())[1].count("\n") == 1
 
