@@ -1,4 +1,3 @@
-import gc
 import logging
 import os
 import sys
@@ -39,9 +38,17 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    """Each `train()` collects garbage, and need not walk the libraries that are imported by now."""
-    gc.freeze()
-    gc.set_threshold(50_000)  # Nor need Python look for garbage after every few hundred objects.
+    from overheads import cut_overheads
+
+    cut_overheads()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _frozen_imports():
+    """Some libraries are imported only by the first test that needs them."""
+    from overheads import freeze_imports
+
+    freeze_imports()
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ import pytest
 import sharded_checks
 import torch
 from helpers import TINY
+from overheads import cut_overheads
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 import hf_clr
@@ -92,4 +93,5 @@ def main(folder):
 
 
 if __name__ == "__main__":
+    cut_overheads()
     main(Path(sys.argv[1]))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from helpers import AppliedRates, logged, marian, rows, trainer, weights
+from overheads import cut_overheads
 
 from hf_clr import CLRSeq2SeqTrainer, find_learning_rate
 from hf_clr.runtime.processes import leave_group, rank_and_size
@@ -94,6 +95,7 @@ def measure_averaging(folder):
 
 
 if __name__ == "__main__":
+    cut_overheads()
     folder = Path(sys.argv[1])
     seen = measure(folder, 2) | measure_ranks(folder) | measure_averaging(folder / "averaged")
     seen |= measure_guard(folder / "guarded")

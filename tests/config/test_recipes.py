@@ -28,7 +28,9 @@ VARIANTS = {
 SCRIPT = """
 import json, sys
 import hf_clr
+from overheads import cut_overheads
 from transformers import AutoModelForSeq2SeqLM
+cut_overheads()
 for name, (recipe, settings) in json.load(sys.stdin).items():
     hf_clr.train(recipe, output_dir=name, **settings)
 small = {"embedding_size": 8, "hidden_size": 8, "max_steps": 1, "finetune_epochs": 0}
@@ -108,7 +110,7 @@ def runs(tmp_path_factory, finished_run):
     jobs["multi30k"][1] |= {"push_to_hub": True, "hub_model_id": "me/multi30k"}
     with hub(folder / "hub", folder / "cache") as environment:
         command = [sys.executable, "-c", SCRIPT, ROOT / "recipes/wikitext-2.yaml"]
-        run(command, input=json.dumps(jobs), cwd=folder, env=environment)
+        run(command, input=json.dumps(jobs), cwd=folder, env=environment | {"PYTHONPATH": str(ROOT / "tests")})
     return folder
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 from accelerate.state import AcceleratorState
-from helpers import on_two_processes, run, write_pairs
+from helpers import ROOT, on_two_processes, run, write_pairs
 from model_families import COLUMNS, FAMILIES, PAIRS, load_plainly, plain_losses, write_family
 from peft import PeftModel
 from safetensors.torch import load_file
@@ -129,14 +129,7 @@ def runs_on_two_processes(shared):
     changes = {"activation_checkpointing": True, "use_cpu": True}
     jobs = [shared.settings(name, shared.folder / name / "two", **changes) for name in FAMILIES]
     (shared.folder / "jobs.json").write_text(json.dumps(jobs, default=str))
-    (script := shared.folder / "jobs.py").write_text(
-        "import json, sys, hf_clr\n"
-        "from hf_clr.runtime.processes import leave_group\n"
-        "for settings in json.load(open(sys.argv[1])):\n"
-        "    hf_clr.train(**settings)\n"
-        "leave_group()\n"
-    )
-    run(on_two_processes(script, shared.folder / "jobs.json"))
+    run(on_two_processes(ROOT / "tests/several_runs.py", shared.folder / "jobs.json"))
     return {name: shared.folder / name / "two" for name in FAMILIES}
 
 

@@ -78,39 +78,40 @@ def test_two_launchers_train_as_two_machines(tmp_path, corpus):
     assert len(list((tmp_path / "checkpoint-3").glob("rng_state*"))) == 2
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-def test_no_thread_of_the_process_group_outlives_a_command(tmp_path, corpus):
-    script = tmp_path / "threads.py"
+RECIPE = ROOT / "recipes" / "multi30k.yaml"
+CYCLES = {"step_size": 2, "max_steps": 6, "generation_max_length": 6}
+
+
+@pytest.fixture(scope="module")
+def command(tmp_path_factory, corpus):
+    """The folder of `hf-clr train` on two processes, and what it printed. Each process then lists its threads."""
+    folder = tmp_path_factory.mktemp("command")
+    script = folder / "threads.py"
     script.write_text(
         "import pathlib, hf_clr.cli\n"
         "hf_clr.cli.main()\n"
         "print('threads:', [name.read_text() for name in pathlib.Path('/proc/self/task').glob('*/comm')])"
     )
-    flags = as_flags(quick_settings(corpus, tmp_path / "run", generation_max_length=4))
-    printed = run(on_two_processes(script, "train", *flags)).stdout
+    flags = as_flags(quick_settings(corpus, folder / "run", **CYCLES))
+    return folder / "run", run(on_two_processes(script, "train", RECIPE, *flags)).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_no_thread_of_the_process_group_outlives_a_command(command):
+    _, printed = command
     assert printed.count("threads:") == 2 and "gloo" not in printed
 
 
 @pytest.mark.slow
-def test_the_command_line_runs_on_two_processes_at_one_processes_rates(tmp_path, corpus):
+def test_the_command_line_runs_on_two_processes_at_one_processes_rates(tmp_path, corpus, command):
     def rates(folder):
         history = json.loads((folder / "trainer_state.json").read_text())["log_history"]
         return [entry["learning_rate"] for entry in history if "learning_rate" in entry]
 
-    settings = {"step_size": 2, "max_steps": 6, "generation_max_length": 6}
-    recipe = ROOT / "recipes" / "multi30k.yaml"
-    done = run(
-        on_two_processes(
-            "-m", "hf_clr", "train", recipe, *as_flags(quick_settings(corpus, tmp_path / "two", **settings))
-        )
-    )
-    hf_clr.train(recipe, **quick_settings(corpus, tmp_path / "one", **settings))
-    assert (
-        done.stdout.count("Test BLEU") == 1 and len(list((tmp_path / "two" / "checkpoint-6").glob("rng_state*"))) == 2
-    )
-    assert rates(tmp_path / "two") == rates(tmp_path / "one") and len(rates(tmp_path / "one")) == 6
+    two, printed = command
+    hf_clr.train(RECIPE, **quick_settings(corpus, tmp_path, **CYCLES))
+    assert printed.count("Test BLEU") == 1 and len(list((two / "checkpoint-6").glob("rng_state*"))) == 2
+    assert rates(two) == rates(tmp_path) and len(rates(tmp_path)) == 6
     sources = (corpus / "test.de").read_text().splitlines()
-    assert (tmp_path / "two" / "test_translations.txt").read_text().splitlines() == hf_clr.translate(
-        tmp_path / "two", sources
-    )
+    assert (two / "test_translations.txt").read_text().splitlines() == hf_clr.translate(two, sources)
