@@ -34,8 +34,8 @@ def compare(
             copy their source cannot be counted.
         target_lang: It chooses BLEU's tokenizer. By default, the first run's.
         bleu_tokenize: A sacreBLEU tokenizer, or "moses". By default, the first run's or the language's.
-        bleu_lowercase: Whether to score without case. By default, it follows the first run. It is also on if only some
-            of the runs were trained on lower-cased text.
+        bleu_lowercase: Whether to score without case. By default, it is the first run's setting. But if some runs were
+            trained on lower-cased text and others were not, the default is to ignore case.
 
     Returns:
         A dict with `page` (the path of `index.html`), `bleu_kind`, `bleu_signature`, `chrf_signature` and `systems`.

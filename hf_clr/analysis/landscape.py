@@ -59,6 +59,7 @@ def landscape(*runs: str | Path, **settings: Unpack[LandscapeKeywords]) -> dict[
 
     Returns:
         The content of `landscape.json`: the axes `x` and `y`, the `losses` on their grid, and the `trajectories`.
+        Its `explained_variance` is the share of the checkpoints' variance that lies along each axis.
 
     Example:
         ```python

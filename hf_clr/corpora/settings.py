@@ -76,14 +76,14 @@ class CorpusSettings:
     validation_size: int | None = setting(
         None,
         "How many pairs to hold out for validation, if the corpus has no validation set. The default is 5% of the "
-        "pairs, up to 1,000. Give 0 to hold out none.",
+        "number of distinct sources, up to 1,000. Give 0 to hold out none.",
         _PAIRS_OR_ZERO,
         role=Role.FIXED,
     )
     test_size: int | None = setting(
         None,
-        "How many pairs to hold out for testing, if the corpus has no test set. The default is 5% of the pairs, up to "
-        "1,000. Give 0 to hold out none.",
+        "How many pairs to hold out for testing, if the corpus has no test set. The default is 5% of the number of "
+        "distinct sources, up to 1,000. Give 0 to hold out none.",
         _PAIRS_OR_ZERO,
         role=Role.FIXED,
     )

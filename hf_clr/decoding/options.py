@@ -53,7 +53,8 @@ class SearchSettings(Device):
     )
     generation_max_length: int | None = setting(
         None,
-        "The greatest number of tokens in a translation. By default, the limit depends on the length of each source.",
+        "The greatest number of tokens in a translation. By default, the limit grows with the length of each source, "
+        "by a ratio that is taken from the training corpus.",
         Range(at_least=3, whole=True),
     )
 

@@ -133,7 +133,7 @@ def set_schedule(scheduler: LambdaLR, factor: Callable[[int], float]) -> None:
 
 
 class CyclicalLRCallback(TrainerCallback):
-    """Give any Trainer a cyclical schedule, in place of the one that its `lr_scheduler_type` names.
+    """Give any Trainer a cyclical schedule, in place of its own. Leave `lr_scheduler_type` at its default.
 
     The peak is the Trainer's `learning_rate`, and `full_cosine` warms up for its `warmup_steps`. Give at most one of
     `step_size`, `step_size_epochs` and `num_cycles`. If you give none of them, one cycle spans the run.

@@ -51,8 +51,9 @@ class RangeTestResult:
     ) -> "RangeTestResult":
         """Find the bounds in a loss curve, for a training run of `run_updates` updates.
 
-        `rise_updates` is the length of the run's warm-up, in updates. Give it only for a sequence-to-sequence model
-        with random weights. If you give `limits`, the peak is kept between their `lowest` and `highest` values.
+        `curve` is the `curve` of an earlier result. `rise_updates` is the length of the run's warm-up, in updates.
+        Give it only for a sequence-to-sequence model with random weights. If you give `limits`, an
+        `hf_clr.range_test.rule.Limits`, the peak is kept between its `lowest` and `highest` values.
         """
         reading = (limits or Limits()).apply(read_curve(curve, run_updates, rise_updates))
         stalls = reading.first_stall, reading.second_stall

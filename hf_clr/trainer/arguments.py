@@ -73,8 +73,8 @@ class CLRArgumentsMixin:
     optim: str = setting(TrainingArguments.optim, "The optimizer: muon, or any optimizer of transformers.", _OPTIMIZERS)
     learning_rate: float | None = setting(
         None,
-        "The peak learning rate. If you do not give it, auto_find_lr searches for it. With no search, the stock "
-        "Trainer's default is used.",
+        "The peak learning rate. If you do not give it and auto_find_lr is on, a search finds it. If auto_find_lr is "
+        "off, the stock Trainer's default is used.",
         NOT_NEGATIVE,
         replaces=("auto_find_lr", "base_lr"),
     )
@@ -158,8 +158,8 @@ class CLRArgumentsMixin:
     )
     averaging_patience: int | None = setting(
         None,
-        "With nt_asgd, averaging begins when the validation loss is worse than the best value that it had more than "
-        "this many evaluations ago. The default is 5.",
+        "With nt_asgd, averaging begins when the validation loss is worse than its best earlier value. The "
+        "comparison leaves out this many of the most recent evaluations. The default is 5.",
         COUNT_OR_ZERO,
     )
     max_minutes: float | None = setting(
@@ -220,7 +220,7 @@ class CLRArgumentsMixin:
     joined_share: float = setting(
         0.0,
         "The share of batches in which pairs are joined two by two into longer ones, so that the model does not learn "
-        "to stop early. The tokenised pairs must have no source prefix, language tag or padding.",
+        "to cut long translations short. The tokenised pairs must have no source prefix, language tag or padding.",
         SHARE,
     )
     subword_dropout: float = setting(
@@ -231,9 +231,9 @@ class CLRArgumentsMixin:
     )
     stand_in_share: float = setting(
         0.0,
-        "The share of training pairs that are altered to teach the model to copy stand-ins. A stand-in is a number "
-        "that replaces a tag, a placeholder or a glossary term while a line is translated. In an altered pair, a word "
-        "and its translation are both replaced by the same number.",
+        "The share of training pairs that are altered to teach the model to copy stand-ins. A stand-in is a name or "
+        "a number that replaces a tag, a placeholder or a glossary term while a line is translated. In an altered "
+        "pair, a word and its translation are both replaced by the same number.",
         SHARE,
     )
     dropout: float | None = setting(
@@ -245,8 +245,8 @@ class CLRArgumentsMixin:
     initialization: str = setting(
         "stock",
         "How the weights of a new Marian or BART model start. With stock, they are as transformers makes them. With "
-        "scaled, they are scaled to suit each layer's width. With lexical, they are scaled and also hold a rough "
-        "dictionary, which is counted from the training pairs.",
+        "scaled, they are scaled to suit each layer's width. With lexical, they are scaled, and each token's "
+        "embedding also starts close to those of its likely translations, which are estimated from the training pairs.",
         ("stock", "scaled", "lexical"),
         role=Role.FIXED,
     )
@@ -277,9 +277,9 @@ class CLRArgumentsMixin:
     )
     on_collapse: str | None = setting(
         None,
-        "What to do when the model diverges or collapses: rewind, stop or warn. A rewind goes back to an earlier "
-        "state and lowers the learning rate. If hf_clr chose the learning rate, the default is rewind, or stop in a "
-        "run that cannot rewind. Otherwise it is warn.",
+        "What to do when the model diverges, or collapses so that it ignores its source: rewind, stop or warn. A "
+        "rewind goes back to an earlier state and lowers the learning rate. If hf_clr chose the learning rate, the "
+        "default is rewind, or stop in a run that cannot rewind. Otherwise it is warn.",
         ("rewind", "stop", "warn"),
         in_search=False,
     )

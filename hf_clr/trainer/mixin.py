@@ -77,8 +77,8 @@ class CLRMixin(TrainerHooks):
     Attributes:
         stored_range_test: If you set this to an earlier range test of the same run, `auto_find_lr` uses that result
             and does not search again.
-        guard: The guard against collapse. Its `checks` are the health checks of the latest run, and its `trouble` is
-            None unless that run ended badly.
+        guard: It watches for a loss that diverges, and for a model that ignores its source. Its `checks` are the
+            measurements that it took in the latest run, and its `trouble` is None unless that run ended badly.
     """
 
     arguments_class: type = CLRArgumentsMixin

@@ -20,8 +20,9 @@ _STREAM_POOL_ROWS = 10_000
 class TokenBatchSampler(Sampler[list[int]]):
     """A batch sampler whose batches have at most `max_tokens` tokens, including padding.
 
-    Every row appears once an epoch, and every epoch has the same number of batches. Each epoch shuffles the rows of
-    equal length, then the batches. A row longer than `max_tokens` gets a batch to itself, with a warning.
+    Every row appears once an epoch, and every epoch has the same number of batches. Rows are sorted by length
+    before they are put into batches. In each epoch, rows of equal length come in a new random order, and so do the
+    batches. A row longer than `max_tokens` gets a batch to itself, with a warning.
 
     Args:
         lengths: Each row's length, or its (source, target) lengths.
