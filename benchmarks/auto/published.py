@@ -13,6 +13,7 @@ import torch
 
 import hf_clr
 from benchmarks.auto.corpora import CORPORA
+from benchmarks.models.peaks import peak_bytes
 from benchmarks.records import WORK, Record, print_table, rounded
 from hf_clr.cli.process import flush_subnormals, tune_allocator
 from hf_clr.data.lines import read_lines
@@ -73,6 +74,7 @@ def measure(work, minutes):
     figures |= {key: results[key] for key in ("test_chance_bleu", "test_chance_chrf")}
     figures |= {"loops": loops, "expected_minutes": expected, "minutes_taken": results["train_runtime"] / 60}
     figures["share_of_core"] = share
+    figures["peak_gb"] = peak_bytes() / 1e9  # That of the whole process, so give each work a command of its own.
     figures["length_ratio"] = sum(map(len, texts[0])) / sum(map(len, texts[1]))
     return {key: rounded(value) for key, value in figures.items()} | {
         key: RunFolder(folder).settings().get(key) for key in CHOSEN

@@ -12,6 +12,7 @@ import sacrebleu
 import torch
 
 import hf_clr
+from benchmarks.models.peaks import peak_bytes
 from benchmarks.records import ROOT, WORK, Record, corpus, hardware, print_table, rounded
 from hf_clr.cli.process import configure_output, flush_subnormals, tune_allocator
 from hf_clr.data.lines import read_lines
@@ -34,6 +35,7 @@ def measure(recipe, budget):
     results = hf_clr.train(**RECIPES[recipe], **given)
     settings = RunFolder(folder).settings()
     figures = {name: results[name] for name in RESULTS + SCORES} | {"threads": torch.get_num_threads()}
+    figures["peak_gb"] = peak_bytes() / 1e9
     # tensor2tensor's script splits the tokenised text again, by the international rules of mteval.
     translations, references = ([*read_lines(folder / f"test_{kind}.txt")] for kind in ("translations", "references"))
     figures["test_bleu_intl"] = sacrebleu.corpus_bleu(translations, [references], tokenize="intl", force=True).score

@@ -19,7 +19,7 @@ from benchmarks.analysis import baselines
 from benchmarks.analysis.trials import SEEDS
 from benchmarks.optim.race_picture import draw
 from benchmarks.optim.race_tasks import CORPORA, EPOCHS, OUR_SECONDS
-from benchmarks.records import RESULTS, Record, hardware, print_table, spread
+from benchmarks.records import RESULTS, Record, hardware, has_native_bf16, print_table, spread
 
 TRIALS = Record("race")
 TITLES = {
@@ -46,9 +46,9 @@ def run(entry):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def trial(corpus, contender, epochs, seed=SEEDS[0], peak=None, is_timed=False, **deadline):
+def trial(corpus, contender, epochs, seed=SEEDS[0], peak=None, is_timed=False, **options):
     """A timed trial serves for its scores too. The seconds of one that is not timed mean nothing."""
-    entry = {"corpus": corpus, "contender": contender, "epochs": epochs, "seed": seed, "peak": peak, **deadline}
+    entry = {"corpus": corpus, "contender": contender, "epochs": epochs, "seed": seed, "peak": peak, **options}
     return TRIALS.once(partial(run, entry), **entry, **{"timed_on": hardware()} if is_timed else {})
 
 
@@ -74,14 +74,24 @@ def entered(corpus, contender, epochs, **how):
     return trial(corpus, contender, epochs, peak=peak, **how) | {"grid_updates": cost}
 
 
-def timed(corpus, contender, epochs, rounds=1, **deadline):
-    return [entered(corpus, contender, epochs, seed=seed, is_timed=True, **deadline) for seed in SEEDS[:rounds]]
+def timed(corpus, contender, epochs, rounds=1, **options):
+    return [entered(corpus, contender, epochs, seed=seed, is_timed=True, **options) for seed in SEEDS[:rounds]]
+
+
+def quicker_precision(corpus):
+    """The option under which the stock Trainer ends its first epoch sooner."""
+    if not has_native_bf16():
+        return {}
+    peak, _ = tuned_peak(corpus, "stock", EPOCHS[corpus])
+    first_epoch = partial(trial, corpus, "stock", 1, peak=peak, is_timed=True)
+    return min({"bf16": False}, {"bf16": True}, key=lambda option: first_epoch(**option)["curve"][-1][0])
 
 
 def clock(corpus):
     """A cycle's best model is its last, so we race a run with each deadline in turn, until one ends below the score."""
     rounds = int(os.environ.get("ROUNDS", len(SEEDS)))
-    stock = timed(corpus, "stock", EPOCHS[corpus], int(os.environ.get("STOCK_ROUNDS", rounds)))
+    stock_rounds = int(os.environ.get("STOCK_ROUNDS", rounds))
+    stock = timed(corpus, "stock", EPOCHS[corpus], stock_rounds, **quicker_precision(corpus))
     score = median(map(final_nll, stock))
     for seconds in OUR_SECONDS[corpus]:
         ours = timed(corpus, "ours", None, rounds, seconds=seconds)

@@ -108,6 +108,7 @@ def on_stock_trainer():
         train_sampling_strategy="group_by_length",
         warmup_steps=round(warmup_epochs * updates_an_epoch),
         save_strategy="no",
+        bf16=entry.get("bf16", False),
         use_cpu=not torch.cuda.is_available(),
         **{name: value for name, value in race_tasks.ADAMW.items() if name != "max_tokens"},
         **{name: given[name] for name in ("num_train_epochs", "learning_rate", "seed", "disable_tqdm")},
