@@ -21,10 +21,13 @@ def is_main_process() -> bool:
 
 
 def tune_allocator() -> None:
-    """Keep freed memory for the next update, in huge pages: on a CPU, page faults are a tenth of training or more."""
+    """Keep freed memory for the next update, and few compiled kernels."""
+    # On a CPU, page faults are a tenth of training or more. Huge pages and a heap that never shrinks spare them.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    # Large token batches have more counts of rows than oneDNN's default of 1,024 kernels would hold.
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")
+    # oneDNN compiles a kernel for each shape of batch. One takes half a megabyte to keep, and 0.2 ms to compile again.
+    # So keep about as many as one update uses, and none in torch's own cache, which lies in front of oneDNN's.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "1")
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
