@@ -18,7 +18,7 @@ from statistics import median
 from benchmarks.analysis import baselines
 from benchmarks.analysis.trials import SEEDS
 from benchmarks.optim.race_picture import draw
-from benchmarks.optim.race_tasks import CORPORA, EPOCHS, OUR_SECONDS
+from benchmarks.optim.race_tasks import BRIEF_EPOCHS, CORPORA, EPOCHS, OUR_SECONDS
 from benchmarks.records import RESULTS, Record, hardware, has_native_bf16, print_table, spread
 
 TRIALS = Record("race")
@@ -56,6 +56,10 @@ def final_nll(figures):
     return figures["curve"][-1][1]
 
 
+def final_seconds(figures):
+    return figures["curve"][-1][0]
+
+
 def tuned_peak(corpus, contender, epochs):
     """The best of a grid in steps of 2, grown until that is not at an edge, and the updates that the grid took."""
     if (corpus, contender) == ("captions", "stock"):  # That grid has warm-ups too.
@@ -79,12 +83,12 @@ def timed(corpus, contender, epochs, rounds=1, **options):
 
 
 def quicker_precision(corpus):
-    """The option under which the stock Trainer ends its first epoch sooner."""
+    """The option under which the stock Trainer ends a brief run sooner."""
     if not has_native_bf16():
         return {}
     peak, _ = tuned_peak(corpus, "stock", EPOCHS[corpus])
-    first_epoch = partial(trial, corpus, "stock", 1, peak=peak, is_timed=True)
-    return min({"bf16": False}, {"bf16": True}, key=lambda option: first_epoch(**option)["curve"][-1][0])
+    brief_run = partial(trial, corpus, "stock", BRIEF_EPOCHS[corpus], peak=peak, is_timed=True)
+    return min({"bf16": False}, {"bf16": True}, key=lambda option: final_seconds(brief_run(**option)))
 
 
 def clock(corpus):
@@ -120,7 +124,7 @@ def rivals(corpus):
 
 def report(corpus, runs):
     def row(name, own):
-        seconds = spread((each["curve"][-1][0] for each in own), ".0f", median)
+        seconds = spread(map(final_seconds, own), ".1f", median)
         nll = spread(map(final_nll, own), ".3f", median)
         return [TITLES[name], budget(own[0]), nll, seconds, f"{own[0]['grid_updates']:,}"]
 

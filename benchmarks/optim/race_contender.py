@@ -113,6 +113,8 @@ def on_stock_trainer():
         **{name: value for name, value in race_tasks.ADAMW.items() if name != "max_tokens"},
         **{name: given[name] for name in ("num_train_epochs", "learning_rate", "seed", "disable_tqdm")},
     )
+    if args.bf16 and args.use_cpu:  # The default attention is so slow there that it would undo bf16's gain.
+        model.network.set_attn_implementation("eager")
     collator = transformers.DataCollatorForSeq2Seq(model.tokenizer, model.network)
     trainer = transformers.Seq2SeqTrainer(model.network, args, collator, rows, processing_class=model.tokenizer)
     trainer.add_callback(watch := Stopwatch(validation, model.tokenizer))

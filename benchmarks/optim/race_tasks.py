@@ -9,6 +9,8 @@ CORPORA = {
 CORPORA["talks"]["max_predict_samples"] = 1  # Its test set takes half as long to translate as the run to train.
 # The epochs that the stock Trainer and Eole get. Its final validation NLL is the score to reach.
 EPOCHS = {"captions": 6, "talks": 1}
+# About 100 updates, which show which precision is quicker.
+BRIEF_EPOCHS = {"captions": 0.2, "talks": 0.06}
 # Our deadlines, which are tried in turn.
 OUR_SECONDS = {"captions": (97, 105), "talks": (24, 30)}
 # Both are about 400 updates, which is the winner of the grid in `benchmarks.analysis.baselines`.
