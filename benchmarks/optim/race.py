@@ -18,7 +18,7 @@ from statistics import median
 from benchmarks.analysis import baselines
 from benchmarks.analysis.trials import SEEDS
 from benchmarks.optim.race_picture import draw
-from benchmarks.optim.race_tasks import BRIEF_EPOCHS, CORPORA, EPOCHS, OUR_SECONDS
+from benchmarks.optim.race_tasks import BRIEF_EPOCHS, CORPORA, DEADLINE_DIVISORS, EPOCHS
 from benchmarks.records import RESULTS, Record, hardware, has_native_bf16, print_table, spread
 
 TRIALS = Record("race")
@@ -97,7 +97,8 @@ def clock(corpus):
     stock_rounds = int(os.environ.get("STOCK_ROUNDS", rounds))
     stock = timed(corpus, "stock", EPOCHS[corpus], stock_rounds, **quicker_precision(corpus))
     score = median(map(final_nll, stock))
-    for seconds in OUR_SECONDS[corpus]:
+    for divisor in DEADLINE_DIVISORS[corpus]:
+        seconds = round(median(map(final_seconds, stock)) / divisor)
         ours = timed(corpus, "ours", None, rounds, seconds=seconds)
         if median(map(final_nll, ours)) <= score:
             break

@@ -24,10 +24,10 @@ def tune_allocator() -> None:
     """Keep freed memory for the next update, and few compiled kernels."""
     # On a CPU, page faults are a tenth of training or more. Huge pages and a heap that never shrinks spare them.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    # oneDNN compiles a kernel for each shape of batch. One takes half a megabyte to keep, and 0.2 ms to compile again.
-    # So keep about as many as one update uses, and none in torch's own cache, which lies in front of oneDNN's.
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
-    os.environ.setdefault("LRU_CACHE_CAPACITY", "1")
+    # oneDNN compiles a kernel for each shape of batch, and each kernel that is kept takes half a megabyte.
+    # The second cache is torch's, which holds those of one update. With smaller caches an update takes longer.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

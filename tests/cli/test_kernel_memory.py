@@ -22,7 +22,7 @@ def multiply(counts_of_rows):
             linear(torch.ones(rows, 128, dtype=dtype), torch.ones(128, 128, dtype=dtype))
     return psutil.Process().memory_info().rss
 
-before = multiply(range(600, 500, -1))
+before = multiply(range(700, 500, -1))
 print(multiply(range(500, 100, -1)) - before)
 """
 
