@@ -1,6 +1,7 @@
 """The automatic recipe's trials, on validation data: `python -m benchmarks.auto.trials ["CORPUS a=1 b=2" ...]`.
 
 With no trial named, it prints those on record. Each is `BASE` with its own changes, on one core.
+A trial that is given `max_minutes` starts from the automatic recipe in place of `BASE`.
 """
 
 import hashlib
@@ -11,6 +12,7 @@ import hf_clr
 from benchmarks.auto.corpora import CORPORA
 from benchmarks.records import WORK, Record, print_table, rounded
 from hf_clr.cli.process import flush_subnormals, tune_allocator
+from hf_clr.runs.folder import RunFolder
 
 RECORD = Record("auto_trials")
 BASE = {"architecture": "tiny", "optim": "muon", "learning_rate": 5e-3, "max_tokens": 1024, "initialization": "lexical"}
@@ -22,15 +24,16 @@ QUIET = {"save_strategy": "no", "eval_strategy": "no", "disable_tqdm": True, "ov
 def measure(trial):
     name, *changes = trial.split()
     data, folder = CORPORA[name](), WORK / "auto" / hashlib.sha256(trial.encode()).hexdigest()[:8]
-    settings = BASE | QUIET | dict(change.split("=", 1) for change in changes)
+    given = dict(change.split("=", 1) for change in changes)
+    settings = ({} if "max_minutes" in given else BASE) | QUIET | given
     began = time.process_time()
     run = hf_clr.train(**data, **settings, max_eval_samples=500, max_predict_samples=1, output_dir=folder)
     minutes = (time.process_time() - began) / 60
     scores = hf_clr.evaluate(folder, **data, split="validation", max_eval_samples=500)
     figures = {"minutes": minutes, "updates": run["updates"], "nll": run["eval_nll"]}
-    return {
-        name: rounded(value) for name, value in (figures | {"bleu": scores["bleu"], "chrf": scores["chrf"]}).items()
-    }
+    figures["max_tokens"] = RunFolder(folder).settings()["max_tokens"]
+    figures |= {"bleu": scores["bleu"], "chrf": scores["chrf"]}
+    return {name: rounded(value) for name, value in figures.items()}
 
 
 if __name__ == "__main__":
