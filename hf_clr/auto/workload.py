@@ -51,6 +51,8 @@ EFFICIENT_BATCH = 1024
 _LARGEST_BATCH = 32_768
 # The least batch size, by all the tokens that a run trains on. A very short run needs its updates more than speed.
 _LEAST_BATCH = {6e4: SMALLEST_BATCH, 3e5: EFFICIENT_BATCH}
+# Against a deadline, the time that each update takes beyond its tokens counts too, so a larger batch pays.
+_LEAST_BATCH_BY_A_DEADLINE = {3e4: SMALLEST_BATCH, 2e5: 1536}
 _BATCH_MULTIPLE = 64
 
 
@@ -215,7 +217,9 @@ class Workload:
 
     def _batch_for(self, run_tokens: float) -> int:
         """Return the square root of all the tokens that a run trains on, within the limits on a batch."""
-        is_pretrained = bool(self.facts.network.usual_weight)
-        least = _SMALLEST_FINE_TUNING_BATCH if is_pretrained else power_law(run_tokens, _LEAST_BATCH)
+        if self.facts.network.usual_weight:
+            least: float = _SMALLEST_FINE_TUNING_BATCH
+        else:
+            least = power_law(run_tokens, _LEAST_BATCH_BY_A_DEADLINE if self.has_deadline else _LEAST_BATCH)
         tokens = min(max(math.sqrt(run_tokens), least), _LARGEST_BATCH)
         return _BATCH_MULTIPLE * round(tokens / _BATCH_MULTIPLE)

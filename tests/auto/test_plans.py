@@ -225,9 +225,15 @@ def talks_plan(shape="tiny", vocab_size=13_000, device=CORE, abilities=ALL_ABILI
 
 def test_only_a_very_brief_run_starts_on_the_next_word():
     assert talks_plan(max_steps=400)["next_word_attention"]
-    assert talks_plan(max_minutes=3)["next_word_attention"]  # One core makes about 600 updates in that time.
-    for other in ({"max_steps": 1500}, {"position_channel": False}, {"initialization": "scaled"}):
+    assert talks_plan(max_minutes=3)["next_word_attention"]  # One core trains on about 500,000 tokens.
+    for other in ({"max_steps": 1500}, {"max_tokens": 4096}, {"position_channel": False}, {"initialization": "scaled"}):
         assert "next_word_attention" not in talks_plan(**{"max_steps": 400} | other)
+
+
+def test_a_short_run_has_larger_batches_against_a_deadline():
+    timed = Workload(Facts(130_000, 3.6e6, Network.of_shape("tiny", 13_000), CORE, {"max_minutes": 3}))
+    assert talks_plan(max_minutes=3)["max_tokens"] == 1536
+    assert talks_plan(num_train_epochs=timed.epochs)["max_tokens"] == 1024
 
 
 def test_the_softmax_is_sampled_only_where_that_saves_time():
