@@ -31,4 +31,5 @@ print(multiply(range(500, 100, -1)) - before)
 def test_memory_does_not_grow_with_the_shapes_that_a_command_has_met():
     untuned = {name: value for name, value in os.environ.items() if not name.endswith("CACHE_CAPACITY")}
     done = subprocess.run([sys.executable, "-c", MANY_SHAPES], env=untuned, capture_output=True, text=True, check=True)
-    assert int(done.stdout) < 20e6
+    growth = int(done.stdout.splitlines()[-1])  # In W&B's offline mode, transformers prints a notice first.
+    assert growth < 20e6
