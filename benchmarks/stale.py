@@ -16,7 +16,7 @@ class Benchmark(NamedTuple):
 
 BENCHMARKS = [
     Benchmark("auto.published", ("published",), "MINUTES WORK"),
-    Benchmark("auto.whole_corpus", ("whole_corpus",), "automatic max_minutes=20"),
+    Benchmark("auto.whole_corpus", ("whole_corpus",), "automatic max_minutes=10"),
     Benchmark(
         "auto.fine_tuning",
         ("fine_tuning",),
