@@ -22,6 +22,7 @@ from ..errors import first_line
 from ..models.families.table import family_of
 from ..models.generation_settings import start_token
 from ..runtime.devices import total_memory
+from ..runtime.heap import release_freed_memory
 from ..runtime.processes import preserved_rng
 from .conversion import ConversionProbe, convert, facts_of
 from .ctranslate2_engine import CTranslate2Engine
@@ -130,6 +131,8 @@ class ConvertingEngine(TransformersEngine):
         return start_token(self.generation), checksum
 
     def _convert(self, kind: type[CTranslate2Engine]) -> Engine | None:
+        # CTranslate2's threads have heaps of their own, so they cannot reuse the memory that training has freed.
+        release_freed_memory()
         try:
             with preserved_rng(self.model.device):
                 converted, change = self._converted_copy(kind)

@@ -2,8 +2,10 @@
 
 import copy
 import os
+import platform
 
 import ctranslate2
+import psutil
 import pytest
 import torch
 from helpers import text_pairs
@@ -47,6 +49,16 @@ def test_a_model_is_converted_once_its_searches_add_up(loaded):
     assert not is_converted(engine, engine.generation, LARGE // 2)
     converted = engine.for_search(engine.generation, LARGE // 2)
     assert isinstance(converted, CTranslate2Engine) and engine.for_search(engine.generation, 1) is converted
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc can be asked to release its free pages")
+def test_converting_releases_the_memory_that_earlier_work_freed(loaded):
+    engine = engine_for(*loaded)
+    blocks = [b"x" * 50_000 for _ in range(8000)]
+    blocks = blocks[99::100]  # Those that are kept stop the heap from shrinking by itself, as after training.
+    before = psutil.Process().memory_info().rss
+    assert is_converted(engine, engine.generation)
+    assert before - psutil.Process().memory_info().rss > 200e6
 
 
 @pytest.mark.parametrize(
