@@ -1,10 +1,8 @@
 """Changes to the whole process, which only the command line may make."""
 
-import ctypes
 import gc
 import logging
 import os
-import platform
 import sys
 import warnings
 from importlib import import_module
@@ -12,8 +10,7 @@ from types import ModuleType
 
 from tqdm import tqdm
 
-_M_TRIM_THRESHOLD = -1
-_M_MMAP_MAX = -4
+from ..runtime.heap import keep_freed_memory
 
 
 def is_main_process() -> bool:
@@ -28,10 +25,7 @@ def tune_allocator() -> None:
     # The second cache is torch's, which holds those of one update. With smaller caches an update takes longer.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "256")
     os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-        libc.mallopt(_M_MMAP_MAX, 0)
+    keep_freed_memory()
 
 
 def flush_subnormals() -> None:
