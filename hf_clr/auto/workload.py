@@ -54,6 +54,8 @@ _LEAST_BATCH = {6e4: SMALLEST_BATCH, 3e5: EFFICIENT_BATCH}
 # Against a deadline, the time that each update takes beyond its tokens counts too, so a larger batch pays.
 _LEAST_BATCH_BY_A_DEADLINE = {3e4: SMALLEST_BATCH, 2e5: 1536}
 _BATCH_MULTIPLE = 64
+# Under a brief deadline, the search and the optimizer leave about this share of the planned updates.
+_SHARE_MADE_BY_A_DEADLINE = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -195,6 +197,12 @@ class Workload:
     @property
     def updates(self) -> float:
         return self.epochs * self.epoch_tokens / (_BATCH_FILL * self.batch)
+
+    @property
+    def effective_updates(self) -> float:
+        """How far a brief run gets, in updates of an efficient batch. An update of a larger batch counts for more."""
+        made = self.updates * (_SHARE_MADE_BY_A_DEADLINE if self.has_deadline else 1)
+        return made * max(self.batch / EFFICIENT_BATCH, 1)
 
     @property
     def operations(self) -> float:

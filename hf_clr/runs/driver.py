@@ -33,6 +33,7 @@ from ..storage.manifest import (
 from ..storage.migrations import is_migrated
 from ..trainer.announcing import describe_minutes, expected_minutes
 from ..trainer.checkpoints import newest_checkpoint
+from ..trainer.model_start import for_trained_weights
 from .curves import draw_curves
 from .disk import require_disk_space
 from .folder_checks import check_folder
@@ -126,8 +127,8 @@ class Run(Generic[Data, Model]):
         if origin:
             origin.check(task.name)
         args = task.args if task.has_validation(data) else task.args.with_values(eval_strategy=IntervalStrategy.NO)
-        if weights:  # They would take the place of any start.
-            args = args.with_values(initialization="stock", next_word_attention=False)
+        if weights:
+            args = for_trained_weights(args)
         set_seed(args.seed)
         model = task.build_model(data, pretrained, tokenizer)
         trainer = task.build_trainer(data, model, args)

@@ -49,6 +49,8 @@ class Halving:
 
     def step(self, trainer: Host, step: Step, batch: Batch, tokens: Tensor) -> Tensor:
         """Add a batch's gradient to the update's, and return its loss."""
+        if not _has_only_rows(batch):
+            return step(batch, tokens)
         self._update.append(batch)
         pending = [batch]
         while True:
@@ -88,11 +90,16 @@ class Halving:
         logger.warning("Out of memory. Going on with each batch in %d parts, and updates of the same size.", self.parts)
 
 
+def may_halve(trainer: Host) -> bool:
+    """Return whether this run halves its batches. `auto_find_batch_size` has its own way, and must see the error."""
+    return (trainer.args.auto_recipe or trainer.always_halves) and not trainer.args.auto_find_batch_size
+
+
 def is_out_of_memory(error: RuntimeError) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or should_reduce_batch_size(error)
 
 
-def has_only_rows(batch: Batch) -> bool:
+def _has_only_rows(batch: Batch) -> bool:
     """Return whether the batch can be split, since each of its inputs has one entry for each row."""
     rows = len(batch["labels"])
     return all(torch.is_tensor(ids) and ids.shape[:1] == (rows,) for ids in _without_slots(batch).values())

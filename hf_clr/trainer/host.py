@@ -41,6 +41,7 @@ class Host(Protocol):
     is_deepspeed_enabled: bool
     is_fsdp_enabled: bool
     has_final_config: bool  # Whether a start must leave the scale of the embeddings as the config has it.
+    always_halves: bool  # Whether batches are halved when memory runs out, even with no `auto_recipe`.
 
     def add_callback(self, callback: TrainerCallback) -> None: ...
 

@@ -76,6 +76,10 @@ class TokenLoss:
             return self.takes_decoder and chunked_forward.supports_batch(batch)
         return generates_text(model) and batch.get("labels") is not None
 
+    def is_additive(self, trainer: Host, batch: Any) -> bool:
+        """Return whether the batch's loss is the sum of its rows', each divided by the tokens of the whole update."""
+        return trainer.model_accepts_loss_kwargs and not self.is_custom and self.counts(trainer.model, batch)
+
     def with_decoder_inputs(self, model: PreTrainedModel, batch: Any) -> Any:
         """A custom loss takes the labels away. BART would then feed its decoder the source, and Marian would fail."""
         if not (self.is_custom and generates_text(model)) or batch.get("labels") is None:

@@ -36,7 +36,7 @@ from .decoding_tuner import require_tunable, tune_on_rows
 from .evaluation import ExactEvaluation
 from .guard.monitor import Guard, choose_action
 from .guard.rewinding import with_rewinds
-from .halving import Halving, has_only_rows, is_out_of_memory
+from .halving import Halving, is_out_of_memory, may_halve
 from .host import Stateful, restore
 from .loaded_weights import complete_loading, require_samples
 from .loaders import TokenLoaders, token_budget, without_data_parallel
@@ -185,7 +185,7 @@ class CLRMixin(TrainerHooks):
         self._transforms.check(self)
         self._stop_request = StopRequest()
         action = None if self._is_range_test else choose_action(self)
-        if self._may_halve:
+        if may_halve(self):
             self._halving.read_note(self)
         shard(self)  # What follows holds on to weights, which sharding replaces.
         with ExitStack() as stack:
@@ -306,19 +306,9 @@ class CLRMixin(TrainerHooks):
 
     def training_step(self, model: nn.Module, inputs: Any, num_items_in_batch: Any = None, **named: Any) -> Tensor:
         step = partial(super().training_step, model, **named)
-        if self._may_halve and num_items_in_batch is not None and self._has_additive_loss(inputs):
+        if may_halve(self) and num_items_in_batch is not None and self._token_loss.is_additive(self, inputs):
             return self._halving.step(self, step, inputs, num_items_in_batch)
         return step(inputs, num_items_in_batch)
-
-    @property
-    def _may_halve(self) -> bool:
-        """`auto_find_batch_size` has its own way, which needs to see the error."""
-        return (self.args.auto_recipe or self.always_halves) and not self.args.auto_find_batch_size
-
-    def _has_additive_loss(self, batch: Any) -> bool:
-        """Return whether the batch's loss is the sum of its rows', each divided by the tokens of the whole update."""
-        is_stock = self.model_accepts_loss_kwargs and not self._token_loss.is_custom
-        return is_stock and self._token_loss.counts(self.model, batch) and has_only_rows(batch)
 
     def after_update(self, report: Callable[[], None]) -> None:
         self.guard.end_update(self)
@@ -348,7 +338,7 @@ class CLRMixin(TrainerHooks):
 
     def after_last_update(self) -> None:
         self._checkpoints.keep_only_best(self)
-        if self._may_halve and not self._is_range_test:
+        if may_halve(self) and not self._is_range_test:
             self._halving.remove_note(self)
         if self.args.tune_decoding and not self._is_range_test:
             tune_on_rows(self)

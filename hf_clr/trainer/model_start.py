@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
 
 from transformers import PreTrainedModel
 
@@ -18,9 +19,12 @@ from ..models.stock_start import (
 )
 from ..runtime.processes import preserved_rng
 from ..runtime.sharding import is_whole_or_sharded_by_us
+from .arguments import CLRArgumentsMixin
 from .host import Host
 from .pair_rows import has_pairs, pairs_to_learn_from
 from .transforms.chain import PairTransforms
+
+Arguments = TypeVar("Arguments", bound=CLRArgumentsMixin)
 
 
 def start_model(model: PreTrainedModel, trainer: Host, transforms: PairTransforms) -> None:
@@ -58,6 +62,11 @@ def start_model(model: PreTrainedModel, trainer: Host, transforms: PairTransform
             initialize(model, rows, args.initialization, args.position_channel, args.next_word_attention)
     elif args.position_channel:
         open_channel(model)
+
+
+def for_trained_weights(args: Arguments) -> Arguments:
+    """Return a copy of the arguments that computes no initial weights, since trained ones will be loaded over them."""
+    return args.with_values(initialization="stock", next_word_attention=False)
 
 
 def apply_dropout(model: PreTrainedModel, share: float | None) -> None:

@@ -2,20 +2,16 @@
 
 from ..plan import Choice, Choices
 from ..technique import Technique
-from ..workload import EFFICIENT_BATCH, Workload
+from ..workload import Workload
 from . import position_channel
 
 # With 1,024 tokens in each, the start still led after 600 updates, and was 3% behind after 1,500.
 _MOST_UPDATES = 800
-# Under a brief deadline, the search and the optimizer leave about this share of the planned updates.
-_SHARE_MADE_BY_A_DEADLINE = 2 / 3
 
 
 def _choose(workload: Workload) -> Choices:
     has_channel = position_channel.TECHNIQUE.choose(workload) and workload.facts.given.get("position_channel", True)
-    updates = workload.updates * (_SHARE_MADE_BY_A_DEADLINE if workload.has_deadline else 1)
-    updates *= max(workload.batch / EFFICIENT_BATCH, 1)  # A larger batch brings the model as far in fewer updates.
-    if not has_channel or updates > _MOST_UPDATES:
+    if not has_channel or workload.effective_updates > _MOST_UPDATES:
         return {}
     return {"next_word_attention": Choice(True, "a very brief run starts cross-attention on the next word")}
 
