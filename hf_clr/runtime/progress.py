@@ -26,7 +26,8 @@ class _ProgressLines(tqdm.std.tqdm):
     def __init__(self, iterable: Iterable[Any] | None, desc: str, **options: Any) -> None:
         # Work that has a `delay` is mostly short. Any other says at once that it has begun.
         self._last_line = time.monotonic() if options.get("delay") else -math.inf
-        super().__init__(iterable, desc, **options | {"leave": False})
+        # A line stays in the log, so its estimate uses the mean speed. One pause would skew that of the last few steps.
+        super().__init__(iterable, desc, **options | {"leave": False, "smoothing": 0})
 
     def display(self, msg: str | None = None, pos: int | None = None) -> bool:
         """Return False, since no bar is left for tqdm to erase."""

@@ -20,6 +20,17 @@ def test_long_work_writes_whole_lines_and_redraws_nothing(capsys, monkeypatch):
     assert "\r" not in log
 
 
+def test_a_pause_counts_once_in_the_time_that_is_left(capsys, monkeypatch):
+    clock = [0]
+    monkeypatch.setattr("tqdm.std.time", lambda: clock[0])
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
+    with progress.progress_bar(desc="Training", total=200, unit=" updates") as bar:
+        for seconds in [1] * 99 + [21]:
+            clock[0] += seconds
+            bar.update()
+    assert capsys.readouterr().err.splitlines()[-1] == "Training: 100 of 200 updates in 02:00, with about 02:00 left"
+
+
 def test_a_terminal_gets_a_bar(capsys, monkeypatch):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     list(progress.progress_bar(range(3), "Counting"))
