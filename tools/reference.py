@@ -67,7 +67,9 @@ classes and the oddities of the real config and tokenizer.
 Whether or not your model's family is listed, a run [checks](runs.md#what-a-run-checks) that steps such as adding tokens
 or saving the model have not changed what the model computes."""
 MODELS_REFUSALS = (
-    "Where the table says Refused, you get an error before anything is trained or exported. These are the reasons:"
+    "Where the table says Refused, you get an error before anything is trained or exported. The exception is a\n"
+    "corpus in which the missing letters are [rare](../guides/new-language.md), which gets only a warning. These are\n"
+    "the reasons:"
 )
 MODELS_CLOSING = """| Column | What the test checks |
 |---|---|

@@ -34,7 +34,7 @@ class RangeTestSettings:
     num_updates: int | None = setting(
         None,
         "The length of the test, in updates. The default is 15% of the training run, but at least 100 and at most "
-        "250. With Muon it is 90, or 60 for a run of up to 900 updates.",
+        "250. With Muon, the default is 90, or 60 for a run of up to 900 updates.",
         COUNT,
     )
     mode: str | None = setting(

@@ -82,7 +82,7 @@ def find_learning_rate(
             a pretrained model, the default is a tenth of that.
         end_lr: The last rate, unless the loss diverges first. By default 0.1, or 1,000 for SGD.
         num_updates: The length of the test, in updates. The default is 15% of the run, but at least 100 and at most
-            250. With Muon it is 90, or 60 for a run of up to 900 updates.
+            250. With Muon, the default is 90, or 60 for a run of up to 900 updates.
         mode: `exponential`, the default, or `linear`.
         loss: Which loss to measure: `train` for each training batch, `validation`, or `sample` for a fixed sample of
             the training rows. With an `eval_dataset`, the default is `sample` for an untrained translation model, and
