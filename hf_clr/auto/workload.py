@@ -25,7 +25,7 @@ _NEW_LANGUAGE_FACTOR = 3
 # A long deadline buys a fresh model at most this many times its useful epochs. No recorded run had over four.
 _MOST_MULTIPLE_OF_USEFUL_EPOCHS = 8
 # With no budget, a run on a CPU is planned to end within this time. No GPU's speed has been measured to plan with.
-HOURS_WITH_NO_BUDGET = 3
+_HOURS_WITH_NO_BUDGET = 3
 
 # The share of batches that are back-translated, by the monolingual lines for each real pair.
 _MONOLINGUAL_SHARE = {0.01: 0.01, 0.1: 0.1, 1: 0.4, 4: 0.6}
@@ -158,7 +158,7 @@ class Workload:
         elif self.has_budget or facts.device.is_accelerator:
             return math.inf
         else:
-            seconds = 3600 * HOURS_WITH_NO_BUDGET
+            seconds = 3600 * _HOURS_WITH_NO_BUDGET
         return seconds * facts.device.speed / self._operations_per_epoch
 
     @property

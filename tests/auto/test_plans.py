@@ -1,5 +1,6 @@
 """The plan that the automatic recipe makes from a run's facts."""
 
+import re
 from dataclasses import fields
 from itertools import pairwise
 
@@ -256,7 +257,9 @@ def test_with_no_budget_a_cpu_ends_within_three_hours(log_tokens, threads):
 
 def test_a_run_that_the_device_cuts_short_says_what_more_time_would_buy():
     plan = make_plan(Facts(133_000, 3.3e6, Network.of_shape("tiny", 12_000), CORE, {}))
-    assert "up to 20 would help" in plan.choices["max_steps"].reason
+    claim = r"about (\S+) epochs, .* up to 20 would help, and take (\S+) times as long"
+    epochs, multiple = map(float, re.fullmatch(claim, plan.choices["max_steps"].reason).groups())
+    assert epochs * multiple == pytest.approx(20, rel=0.1)
 
 
 def test_a_small_corpus_ends_long_before_a_very_long_deadline():

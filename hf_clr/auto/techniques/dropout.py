@@ -12,14 +12,12 @@ _EXTRA_BY_REPEATS = {45.0: 0, 80.0: 0.1}
 
 
 def _choose(workload: Workload) -> Choices:
-    epochs = workload.epochs
-    dropout = round(ramp(epochs, _DROPOUT_BY_EPOCHS) + ramp(workload.repeats, _EXTRA_BY_REPEATS), 2)
+    dropout = round(ramp(workload.epochs, _DROPOUT_BY_EPOCHS) + ramp(workload.repeats, _EXTRA_BY_REPEATS), 2)
     if workload.has_large_corpus:
         dropout = min(dropout, DROPOUT)
     if workload.facts.given.get("consistency_weight"):  # R-Drop's two passes differ only by their dropout.
         dropout = max(dropout, DROPOUT)
-    count = f"{epochs:.1f}" if epochs < 10 else f"{epochs:,.0f}"
-    reason = f"it delays overfitting in about {count} epochs" if dropout else "so brief a run does not overfit"
+    reason = "it delays overfitting in a run of this length" if dropout else "so brief a run does not overfit"
     return {"dropout": Choice(dropout, reason)}
 
 

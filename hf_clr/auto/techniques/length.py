@@ -3,7 +3,7 @@
 from ..facts import Needs
 from ..plan import Choice, Choices, to_two_digits
 from ..technique import Technique
-from ..workload import HOURS_WITH_NO_BUDGET, Workload
+from ..workload import Workload
 
 
 def _choose(workload: Workload) -> Choices:
@@ -23,10 +23,11 @@ def _choose(workload: Workload) -> Choices:
 def _explain_length(workload: Workload) -> str:
     if workload.epochs == workload.useful_epochs:
         return f"about {workload.epochs:.0f} epochs; more rarely helps at this size"
-    hours = HOURS_WITH_NO_BUDGET * workload.useful_epochs / workload.epochs
+    # The plan knows only a nominal speed, so it leaves the hours to the estimate from timed updates.
+    multiple = workload.useful_epochs / workload.epochs
     return (
-        f"about {workload.epochs:.2g} epochs, to end in about {HOURS_WITH_NO_BUDGET} hours; "
-        f"up to {workload.useful_epochs:.0f} would help, and take {hours:,.0f} hours"
+        f"about {workload.epochs:.2g} epochs, to end within a few hours; "
+        f"up to {workload.useful_epochs:.0f} would help, and take {multiple:,.1f} times as long"
     )
 
 
