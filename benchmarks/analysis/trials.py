@@ -1,4 +1,4 @@
-"""Single trials of a shipped sweep on Multi30k, kept on record."""
+"""Single trials of a shipped sweep, kept on record."""
 
 import sys
 
@@ -11,13 +11,13 @@ SEEDS = (1, 2, 3)
 KEPT = ("updates", "learning_rate", "best_eval_nll", "test_bleu")
 
 
-def trial(grid, **flags):
+def trial(grid, data="multi30k", **flags):
     """The figures of `hf-clr sweep recipes/sweeps/GRID.yaml FLAGS`, where the flags pin all that the grid varies."""
     name = ",".join(f"{key}={value}" for key, value in sorted(flags.items()))
 
     def measure():
         root = WORK / f"sweep-{grid}" / name
-        settings = {"dataset_name": corpus("multi30k"), "bf16": has_native_bf16(), **flags}
+        settings = {"dataset_name": corpus(data), "bf16": has_native_bf16(), **flags}
         ((folder, status),) = hf_clr.sweep(RECIPES / "sweeps" / f"{grid}.yaml", root, **settings).items()
         if status == "unfinished":
             sys.exit(f"The trial in {root} failed.")
