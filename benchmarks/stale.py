@@ -27,6 +27,7 @@ BENCHMARKS = [
     Benchmark("range_test.search", ("rate_curves", "rate_trials")),
     Benchmark("analysis.baselines", ("sweep_baselines",)),
     Benchmark("analysis.claims", ("sweep_baselines", "sweep_small")),
+    Benchmark("analysis.one_cycle", ("sweep_one-cycle",)),
     Benchmark("models.speed", ("speed",)),
     Benchmark("models.memory", ("memory",), "families counts large"),
     Benchmark("models.lora", ("lora",), "cost quality"),

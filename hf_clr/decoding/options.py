@@ -53,8 +53,8 @@ class SearchSettings(Device):
     )
     generation_max_length: int | None = setting(
         None,
-        "The greatest number of tokens in a translation. By default, the limit grows with the length of each source, "
-        "by a ratio that is taken from the training corpus.",
+        "The greatest number of tokens in a translation. By default it is three times the source's tokens plus ten, "
+        "or more if the model's training corpus needs it.",
         Range(at_least=3, whole=True),
     )
 

@@ -11,8 +11,8 @@ class ScoringSettings:
 
     num_beams: int | None = setting(
         None,
-        "The beam size for the translations that are scored. By default it is the model's own. If the model has no "
-        "beam size of its own, a training run uses 4, or 1 for a decoder-only model.",
+        "The beam size for the translations that are scored. By default it is the model's own, and a training run "
+        "uses 4 if the model has none. A decoder-only model, such as a chat model, decodes greedily by default.",
         BEAMS,
     )
     metrics: list[str] | None = setting(

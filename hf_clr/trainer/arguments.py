@@ -158,8 +158,8 @@ class CLRArgumentsMixin:
     )
     averaging_patience: int | None = setting(
         None,
-        "With nt_asgd, averaging begins when the validation loss is worse than its best earlier value. The "
-        "comparison leaves out this many of the most recent evaluations. The default is 5.",
+        "With nt_asgd, averaging begins when the validation loss is worse than the best value from more than "
+        "this many evaluations ago. The default is 5.",
         COUNT_OR_ZERO,
     )
     max_minutes: float | None = setting(
@@ -232,8 +232,8 @@ class CLRArgumentsMixin:
     stand_in_share: float = setting(
         0.0,
         "The share of training pairs that are altered to teach the model to copy stand-ins. A stand-in is a name or "
-        "a number that replaces a tag, a placeholder or a glossary term while a line is translated. In an altered "
-        "pair, a word and its translation are both replaced by the same number.",
+        "a number that replaces a placeholder, a web address or a glossary term while a line is translated. In an "
+        "altered pair, a word and its translation are both replaced by the same number.",
         SHARE,
     )
     dropout: float | None = setting(

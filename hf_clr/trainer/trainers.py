@@ -20,7 +20,7 @@ class CLRTrainer(CLRMixin):
         args: The stock arguments and ours.
         data_collator: Makes a batch of rows. For a model that writes text, the default pads the labels too.
         train_dataset: The rows to train on.
-        eval_dataset: The rows to evaluate on. The range test reads a slice of them.
+        eval_dataset: The rows to evaluate on. The range test may read a slice of them.
         processing_class: The tokenizer.
         *rest: The stock Trainer's other arguments, such as `compute_metrics`, `callbacks` and `optimizers`.
         **named: The same, by name. If you use a cyclical schedule or `auto_find_lr`, do not pass a scheduler in
@@ -63,7 +63,7 @@ class CLRSeq2SeqTrainer(CLRTrainer, Seq2SeqTrainer):
         args: `CLRSeq2SeqTrainingArguments`.
         data_collator: Makes a batch of rows. The default pads the sources and the labels.
         train_dataset: Rows of `input_ids` and `labels`, to train on.
-        eval_dataset: Such rows to evaluate on. The range test reads a slice of them.
+        eval_dataset: Such rows to evaluate on. The range test may read a slice of them.
         processing_class: The tokenizer.
         *rest: The stock `Seq2SeqTrainer`'s other arguments, such as `compute_metrics` and `callbacks`.
         **named: The same, by name.

@@ -1,4 +1,4 @@
-"""Teach a fresh model to copy numbers, which stand in for tags, placeholders and glossary terms as it translates."""
+"""Teach a fresh model to copy numbers, which stand in for placeholders and glossary terms as it translates."""
 
 from ..facts import Needs
 from ..plan import Choice, Choices
@@ -11,7 +11,7 @@ _SHARE_OF_PAIRS = 0.04
 def _choose(workload: Workload) -> Choices:
     if workload.has_large_corpus:
         return {}
-    return {"stand_in_share": Choice(_SHARE_OF_PAIRS, "so that the model can carry tags and glossary terms")}
+    return {"stand_in_share": Choice(_SHARE_OF_PAIRS, "so that the model can keep placeholders and glossary terms")}
 
 
 TECHNIQUE = Technique(
