@@ -12,7 +12,7 @@ EPOCHS = {"captions": 6, "talks": 1}
 # About 100 updates, which show which precision is quicker.
 BRIEF_EPOCHS = {"captions": 0.2, "talks": 0.06}
 # Our deadlines are tried in turn. Each is the stock run's time, divided by one of these.
-DEADLINE_DIVISORS = {"captions": (10.5, 9, 8, 7), "talks": (22, 18, 15, 10)}
+DEADLINE_DIVISORS = {"captions": (12, 11, 10, 9, 8), "talks": (22, 18, 15, 10)}
 # Both are about 400 updates, which is the winner of the grid in `benchmarks.analysis.baselines`.
 WARMUP_EPOCHS = {"captions": 0.75, "talks": 0.3}
 # What suits AdamW, from recipes/multi30k-adamw.yaml.
