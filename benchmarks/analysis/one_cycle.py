@@ -7,9 +7,12 @@ With no trial named, it runs all six.
 import sys
 
 from benchmarks.analysis.trials import best_nll, trial
-from benchmarks.records import print_table
+from benchmarks.records import RECIPES, print_table
+from hf_clr.config.recipes import read_yaml
 
-TRIALS = [f"{schedule}@{peak}" for schedule in ("triangular", "inverse_sqrt") for peak in (5e-4, 1e-3, 2e-3)]
+GRID = read_yaml(RECIPES / "sweeps/one-cycle.yaml")["parameters"]
+SCHEDULES, PEAKS = (GRID[name]["values"] for name in ("lr_scheduler_type", "learning_rate"))
+TRIALS = [f"{schedule}@{peak}" for schedule in SCHEDULES for peak in PEAKS]
 
 
 def main(*names):
