@@ -8,6 +8,7 @@ from typing import Any
 
 from ..models.shapes import count_weights, marian_shape
 from ..optim.table import has_adamw_scale
+from .curves import ramp
 from .footprint import Footprint
 
 # Nominal speeds, in operations a second, so that a plan is the same on a busy machine. The GPU's is an estimate.
@@ -15,7 +16,9 @@ _CORE_SPEED = 4e10
 _GPU_SPEED = 1e13
 # A processor's speed grows with its threads to this power.
 _THREAD_SCALING = 0.8
-_BF16_SPEEDUP = 2
+# How many times as fast bf16 is on a processor, by the model's width. It speeds up only the products of matrices.
+_CPU_BF16_SPEEDUP = {128: 2, 256: 4}
+_GPU_BF16_SPEEDUP = 2
 
 # The rest is for the libraries, the corpus and other programs.
 _USABLE_SHARE_OF_MEMORY = 0.85
@@ -82,11 +85,12 @@ class Device:
     shares_host_memory: bool = False
     shards: int = 1
 
-    @property
-    def speed(self) -> float:
-        """The nominal operations a second, of all processes together."""
+    def speed(self, width: int) -> float:
+        """Return the nominal operations a second, of all processes together, for a model of this width."""
         each = _GPU_SPEED if self.is_accelerator else _CORE_SPEED * self.threads**_THREAD_SCALING
-        return self.processes * each * (_BF16_SPEEDUP if self.has_bf16 else 1)
+        if self.has_bf16:
+            each *= _GPU_BF16_SPEEDUP if self.is_accelerator else ramp(width, _CPU_BF16_SPEEDUP)
+        return self.processes * each
 
 
 @dataclass(frozen=True)

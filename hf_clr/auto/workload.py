@@ -159,7 +159,7 @@ class Workload:
             return math.inf
         else:
             seconds = 3600 * _HOURS_WITH_NO_BUDGET
-        return seconds * facts.device.speed / self._operations_per_epoch
+        return seconds * facts.device.speed(facts.network.width) / self._operations_per_epoch
 
     @property
     def epochs(self) -> float:

@@ -208,7 +208,7 @@ def planned_work(tokens, device, budget):
 
 
 @settings(max_examples=300)
-@given(st.floats(3.5, 8.5), st.none() | st.floats(0, 4), st.sampled_from([CORE, Device(False, threads=8), CARDS]))
+@given(st.floats(3.5, 8.5), st.none() | st.floats(0, 4), st.sampled_from([CORE, BF16_CORE, EIGHT_CORES, CARDS]))
 @example(5.2999, None, CORE)
 @example(5.63, 1.4624, CORE)
 def test_a_little_more_data_or_time_changes_the_work_little(log_tokens, log_minutes, device):
@@ -229,6 +229,13 @@ def test_only_a_very_brief_run_starts_on_the_next_word():
     assert talks_plan(max_minutes=3)["next_word_attention"]  # One core trains on about 500,000 tokens.
     for other in ({"max_steps": 1500}, {"max_tokens": 4096}, {"position_channel": False}, {"initialization": "scaled"}):
         assert "next_word_attention" not in talks_plan(**{"max_steps": 400} | other)
+
+
+def test_an_hour_of_bf16_is_long_enough_for_r_drop_on_a_wide_model():
+    """Such a run made 34 plain epochs of Multi30k, and overfitted."""
+    facts = Facts(29_000, 4.8e5, Network.of_shape("small", 6000), BF16_CORE, {"max_minutes": 60})
+    assert Workload(facts).epochs == pytest.approx(34, rel=0.3)
+    assert make_plan(facts).values["consistency_weight"] == 1
 
 
 def test_a_short_run_has_larger_batches_against_a_deadline():
@@ -252,7 +259,7 @@ def test_the_shapes_grow_in_small_steps():
 @given(st.floats(3.5, 9), st.integers(1, 64))
 def test_with_no_budget_a_cpu_ends_within_three_hours(log_tokens, threads):
     device = Device(False, threads=threads)
-    assert planned_work(10**log_tokens, device, {})[1] / device.speed <= 3 * 3600 * 1.001
+    assert planned_work(10**log_tokens, device, {})[1] / device.speed(width=128) <= 3 * 3600 * 1.001
 
 
 def test_a_run_that_the_device_cuts_short_says_what_more_time_would_buy():
