@@ -21,6 +21,7 @@ from hf_clr.range_test.ramp import RangeTestSettings
 from hf_clr.tasks.translation.task import SETTINGS
 
 CORE, CARDS = Device(False), Device(True, processes=8, memory=16e9, has_bf16=True, has_tf32=True)
+BF16_CORE, EIGHT_CORES = Device(False, has_bf16=True), Device(False, threads=8)
 BUDGETS = st.one_of(
     st.just({}),
     st.builds(dict, max_minutes=st.floats(0.1, 1e4)),
