@@ -1,7 +1,7 @@
 """The automatic recipe's trials, on validation data: `python -m benchmarks.auto.trials ["CORPUS a=1 b=2" ...]`.
 
 With no trial named, it prints those on record. Each is `BASE` with its own changes, on one core.
-A trial that is given `max_minutes` starts from the automatic recipe in place of `BASE`.
+A trial that is given `max_minutes` or `auto_recipe=true` starts from the automatic recipe in place of `BASE`.
 """
 
 import hashlib
@@ -25,13 +25,13 @@ def measure(trial):
     name, *changes = trial.split()
     data, folder = CORPORA[name](), WORK / "auto" / hashlib.sha256(trial.encode()).hexdigest()[:8]
     given = dict(change.split("=", 1) for change in changes)
-    settings = ({} if "max_minutes" in given else BASE) | QUIET | given
+    settings = ({} if given.keys() & {"max_minutes", "auto_recipe"} else BASE) | QUIET | given
     began = time.process_time()
     run = hf_clr.train(**data, **settings, max_eval_samples=500, max_predict_samples=1, output_dir=folder)
     minutes = (time.process_time() - began) / 60
     scores = hf_clr.evaluate(folder, **data, split="validation", max_eval_samples=500)
     figures = {"minutes": minutes, "updates": run["updates"], "nll": run["eval_nll"]}
-    figures["max_tokens"] = RunFolder(folder).settings()["max_tokens"]
+    figures |= {"max_tokens": RunFolder(folder).settings()["max_tokens"], "learning_rate": run["learning_rate"]}
     figures |= {"bleu": scores["bleu"], "chrf": scores["chrf"]}
     return {name: rounded(value) for name, value in figures.items()}
 
