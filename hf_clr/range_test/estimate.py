@@ -28,6 +28,9 @@ _LARGEST_SGD_STEP = 2
 _MOST_OF_A_MODEL = 0.5
 # A Trainer whose default is below this, such as TRL's DPOTrainer, must keep its model close to where it began.
 _LOWEST_USUAL_DEFAULT = 1e-5
+# From the lexical start, Muon's estimate suits a run of the first length. Lowered, it suits one of up to the second.
+_SHORT_RUN_UPDATES = 200
+_LONGEST_ESTIMATED_RUN = 800
 
 
 def estimate_peak(trainer: Trainer, is_short: bool = False) -> float | None:
@@ -38,6 +41,15 @@ def estimate_peak(trainer: Trainer, is_short: bool = False) -> float | None:
     if trainer.args.stock_learning_rate < _LOWEST_USUAL_DEFAULT:
         return trainer.args.stock_learning_rate
     return _agreed(_sgd_peak(trainer) if kind_for(trainer) == "sgd" else _adaptive_peak(trainer.model, is_short))
+
+
+def brief_muon_peak(trainer: Trainer, updates: int) -> float | None:
+    """Estimate Muon's peak for a brief run from the lexical start. For any other run, return None."""
+    is_lexical = trainer.args.initialization == "lexical" and not is_trained(trainer.model)
+    if not is_lexical or kind_for(trainer) != "muon" or updates > _LONGEST_ESTIMATED_RUN:
+        return None
+    peak = estimate_peak(trainer, is_short=True)
+    return peak and _two_digits(peak * min(math.sqrt(_SHORT_RUN_UPDATES / updates), 1))
 
 
 def peak_limits(trainer: Trainer) -> Limits:

@@ -11,7 +11,7 @@ from ..models.weights import usual_weight
 from ..optim.cycle import DEFAULT_BASE_SHARE
 from ..optim.scheduler import peak_of
 from ..optim.table import PROFILES, has_adamw_scale, kind_for
-from ..range_test.estimate import estimate_peak
+from ..range_test.estimate import brief_muon_peak, estimate_peak
 from ..range_test.result import RangeTestResult
 from ..range_test.search import find_learning_rate, require_restorable, search_updates
 from ..runtime.processes import largest_of_all
@@ -65,7 +65,13 @@ class PeakSearch:
         return plan.rewinds[0].old_max_lr if plan.rewinds else plan.max_lr
 
     def _find_afresh(self, trainer: Host, earlier: RangeTestResult | None) -> float:
-        self.result = earlier or self._search(trainer)
+        self.result = earlier
+        if self.result is None:
+            updates = self._affordable_updates(trainer)
+            # Under a deadline, a search takes its time from training.
+            if updates and (peak := brief_muon_peak(trainer, updates)):
+                return _announce_estimate(trainer, peak)
+            self.result = self._search(trainer, updates)
         if self.result is None:
             return _estimate(trainer)
         if trainer.args.should_save:
@@ -88,7 +94,7 @@ class PeakSearch:
             return ()
         logger.warning("The peak learning rate, %g, is high for these weights, so a range test will check it.", peak)
         try:
-            found = self._search(trainer)
+            found = self._search(trainer, self._affordable_updates(trainer))
         except UsageError as error:
             logger.warning("The learning rate cannot be checked. %s", error)
             return ()
@@ -109,10 +115,14 @@ class PeakSearch:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.result = RangeTestResult.from_dict(state)
 
-    def _search(self, trainer: Host) -> RangeTestResult | None:
-        """Run a range test, or return None if the run is too short. Under a deadline, its length is timed first."""
+    def _affordable_updates(self, trainer: Host) -> int | None:
+        """Time the run, and return how many updates its deadline allows. With no deadline, return None."""
         require_restorable(trainer)
-        length = {"max_steps": self._deadline.affordable_updates(trainer)} if self._deadline else {}
+        return self._deadline.affordable_updates(trainer) if self._deadline else None
+
+    def _search(self, trainer: Host, affordable_updates: int | None) -> RangeTestResult | None:
+        """Run a range test, or return None if the run is too short."""
+        length = {"max_steps": affordable_updates} if affordable_updates else {}
         with replaced_arguments(trainer, **length):
             updates = search_updates(trainer, trainer.planned_updates())
             return find_learning_rate(trainer, num_updates=updates) if updates else None
@@ -135,12 +145,16 @@ def remark_on_given_peak(trainer: Host) -> None:
     )
 
 
+def _announce_estimate(trainer: Host, peak: float) -> float:
+    announce(
+        trainer, f"This run is too short to be worth a learning-rate search, so its peak is an estimate: {peak:g}."
+    )
+    return peak
+
+
 def _estimate(trainer: Host) -> float:
     if peak := estimate_peak(trainer, is_short=True):
-        announce(
-            trainer, f"This run is too short to be worth a learning-rate search, so its peak is an estimate: {peak:g}."
-        )
-        return peak
+        return _announce_estimate(trainer, peak)
     peak = PROFILES[kind_for(trainer)].cautious_lr
     warnings.warn(
         "This run is too short to be worth a learning-rate search, so it uses a cautious peak learning rate of "

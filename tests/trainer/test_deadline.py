@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import hf_clr
 from hf_clr import UsageError
 from hf_clr.optim.cycle import Cycle
+from hf_clr.range_test.estimate import brief_muon_peak, estimate_peak
 
 RUN = {"lr_scheduler_type": "triangular", "learning_rate": 1e-3, "max_minutes": 1, "max_tokens": 200}
 
@@ -67,6 +68,24 @@ def test_the_search_counts_and_a_budget_too_short_for_it_has_none(tmp_path, cloc
     run.train()
     assert 54 <= clock.now <= 63 and run.range_test.updates + run.state.global_step < 240
     assert run.range_test.updates <= run.state.global_step / 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("initialization", "searches"), [("lexical", False), ("scaled", True)])
+def test_a_brief_muon_run_from_the_lexical_start_spends_its_time_on_training(tmp_path, clock, initialization, searches):
+    clock.pace = lambda: 0.2
+    settings = RUN | {"learning_rate": None, "auto_find_lr": True, "optim": "muon", "initialization": initialization}
+    run = trainer(tmp_path, data=rows(99), **settings)
+    run.train()
+    assert (run.range_test is not None) == searches
+    assert (run.state.global_step < 270) == searches
+
+
+def test_the_estimate_for_a_brief_muon_run_falls_with_its_length(tmp_path):
+    run = trainer(tmp_path, optim="muon", initialization="lexical")
+    short, middling, long, too_long = (brief_muon_peak(run, updates) for updates in (50, 200, 800, 801))
+    assert short == middling == estimate_peak(run)
+    assert long == pytest.approx(short / 2, rel=0.05) and too_long is None
 
 
 @pytest.mark.slow
