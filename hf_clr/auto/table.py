@@ -64,12 +64,13 @@ def make_plan(facts: Facts) -> RecipePlan:
 
     For example, 10,000 pairs of 25 tokens are worth 31 plain epochs. Phrases are swapped in a tenth of the pairs, so
     the model would meet a sentence about 28 times. That is enough for R-Drop to pay, and R-Drop makes 17 epochs in the
-    same time. The batch size is the square root of their 4.3 million tokens, and the other regularisers suit 17 epochs.
+    same time. The batch size is the square root of their 4.3 million tokens, divided by the 1.8 that R-Drop costs.
+    The other regularisers suit 17 epochs.
 
     >>> from .facts import Device, Network
     >>> plan = make_plan(Facts(10_000, 250_000, Network.of_shape("3x192x768", 4600), Device(False), {})).values
     >>> [plan[name] for name in ("swapped_share", "consistency_weight", "max_tokens", "dropout", "subword_dropout")]
-    [0.11, 1.0, 2048, 0.1, 0.1]
+    [0.11, 1.0, 1152, 0.1, 0.1]
     """
     costly = _choose_costly(facts)
     workload = _slowed_by(costly, facts)

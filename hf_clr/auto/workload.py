@@ -192,7 +192,8 @@ class Workload:
         if (updates := self.facts.given.get("max_steps")) and not self.has_deadline:
             # A chosen batch is the square root of the run's tokens, so those are about its updates squared.
             return self._batch_for(updates**2)
-        return self._batch_for(self.epochs * self.epoch_tokens)
+        # R-Drop passes each batch twice, so a smaller one keeps the device as busy, and makes more updates.
+        return self._batch_for(self.epochs * self.epoch_tokens, divisor=self.slowdown)
 
     @property
     def updates(self) -> float:
@@ -223,11 +224,11 @@ class Workload:
         network = self.facts.network
         return max(network.vocab_size - samples - _TARGET_PIECES, 0) * network.width if samples else 0
 
-    def _batch_for(self, run_tokens: float) -> int:
-        """Return the square root of all the tokens that a run trains on, within the limits on a batch."""
+    def _batch_for(self, run_tokens: float, divisor: float = 1) -> int:
+        """Return the square root of all the tokens that a run trains on, over `divisor`, within a batch's limits."""
         if self.facts.network.usual_weight:
             least: float = _SMALLEST_FINE_TUNING_BATCH
         else:
             least = power_law(run_tokens, _LEAST_BATCH_BY_A_DEADLINE if self.has_deadline else _LEAST_BATCH)
-        tokens = min(max(math.sqrt(run_tokens), least), _LARGEST_BATCH)
+        tokens = min(max(math.sqrt(run_tokens) / divisor, least), _LARGEST_BATCH)
         return _BATCH_MULTIPLE * round(tokens / _BATCH_MULTIPLE)

@@ -239,6 +239,14 @@ def test_an_hour_of_bf16_is_long_enough_for_r_drop_on_a_wide_model():
     assert make_plan(facts).values["consistency_weight"] == 1
 
 
+def test_r_drop_makes_the_batch_smaller_unless_the_updates_are_given():
+    def batch(weight, **budget):
+        return talks_plan(consistency_weight=weight, device=Device(True), **budget)["max_tokens"]
+
+    assert batch(1, num_train_epochs=4) == pytest.approx(batch(0, num_train_epochs=4) / 1.8, rel=0.05)
+    assert batch(1, max_steps=3000) == batch(0, max_steps=3000)
+
+
 def test_a_short_run_has_larger_batches_against_a_deadline():
     timed = Workload(Facts(130_000, 3.6e6, Network.of_shape("tiny", 13_000), CORE, {"max_minutes": 3}))
     assert talks_plan(max_minutes=3)["max_tokens"] == 1536
