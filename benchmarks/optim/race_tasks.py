@@ -12,7 +12,8 @@ EPOCHS = {"captions": 6, "talks": 1}
 # About 100 updates, which show which precision is quicker.
 BRIEF_EPOCHS = {"captions": 0.2, "talks": 0.06}
 # Our deadlines are tried in turn. Each is the stock run's time, divided by one of these.
-DEADLINE_DIVISORS = {"captions": (12, 11, 10, 9, 8), "talks": (22, 18, 15, 10)}
+# With the time to build the model, 10.7 gives the longest run that is still ten times sooner.
+DEADLINE_DIVISORS = {"captions": (12, 11, 10.7, 10, 9, 8), "talks": (22, 18, 15, 10)}
 # Both are about 400 updates, which is the winner of the grid in `benchmarks.analysis.baselines`.
 WARMUP_EPOCHS = {"captions": 0.75, "talks": 0.3}
 # What suits AdamW, from recipes/multi30k-adamw.yaml.
