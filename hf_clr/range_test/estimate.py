@@ -28,8 +28,9 @@ _LARGEST_SGD_STEP = 2
 _MOST_OF_A_MODEL = 0.5
 # A Trainer whose default is below this, such as TRL's DPOTrainer, must keep its model close to where it began.
 _LOWEST_USUAL_DEFAULT = 1e-5
-# From the lexical start, Muon's estimate suits a run of the first length. Lowered, it suits one of up to the second.
+# From the lexical start, Muon's estimate suits a run of up to this many updates. It is lowered for a longer run.
 _SHORT_RUN_UPDATES = 200
+# A run of more updates than this is worth a search.
 _LONGEST_ESTIMATED_RUN = 800
 
 
