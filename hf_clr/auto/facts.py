@@ -17,7 +17,7 @@ _GPU_SPEED = 1e13
 # A processor's speed grows with its threads to this power.
 _THREAD_SCALING = 0.8
 # How many times as fast bf16 is on a processor, by the model's width. It speeds up only the products of matrices.
-_CPU_BF16_SPEEDUP = {128: 2, 256: 4}
+_CPU_BF16_SPEEDUP: Mapping[float, float] = {128: 2, 256: 4}
 _GPU_BF16_SPEEDUP = 2
 
 # The rest is for the libraries, the corpus and other programs.
