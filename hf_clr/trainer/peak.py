@@ -67,6 +67,7 @@ class PeakSearch:
     def _find_afresh(self, trainer: Host, earlier: RangeTestResult | None) -> float:
         self.result = earlier
         if self.result is None:
+            require_restorable(trainer)
             updates = self._affordable_updates(trainer)
             # Under a deadline, a search takes its time from training.
             if updates and (peak := brief_muon_peak(trainer, updates)):
@@ -94,6 +95,7 @@ class PeakSearch:
             return ()
         logger.warning("The peak learning rate, %g, is high for these weights, so a range test will check it.", peak)
         try:
+            require_restorable(trainer)
             found = self._search(trainer, self._affordable_updates(trainer))
         except UsageError as error:
             logger.warning("The learning rate cannot be checked. %s", error)
@@ -117,7 +119,6 @@ class PeakSearch:
 
     def _affordable_updates(self, trainer: Host) -> int | None:
         """Time the run, and return how many updates its deadline allows. With no deadline, return None."""
-        require_restorable(trainer)
         return self._deadline.affordable_updates(trainer) if self._deadline else None
 
     def _search(self, trainer: Host, affordable_updates: int | None) -> RangeTestResult | None:
