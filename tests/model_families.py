@@ -23,7 +23,7 @@ from hf_clr.tasks.translation.synthetic import sentence
 
 COLUMNS = {
     "score": "Scores",
-    "new_language": "New letters and language",
+    "new_language": "New characters and language",
     "bf16": "bf16",
     "lora": "LoRA",
     "two_processes": "Two processes",

@@ -68,16 +68,16 @@ Whether or not your model's family is listed, a run [checks](runs.md#what-a-run-
 or saving the model have not changed what the model computes."""
 MODELS_REFUSALS = (
     "Where the table says Refused, you get an error before anything is trained or exported. The exception is a\n"
-    "corpus in which the missing letters are [rare](../guides/new-language.md), which gets only a warning. These are\n"
+    "corpus in which the missing characters are [rare](../guides/new-language.md), which gets only a warning. These are\n"
     "the reasons:"
 )
 MODELS_CLOSING = """| Column | What the test checks |
 |---|---|
 | Scores | `hf-clr score` gives the same loss as transformers does. |
-| New letters and language | After new letters and a new language are added, the tokenizer can encode and \
-decode the letters. A model that is told its languages by a code, a tag or a prompt is told the new one in the same \
-way. The model's earlier tokens behave as before. Refused means that the letters, the language or both \
-[cannot be added](../guides/new-language.md). |
+| New characters and language | After new characters and a new language are added, the tokenizer can encode and \
+decode the characters. The new language is selected as the existing ones are: by a code, a tag or a prompt. \
+The model's earlier tokens behave as before. Refused means that one of the two cannot be added. \
+[The guide](../guides/new-language.md) says which, for each model. |
 | bf16 | The model learns in bf16, and the saved model has the loss that the run reported. |
 | LoRA | The merged model gives the same scores as PEFT gives with the adapters. |
 | Two processes | The model trains on two processes, with activation checkpointing. |
