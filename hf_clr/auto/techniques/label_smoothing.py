@@ -10,5 +10,5 @@ TECHNIQUE = Technique(
     settings=("label_smoothing_factor",),
     needs=Needs.FRESH_MODEL | Needs.ADAPTIVE_OPTIMIZER | Needs.STOCK_LOSS,
     choose=lambda _: {"label_smoothing_factor": Choice(_SMOOTHING, "the usual value in translation")},
-    trial="None of our own: it is the value of fairseq's recipe for IWSLT14.",
+    trial="It is the value of fairseq's recipe for IWSLT14. A value of 0.4 won on one corpus, and lost on another.",
 )
