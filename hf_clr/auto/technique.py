@@ -32,6 +32,7 @@ class Technique:
         cost: How many times as long an epoch takes while it is on.
         continued: Takes a setting's value and whether the user gave it. Returns its value in a continuation of the
             run, or None if it does not go on.
+        raised: The settings that a continuation raises, where its own budget calls for more than it has inherited.
         is_shared_in_sweep: Whether all the trials of a sweep get it, if the first one does.
     """
 
@@ -41,4 +42,5 @@ class Technique:
     trial: str
     cost: float = 1.0
     continued: Callable[[Value, bool], Value | None] = always_kept
+    raised: tuple[str, ...] = ()
     is_shared_in_sweep: bool = True

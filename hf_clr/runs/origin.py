@@ -35,6 +35,12 @@ class Origin:
         name = settings.get("continue_from")
         return cls(RunFolder(Path(name).expanduser())) if name else None
 
+    @property
+    def given(self) -> frozenset[str]:
+        """The names of the settings that the user gave to this run, or to a run that it continued."""
+        record = self.folder.record() if self.folder.is_run else {}
+        return frozenset([*record.get("given", ()), *record.get("given_before", ())])
+
     def inherited(self, given: Mapping[str, Any], task: str, declared: Mapping[str, Setting]) -> dict[str, Any]:
         """The values that `given` lies over. A continuation that has begun has them, and needs its origin no more."""
         new = RunFolder(output_folder(given.get("output_dir")))
@@ -62,9 +68,7 @@ class Origin:
         # A search on trained weights would find a rate for fine-tuning, and this is the rest of one training.
         stored |= {"auto_find_lr": False, "learning_rate": self.folder.results()["learning_rate"]}
         stored["data_seed"] = (stored.get("data_seed", stored.get("seed", 0)) + 1) % 2**31
-        # A continuation has no choices of its own to undo.
-        given = stored.keys() if "continue_from" in stored else self.folder.record()["given"]
-        stored = for_continuation(stored, given)
+        stored = for_continuation(stored, self.given)
         if "model_name_or_path" in stored:  # Its base may have changed. Adapters start afresh, on the merged model.
             stored["model_name_or_path"] = str(self.folder.path)
         return stored

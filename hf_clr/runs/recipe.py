@@ -55,7 +55,8 @@ class Recipe:
     Attributes:
         values: Every setting that was given, and every default that bears on the results.
         given: The names of those that were the user's choice.
-        unchosen: What `auto_recipe` lays its choices over, in a new run. None for a stored recipe or a continuation.
+        unchosen: What `auto_recipe` lays its choices over, in a new run. None where it has nothing to choose.
+        given_before: The names of those that were the user's choice in the runs that this one continues.
     """
 
     task: str
@@ -63,6 +64,7 @@ class Recipe:
     values: Values
     given: frozenset[str]
     unchosen: Values | None = None
+    given_before: frozenset[str] = frozenset()
 
     @property
     def awaits_plan(self) -> bool:
@@ -128,8 +130,11 @@ def make_recipe(
     else:
         beneath = {**_common_defaults(named), **defaults(named)}
     values = _completed(_layered(named, beneath if record is None else {}, declared), declared)
-    awaits_plan = values["auto_recipe"] and record is None and not origin
-    fresh = Recipe(task, declared, values, frozenset(chosen), values if awaits_plan else None)
+    # Fine-tuning has no regulariser that depends on the budget.
+    continues_fine_tuning = origin and "model_name_or_path" in values
+    awaits_plan = values["auto_recipe"] and record is None and not continues_fine_tuning
+    given_before = origin.given if origin else frozenset()
+    fresh = Recipe(task, declared, values, frozenset(chosen), values if awaits_plan else None, given_before)
     if fresh.overwrites or not fresh.folder.is_run:
         return fresh
     resumed = _with_stored_defaults(fresh, named)

@@ -24,7 +24,8 @@ def shared_plan(sweep: str, recipe: Recipe, choose: Callable[[], RecipePlan]) ->
     """The first trial to ask chooses, for all that were given the same names, and start from the same model."""
     folder = recipe.folder.path.parent / "_choices"
     folder.mkdir(parents=True, exist_ok=True)
-    key = fingerprint(sweep, sorted(recipe.given - {"output_dir"}), recipe.values.get("model_name_or_path"))
+    start = recipe.values.get("model_name_or_path") or recipe.values.get("continue_from")
+    key = fingerprint(sweep, sorted(recipe.given - {"output_dir"}), start)
     path = Path(folder, key).with_suffix(".json")
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():

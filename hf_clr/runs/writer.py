@@ -112,6 +112,8 @@ class RunWriter:
         versions = {"hf-clr": __version__, **{library: version(library) for library in _LIBRARIES}}
         record = {"format_version": FORMAT_VERSION, "task": recipe.task, "corpus": corpus}
         record |= {"given": sorted(recipe.given & recipe.stored.keys()), "versions": versions}
+        if recipe.given_before:
+            record["given_before"] = sorted(recipe.given_before & recipe.stored.keys())
         text = yaml.safe_dump({**recipe.stored, RECORD_KEY: record}, sort_keys=False, allow_unicode=True)
         self.write_text(RECIPE_FILE, text)
 

@@ -61,6 +61,51 @@ def test_what_suits_only_a_brief_run_reaches_neither_its_continuation_nor_a_swee
     assert not brief_run_settings("trial", **bare, **BRIEF)
 
 
+REGULARISERS = ("dropout", "subword_dropout", "joined_share", "swapped_share", "consistency_weight", "weight_decay")
+
+
+def test_a_long_continuation_of_a_brief_run_is_regularised_as_a_new_run_of_its_length(bare, tmp_path):
+    hf_clr.train(**bare, **BRIEF, max_steps=2)
+    first = RunFolder(bare["output_dir"]).settings()
+    week = {"output_dir": tmp_path / "long", "max_minutes": 10_000}
+    further = planned(continue_from=bare["output_dir"], **week)
+    new = planned(**bare | week, **BRIEF, max_tokens=first["max_tokens"])
+    for name in (*REGULARISERS, "max_epochs", "eval_steps", "save_steps"):
+        assert further[name] == new[name] > (first.get(name) or 0)
+    for name in ("max_tokens", "learning_rate", "vocab_size", "initialization", "next_word_attention"):
+        assert further[name] == first[name]
+    assert not further["two_way_share"]
+    assert not planned(continue_from=bare["output_dir"], **week, auto_recipe=False)["subword_dropout"]
+
+
+def test_a_continuation_lowers_no_regulariser_and_keeps_what_was_ever_given(bare, tmp_path, monkeypatch):
+    def train(name, **settings):
+        hf_clr.train(**settings | {"output_dir": tmp_path / name}, max_steps=2)
+        stored = RunFolder(tmp_path / name).settings()
+        return {name: stored[name] for name in REGULARISERS}
+
+    train("first", **bare, **BRIEF, subword_dropout=0)
+    train("second", continue_from=tmp_path / "first")
+    with monkeypatch.context() as patch:
+        patch.setattr("hf_clr.auto.workload.Workload.epochs", 200)
+        long = train("long", continue_from=tmp_path / "second")
+    assert [name for name, value in long.items() if not value] == ["subword_dropout"]
+    assert train("brief", continue_from=tmp_path / "long") == long
+
+
+def test_a_continuation_resumes_with_what_was_chosen_for_it(bare, tmp_path, monkeypatch):
+    hf_clr.train(**bare, **BRIEF, max_steps=2)
+    further = tmp_path / "further"
+    settings = {"continue_from": bare["output_dir"], "output_dir": further, "max_steps": 4}
+    with monkeypatch.context() as patch:
+        patch.setattr("hf_clr.auto.workload.Workload.epochs", 200)
+        whole = hf_clr.train(**settings, save_steps=2)
+    assert RunFolder(further).settings()["consistency_weight"]
+    (further / "all_results.json").unlink()
+    (further / "checkpoint-4").rename(tmp_path / "lost")
+    assert hf_clr.train(**settings, save_steps=2)["eval_nll"] == whole["eval_nll"]
+
+
 def test_a_run_stores_its_choices_and_never_asks_the_rule_again(bare, monkeypatch, tmp_path, refusal):
     monkeypatch.setattr("hf_clr.auto.workload.Workload.epochs", 12)
     expected, folder = planned(**bare, **BRIEF), bare["output_dir"]

@@ -64,4 +64,5 @@ TECHNIQUE = Technique(
     needs=Needs.NOTHING,
     choose=_choose,
     trial="In a brief run on Multi30k, 1,024 tokens beat 2,048. On IWSLT14, 512 were slower and worse.",
+    raised=("activation_checkpointing",),  # R-Drop may come on, and need more memory.
 )

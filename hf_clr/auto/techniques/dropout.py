@@ -32,4 +32,5 @@ TECHNIQUE = Technique(
     choose=_choose,
     trial="In 380 updates of Multi30k, no dropout was part of a fall in validation NLL from 1.935 to 1.878.",
     continued=_continued,
+    raised=("dropout",),
 )

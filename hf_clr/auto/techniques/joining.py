@@ -21,4 +21,5 @@ TECHNIQUE = Technique(
     needs=Needs.FRESH_MODEL | Needs.PLAIN_ROWS | Needs.JOINABLE_ROWS | Needs.STOCK_LOSS,
     choose=_choose,
     trial="It gained 2.2 chrF on validation data in one trial.",
+    raised=("joined_share",),
 )

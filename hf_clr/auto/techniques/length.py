@@ -22,7 +22,7 @@ def _choose(workload: Workload) -> Choices:
 
 def _explain_length(workload: Workload) -> str:
     if workload.epochs == workload.useful_epochs:
-        return f"about {workload.epochs:.0f} epochs; more rarely helps at this size"
+        return f"about {workload.epochs:.0f} epochs; a longer run rarely helps at this size"
     # The plan knows only a nominal speed, so it leaves the hours to the estimate from timed updates.
     multiple = workload.useful_epochs / workload.epochs
     return (
@@ -36,4 +36,5 @@ TECHNIQUE = Technique(
     needs=Needs.NOTHING,
     choose=_choose,
     trial="`benchmarks.auto.trials` and `benchmarks.auto.fine_tuning`, on up to 29,000 pairs.",
+    raised=("max_epochs",),
 )

@@ -36,4 +36,5 @@ TECHNIQUE = Technique(
     needs=Needs.FRESH_MODEL | Needs.ADAPTIVE_OPTIMIZER,
     choose=_choose,
     trial="`benchmarks.optim.race` and `benchmarks.auto.trials`. In fine-tuning, Muon lost to AdamW.",
+    raised=("weight_decay",),
 )

@@ -25,4 +25,5 @@ TECHNIQUE = Technique(
     needs=Needs.NOTHING,
     choose=_choose,
     trial="`benchmarks.models.speed` times bf16 against float32.",
+    raised=("bf16",),
 )

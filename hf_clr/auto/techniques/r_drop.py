@@ -23,4 +23,5 @@ TECHNIQUE = Technique(
     choose=_choose,
     trial="`benchmarks.auto.trials`, at equal time.",
     cost=1.8,
+    raised=("consistency_weight",),
 )

@@ -21,4 +21,5 @@ TECHNIQUE = Technique(
     needs=Needs.FRESH_MODEL | Needs.PLAIN_ROWS,
     choose=_choose,
     trial="On 3,000 Multi30k pairs, the validation BLEU rises from 24.7 to 26.1. Dropping whole tokens lost.",
+    raised=("subword_dropout",),
 )

@@ -16,4 +16,5 @@ TECHNIQUE = Technique(
     needs=SWAPPING_NEEDS,
     choose=_choose,
     trial="On 2,000 Multi30k pairs at equal time, the validation NLL falls from 2.410 to 2.318.",
+    raised=("swapped_share",),
 )

@@ -11,6 +11,7 @@ from transformers import MarianMTModel, PreTrainedTokenizerBase
 from ...auto.plan import RecipePlan
 from ...corpora.mix import Mix
 from ...errors import UsageError
+from ...models.loading import load_tokenizer
 from ...models.marian import DROPOUT, build_marian
 from ...models.shapes import read_overrides
 from ...models.tokenizing.language_codes import require_tags
@@ -56,12 +57,11 @@ class FromScratch:
 
     def choose(self, data: Mix, pretrained: Pretrained | None, given: Mapping[str, Any]) -> RecipePlan:
         """The size is chosen first. The rest is chosen for a model of that size, just as it is for a script's."""
+        if self._origin:
+            return self._choose_training(data, given, self._settings, load_tokenizer(str(self._origin.folder.path)))
         size = choose_model_size(data, self._args, given, partial(self._vocabulary, data))
         settings = replace(self._settings, **size.values)  # type: ignore[arg-type]
-        tokenizer = self._vocabulary(data, settings.vocab_size)
-        network = _draw(settings, tokenizer)
-        encoders = self._directions.encoders(network, tokenizer)
-        return size | choose_from_scratch(data, self._args, given, network, encoders)
+        return size | self._choose_training(data, given, settings, self._vocabulary(data, settings.vocab_size))
 
     def build(self, data: Mix, pretrained: Pretrained | None, stored: PreTrainedTokenizerBase | None) -> StartingModel:
         tokenizer = stored
@@ -76,6 +76,12 @@ class FromScratch:
 
     def finish(self, model: StartingModel, run: Path) -> None:
         """The network is already plain."""
+
+    def _choose_training(
+        self, data: Mix, given: Mapping[str, Any], settings: ModelSettings, tokenizer: PreTrainedTokenizerBase
+    ) -> RecipePlan:
+        network = _draw(settings, tokenizer)
+        return choose_from_scratch(data, self._args, given, network, self._directions.encoders(network, tokenizer))
 
     def _vocabulary(self, data: Mix, size: int | None) -> PreTrainedTokenizerBase:
         """Learn a vocabulary of this size. With no size, take that of `tokenizer_name`."""

@@ -22,7 +22,8 @@ class ModelSettings(Prompt):
     )
     continue_from: str | None = setting(
         None,
-        "The folder of a finished run to train further. Any setting that you do not give is taken from that run.",
+        "The folder of a finished run to train further. Any setting that you do not give is taken from that run. "
+        "If that run had the automatic recipe, its regularisation is raised to suit a longer budget.",
         path="model",
     )
     architecture: str | None = setting(

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Unpack
 from transformers import PreTrainedTokenizerBase
 
 from ...auto.plan import RecipePlan
+from ...auto.table import raised_for_continuation
 from ...config.recipes import TRANSLATION, read_recipe
 from ...corpora.holding_out import write_sets
 from ...corpora.mix import PLAIN, DataSettings, Mix
@@ -112,7 +113,12 @@ class TranslationTask:
         return bool(data.having("validation") or data.settings.extra_sets)
 
     def choose(self, data: Mix, pretrained: Pretrained | None, searches: bool) -> RecipePlan:
-        given = {name: self.recipe.values[name] for name in self.recipe.given}
+        values = self.recipe.values
+        given = {name: values[name] for name in values.keys() & (self.recipe.given | self.recipe.given_before)}
+        if self.origin:
+            # It keeps its batch size, for which its peak was found.
+            batch = {name: values[name] for name in values.keys() & {"max_tokens", "gradient_accumulation_steps"}}
+            return raised_for_continuation(self.start.choose(data, pretrained, given | batch), values)
         if searches:
             given["auto_find_lr"] = True
         return self.start.choose(data, pretrained, given)
@@ -241,8 +247,8 @@ def train(recipe: str | Path | None = None, **settings: Unpack[TrainKeywords]) -
     Args:
         recipe: A YAML file of settings.
         **settings: The flags of `hf-clr train`, which override the recipe. To unset a key of the recipe, give it the
-            value None. A run needs `output_dir`, a corpus (`dataset_name` or `train_file`), `source_lang` and
-            `target_lang`.
+            value None. A new run needs `output_dir`, a corpus and its languages. These are usually given as
+            `dataset_name`, `source_lang` and `target_lang`.
 
     Returns:
         The content of the run's `all_results.json`, such as `eval_nll` and `test_bleu`, and its `output_dir`.
