@@ -16,7 +16,7 @@ class TrainingError(RuntimeError):
 
 
 class DivergenceError(TrainingError):
-    """The model diverged or collapsed, and the run could not go on or ended with a model that is of no use."""
+    """The model diverged or collapsed. The run either had to stop, or ended with a model that is of no use."""
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> UsageError:

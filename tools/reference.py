@@ -33,7 +33,9 @@ SETTINGS = {
     "Scoring": ("scoring.settings:ScoringSettings", "`train` and `evaluate`"),
     "Decoding": (
         "decoding.options:DecodingSettings",
-        "`translate` and `serve`, except that `serve` has no `n_best`. `evaluate` takes the first four",
+        "`translate` and `serve`, except that `serve` has no `n_best`. `evaluate` takes the first four.\n"
+        "`translate` and `serve` also take `source_lang`, `target_lang`, `source_prefix` and the two `_lang_code` "
+        "settings",
     ),
     "The server": ("cli.server.access:Address", "`serve`"),
     "The range test": ("range_test.ramp:RangeTestSettings", "`range-test`"),
@@ -68,8 +70,8 @@ Whether or not your model's family is listed, a run [checks](runs.md#what-a-run-
 or saving the model have not changed what the model computes."""
 MODELS_REFUSALS = (
     "Where the table says Refused, you get an error before anything is trained or exported. The exception is a\n"
-    "corpus in which the missing characters are [rare](../guides/new-language.md), which gets only a warning. These are\n"
-    "the reasons:"
+    "corpus in which the missing characters are [rare](../guides/new-language.md), which gets only a warning.\n"
+    "These are the reasons for each refusal:"
 )
 MODELS_CLOSING = """| Column | What the test checks |
 |---|---|

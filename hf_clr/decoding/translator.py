@@ -147,8 +147,8 @@ class Translator:
             **options: The flags of `hf-clr translate`. `num_beams`, `length_penalty`, `generation_max_length`,
                 `do_sample` and `temperature` override the model's own. `split_sentences` is "auto", "always" or
                 "never". `glossary` is a table's path or a dict, from terms to their translations. `device` is as torch
-                names it. `source_lang`, `target_lang`, `source_prefix` and the two `_lang_code` settings are for a
-                model that hf_clr did not train.
+                names it. `source_lang`, `target_lang`, `source_prefix` and the two `_lang_code` settings say in which
+                direction to translate. A model that hf_clr trained for one direction needs none of them.
 
         Returns:
             The translator.

@@ -41,7 +41,7 @@ def get_scheduler(
         shrink: What the peak is multiplied by after each cycle.
         shrink_base: Shrink the base too.
         rise_fraction: The share of a cycle spent rising.
-        hold_fraction: The share spent at the peak, which is taken from the rise and the fall.
+        hold_fraction: The share of a cycle that is spent at the peak. The rise and the fall are shortened to fit.
         num_warmup_steps: The linear warm-up of `full_cosine`.
         num_cycles: Whole cycles to fit to `num_training_steps`, in place of `step_size`. By default one.
         num_training_steps: The run's length in updates.
@@ -145,7 +145,7 @@ class CyclicalLRCallback(TrainerCallback):
         step_size_epochs: Half a cycle, in epochs.
         num_cycles: Whole cycles to fit to the run.
         rise_fraction: The share of a cycle spent rising.
-        hold_fraction: The share spent at the peak, which is taken from the rise and the fall.
+        hold_fraction: The share of a cycle that is spent at the peak. The rise and the fall are shortened to fit.
         shrink: What the peak is multiplied by after each cycle.
         shrink_base: Shrink the base too.
 

@@ -126,7 +126,8 @@ class CLRArgumentsMixin:
     auto_find_lr: bool = setting(
         False,
         "Before training, run a learning-rate search (a range test), and train with the peak and the base that it "
-        "finds. If the run is too short to be worth a search, the peak is estimated instead.",
+        "finds. If the run is too short to be worth a search, the peak is estimated instead. In `hf-clr train` it is "
+        "on unless you give a learning rate.",
         replaces=("learning_rate", "base_lr"),
         in_search=False,
     )
@@ -158,8 +159,8 @@ class CLRArgumentsMixin:
     )
     averaging_patience: int | None = setting(
         None,
-        "With nt_asgd, averaging begins when the validation loss is worse than the best value from more than "
-        "this many evaluations ago. The default is 5.",
+        "With nt_asgd, this many of the latest validation losses are set aside. Averaging begins when a new loss is "
+        "worse than the best of the earlier ones. The default is 5.",
         COUNT_OR_ZERO,
     )
     max_minutes: float | None = setting(

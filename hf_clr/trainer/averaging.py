@@ -100,8 +100,8 @@ class WeightAveragingCallback(TrainerCallback):
 
     Args:
         method: `nt_asgd`, which averages every update from the moment that the validation loss stalls.
-        patience: The loss has stalled when it is worse than the best value from more than this many evaluations
-            ago.
+        patience: How many of the latest evaluations to set aside. The loss has stalled if a new value is worse than
+            the best of the earlier ones.
         finetune: Run the fine-tuning stage of Merity et al. (2017), which averages from the first update and stops
             training when the loss stalls.
 
