@@ -51,6 +51,7 @@ def convert(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: 
 
     if model.config.is_encoder_decoder:
         model.config.decoder_start_token_id = start_token(model.generation_config)
+    model.config.dtype = model.dtype  # Without it, the converter reads a deprecated name, and transformers warns.
     model.config.to_json_file(folder / "config.json")
     specification = Converter(str(folder)).specification()
     specification.validate()

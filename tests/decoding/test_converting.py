@@ -1,6 +1,7 @@
 """A large search goes to CTranslate2, and must give what transformers gives."""
 
 import copy
+import logging
 import os
 import platform
 
@@ -49,6 +50,16 @@ def test_a_model_is_converted_once_its_searches_add_up(loaded):
     assert not is_converted(engine, engine.generation, LARGE // 2)
     converted = engine.for_search(engine.generation, LARGE // 2)
     assert isinstance(converted, CTranslate2Engine) and engine.for_search(engine.generation, 1) is converted
+
+
+def test_converting_a_model_that_was_never_saved_warns_of_nothing(loaded, caplog, monkeypatch):
+    model, _ = loaded
+    model.config.dtype = None
+    monkeypatch.setattr(logging.getLogger("transformers"), "propagate", True)
+    logging.Logger.warning_once.cache_clear()
+    engine = engine_for(*loaded)
+    assert is_converted(engine, engine.generation)
+    assert not [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc can be asked to release its free pages")
