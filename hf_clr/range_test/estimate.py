@@ -30,8 +30,10 @@ _MOST_OF_A_MODEL = 0.5
 _LOWEST_USUAL_DEFAULT = 1e-5
 # From the lexical start, Muon's estimate suits a run of up to this many updates. It is lowered for a longer run.
 _SHORT_RUN_UPDATES = 200
+# Searches in longer runs found about this share of the estimate, so it is lowered no further.
+_LEAST_SHARE_OF_ESTIMATE = 0.5
 # A run of more updates than this is worth a search.
-_LONGEST_ESTIMATED_RUN = 800
+_LONGEST_ESTIMATED_RUN = 1500
 
 
 def estimate_peak(trainer: Trainer, is_short: bool = False) -> float | None:
@@ -50,7 +52,8 @@ def brief_muon_peak(trainer: Trainer, updates: int) -> float | None:
     if not is_lexical or kind_for(trainer) != "muon" or updates > _LONGEST_ESTIMATED_RUN:
         return None
     peak = estimate_peak(trainer, is_short=True)
-    return peak and _two_digits(peak * min(math.sqrt(_SHORT_RUN_UPDATES / updates), 1))
+    share = min(max(math.sqrt(_SHORT_RUN_UPDATES / updates), _LEAST_SHARE_OF_ESTIMATE), 1)
+    return peak and _two_digits(peak * share)
 
 
 def peak_limits(trainer: Trainer) -> Limits:

@@ -83,9 +83,10 @@ def test_a_brief_muon_run_from_the_lexical_start_spends_its_time_on_training(tmp
 
 def test_the_estimate_for_a_brief_muon_run_falls_with_its_length(tmp_path):
     run = trainer(tmp_path, optim="muon", initialization="lexical")
-    short, middling, long, too_long = (brief_muon_peak(run, updates) for updates in (50, 200, 800, 801))
+    lengths = (50, 200, 800, 1500, 1501)
+    short, middling, long, longest, too_long = (brief_muon_peak(run, updates) for updates in lengths)
     assert short == middling == estimate_peak(run)
-    assert long == pytest.approx(short / 2, rel=0.05) and too_long is None
+    assert longest == long == pytest.approx(short / 2, rel=0.05) and too_long is None
 
 
 @pytest.mark.slow
