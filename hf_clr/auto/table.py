@@ -118,15 +118,16 @@ def for_continuation(settings: Mapping[str, Any], given: Collection[str]) -> dic
     return inherited
 
 
-def raised_for_continuation(plan: RecipePlan, inherited: Mapping[str, Any]) -> RecipePlan:
+def chosen_for_continuation(plan: RecipePlan, inherited: Mapping[str, Any]) -> RecipePlan:
     """Return the part of a new run's plan that a continuation with the same budget takes.
 
     It never lowers a regulariser, since the model that it starts from has already met the corpus.
     """
     raised = {name for technique in TECHNIQUES for name in technique.raised}
+    rechosen = {name for technique in TECHNIQUES for name in technique.rechosen}
     choices: Choices = {}
     for name, choice in plan.choices.items():
-        if name in raised and float(choice.value) > (inherited.get(name) or 0):
+        if name in rechosen or (name in raised and float(choice.value) > (inherited.get(name) or 0)):
             choices[name] = choice
     return RecipePlan(choices)
 

@@ -33,6 +33,7 @@ class Technique:
         continued: Takes a setting's value and whether the user gave it. Returns its value in a continuation of the
             run, or None if it does not go on.
         raised: The settings that a continuation raises, where its own budget calls for more than it has inherited.
+        rechosen: The settings that a continuation takes from its own budget, whatever it has inherited.
         is_shared_in_sweep: Whether all the trials of a sweep get it, if the first one does.
     """
 
@@ -43,4 +44,5 @@ class Technique:
     cost: float = 1.0
     continued: Callable[[Value, bool], Value | None] = always_kept
     raised: tuple[str, ...] = ()
+    rechosen: tuple[str, ...] = ()
     is_shared_in_sweep: bool = True

@@ -78,6 +78,16 @@ def test_a_long_continuation_of_a_brief_run_is_regularised_as_a_new_run_of_its_l
     assert not planned(continue_from=bare["output_dir"], **week, auto_recipe=False)["subword_dropout"]
 
 
+@pytest.mark.parametrize("first_epochs", [1, 5000])
+def test_a_continuation_of_many_epochs_saves_and_evaluates_about_ten_times(bare, tmp_path, monkeypatch, first_epochs):
+    with monkeypatch.context() as patch:
+        patch.setattr("hf_clr.auto.workload.Workload.epochs", first_epochs)
+        hf_clr.train(**bare, **BRIEF, max_steps=2)
+    further = planned(continue_from=bare["output_dir"], output_dir=tmp_path / "further", max_steps=1000)
+    for kind in ("save", "eval"):
+        assert (further[f"{kind}_strategy"], further[f"{kind}_steps"]) == ("steps", 100)
+
+
 def test_a_continuation_lowers_no_regulariser_and_keeps_what_was_ever_given(bare, tmp_path, monkeypatch):
     def train(name, **settings):
         hf_clr.train(**settings | {"output_dir": tmp_path / name}, max_steps=2)

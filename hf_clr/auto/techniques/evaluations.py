@@ -31,5 +31,5 @@ TECHNIQUE = Technique(
     needs=Needs.RUN_FOLDER,
     choose=_choose,
     trial="None is needed, since it changes no update.",
-    raised=("eval_steps", "save_steps"),
+    rechosen=("eval_steps", "save_steps"),
 )

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Unpack
 from transformers import PreTrainedTokenizerBase
 
 from ...auto.plan import RecipePlan
-from ...auto.table import raised_for_continuation
+from ...auto.table import chosen_for_continuation
 from ...config.recipes import TRANSLATION, read_recipe
 from ...corpora.holding_out import write_sets
 from ...corpora.mix import PLAIN, DataSettings, Mix
@@ -118,7 +118,7 @@ class TranslationTask:
         if self.origin:
             # It keeps its batch size, for which its peak was found.
             batch = {name: values[name] for name in values.keys() & {"max_tokens", "gradient_accumulation_steps"}}
-            return raised_for_continuation(self.start.choose(data, pretrained, given | batch), values)
+            return chosen_for_continuation(self.start.choose(data, pretrained, given | batch), values)
         if searches:
             given["auto_find_lr"] = True
         return self.start.choose(data, pretrained, given)
