@@ -11,7 +11,8 @@ from ..workload import Workload
 _DECAY_FACTOR = 80
 # A run of fewer epochs gets less decay, in proportion.
 _EPOCHS_FOR_FULL_DECAY = 10
-_DECAY_RANGE = (0.1, 1)
+# A small corpus has other regularisers too. Beside them, more decay than this keeps the model from learning.
+_DECAY_RANGE = (0.1, 0.4)
 _ADAM_BETA2 = 0.98
 
 
